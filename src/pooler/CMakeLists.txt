@@ -1,0 +1,1 @@
+# Folders are added from the lowest layer up.
