@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace cistern {
+
+using Duration = std::chrono::microseconds;
+
+// The console's database.
+inline constexpr std::string_view kConsoleDatabase = "pgbouncer";
+
+enum class PoolMode : std::uint8_t { Session, Transaction, Statement };
+
+// Peer and Reject come only from HBA files; Any and Hba never do.
+enum class AuthType : std::uint8_t {
+  Any,
+  Trust,
+  Plain,
+  Md5,
+  Scram,
+  Cert,
+  Hba,
+  Ldap,
+  Pam,
+  Peer,
+  Reject,
+};
+
+// Ordered from the weakest to the strongest.
+enum class SslMode : std::uint8_t { Disable, Allow, Prefer, Require, VerifyCa, VerifyFull };
+
+enum class ChannelBinding : std::uint8_t { Disable, Prefer, Require };
+enum class LoadBalanceHosts : std::uint8_t { Disable, RoundRobin };
+enum class IoBackend : std::uint8_t { Auto, IoUring, Epoll };
+
+// The words that spell an enum's values, in the enumerators' order.
+using Keywords = std::span<const std::string_view>;
+Keywords keywords_of(PoolMode);
+Keywords keywords_of(AuthType);
+Keywords keywords_of(SslMode);
+Keywords keywords_of(ChannelBinding);
+Keywords keywords_of(LoadBalanceHosts);
+Keywords keywords_of(IoBackend);
+
+// The value as a configuration file spells it: "scram-sha-256", "round-robin".
+template <typename Enum>
+std::string_view keyword(Enum value) {
+  return keywords_of(value)[static_cast<std::size_t>(value)];
+}
+
+}  // namespace cistern
