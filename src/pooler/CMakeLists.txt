@@ -1,1 +1,10 @@
-# Folders are added from the lowest layer up.
+find_package(fmt REQUIRED)
+find_package(absl REQUIRED)
+find_package(Threads REQUIRED)
+
+# From the lowest layer up. Nothing before `log` has sockets, threads or clock reads.
+foreach(folder wire config auth session pool cluster log external_auth io net proxy upgrade admin app)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
