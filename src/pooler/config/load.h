@@ -29,8 +29,8 @@ LoadResult load_config(const std::string& path);
 // value, and an unreadable auth_file leaves the running users in place.
 LoadResult reload_config(const Config& running);
 
-// The console's SET. `value` has had its SQL quotes removed. Setting auth_type or one of the
-// authentication files reads those files again.
+// The console's SET. `value` has had its SQL quotes removed. Setting auth_file reads it, and
+// setting auth_type, auth_hba_file or auth_ident_file reads the HBA and ident files.
 LoadResult set_setting(const Config& running, std::string_view key, std::string_view value);
 
 // Reads only auth_file again.

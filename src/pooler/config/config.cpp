@@ -1,0 +1,66 @@
+#include "pooler/config/config.h"
+
+namespace cistern {
+namespace {
+
+// For the options where PgBouncer takes 0 to mean "as the global setting".
+template <typename T>
+T nonzero_or(const std::optional<T>& option, T global) {
+  return option && *option != T{} ? *option : global;
+}
+
+}  // namespace
+
+std::optional<DatabaseConfig> Config::find_database(std::string_view name) const {
+  if (const auto found = databases.find(name); found != databases.end()) return found->second;
+  if (!fallback_database || name == kConsoleDatabase) return std::nullopt;
+  DatabaseConfig database = *fallback_database;
+  database.name = name;
+  if (database.dbname.empty()) database.dbname = name;
+  return database;
+}
+
+const UserConfig* Config::find_user(std::string_view name) const {
+  const auto found = users.find(name);
+  return found == users.end() ? nullptr : &found->second;
+}
+
+const std::string* Config::find_secret(std::string_view user) const {
+  const auto found = user_list.find(user);
+  return found == user_list.end() ? nullptr : &found->second;
+}
+
+PoolSettings resolve_pool_settings(const Config& config, const DatabaseConfig& database,
+                                   std::string_view user) {
+  static const UserConfig no_options;
+  const UserConfig* found = config.find_user(user);
+  const UserConfig& u = found ? *found : no_options;
+  const DatabaseConfig& d = database;
+  const Settings& s = config.settings;
+  return {
+      .pool_mode = u.pool_mode.value_or(d.pool_mode.value_or(s.pool_mode)),
+      .pool_size = u.pool_size.value_or(d.pool_size.value_or(s.default_pool_size)),
+      .min_pool_size = d.min_pool_size.value_or(s.min_pool_size),
+      .reserve_pool_size =
+          u.reserve_pool_size.value_or(d.reserve_pool_size.value_or(s.reserve_pool_size)),
+      .max_db_connections = nonzero_or(d.max_db_connections, s.max_db_connections),
+      .max_db_client_connections =
+          nonzero_or(d.max_db_client_connections, s.max_db_client_connections),
+      .max_user_connections = nonzero_or(u.max_user_connections, s.max_user_connections),
+      .max_user_client_connections =
+          nonzero_or(u.max_user_client_connections, s.max_user_client_connections),
+      .server_lifetime = nonzero_or(d.server_lifetime, s.server_lifetime),
+      .query_timeout = nonzero_or(u.query_timeout, s.query_timeout),
+      .query_wait_timeout =
+          u.query_wait_timeout.value_or(d.query_wait_timeout.value_or(s.query_wait_timeout)),
+      .transaction_timeout = nonzero_or(u.transaction_timeout, s.transaction_timeout),
+      .idle_transaction_timeout =
+          nonzero_or(u.idle_transaction_timeout, s.idle_transaction_timeout),
+      .client_idle_timeout = nonzero_or(u.client_idle_timeout, s.client_idle_timeout),
+      .load_balance_hosts = d.load_balance_hosts.value_or(LoadBalanceHosts::RoundRobin),
+      .session_tracking = d.session_tracking.value_or(s.session_tracking),
+      .shared_pipelines = d.shared_pipelines.value_or(s.shared_pipelines),
+  };
+}
+
+}  // namespace cistern

@@ -1,0 +1,91 @@
+#include "pooler/config/setting_types.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace cistern::setting_type {
+
+using values::store;
+
+Outcome Flag::parse(Settings& s, std::string_view text) const {
+  return store(s.*field, values::parse_flag(text));
+}
+
+Outcome Integer::parse(Settings& s, std::string_view text) const {
+  if (!zero.empty() && text::equal_ignoring_case(values::bare_word(text), zero)) text = "0";
+  return store(s.*field, values::parse_integer(text, min, max));
+}
+
+std::string Integer::show(const Settings& s) const {
+  return s.*field == 0 && !zero.empty() ? std::string(zero) : std::to_string(s.*field);
+}
+
+std::string Integer::describe() const {
+  if (!zero.empty()) return fmt::format("{}, or 1 to {}", zero, max);
+  return max == INT_MAX ? "integer" : fmt::format("{} to {}", min, max);
+}
+
+Outcome Limit::parse(Settings& s, std::string_view text) const {
+  return store(s.*field, values::parse_integer(values::bare_word(text) == "-1" ? "0" : text));
+}
+
+Outcome FileMode::parse(Settings& s, std::string_view text) const {
+  return store(s.*field, values::parse_file_mode(text));
+}
+
+Outcome Seconds::parse(Settings& s, std::string_view text) const {
+  return store(s.*field, values::parse_seconds(text));
+}
+
+std::string Seconds::show(const Settings& s) const {
+  return fmt::format("{:.16g}", std::chrono::duration<double>(s.*field).count());
+}
+
+Outcome Bytes::parse(Settings& s, std::string_view text) const {
+  return store(s.*field, values::parse_bytes(text));
+}
+
+Outcome Text::parse(Settings& s, std::string_view text) const {
+  s.*field = text;
+  return {};
+}
+
+Outcome Path::parse(Settings& s, std::string_view text) const {
+  s.*field = values::unquoted(text);
+  return {};
+}
+
+Outcome Name::parse(Settings& s, std::string_view text) const {
+  if (choices.empty()) {
+    s.*field = values::bare_name(text);
+    return {};
+  }
+  const auto position = values::parse_choice(text, choices);
+  if (!position) return std::unexpected(position.error());
+  s.*field = choices[*position];
+  return {};
+}
+
+Outcome List::parse(Settings& s, std::string_view text) const {
+  auto items = values::parse_list(text);
+  if (items && !choices.empty()) {
+    for (std::string& item : *items) {
+      const auto position = values::parse_choice(item, choices);
+      if (!position) return std::unexpected(position.error());
+      item = choices[*position];
+    }
+  }
+  return store(s.*field, std::move(items));
+}
+
+std::string List::show(const Settings& s) const {
+  std::string result;
+  for (const std::string& item : s.*field) {
+    if (!result.empty()) result += ',';
+    result += item.contains(' ') ? fmt::format("\"{}\"", item) : item;
+  }
+  return result;
+}
+
+}  // namespace cistern::setting_type

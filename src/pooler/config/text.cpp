@@ -1,0 +1,160 @@
+#include "pooler/config/text.h"
+
+#include <fmt/core.h>
+#include <iconv.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <numeric>
+#include <system_error>
+
+namespace cistern::text {
+namespace {
+
+constexpr std::size_t kMaxFileSize = std::size_t{256} << 20;
+
+char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
+std::expected<std::string, std::string> from_utf16(std::string bytes) {
+  std::string result(bytes.size() * 2, '\0');
+  char* in = bytes.data();
+  char* out = result.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = result.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
+    iconv(converter, &in, &in_left, &out, &out_left);
+    iconv_close(converter);
+  }
+  if (in_left != 0) return std::unexpected("cannot convert it from UTF-16; save it as UTF-8");
+  result.resize(result.size() - out_left);
+  return result;
+}
+
+// Insertions, deletions and substitutions needed to turn one into the other.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (char from : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      const std::size_t substituted = diagonal + (lower(from) == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({substituted, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(kBlanks);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
+}
+
+std::string to_lower(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) c = lower(c);
+  return result;
+}
+
+bool equal_ignoring_case(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, {}, lower, lower);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (true) {
+    parts.push_back(take_until(text, {&separator, 1}));
+    if (text.empty()) return parts;
+    text.remove_prefix(1);
+  }
+}
+
+std::string_view take_until(std::string_view& text, std::string_view stops) {
+  const std::string_view taken = text.substr(0, text.find_first_of(stops));
+  text.remove_prefix(taken.size());
+  return taken;
+}
+
+std::optional<std::string> take_quoted(std::string_view& text) {
+  const std::string_view quote = text.substr(0, 1);
+  std::string contents;
+  while (true) {
+    text.remove_prefix(1);
+    contents += take_until(text, quote);
+    if (text.empty()) return std::nullopt;
+    text.remove_prefix(1);
+    if (!text.starts_with(quote)) return contents;
+    contents += quote;
+  }
+}
+
+bool is_blank_or_comment(std::string_view text) {
+  text = trim(text);
+  return text.empty() || text[0] == ';' || text[0] == '#';
+}
+
+std::vector<Line> lines_of(std::string_view text) {
+  static constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::vector<Line> lines;
+  for (int number = 1; !text.empty(); ++number) {
+    // Joining files with cat leaves marks in the middle.
+    while (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+    const std::string_view line = trim(take_until(text, "\r\n"));
+    if (!line.empty()) lines.push_back({number, line});
+    if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
+  }
+  return lines;
+}
+
+std::expected<std::string, std::string> read_file(const std::string& path) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"), close);
+  if (!file) return std::unexpected(std::generic_category().message(errno));
+
+  std::string bytes;
+  char block[16384];
+  while (const std::size_t count = std::fread(block, 1, sizeof block, file.get())) {
+    bytes.append(block, count);
+    if (bytes.size() > kMaxFileSize) return std::unexpected("it is larger than 256 MB");
+  }
+  if (std::ferror(file.get())) return std::unexpected(std::generic_category().message(errno));
+
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    auto converted = from_utf16(std::move(bytes));
+    if (!converted) return converted;
+    bytes = std::move(*converted);
+  }
+  if (bytes.contains('\0')) return std::unexpected("it holds a zero byte; save it as UTF-8 text");
+  return bytes;
+}
+
+std::string did_you_mean(std::string_view word, std::span<const std::string_view> names) {
+  if (word.size() > 100) return {};
+  std::string_view best;
+  std::size_t best_distance = std::max<std::size_t>(2, word.size() / 3) + 1;
+  for (std::string_view name : names) {
+    const std::size_t distance = edit_distance(word, name);
+    if (distance < best_distance && distance < word.size()) {
+      best = name;
+      best_distance = distance;
+    }
+  }
+  return best.empty() ? std::string() : fmt::format("; did you mean {}?", best);
+}
+
+std::string one_of(std::span<const std::string_view> words) {
+  std::string result;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (i > 0) result += i + 1 == words.size() ? " or " : ", ";
+    result += words[i];
+  }
+  return result;
+}
+
+}  // namespace cistern::text

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <expected>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Text handling shared by the readers of every kind of configuration file.
+
+namespace cistern::text {
+
+inline constexpr std::string_view kBlanks = " \t\r\n\f\v";
+
+std::string_view trim(std::string_view text);
+std::string to_lower(std::string_view text);
+bool equal_ignoring_case(std::string_view a, std::string_view b);
+
+// Keeps empty parts.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// Removes and returns the start of `text`, up to the first of `stops` or the end.
+std::string_view take_until(std::string_view& text, std::string_view stops);
+
+// `text` starts with a quote. Removes the quoted part, in which a doubled quote stands for one, and
+// returns its contents, or nothing if the quote is never closed.
+std::optional<std::string> take_quoted(std::string_view& text);
+
+// Whether there is nothing here but blanks and perhaps a ; or # comment.
+bool is_blank_or_comment(std::string_view text);
+
+struct Line {
+  int number;
+  std::string_view text;  // trimmed
+};
+
+// The lines that are not blank. They may end in LF, CRLF or CR, and start with a byte-order mark.
+std::vector<Line> lines_of(std::string_view text);
+
+// A text file's contents, with UTF-16 turned into UTF-8, or why it cannot be read.
+std::expected<std::string, std::string> read_file(const std::string& path);
+
+// "; did you mean NAME?" if one of `names` is close to `word`, else empty.
+std::string did_you_mean(std::string_view word, std::span<const std::string_view> names);
+
+// "a, b or c"
+std::string one_of(std::span<const std::string_view> words);
+
+}  // namespace cistern::text

@@ -1,0 +1,15 @@
+option(CISTERN_PAM "Support PAM logins, if libpam is found" ON)
+option(CISTERN_LDAP "Support LDAP logins, if libldap is found" ON)
+
+cistern_library(DEPENDS pooler_config)
+
+foreach(library IN ITEMS PAM LDAP)
+  string(TOLOWER ${library} module)
+  if(CISTERN_${library})
+    pkg_check_modules(LIB${library} IMPORTED_TARGET GLOBAL ${module})
+  endif()
+  if(CISTERN_${library} AND LIB${library}_FOUND)
+    target_link_libraries(pooler_external_auth PRIVATE PkgConfig::LIB${library})
+    target_compile_definitions(pooler_external_auth PRIVATE CISTERN_HAVE_${library})
+  endif()
+endforeach()
