@@ -1,0 +1,51 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <expected>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pooler/config/settings.h"
+#include "pooler/io/fd.h"
+#include "pooler/net/address.h"
+
+namespace cistern {
+
+// A non-blocking listening socket.
+class Listener {
+ public:
+  // Takes a socket that is already bound, such as one handed over by another process.
+  explicit Listener(Fd fd);
+  Listener(Listener&& other) noexcept;
+  Listener& operator=(Listener&& other) noexcept;
+  ~Listener();
+
+  int fd() const { return fd_.get(); }
+  bool is_unix() const { return address_.is_unix(); }
+  const Address& address() const { return address_; }  // with the real port, if 0 was asked for
+  std::string name() const;                            // 127.0.0.1:6432, unix:/tmp/.s.PGSQL.6432
+
+  // While a listener owns its Unix socket file, closing removes the file, unless another process
+  // has replaced it. Those from open_listeners() own theirs, except the ones from systemd.
+  void own_file();
+  void disown_file() { owned_inode_.reset(); }
+
+  // Applies tune_socket() and tcp_defer_accept. Linux copies all of tune_socket()'s options to
+  // accepted sockets, so they need no call of their own. Call it again on reload.
+  void tune(const Settings& settings) const;
+
+ private:
+  Fd fd_;
+  Address address_;
+  std::string path_;
+  std::optional<ino_t> owned_inode_;
+};
+
+// The sockets that systemd passed, if any; otherwise those of listen_addr and unix_socket_dir.
+// They are tuned, and each is logged. An address that this host lacks is only a warning while
+// another TCP address works; one that is in use is an error. May block on name lookups.
+std::expected<std::vector<Listener>, std::string> open_listeners(const Settings& settings);
+
+}  // namespace cistern

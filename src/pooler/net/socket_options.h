@@ -1,0 +1,11 @@
+#pragma once
+
+#include "pooler/config/settings.h"
+
+namespace cistern {
+
+// Sets TCP_NODELAY, tcp_keepalive and its timings, tcp_user_timeout and tcp_socket_buffer. A Unix
+// socket is left alone. A value that the kernel refuses is logged as a warning.
+void tune_socket(int fd, bool is_unix, const Settings& settings);
+
+}  // namespace cistern

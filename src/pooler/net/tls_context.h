@@ -1,0 +1,45 @@
+#pragma once
+
+#include <expected>
+#include <memory>
+#include <string>
+
+#include "pooler/config/settings.h"
+
+struct ssl_ctx_st;
+
+namespace cistern {
+
+// The certificates and rules of one side. Immutable, so threads share it; a session needs it only
+// while being made.
+class TlsContext {
+ public:
+  // Null when the side's sslmode is disable. PgBouncer logs an error as "TLS setup failed: ...".
+  using Result = std::expected<std::shared_ptr<const TlsContext>, std::string>;
+
+  // These read the files that the client_tls_ or server_tls_ settings name.
+  static Result for_clients(const Settings& settings);
+  static Result for_servers(const Settings& settings);
+
+  SslMode mode() const { return mode_; }
+  bool required() const { return mode_ >= SslMode::Require; }
+
+ private:
+  friend class TlsSession;
+  struct Free {
+    void operator()(ssl_ctx_st* context) const;
+  };
+
+  explicit TlsContext(SslMode mode) : mode_(mode) {}
+
+  std::unique_ptr<ssl_ctx_st, Free> context_;
+  SslMode mode_;
+};
+
+// Whether any server_tls_ setting differs, so that open server connections are out of date.
+bool server_tls_differs(const Settings& a, const Settings& b);
+
+// "OpenSSL 3.0.11 19 Sep 2023"
+std::string tls_library_version();
+
+}  // namespace cistern
