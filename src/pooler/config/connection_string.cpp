@@ -47,6 +47,7 @@ std::vector<std::string> read_connection_string(std::string_view text, Connectio
     errors.push_back(std::move(message));
     return std::move(errors);
   };
+  text = values::unquoted(text);
   bool after_password = false;
   while (!text::is_blank_or_comment(text)) {
     text = text::trim(text);

@@ -37,7 +37,7 @@ class IniReader {
       if (text::is_blank_or_comment(line)) continue;
       const Origin origin{path, number};
       switch (line[0]) {
-        case '[': read_header(line.substr(1), origin); break;
+        case '[': read_header(line, origin); break;
         case '%': read_directive(line, origin); break;
         default: read_entry(line, origin);
       }
@@ -48,7 +48,7 @@ class IniReader {
   void read_header(std::string_view rest, const Origin& origin) {
     saw_header_ = true;
     section_.reset();
-    const std::string_view name = text::take_until(rest, "]");
+    const std::string_view name = text::take_until(rest, "]").substr(1);
     if (rest.empty()) return fail(origin, "the section header has no closing ]");
     const auto section = values::parse_keyword<IniSection>(name, kSectionNames);
     if (!section) return fail(origin, "unknown section: " + section.error());

@@ -33,6 +33,24 @@ std::expected<std::string, std::string> from_utf16(std::string bytes) {
   return result;
 }
 
+std::string with_plain_spaces(std::string_view line) {
+  static constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  std::string result;
+  char open_quote = 0;
+  for (char c : line) {
+    result += c;
+    if (c == open_quote) {
+      open_quote = 0;
+    } else if (!open_quote && (c == '"' || c == '\'')) {
+      open_quote = c;
+    } else if (!open_quote && result.ends_with(kNoBreakSpace)) {
+      result.pop_back();
+      result.back() = ' ';
+    }
+  }
+  return result;
+}
+
 // Insertions, deletions and substitutions needed to turn one into the other.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -105,8 +123,8 @@ std::vector<Line> lines_of(std::string_view text) {
   for (int number = 1; !text.empty(); ++number) {
     // Joining files with cat leaves marks in the middle.
     while (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-    const std::string_view line = trim(take_until(text, "\r\n"));
-    if (!line.empty()) lines.push_back({number, line});
+    std::string line(trim(with_plain_spaces(take_until(text, "\r\n"))));
+    if (!line.empty()) lines.push_back({number, std::move(line)});
     if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
   }
   return lines;

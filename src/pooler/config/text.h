@@ -32,10 +32,11 @@ bool is_blank_or_comment(std::string_view text);
 
 struct Line {
   int number;
-  std::string_view text;  // trimmed
+  std::string text;  // trimmed
 };
 
 // The lines that are not blank. They may end in LF, CRLF or CR, and start with a byte-order mark.
+// A no-break space outside quotes, as left by pasting from a web page, becomes a plain one.
 std::vector<Line> lines_of(std::string_view text);
 
 // A text file's contents, with UTF-16 turned into UTF-8, or why it cannot be read.

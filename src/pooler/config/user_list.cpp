@@ -17,10 +17,11 @@ std::optional<std::string> take_user_field(std::string_view& line) {
 
 UserList parse_user_list(std::string_view text, const std::string& path, Problems& warnings) {
   UserList users;
-  for (auto [number, line] : text::lines_of(text)) {
+  for (const auto& [number, line] : text::lines_of(text)) {
     if (text::is_blank_or_comment(line)) continue;
-    auto name = take_user_field(line);
-    auto secret = take_user_field(line);
+    std::string_view rest = line;
+    auto name = take_user_field(rest);
+    auto secret = take_user_field(rest);
     if (name && !name->empty() && secret) {
       users.insert_or_assign(std::move(*name), std::move(*secret));
     } else {

@@ -4,7 +4,9 @@
 
 #include <fmt/core.h>
 #include <ldap.h>
+#include <poll.h>
 
+#include <cerrno>
 #include <memory>
 #include <mutex>
 
@@ -25,8 +27,50 @@ std::unexpected<std::string> ldap_failure(std::string_view step, int code) {
   return std::unexpected(fmt::format("LDAP {} failed: {}", step, ldap_err2string(code)));
 }
 
+// libldap built on GnuTLS ignores its timeouts during a TLS handshake: it spins on read() for as
+// long as the server is silent. This adds a layer under TLS that sleeps instead, up to a limit.
+// It must outlive the connection.
+class LdapReadLimit {
+ public:
+  explicit LdapReadLimit(std::chrono::milliseconds limit) : limit_(limit) {}
+  LdapReadLimit(const LdapReadLimit&) = delete;
+  LdapReadLimit& operator=(const LdapReadLimit&) = delete;
+
+  const ldap_conncb* callbacks() const { return &callbacks_; }
+
+ private:
+  static int on_connect(LDAP*, Sockbuf* socket, LDAPURLDesc*, sockaddr*, ldap_conncb* callbacks) {
+    static Sockbuf_IO layer{
+        .sbi_setup =
+            [](Sockbuf_IO_Desc* io, void* self) {
+              io->sbiod_pvt = self;
+              return 0;
+            },
+        .sbi_ctrl = [](Sockbuf_IO_Desc* io, int option,
+                       void* value) { return LBER_SBIOD_CTRL_NEXT(io, option, value); },
+        .sbi_read = wait_and_read,
+        .sbi_write = [](Sockbuf_IO_Desc* io, void* data,
+                        ber_len_t size) { return LBER_SBIOD_WRITE_NEXT(io, data, size); },
+    };
+    return ber_sockbuf_add_io(socket, &layer, LBER_SBIOD_LEVEL_TRANSPORT - 1, callbacks->lc_arg);
+  }
+
+  static ber_slen_t wait_and_read(Sockbuf_IO_Desc* io, void* data, ber_len_t size) {
+    const auto limit = static_cast<const LdapReadLimit*>(io->sbiod_pvt)->limit_;
+    pollfd readable{.events = POLLIN};
+    ber_sockbuf_ctrl(io->sbiod_sb, LBER_SB_OPT_GET_FD, &readable.fd);
+    const int ready = poll(&readable, 1, static_cast<int>(limit.count()));
+    if (ready == 0) errno = ETIMEDOUT;
+    return ready > 0 ? LBER_SBIOD_READ_NEXT(io, data, size) : -1;
+  }
+
+  std::chrono::milliseconds limit_;
+  ldap_conncb callbacks_{on_connect, [](LDAP*, Sockbuf*, ldap_conncb*) {}, this};
+};
+
 std::expected<LdapOwned<LDAP>, std::string> ldap_connect_to(const LdapOptions& options,
-                                                            std::chrono::seconds timeout) {
+                                                            std::chrono::seconds timeout,
+                                                            const LdapReadLimit& read_limit) {
   // libldap sets up its global state on first use, which is not safe from two threads at once.
   static std::once_flag initialized;
   std::call_once(initialized, [] {
@@ -45,6 +89,7 @@ std::expected<LdapOwned<LDAP>, std::string> ldap_connect_to(const LdapOptions& o
       {LDAP_OPT_PROTOCOL_VERSION, &version},
       {LDAP_OPT_NETWORK_TIMEOUT, &limit},
       {LDAP_OPT_TIMEOUT, &limit},
+      {LDAP_OPT_CONNECT_CB, read_limit.callbacks()},
       {LDAP_OPT_RESTART, LDAP_OPT_ON},     // after a signal
       {LDAP_OPT_REFERRALS, LDAP_OPT_OFF},  // only the configured servers are asked
   };
@@ -112,7 +157,8 @@ ExternalVerdict check_ldap(const LdapOptions& options, std::string_view user,
   // libldap would fall back to a default server.
   if (options.servers.empty()) return std::unexpected("no LDAP server is configured");
 
-  const auto connection = ldap_connect_to(options, timeout);
+  LdapReadLimit read_limit(timeout);
+  const auto connection = ldap_connect_to(options, timeout, read_limit);
   if (!connection) return std::unexpected(connection.error());
   const auto name = options.searches() ? ldap_find_user(connection->get(), options, user)
                                        : ldap_bind_name(options, user);
