@@ -206,7 +206,7 @@ class Postgres:
         loaded = "select pg_conf_load_time()"
         before = self.value(loaded)
         os.kill(self.pid, signal.SIGHUP)
-        wait_until(lambda: self.value(loaded) != before, what="PostgreSQL to reload")
+        wait_until(lambda: bool(self.value(loaded) != before), what="PostgreSQL to reload")
 
     def destroy(self) -> None:
         """Stops the server and removes its folder."""
