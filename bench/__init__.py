@@ -1,0 +1,1 @@
+"""The benchmarks and the demo, run by scripts/bench and scripts/demo."""
