@@ -1,0 +1,190 @@
+"""The lines of the benchmark: what is run, and what Cistern is to reach."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from bench.pooler.experiments import Experiment, IdleClients, LoginStorm, Throughput
+from bench.pooler.pgbench import Load
+from harness.pooler import Options
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A bound on one of Cistern's figures: on its ratio to the baseline, unless `absolute`."""
+
+    figure: str
+    bound: float
+    absolute: bool = False
+
+    @property
+    def is_floor(self) -> bool:
+        return self.figure == "rate"
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    title: str
+    experiment: Experiment
+    goals: Sequence[Goal] = ()
+    # Cistern's own settings for each of its rows. The goals are for the last row.
+    variants: Mapping[str, Options] = field(default_factory=lambda: {"Cistern": {}})
+    # If set, peers stay out, and the baseline is the first variant under this experiment.
+    against_itself: Experiment | None = None
+    prepares: bool = False  # Peers that cannot pool prepared statements stay out.
+
+
+SELECT_1 = Load(64, [("select 1", 1)])
+SELECT_ONLY = Load(64, options=["-S"])
+PREPARED = Load(64, options=["-S", "-M", "prepared"])
+RECONNECTING = replace(SELECT_1, clients=4, options=["-C", "-j", "4"])
+
+WIDE_ROWS, WIDE_ROW_BYTES = 250, 8000
+WIDE = Load(4, [(f"select '{'x' * WIDE_ROW_BYTES}' from generate_series(1, {WIDE_ROWS})", 1)])
+
+# Two statements with one fingerprint, so that the slow one is let into shared pipelines.
+_SKIPPING = "select aid from pgbench_accounts order by aid offset {} limit 1"
+SOMETIMES_SLOW = Load(
+    64, [(_SKIPPING.format(0), 99), (_SKIPPING.format(90000), 1)], log_latency=True
+)
+
+STEADY = replace(SELECT_1, clients=4, options=["-R", "500"], tls=True)
+LOGINS = replace(SELECT_1, clients=100, options=["-C", "-j", "100"], tls=True)
+
+STATEMENT_CACHE = {"max_prepared_statements": 200}
+SCRAM = {"auth_type": "scram-sha-256"}
+PIPELINES: Mapping[str, Options] = {
+    "Cistern": {},
+    "Cistern, shared pipelines": {"shared_pipelines": "on"},
+}
+
+
+def _after_own(setting: str) -> Load:
+    """`select 1` from clients that each begin by giving a setting a value of their own."""
+    script = f"\\if :new\nset {setting} = c:client_id;\n\\set new 0\n\\endif\nselect 1;"
+    return Load(64, [(script, 1)], ["-D", "new=1"])
+
+
+LINES = [
+    Line(
+        "select1",
+        "select 1, 64 clients",
+        Throughput(SELECT_1),
+        [Goal("cpu", 0.55), Goal("rate", 1.25)],
+    ),
+    Line(
+        "select1-1000",
+        "select 1, 1,000 clients",
+        Throughput(replace(SELECT_1, clients=1000)),
+        [Goal("cpu", 0.55), Goal("rate", 1.25)],
+    ),
+    Line(
+        "epoll",
+        "select 1, 64 clients, on epoll",
+        Throughput(SELECT_1, {"io_backend": "epoll"}),
+        [Goal("cpu", 0.8)],
+    ),
+    Line(
+        "epoll-1000",
+        "select 1, 1,000 clients, on epoll",
+        Throughput(replace(SELECT_1, clients=1000), {"io_backend": "epoll"}),
+        [Goal("cpu", 0.8)],
+    ),
+    Line(
+        "prepared",
+        "pgbench -S -M prepared, 64 clients",
+        Throughput(PREPARED, STATEMENT_CACHE),
+        [Goal("cpu", 0.6)],
+        prepares=True,
+    ),
+    Line(
+        "prepared-tls",
+        "pgbench -S -M prepared, 64 clients over TLS",
+        Throughput(replace(PREPARED, tls=True), STATEMENT_CACHE),
+        [Goal("cpu", 0.8)],
+        prepares=True,
+    ),
+    Line(
+        "pipelines",
+        "select 1, 64 clients, with shared pipelines",
+        Throughput(SELECT_1),
+        [Goal("cpu", 0.4), Goal("rate", 2)],
+        PIPELINES,
+    ),
+    Line(
+        "pipelines-select",
+        "pgbench -S, 64 clients, with shared pipelines",
+        Throughput(SELECT_ONLY),
+        [Goal("rate", 1.4)],
+        PIPELINES,
+    ),
+    Line(
+        "pipelines-slow",
+        "The p99 of fast queries among 1% slow ones, with shared pipelines",
+        Throughput(SOMETIMES_SLOW),
+        variants=PIPELINES,
+    ),
+    Line(
+        "one-client",
+        "select 1, one client",
+        Throughput(replace(SELECT_1, clients=1)),
+        [Goal("added latency", 1)],
+    ),
+    Line("connect", "pgbench -C, trust", Throughput(RECONNECTING), [Goal("cpu", 0.8)]),
+    Line(
+        "wide-rows",
+        "Results of 2 MB in rows of 8 kB, 4 clients",
+        Throughput(WIDE, bytes_each=WIDE_ROWS * WIDE_ROW_BYTES),
+        [Goal("cpu per byte", 0.4)],
+    ),
+    Line(
+        "storm",
+        "Steady clients' p99 during 100 concurrent TLS and SCRAM logins, whose rate is given",
+        LoginStorm(STEADY, LOGINS, SCRAM),
+        [Goal("p99", 1 / 50)],
+    ),
+    Line(
+        "storm-trust",
+        "The same without a password, where pgbench's own TLS work limits the storm",
+        LoginStorm(STEADY, LOGINS),
+    ),
+    Line(
+        "memory",
+        "10,000 idle clients",
+        IdleClients(10000),
+        [Goal("memory", 1024, absolute=True)],
+    ),
+    Line("memory-tls", "10,000 idle TLS clients", IdleClients(10000, True), [Goal("memory", 1)]),
+    Line(
+        "tracking",
+        "select 1, 64 clients, with session tracking off and on",
+        Throughput(SELECT_1),
+        [Goal("cpu", 1.05)],
+        {"Cistern, tracking off": {"session_tracking": "off"}, "Cistern": {}},
+        against_itself=Throughput(SELECT_1),
+    ),
+    Line(
+        "own-names",
+        "select 1, 64 clients, each with its own application_name",
+        Throughput(_after_own("application_name")),
+    ),
+    Line(
+        "own-settings",
+        "select 1, 64 clients, each with its own app.tenant, which PgBouncer mixes up",
+        Throughput(_after_own("app.tenant")),
+    ),
+    Line(
+        "many-clients",
+        "select 1, 64 busy clients among 100 and among 15,000",
+        Throughput(SELECT_1, idle_clients=15000 - 64),
+        variants={"Cistern, 100 clients": {}, "Cistern, 15,000 clients": {}},
+        against_itself=Throughput(SELECT_1, idle_clients=100 - 64),
+    ),
+    Line(
+        "many-pools",
+        "select 1, 64 busy clients, with 1,000 idle ones in the same pool and in 1,000 pools",
+        Throughput(SELECT_1, idle_clients=1000, extra_pools=999),
+        variants={"Cistern, 1 pool": {}, "Cistern, 1,000 pools": {}},
+        against_itself=Throughput(SELECT_1, idle_clients=1000),
+    ),
+]
