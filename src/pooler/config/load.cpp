@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "pooler/config/ini_file.h"
 #include "pooler/config/setting_table.h"
@@ -35,8 +36,8 @@ class ConfigBuilder {
     config_.settings.conffile = path;
     for (const IniEntry& entry : read_ini(path, findings_.errors)) add(entry);
     // Syntax errors were found first; put each file's problems in the order of its lines.
-    std::ranges::stable_sort(findings_.errors, {},
-                             [](const Problem& p) { return std::tie(p.file, p.line); });
+    std::ranges::sort(findings_.errors, {},
+                      [](const Problem& p) { return std::tie(p.file, p.line, p.message); });
   }
 
   void set(std::string_view key, std::string_view value, const Origin& origin) {

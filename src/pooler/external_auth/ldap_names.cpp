@@ -44,7 +44,8 @@ std::string ldap_server_uris(const LdapOptions& options) {
   const int port = options.port.value_or(options.ldaps ? 636 : 389);
   std::string uris;
   for (std::string host : options.servers) {
-    if (!host.starts_with('[') && std::ranges::count(host, ':') > 1) host = '[' + host + ']';
+    if (!host.starts_with('[') && std::ranges::count(host, ':') > 1)
+      host = fmt::format("[{}]", host);
     if (host.ends_with(']') || !host.contains(':')) host += fmt::format(":{}", port);
     uris +=
         fmt::format("{}{}://{}", uris.empty() ? "" : " ", options.ldaps ? "ldaps" : "ldap", host);
