@@ -64,7 +64,7 @@ class BlockingSocket {
   int fd() const { return fd_.get(); }
   TlsSession* tls() const { return tls_.get(); }  // null in the clear
 
-  // The session holds no decrypted bytes back, so whoever takes these starts by reading the socket.
+  // receive() holds no bytes back, so whoever takes these after it starts by reading the socket.
   Fd release_fd() { return std::move(fd_); }
   std::unique_ptr<TlsSession> release_tls() { return std::move(tls_); }
 

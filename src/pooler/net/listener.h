@@ -33,10 +33,13 @@ class Listener {
   void disown_file() { owned_inode_.reset(); }
 
   // Applies tune_socket() and tcp_defer_accept. Linux copies all of tune_socket()'s options to
-  // accepted sockets, so they need no call of their own. Call it again on reload.
+  // accepted sockets, so they need no call of their own. Call it again on reload; only
+  // tcp_socket_buffer cannot return to 0. O_NONBLOCK is not copied.
   void tune(const Settings& settings) const;
 
  private:
+  void remove_file();
+
   Fd fd_;
   Address address_;
   std::string path_;

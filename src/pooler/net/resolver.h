@@ -47,13 +47,13 @@ class Resolver {
   void configure(const Settings& settings);
 
   // Every address of `host`, at least one, starting one further along at each call. A numeric host
-  // needs no lookup. Concurrent calls for one name share a lookup. If a name that had addresses
-  // cannot be looked up again, it keeps them.
+  // needs no lookup. Concurrent calls for one name share a lookup. While the name servers do not
+  // answer, a name keeps its last addresses.
   std::expected<std::vector<Address>, std::string> resolve(std::string_view host,
                                                            std::uint16_t port, Time deadline);
 
   // Call about once a second. Checks zone serials, looks expired names up again, forgets those not
-  // asked for in a day, and returns what has gone since the last call. Takes at most about 10 s;
+  // asked for in a day, and returns what has gone since the last call. Takes at most about 14 s;
   // while one call runs, others return nothing at once.
   std::vector<Removal> refresh();
 
@@ -62,8 +62,8 @@ class Resolver {
   Counts counts() const;
 
  private:
-  class Cache;
-  std::unique_ptr<Cache> cache_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 // "c-ares 1.18.1"

@@ -30,7 +30,7 @@ class TlsContext {
     void operator()(ssl_ctx_st* context) const;
   };
 
-  explicit TlsContext(SslMode mode) : mode_(mode) {}
+  TlsContext(ssl_ctx_st* context, SslMode mode) : context_(context), mode_(mode) {}
 
   std::unique_ptr<ssl_ctx_st, Free> context_;
   SslMode mode_;

@@ -40,6 +40,8 @@ class TlsSession final : public Cipher {
   Status decrypt(std::string_view sealed, Buffer& plain) override;
   Status encrypt(std::string_view plain, Buffer& sealed) override;
 
+  std::string failure() const;  // why one of those gave Failed
+
   // Appends the alert that ends a connection cleanly.
   void close_notify(Buffer& sealed);
 
@@ -57,16 +59,19 @@ class TlsSession final : public Cipher {
   std::string server_end_point() const;
 
  private:
-  struct Transport;
+  class Transport;
 
   explicit TlsSession(const TlsContext& context);
+  void read_records(Buffer& plain);
+  void fail();
 
   ssl_st* ssl_;
   std::string_view in_;    // during a call, what OpenSSL has yet to read
   Buffer* out_ = nullptr;  // during a call, where it writes
   Buffer unread_;          // what followed the handshake
   Buffer unsent_;          // records made while decrypting
-  bool failed_ = false;
+  unsigned long error_ = 0;
+  Status status_ = Status::Open;
 };
 
 }  // namespace cistern
