@@ -1,7 +1,11 @@
 #include "pooler/net/resolver.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <condition_variable>
+#include <cstring>
 #include <mutex>
 
 #include "pooler/log/log.h"
@@ -63,6 +67,10 @@ Resolver::Resolver(const Settings& settings, std::string name_servers)
 Resolver::~Resolver() = default;
 
 void Resolver::configure(const Settings& settings) {
+  // c-ares would fall back to its defaults without a word.
+  if (!settings.resolv_conf.empty() && access(settings.resolv_conf.c_str(), R_OK) != 0) {
+    log_warning("cannot read resolv_conf {}: {}", settings.resolv_conf, std::strerror(errno));
+  }
   const std::lock_guard lock(state_->mutex);
   state_->source.resolv_conf = settings.resolv_conf;
   state_->cache.configure(settings);
