@@ -1,0 +1,1 @@
+cistern_library(DEPENDS insights_text LINKS LibArchive::LibArchive simdjson::simdjson)

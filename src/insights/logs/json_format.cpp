@@ -1,0 +1,122 @@
+#include "insights/logs/json_format.h"
+
+#include <simdjson.h>
+
+#include "insights/logs/csv_format.h"
+#include "insights/logs/pooler_message.h"
+#include "insights/logs/postgres_message.h"
+#include "insights/logs/scan.h"
+#include "insights/text/escape.h"
+
+namespace cistern::insights {
+
+struct JsonFormat::Fields {
+  std::string_view time, user, database, host, application, severity, message, context;
+  std::string_view payload;  // a line of text in an envelope
+  std::string_view program;
+  std::string_view format = "jsonlog";
+  std::int64_t epoch_ms = 0;
+  std::uint64_t pid = 0;
+
+  void collect(simdjson::dom::object object) {
+    for (const auto [key, value] : object) {
+      std::string_view text;
+      std::int64_t number = 0;
+      simdjson::dom::object inner;
+      if (value.get(text) == simdjson::SUCCESS) {
+        set_text(key, text);
+      } else if (value.get(number) == simdjson::SUCCESS) {
+        if (key == "pid" || key == "process_id") pid = number;
+        if (key == "timestamp") epoch_ms = number;
+      } else if (key == "record" && value.get(inner) == simdjson::SUCCESS) {
+        format = "CloudNativePG";
+        collect(inner);
+      }
+    }
+  }
+
+  void set_text(std::string_view key, std::string_view text) {
+    if (key == "timestamp" || key == "log_time" || key == "time") {
+      time = text;
+    } else if (key == "user" || key == "user_name") {
+      user = text;
+    } else if (key == "dbname" || key == "database_name") {
+      database = text;
+    } else if (key == "remote_host") {
+      host = text;
+    } else if (key == "error_severity") {
+      severity = text;
+    } else if (key == "message" || (key == "msg" && text != "record")) {
+      message = text;
+    } else if (key == "application_name") {
+      application = text;
+    } else if (key == "context") {
+      context = text;
+    } else if (key == "connection_from") {
+      host = without_port(text);
+    } else if (key == "process_id" || key == "pid" || key == "_PID") {
+      pid = take_number(text);
+    } else if (key == "textPayload" || key == "MESSAGE" || key == "log") {
+      payload = text;
+      format = key == "textPayload" ? "Cloud SQL" : key == "log" ? "Docker" : "journald";
+    } else if (key == "SYSLOG_IDENTIFIER") {
+      program = text;
+    } else if (key == "__REALTIME_TIMESTAMP") {
+      epoch_ms = take_number(text) / 1000;
+    }
+  }
+};
+
+struct JsonFormat::Decoder {
+  simdjson::dom::parser parser;
+
+  // The views in `fields` last until the next call.
+  bool decode(std::string_view text, Fields& fields) {
+    simdjson::dom::object object;
+    auto error = parser.parse(text.data(), text.size()).get(object);
+    if (error == simdjson::UTF8_ERROR) {
+      // PostgreSQL logs each database's text in that database's encoding.
+      const std::string repaired = to_utf8(text);
+      error = parser.parse(repaired.data(), repaired.size()).get(object);
+    }
+    if (error == simdjson::SUCCESS) fields.collect(object);
+    return error == simdjson::SUCCESS;
+  }
+};
+
+JsonFormat::JsonFormat(TimestampReader& clock, TextFormat& text)
+    : clock_(clock), text_(text), decoder_(std::make_unique<Decoder>()) {}
+
+JsonFormat::~JsonFormat() = default;
+
+Reading JsonFormat::read(std::string_view object, Event& event) {
+  Fields fields;
+  if (!decoder_->decode(object, fields)) return Reading::Unreadable;
+  name_ = fields.format;
+  event.session = fields.pid;
+  event.time = clock_.take_calendar(fields.time);
+  constexpr std::int64_t kYear10000 = 253'402'300'800'000;
+  if (!event.time && fields.epoch_ms > 0 && fields.epoch_ms < kYear10000) {
+    event.time = Timestamp{fields.epoch_ms};
+  }
+  if (fields.severity.empty()) return read_envelope(fields, event);
+
+  // A message with a context was raised by a function, whatever it claims to be.
+  if (!fields.context.empty() && fields.severity == "LOG") return Reading::Other;
+  event.user = fields.user;
+  event.database = fields.database;
+  event.host = fields.host;
+  event.application = fields.application;
+  return read_postgres_message(fields.severity, fields.message, event);
+}
+
+Reading JsonFormat::read_envelope(const Fields& fields, Event& event) {
+  std::string_view text = fields.payload.empty() ? fields.message : fields.payload;
+  if (name_ == "jsonlog") name_ = "JSON lines";
+  // What follows the first line of an entry is the rest of one message.
+  text = text.substr(0, text.find('\n'));
+  if (text.ends_with('\r')) text.remove_suffix(1);
+  return text_.read_forwarded(fields.program, text, event);
+}
+
+}  // namespace cistern::insights

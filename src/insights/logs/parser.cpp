@@ -1,0 +1,141 @@
+#include "insights/logs/parser.h"
+
+#include "insights/logs/scan.h"
+
+namespace cistern::insights {
+namespace {
+
+constexpr std::size_t kLongestLine = 1 << 20;
+constexpr std::size_t kSampleLength = 160;
+constexpr char kByteOrderMark[] = "\xEF\xBB\xBF";
+
+// Joined files have byte-order marks in the middle, and logrotate's copytruncate leaves zeros.
+std::string_view without_debris(std::string_view line) {
+  take_while(line, [](char c) { return c == '\0'; });
+  take(line, kByteOrderMark);
+  while (!line.empty() && (line.back() == '\r' || line.back() == ' ')) line.remove_suffix(1);
+  return line;
+}
+
+}  // namespace
+
+LogParser::LogParser(EventSink sink, const PrefixPattern* prefix, std::int64_t written)
+    : sink_(std::move(sink)),
+      clock_(written),
+      text_(clock_, prefix),
+      csv_(clock_),
+      json_(clock_, text_),
+      orderer_(sink_) {}
+
+void LogParser::feed(std::string_view bytes) {
+  switch (layout_) {
+    case Layout::Lines: feed_lines(bytes); break;
+    case Layout::Document:
+      objects_.feed(bytes, kLongestLine, [this](std::string_view object) { read_object(object); });
+      break;
+    case Layout::Unknown:
+      partial_ += bytes;
+      if (partial_.size() >= 4096 || (partial_.size() >= 16 && partial_.contains('\n'))) {
+        choose_layout();
+      }
+  }
+}
+
+void LogParser::finish() {
+  if (layout_ == Layout::Unknown) choose_layout();
+  if (!partial_.empty()) end_partial_line();
+  if (csv_.inside_record() || objects_.inside_object()) {
+    account(Reading::Unreadable, "(an entry that is cut short)", "");
+  }
+  orderer_.flush();
+}
+
+void LogParser::choose_layout() {
+  const std::string first = std::exchange(partial_, {});
+  std::string_view head = first;
+  take(head, kByteOrderMark);
+  layout_ = ObjectSplitter::recognizes(head) ? Layout::Document : Layout::Lines;
+  if (head.contains('\r') && !head.contains('\n')) line_end_ = '\r';
+  feed(head);
+}
+
+void LogParser::feed_lines(std::string_view bytes) {
+  while (true) {
+    const std::size_t end = bytes.find(line_end_);
+    if (end == kNowhere) break;
+    if (partial_.empty() && overlong_ == Overlong::No) {
+      read_line(bytes.substr(0, end));
+    } else {
+      hold_partial_line(bytes.substr(0, end));
+      end_partial_line();
+    }
+    bytes.remove_prefix(end + 1);
+  }
+  hold_partial_line(bytes);
+}
+
+void LogParser::hold_partial_line(std::string_view piece) {
+  if (overlong_ == Overlong::Csv) csv_.skip(piece);
+  if (overlong_ != Overlong::No) return;
+  if (partial_.empty()) take_while(piece, [](char c) { return c == '\0'; });
+  partial_ += piece;
+  if (partial_.size() <= kLongestLine) return;
+  // Only a statement makes a line this long, but csvlog's quotes must still be followed.
+  ++summary_.lines;
+  const bool csv = csv_.inside_record() || CsvFormat::starts_record(partial_);
+  overlong_ = csv ? Overlong::Csv : Overlong::Text;
+  if (csv) csv_.skip(partial_);
+  partial_.clear();
+}
+
+void LogParser::end_partial_line() {
+  if (std::exchange(overlong_, Overlong::No) == Overlong::No) read_line(partial_);
+  partial_.clear();
+}
+
+void LogParser::read_line(std::string_view line) {
+  ++summary_.lines;
+  line = without_debris(line);
+  if (csv_.inside_record() && CsvFormat::interrupts_record(line)) {
+    csv_.abandon_record();
+    account(Reading::Unreadable, "(an entry that is cut short)", "");
+  }
+  Event event;
+  Reading reading = Reading::Other;
+  std::string_view format;
+  if (csv_.inside_record() || CsvFormat::starts_record(line)) {
+    reading = csv_.read(line, event);
+    format = "csvlog";
+  } else if (line.starts_with("{\"") || line.starts_with("{ \"")) {
+    reading = json_.read(line, event);
+    format = json_.name();
+  } else {
+    reading = text_.read(line, event);
+    format = text_.name();
+  }
+  account(reading, line, format);
+  if (reading == Reading::Event) sink_(event);
+}
+
+void LogParser::read_object(std::string_view object) {
+  ++summary_.lines;
+  if (object.empty()) return;
+  Event event;
+  const Reading reading = json_.read(object, event);
+  account(reading, object, json_.name());
+  if (reading == Reading::Event) orderer_.add(event);
+}
+
+void LogParser::account(Reading reading, std::string_view line, std::string_view format) {
+  if (reading == Reading::Event && format.data() != last_format_) {
+    summary_.formats.insert(format);
+    last_format_ = format.data();
+  } else if (reading == Reading::Translated && summary_.translated++ == 0) {
+    summary_.first_translated = line.substr(0, kSampleLength);
+  } else if (reading == Reading::Unreadable && summary_.skipped++ == 0) {
+    summary_.first_skipped = line.substr(0, kSampleLength);
+    summary_.first_skipped_line = summary_.lines;
+  }
+}
+
+}  // namespace cistern::insights

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+// Steps for reading a line from the left. Each `take` removes what it returns from `text`.
+namespace cistern::insights {
+
+inline constexpr std::size_t kNowhere = std::string_view::npos;
+
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+constexpr bool is_letter(char c) { return is_upper(c) || (c >= 'a' && c <= 'z'); }
+constexpr bool is_hex(char c) { return is_digit(c) || (c >= 'a' && c <= 'f'); }
+constexpr bool is_high(char c) { return static_cast<unsigned char>(c) >= 0x80; }
+
+// Takes a literal. Its length is a constant, so the comparison is a few instructions.
+template <std::size_t N>
+[[gnu::always_inline]] inline bool take(std::string_view& text, const char (&literal)[N]) {
+  if (text.size() < N - 1 || std::memcmp(text.data(), literal, N - 1) != 0) return false;
+  text.remove_prefix(N - 1);
+  return true;
+}
+
+template <typename Predicate>
+std::string_view take_while(std::string_view& text, Predicate holds) {
+  std::size_t length = 0;
+  while (length < text.size() && holds(text[length])) ++length;
+  const std::string_view taken(text.data(), length);
+  text.remove_prefix(length);
+  return taken;
+}
+
+// Takes the text before `separator` and the separator itself, or everything if there is none.
+inline std::string_view take_until(std::string_view& text, std::string_view separator) {
+  const std::size_t at = text.find(separator);
+  const std::string_view taken = text.substr(0, at);
+  text.remove_prefix(at == kNowhere ? text.size() : at + separator.size());
+  return taken;
+}
+
+// Takes up to 18 digits. No digits read as 0.
+inline std::int64_t take_number(std::string_view& text) {
+  std::int64_t value = 0;
+  std::size_t length = 0;
+  while (length < text.size() && length < 18 && is_digit(text[length])) {
+    value = value * 10 + (text[length++] - '0');
+  }
+  text.remove_prefix(length);
+  return value;
+}
+
+inline std::uint64_t take_hex(std::string_view& text) {
+  std::uint64_t value = 0;
+  for (const char c : take_while(text, is_hex)) {
+    value = value << 4 | static_cast<unsigned>(is_digit(c) ? c - '0' : c - 'a' + 10);
+  }
+  return value;
+}
+
+}  // namespace cistern::insights

@@ -1,0 +1,1 @@
+cistern_library(LINKS fmt::fmt)
