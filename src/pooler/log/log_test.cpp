@@ -56,7 +56,7 @@ TEST_F(Log, KeepsTheOldFileWhenTheNewCannotBeOpened) {
 
 TEST_F(Log, WritesWhatIsLeftAtExit) {
   const auto program = [&] {
-    (void)configure_log(settings_, false, 0);
+    ASSERT_TRUE(configure_log(settings_, false, 0));
     start_log_thread();
     log_info("last words");
     std::exit(0);

@@ -186,7 +186,7 @@ void TlsSession::fail() {
 }
 
 std::string TlsSession::failure() const {
-  const std::string reason = describe_tls_error(error_);
+  std::string reason = describe_tls_error(error_);
   if (ERR_GET_LIB(error_) == ERR_LIB_SSL &&
       ERR_GET_REASON(error_) != SSL_R_CERTIFICATE_VERIFY_FAILED) {
     return reason;

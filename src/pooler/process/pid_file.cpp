@@ -30,8 +30,7 @@ std::expected<pid_t, std::string> read_pid(const std::string& path) {
   const std::string_view digits = text::trim(std::string_view(bytes.data(), size));
   if (digits.empty()) return 0;
   pid_t pid = 0;
-  const char* end = digits.data() + digits.size();
-  if (std::from_chars(digits.data(), end, pid).ptr != end || pid <= 0) {
+  if (std::from_chars(digits.begin(), digits.end(), pid).ptr != digits.end() || pid <= 0) {
     return std::unexpected(fmt::format("pidfile {} holds something other than a pid", path));
   }
   return pid;
