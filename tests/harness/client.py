@@ -57,10 +57,13 @@ class Reply(list[Message]):
 
     def transcript(self) -> list[tuple[str, object]]:
         """What must be the same through a pooler as on a direct connection."""
-        return [
-            (message.kind, message.fields()["C"] if message.kind in "EN" else message.body)
-            for message in self
-        ]
+
+        def essence(message: Message) -> object:
+            if message.kind in "EN":
+                return message.fields()["C"]
+            return message.columns() if message.kind == "T" else message.body
+
+        return [(message.kind, essence(message)) for message in self]
 
 
 class Client:

@@ -10,7 +10,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import ssl
 import subprocess
 import time
@@ -209,16 +208,18 @@ class Pooler:
     def _ready(self) -> bool:
         if not self.running:
             raise RuntimeError(f"the pooler did not start:\n{self.log()}")
-        # The flag marks a listening socket. Its file appears a moment earlier.
+        # Asks the kernel, because a trial connection would count as a client. The flag marks a
+        # listening Unix socket, whose file appears a moment earlier.
         if self.settings["unix_socket_dir"]:
             name = self.socket_path.replace("\0", "@")
             sockets = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
             if not any(row[-1] == name and row[3] == "00010000" for row in sockets):
                 return False
-        if not self.settings["listen_addr"]:
-            return True
-        with socket.socket() as probe:
-            return probe.connect_ex(self.address) == 0
+        return not self.settings["listen_addr"] or bool(self.listening_addresses())
+
+    def listening_addresses(self) -> set[str]:
+        sockets = psutil.Process(self.pid).connections("tcp")
+        return {each.laddr[0] for each in sockets if each.status == psutil.CONN_LISTEN}
 
     @property
     def running(self) -> bool:

@@ -22,6 +22,7 @@ import psycopg
 
 from harness.system import (
     LOOPBACK,
+    alive,
     as_server,
     free_port,
     run,
@@ -199,7 +200,7 @@ class Postgres:
                 child.kill()
         self._process.kill()
         self._process.wait()
-        wait_until(lambda: not any(map(_alive, children)), what="the server's processes to end")
+        wait_until(lambda: not any(map(alive, children)), what="the server's processes to end")
 
     def reload(self) -> None:
         """Returns when new connections see the configuration files as they are now."""
@@ -244,10 +245,3 @@ class Postgres:
     def log(self) -> str:
         """All that the server has written to its standard error."""
         return self.log_path.read_text(errors="replace")
-
-
-def _alive(process: psutil.Process) -> bool:
-    try:
-        return bool(process.status() != psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
-        return False

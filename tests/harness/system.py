@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
+
 T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -83,6 +85,14 @@ def give_to_server(path: Path) -> Path:
 def server_folder(prefix: str, parent: Path | None = None) -> Path:
     """A new temporary folder that belongs to `server_account`. The caller removes it."""
     return give_to_server(Path(tempfile.mkdtemp(prefix=prefix, dir=parent)))
+
+
+def alive(process: psutil.Process) -> bool:
+    """For a process that is not our child, and whose parent may be slow to reap it."""
+    try:
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
 
 
 def run(command: Sequence[object], **options: Any) -> str:

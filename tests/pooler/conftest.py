@@ -2,17 +2,20 @@
 
 import os
 import resource
+import shlex
 import shutil
+import subprocess
 from contextlib import ExitStack
 
 import pytest
 
 from harness.certificates import Authority
 from harness.client import Client, md5_secret, scram_secret
+from harness.messages import query
 from harness.pooler import Pooler
 from harness.postgres import TRUST_ALL, Postgres
 from harness.stand_in import StandIn
-from harness.system import server_folder, wait_until
+from harness.system import server_account, server_folder, wait_until
 
 # The server trusts postgres, alice and bob. It asks the other three for the password "sesame".
 HBA = f"""\
@@ -120,6 +123,34 @@ def gate(direct, backends):
 
 
 @pytest.fixture
+def same_as_direct(direct):
+    """Checks that a client gets the replies of a direct connection, with a new table `t`.
+
+    A step is the bytes to send and the kinds of message that end its replies: (sync + sync, "ZZ").
+    `between` is called whenever the client is idle after a step.
+    """
+
+    def play(client, steps, between):
+        admin.query("drop table if exists t; create table t (n int primary key)")
+        transcript = []
+        for request, endings in steps:
+            client.send(request)
+            replies = [client.reply(ending) for ending in endings]
+            transcript += [reply.transcript() for reply in replies]
+            if endings.endswith("Z") and replies[-1].status == "I":
+                between()
+        return transcript
+
+    def check(client, steps, between=lambda: None):
+        steps = [*steps, (query("select n from t order by n"), "Z")]
+        expected = play(direct(), steps, lambda: None)
+        assert play(client, steps, between) == expected
+
+    admin = direct()
+    return check
+
+
+@pytest.fixture
 def new_postgres(cleanup):
     """Starts servers of the test's own. Takes the arguments of `Postgres`."""
     return lambda *arguments, **options: cleanup.enter_context(Postgres(*arguments, **options))
@@ -170,6 +201,23 @@ def cistern(new_pooler):
     sanitizer's report fails the test.
     """
     return lambda **options: new_pooler(**options).start()
+
+
+@pytest.fixture
+def with_mounts():
+    """Options for `Pooler.start` by which it alone sees other files: {"/etc/pam.d": folder}."""
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode != 0:
+        pytest.skip("a mount namespace needs root")
+
+    def options(mounts):
+        steps = [shlex.join(["mount", "--rbind", str(s), str(t)]) for t, s in mounts.items()]
+        account = server_account()
+        become = f"setpriv --reuid {account.pw_uid} --regid {account.pw_gid} --clear-groups"
+        steps.append(f'exec {become} "$@"')
+        launcher = ["unshare", "--mount", "sh", "-ec", "\n".join(steps), "sh"]
+        return {"launcher": launcher, "privileged": True}
+
+    return options
 
 
 @pytest.fixture(scope="session")

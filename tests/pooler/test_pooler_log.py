@@ -1,0 +1,126 @@
+"""The log, in PgBouncer's format."""
+
+import json
+import re
+import signal
+import socket
+import threading
+
+import pytest
+
+from harness.client import ServerError
+from harness.system import run, wait_until
+
+LINE = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3} \S+ \[%d\] (LOG|WARNING|ERROR|DEBUG|NOISE) \S"
+
+
+def finished_log(pooler):
+    pooler.signal(signal.SIGQUIT)
+    pooler.wait()
+    return pooler.log()
+
+
+def test_a_connection_is_logged_from_login_to_close(cistern, pg):
+    pooler = cistern()
+    with pooler.client("app", "alice") as client:
+        who = rf"LOG C-0x[0-9a-f]+: app/alice@127\.0\.0\.1:{client.socket.getsockname()[1]}"
+    pooler.wait_for_log(f"{who} login attempt: db=app user=alice tls=no replication=no\n")
+    pooler.wait_for_log(rf"{who} closing because: client close request \(age=\d+s\)\n")
+    server = rf"LOG S-0x[0-9a-f]+: app/alice@127\.0\.0\.1:{pg.port}"
+    pooler.wait_for_log(rf"{server} new connection to server \(from 127\.0\.0\.1:\d+\)\n")
+    for line in finished_log(pooler).splitlines():
+        assert re.match(LINE % pooler.pid, line)
+
+
+@pytest.mark.parametrize(
+    "setting, text",
+    [
+        ("log_connections", "login attempt"),
+        ("log_disconnections", "closing because"),
+        ("log_pooler_errors", "pooler error: no such database"),
+    ],
+)
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_each_kind_of_line_can_be_turned_off(cistern, setting, text, wanted):
+    pooler = cistern(**{setting: wanted})
+    pooler.client().close()
+    with pytest.raises(ServerError):
+        pooler.client("missing")
+    pooler.wait_for("CLIENTS", 0, database="app")
+    assert (text in finished_log(pooler)) == bool(wanted)
+
+
+def test_statistics_are_logged_each_stats_period(cistern):
+    cistern(stats_period=1).wait_for_log(
+        r"LOG stats: \d+ xacts/s, \d+ queries/s, .*in \d+ B/s, out \d+ B/s, "
+        r"xact \d+ us, query \d+ us, wait \d+ us"
+    )
+
+
+def test_a_name_cannot_forge_a_line(cistern):
+    pooler = cistern()
+    with pytest.raises(ServerError):
+        pooler.client("app", "{} %s%n\nforged")
+    log = finished_log(pooler)
+    assert "{} %s%n" in log and "\nforged" not in log
+
+
+def test_the_logfile_is_reopened_on_reload(new_pooler):
+    pooler = new_pooler(logfile="pooler.log").start("-q")
+    path = pooler.dir / "pooler.log"
+    pooler.client("app", "alice")
+    wait_until(lambda: "user=alice" in path.read_text())
+    rotated = path.rename(path.with_suffix(".1"))
+    pooler.reload()
+    pooler.client("app", "bob")
+    wait_until(lambda: path.exists() and "user=bob" in path.read_text())
+    assert "user=bob" not in rotated.read_text()
+    assert pooler.log() == ""
+
+
+@pytest.fixture
+def with_syslog(new_pooler, with_mounts, cleanup):
+    """Starts a pooler whose /dev/log is the test's own. Returns it, and the entries so far."""
+
+    def start(**settings):
+        pooler = new_pooler(syslog=1, **settings)
+        devices = pooler.dir / "dev"
+        devices.mkdir()
+        (devices / "null").touch()
+        daemon = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        daemon.bind(str(devices / "log"))
+        (devices / "log").chmod(0o666)
+        entries = []
+
+        def collect():
+            while entry := daemon.recv(4096):
+                entries.append(entry.decode())
+
+        collector = threading.Thread(target=collect)
+        collector.start()
+        cleanup.callback(collector.join)
+        cleanup.callback(daemon.shutdown, socket.SHUT_RD)
+        pooler.start(**with_mounts({devices / "null": "/dev/null", "/dev": devices}))
+        return pooler, entries
+
+    return start
+
+
+def test_syslog_gets_the_facility_and_name(with_syslog):
+    pooler, entries = with_syslog(syslog_ident="shop", syslog_facility="local3")
+    pooler.client()
+    [entry] = wait_until(lambda: [entry for entry in entries if "login attempt" in entry])
+    local3_info = 19 << 3 | 6
+    assert re.match(rf"<{local3_info}>.* shop\[{pooler.pid}\]: C-0x", entry)
+
+
+def test_pgbadger_reads_what_goes_to_syslog(with_syslog):
+    # Debian's pgBadger 12 cannot read log files of PgBouncer's format, which brackets the pid.
+    pooler, entries = with_syslog()
+    for user in ("alice", "alice", "bob"):
+        pooler.client("app", user).close()
+    wait_until(lambda: sum("client close request" in entry for entry in entries) == 3)
+    as_stored = (re.sub(r"<\d+>(.{15})", r"\1 host", entry) + "\n" for entry in entries)
+    log = pooler.write_file("syslog", "".join(as_stored))
+    report = json.loads(run(["pgbadger", "--quiet", "--extension=json", "--outfile=-", log]))
+    assert report["pgb_connection_info"]["user"] == {"alice": 2, "bob": 1}

@@ -1,0 +1,132 @@
+"""RELOAD applies a new configuration whole, or not at all."""
+
+import signal
+
+import pytest
+
+from harness.client import ServerError
+from harness.system import free_port, wait_until
+
+
+def test_sighup_reloads_settings_databases_and_passwords(cistern):
+    pooler = cistern(auth_type="md5", passwords={"alice": "old"})
+    before = pooler.client("app", "alice", "old")
+    pooler.settings["default_pool_size"] = 7
+    pooler.databases["new"] = pooler.databases["app"]
+    pooler.passwords["alice"] = "new"
+    pooler.write_config()
+    pooler.signal(signal.SIGHUP)
+    pooler.wait_for("CONFIG", key="default_pool_size", value=7)
+    assert pooler.client("new", "alice", "new").value("select 1") == "1"
+    with pytest.raises(ServerError, match="authentication failed"):
+        pooler.client("app", "alice", "old")
+    assert before.value("select 1") == "1"
+
+
+def test_a_changed_user_list_is_read_without_a_reload(cistern):
+    pooler = cistern(auth_type="md5")
+    pooler.passwords["alice"] = "a new password"
+    pooler.write_config()
+
+    def admitted():
+        try:
+            return pooler.client("app", "alice", "a new password")
+        except ServerError:
+            return None
+
+    assert wait_until(admitted).value("select 1") == "1"
+
+
+def test_an_unchanged_file_keeps_servers_and_statistics(cistern):
+    pooler = cistern(default_pool_size=1)
+    client = pooler.client()
+    pid = client.backend_pid()
+    pooler.reload()
+    assert client.backend_pid() == pid
+    pooler.wait_for("STATS", database="app", total_query_count=2)
+
+
+@pytest.mark.threaded
+def test_a_new_destination_takes_over_after_the_transaction(cistern):
+    pooler = cistern()
+    busy, idle = pooler.client(), pooler.client()
+    busy.query("begin")
+    idle.query("select 1")
+    pooler.databases["app"]["dbname"] = "postgres"
+    pooler.reload()
+    assert idle.value("select current_database()") == "postgres"
+    assert busy.value("select current_database()") == "app"
+    busy.query("commit")
+    assert busy.value("select current_database()") == "postgres"
+
+
+@pytest.mark.threaded
+def test_a_database_that_is_removed_loses_its_connections(cistern):
+    pooler = cistern(databases={"app": {}, "other": {}})
+    client = pooler.client("other")
+    del pooler.databases["other"]
+    pooler.reload()
+    client.last_words()
+    pooler.wait_for("SERVERS", 0)
+    with pytest.raises(ServerError, match="no such database"):
+        pooler.client("other")
+
+
+def test_a_user_that_is_removed_cannot_log_in(cistern):
+    pooler = cistern(auth_type="md5", passwords={"alice": "sesame"})
+    pooler.client("app", "alice", "sesame")
+    del pooler.passwords["alice"]
+    pooler.reload()
+    with pytest.raises(ServerError, match="authentication failed"):
+        pooler.client("app", "alice", "sesame")
+
+
+@pytest.mark.parametrize(
+    "fault, logged",
+    [
+        ({"pool_mode": "sometimes"}, r"pgbouncer.ini:\d+.*sometimes"),
+        ({"auth_type": "hba", "auth_hba_file": "missing.conf"}, "missing.conf"),
+        (
+            {
+                "client_tls_sslmode": "require",
+                "client_tls_cert_file": "userlist.txt",
+                "client_tls_key_file": "userlist.txt",
+            },
+            "TLS",
+        ),
+    ],
+    ids=["a value", "the HBA file", "a certificate"],
+)
+def test_a_failed_reload_keeps_the_old_configuration_whole(cistern, fault, logged):
+    pooler = cistern()
+    config, databases = pooler.show("CONFIG"), pooler.show("DATABASES")
+    pooler.databases = {"new": pooler.databases["app"]}
+    del pooler.passwords["alice"]
+    with pytest.raises(ServerError, match="RELOAD failed"):
+        pooler.reload(default_pool_size=7, **fault)
+    pooler.wait_for_log(logged)
+    assert (pooler.show("CONFIG"), pooler.show("DATABASES")) == (config, databases)
+    assert pooler.client("app", "alice").value("select 1") == "1"
+
+
+def test_a_setting_that_needs_a_restart_keeps_its_value(cistern):
+    pooler = cistern()
+    port = pooler.port
+    pooler.reload(listen_port=free_port(), default_pool_size=7)
+    assert pooler.show("CONFIG", key="listen_port", value=port)
+    assert pooler.show("CONFIG", key="default_pool_size", value=7)
+
+
+def test_a_paused_database_stays_paused(cistern):
+    pooler = cistern()
+    pooler.admin("PAUSE app")
+    pooler.reload()
+    assert pooler.show("DATABASES", name="app", paused=1)
+
+
+def test_an_admin_who_is_taken_off_the_list_cannot_come_back(cistern):
+    pooler = cistern(admin_users="postgres, alice")
+    pooler.client("pgbouncer", "alice").query("RELOAD")
+    pooler.reload(admin_users="postgres")
+    with pytest.raises(ServerError, match="not allowed"):
+        pooler.client("pgbouncer", "alice")
