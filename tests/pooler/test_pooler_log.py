@@ -4,7 +4,6 @@ import json
 import re
 import signal
 import socket
-import threading
 
 import pytest
 
@@ -78,49 +77,27 @@ def test_the_logfile_is_reopened_on_reload(new_pooler):
     assert pooler.log() == ""
 
 
-@pytest.fixture
-def with_syslog(new_pooler, with_mounts, cleanup):
-    """Starts a pooler whose /dev/log is the test's own. Returns it, and the entries so far."""
-
-    def start(**settings):
-        pooler = new_pooler(syslog=1, **settings)
-        devices = pooler.dir / "dev"
-        devices.mkdir()
-        (devices / "null").touch()
-        daemon = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+def test_syslog_gets_the_facility_and_name(new_pooler, with_mounts):
+    pooler = new_pooler(syslog=1, syslog_ident="shop", syslog_facility="local3")
+    devices = pooler.dir / "dev"
+    devices.mkdir()
+    (devices / "null").touch()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as daemon:
         daemon.bind(str(devices / "log"))
+        daemon.settimeout(30)
         (devices / "log").chmod(0o666)
-        entries = []
-
-        def collect():
-            while entry := daemon.recv(4096):
-                entries.append(entry.decode())
-
-        collector = threading.Thread(target=collect)
-        collector.start()
-        cleanup.callback(collector.join)
-        cleanup.callback(daemon.shutdown, socket.SHUT_RD)
         pooler.start(**with_mounts({devices / "null": "/dev/null", "/dev": devices}))
-        return pooler, entries
-
-    return start
-
-
-def test_syslog_gets_the_facility_and_name(with_syslog):
-    pooler, entries = with_syslog(syslog_ident="shop", syslog_facility="local3")
-    pooler.client()
-    [entry] = wait_until(lambda: [entry for entry in entries if "login attempt" in entry])
+        while "listening on" not in (entry := daemon.recv(4096).decode()):
+            pass
     local3_info = 19 << 3 | 6
-    assert re.match(rf"<{local3_info}>.* shop\[{pooler.pid}\]: C-0x", entry)
+    assert re.match(rf"<{local3_info}>.* shop\[{pooler.pid}\]: listening on", entry)
 
 
-def test_pgbadger_reads_what_goes_to_syslog(with_syslog):
-    # Debian's pgBadger 12 cannot read log files of PgBouncer's format, which brackets the pid.
-    pooler, entries = with_syslog()
-    for user in ("alice", "alice", "bob"):
+def test_pgbadger_reads_the_log(cistern):
+    pooler = cistern()
+    for user in ["alice", "alice", "bob"] * 10:
         pooler.client("app", user).close()
-    wait_until(lambda: sum("client close request" in entry for entry in entries) == 3)
-    as_stored = (re.sub(r"<\d+>(.{15})", r"\1 host", entry) + "\n" for entry in entries)
-    log = pooler.write_file("syslog", "".join(as_stored))
+    pooler.wait_for("CLIENTS", 0, database="app")
+    log = pooler.write_file("pooler.log", finished_log(pooler))
     report = json.loads(run(["pgbadger", "--quiet", "--extension=json", "--outfile=-", log]))
-    assert report["pgb_connection_info"]["user"] == {"alice": 2, "bob": 1}
+    assert report["pgb_connection_info"]["user"] == {"alice": 20, "bob": 10, "postgres": 1}
