@@ -1,0 +1,24 @@
+#include "cache/extension/key_feed.h"
+
+#include "cache/extension/runtime.h"
+#include "cache/extension/server.h"
+
+extern "C" {
+#include <replication/walsender.h>
+}
+
+namespace cistern::cache {
+
+const char* next_key_batch() {
+  if (!am_walsender || runtime() == nullptr) return "";
+  return without_exceptions([] {
+    static uint64_t next_set = 0;
+    static std::string text;
+    const KeyBatch batch = KeyBatch::collect(runtime()->store->index(), next_set);
+    next_set = batch.next_set % batch.set_count;
+    text = batch.encode();
+    return text.c_str();
+  });
+}
+
+}  // namespace cistern::cache

@@ -1,0 +1,92 @@
+// An open segment of a relation: its reads and writes, with the cache in between.
+#pragma once
+
+#include <sys/uio.h>
+
+#include "cache/intercept/host.h"
+#include "cache/intercept/os_cache.h"
+#include "cache/intercept/paths.h"
+#include "cache/intercept/scan_detector.h"
+#include "cache/store/key_batch.h"
+
+namespace cistern::cache {
+
+// What all of a process's relation files share.
+struct Tier {
+  Store& store;
+  Host& host;
+  Layout layout;
+};
+
+// Held around any change to a segment other than a write of whole pages.
+class SegmentChange {
+ public:
+  SegmentChange(const Tier& tier, const Segment& segment);
+  SegmentChange(const SegmentChange&) = delete;
+  SegmentChange& operator=(const SegmentChange&) = delete;
+  ~SegmentChange();  // Preserves errno.
+
+  // Drop the pages that these bytes touch. Call before making the change.
+  void invalidate(size_t offset, size_t length);
+  void invalidate_to_end(size_t offset);
+
+ private:
+  const Tier& tier_;
+  Segment segment_;
+};
+
+enum class AsyncReader {
+  Worker,  // Another server process, whose reads are admitted.
+  Kernel,  // io_uring, whose reads we never see.
+};
+
+class RelationFile {
+ public:
+  // `generation` is the index's for the segment, read before the file was opened with `flags`.
+  RelationFile(const Tier& tier, int fd, int flags, const Segment& segment, uint32_t generation);
+
+  const Segment& segment() const { return segment_; }
+
+  // As preadv and pwritev, but errno is meaningful only on failure.
+  ssize_t read(std::span<const iovec> parts, off_t offset);
+  ssize_t write(std::span<const iovec> parts, off_t offset);
+
+  // Whether the cache has all of these bytes, so that prefetching them from storage is a waste.
+  bool is_cached(off_t offset, size_t length);
+
+  // For a read that the server is about to hand to `reader`. Returns true if this process should
+  // make it through `read` instead; otherwise it is counted now.
+  bool divert(off_t offset, size_t length, AsyncReader reader);
+
+  struct Warmed {
+    uint32_t present = 0;
+    uint32_t loaded = 0;
+  };
+
+  // Loads those of up to kMostPages pages that the cache lacks. Fails with errno set.
+  static constexpr size_t kMostPages = 128;
+  std::optional<Warmed> warm(const PageRun& run);
+
+ private:
+  struct Request;
+
+  std::optional<PageRun> whole_pages(off_t offset, size_t length) const;
+  bool split(std::span<const iovec> parts, off_t offset, Request& request) const;
+  bool usable();
+  bool in_os_cache(const PageRun& run);
+  bool probe(Request& request, Index::Touch touch);
+  bool read_tier(const Request& request, Store::Access access);
+  bool matches_storage(const Request& request);
+  void admit(const Request& request, size_t pages, Admission admission);
+
+  const Tier& tier_;
+  int fd_;
+  int flags_;
+  Segment segment_;
+  uint32_t generation_;
+  OsCache os_cache_;
+  ScanDetector reads_;
+  ScanDetector writes_;
+};
+
+}  // namespace cistern::cache

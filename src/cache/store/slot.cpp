@@ -1,0 +1,65 @@
+#include "cache/store/slot.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cistern::cache {
+namespace {
+
+// Neighbouring blocks belong to neighbouring sets, and this many of them prefer the same way,
+// which puts them side by side on the disk.
+constexpr uint32_t kRunPages = 256;
+
+size_t preferred_way(const PageKey& key) {
+  return mix(hash(key.fork), key.block / kRunPages) % kWays;
+}
+
+// CLOCK without a hand: takes the least used page and ages the others by as much.
+Slot* evict_least_used(Set set, size_t first_way) {
+  Slot* victim = nullptr;
+  for (size_t step = 0; step < kWays; ++step) {
+    Slot& slot = set[(first_way + step) % kWays];
+    if (slot.state == SlotState::Valid && (!victim || slot.usage < victim->usage)) victim = &slot;
+  }
+  if (victim == nullptr) return nullptr;
+  const unsigned age = victim->usage;
+  for (Slot& slot : set) {
+    if (slot.state == SlotState::Valid) slot.usage -= age;
+  }
+  return victim;
+}
+
+}  // namespace
+
+Slot* find_slot(Set set, const PageKey& key) {
+  const size_t first_way = preferred_way(key);
+  for (size_t step = 0; step < kWays; ++step) {
+    Slot& slot = set[(first_way + step) % kWays];
+    if (slot.block != key.block || slot.key() != key) continue;
+    if (slot.state == SlotState::Valid || slot.state == SlotState::Filling) return &slot;
+  }
+  return nullptr;
+}
+
+bool has_room(Set set) {
+  return std::ranges::any_of(set, [](const Slot& slot) { return slot.state == SlotState::Free; });
+}
+
+bool seen_recently(Set set, const PageKey& key) {
+  const uint64_t bits = hash(key);
+  const auto fingerprint = static_cast<uint16_t>(bits >> 48 | 1);
+  return std::exchange(set[bits % kWays].ghost, fingerprint) == fingerprint;
+}
+
+Slot* choose_slot(Set set, const PageKey& key, Admission admission) {
+  const size_t first_way = preferred_way(key);
+  for (size_t step = 0; step < kWays; ++step) {
+    Slot& slot = set[(first_way + step) % kWays];
+    if (slot.state == SlotState::Free) return &slot;
+  }
+  if (admission == Admission::IfRoom) return nullptr;
+  if (admission == Admission::SecondTouch && !seen_recently(set, key)) return nullptr;
+  return evict_least_used(set, first_way);
+}
+
+}  // namespace cistern::cache
