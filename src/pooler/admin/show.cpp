@@ -1,0 +1,363 @@
+#include "pooler/admin/show.h"
+
+#include <fmt/core.h>
+
+#include <ctime>
+
+#include "pooler/proxy/client.h"
+
+namespace cistern {
+namespace {
+
+using std::chrono::seconds;
+
+Cell wall_clock(Time time) {
+  const std::time_t when = std::chrono::system_clock::to_time_t(
+      std::chrono::system_clock::now() -
+      std::chrono::duration_cast<std::chrono::system_clock::duration>(Clock::now() - time));
+  std::tm parts{};
+  std::array<char, 64> text{};
+  std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S %Z", localtime_r(&when, &parts));
+  return text.data();
+}
+
+Cell pointer(const void* address) { return address != nullptr ? fmt::format("{}", address) : ""; }
+Cell or_null(const std::string& text) { return text.empty() ? Cell(std::nullopt) : Cell(text); }
+
+template <typename Enum>
+Cell or_null(const std::optional<Enum>& value) {
+  return value ? Cell(keyword(*value)) : Cell(std::nullopt);
+}
+
+Cell host_balancing(const DatabaseConfig& database) {
+  if (database.hosts.size() < 2) return std::nullopt;
+  return keyword(database.load_balance_hosts.value_or(LoadBalanceHosts::RoundRobin));
+}
+
+DatabaseConfig entry_for(const Config& config, const std::string& name) {
+  if (name != kConsoleDatabase)
+    return config.find_database(name).value_or(DatabaseConfig{name, name});
+  return {.name = name,
+          .dbname = name,
+          .ports = {static_cast<std::uint16_t>(config.settings.listen_port)},
+          .user = name,
+          .pool_mode = PoolMode::Statement,
+          .pool_size = 2};
+}
+
+// Connections
+
+constexpr std::string_view kConnectionColumns =
+    "type user database replication state addr port:i local_addr local_port:i connect_time "
+    "request_time wait:i wait_us:i close_needed:i ptr link remote_pid:i tls application_name "
+    "prepared_statements:i id:q";
+
+std::vector<Cell> connection_cells(const ConnectionInfo& each) {
+  const Address& local = each.address.is_unix() ? each.address : each.local;
+  return {each.is_server ? "S" : "C",
+          each.user,
+          each.database,
+          replication_name(each.replication),
+          each.state,
+          each.address.host(),
+          each.address.port(),
+          local.host(),
+          local.port(),
+          wall_clock(each.connect_time),
+          wall_clock(each.request_time),
+          each.wait / seconds(1),
+          (each.wait % seconds(1)).count(),
+          each.close_needed,
+          pointer(each.self),
+          pointer(each.link),
+          each.remote_pid,
+          each.tls,
+          each.application_name,
+          each.prepared_statements,
+          each.id};
+}
+
+// Those that have not logged in belong to no pool.
+std::vector<ConnectionInfo> pooled_clients(Proxy& proxy) {
+  std::vector<ConnectionInfo> clients = proxy.describe_clients();
+  std::erase_if(clients, [](const ConnectionInfo& each) { return each.route == nullptr; });
+  return clients;
+}
+
+std::vector<ConnectionInfo> all_connections(Proxy& proxy) {
+  std::vector<ConnectionInfo> all = proxy.describe_clients();
+  std::ranges::move(proxy.describe_servers(), std::back_inserter(all));
+  return all;
+}
+
+void write_connections(Buffer& out, const std::vector<ConnectionInfo>& connections) {
+  Table table(out, kConnectionColumns);
+  for (const ConnectionInfo& each : connections) table.row(connection_cells(each));
+}
+
+void write_sockets(const ShowContext& context, bool only_active) {
+  Table table(context.out, std::string(kConnectionColumns) +
+                               " recv_pos:i pkt_pos:i pkt_remain:i send_pos:i send_remain:i"
+                               " pkt_avail:i send_avail:i");
+  for (const ConnectionInfo& each : all_connections(context.proxy)) {
+    if (only_active && each.unread_bytes == 0 && each.unsent_bytes == 0) continue;
+    std::vector<Cell> cells = connection_cells(each);
+    cells.insert(cells.end(), {each.unread_bytes, 0, 0, 0, each.unsent_bytes, each.unread_bytes,
+                               each.unsent_bytes});
+    table.row(cells);
+  }
+}
+
+// Keys and passwords stay NULL: nothing takes over a process through this command.
+void show_fds(const ShowContext& context) {
+  Table table(context.out,
+              "fd:i task user database addr port:i cancel:q link:i client_encoding std_strings "
+              "datestyle timezone password scram_client_key scram_server_key");
+  const auto row = [&](std::vector<Cell> cells) {
+    cells.resize(15, std::nullopt);
+    table.row(cells);
+  };
+  for (const auto& [fd, address] : context.proxy.describe_listeners()) {
+    row({fd, "pooler", std::nullopt, std::nullopt, address.host(), address.port(), 0, 0});
+  }
+  const std::vector<ConnectionInfo> all = all_connections(context.proxy);
+  std::map<const void*, int> fds;
+  for (const ConnectionInfo& each : all) fds[each.self] = each.fd;
+  for (const ConnectionInfo& each : all) {
+    row({each.fd, each.is_server ? "server" : "client", each.user, each.database,
+         each.address.host(), each.address.port(), 0, fds[each.link]});
+  }
+}
+
+void show_pins(const ShowContext& context) {
+  Table table(context.out,
+              "id:q user database addr port:i application_name reason since pinned_seconds:i "
+              "fingerprint server_pid:i");
+  for (const ConnectionInfo& each : context.proxy.describe_clients()) {
+    for (const auto& [reason, cause] : each.pins) {
+      table.row({each.id, each.user, each.database, each.address.host(), each.address.port(),
+                 each.application_name, kPinNames[static_cast<std::size_t>(reason)],
+                 wall_clock(cause.since), elapsed(cause.since, Clock::now()) / seconds(1),
+                 fmt::format("{:016x}", cause.fingerprint), each.server_pid});
+    }
+  }
+}
+
+// Pools
+
+void show_pools(const ShowContext& context) {
+  struct Counts {
+    int waiting = 0;
+    int active = 0;
+    int cancelling = 0;
+    std::map<std::string_view, int> servers;
+  };
+  std::map<const void*, Counts> counts;
+  for (const ConnectionInfo& each : all_connections(context.proxy)) {
+    Counts& pool = counts[each.route];
+    ++(each.is_server            ? pool.servers[each.state]
+       : each.state == "waiting" ? pool.waiting
+                                 : pool.active);
+    if (each.cancelling) ++pool.cancelling;
+  }
+  Table table(
+      context.out,
+      "database user cl_active:i cl_waiting:i cl_active_cancel_req:i cl_waiting_cancel_req:i "
+      "sv_active:i sv_active_cancel:i sv_being_canceled:i sv_idle:i sv_used:i sv_tested:i "
+      "sv_login:i maxwait:i maxwait_us:i pool_mode load_balance_hosts");
+  const Config& config = context.proxy.runtime()->config;
+  for (const PoolInfo& pool : context.proxy.describe_pools()) {
+    Counts& its = counts[pool.route];
+    const DatabaseConfig database = entry_for(config, pool.database);
+    table.row({pool.database, pool.user, its.active, its.waiting, its.cancelling, 0,
+               its.servers["active"], its.cancelling, its.servers["being_canceled"],
+               its.servers["idle"], its.servers["used"], its.servers["tested"], pool.connecting,
+               pool.longest_wait / seconds(1), (pool.longest_wait % seconds(1)).count(),
+               keyword(resolve_pool_settings(config, database, pool.user).pool_mode),
+               host_balancing(database)});
+  }
+}
+
+using AccountsByName = std::map<std::string, std::shared_ptr<const Account>>;
+
+// Those in use, and an empty account for each other name in `configured`.
+template <typename... Maps>
+AccountsByName accounts(const std::vector<std::shared_ptr<Account>>& in_use,
+                        const Maps&... configured) {
+  AccountsByName all;
+  for (const auto& account : in_use) all[account->name] = account;
+  const auto unused = std::make_shared<const Account>("");
+  const auto add = [&](const auto& map) {
+    for (const auto& entry : map) all.emplace(entry.first, unused);
+  };
+  (add(configured), ...);
+  return all;
+}
+
+AccountsByName all_databases(Proxy& proxy) {
+  return accounts(proxy.directory().databases(), proxy.runtime()->config.databases);
+}
+
+AccountsByName all_users(Proxy& proxy) {
+  const Config& config = proxy.runtime()->config;
+  return accounts(proxy.directory().users(), config.users, config.user_list);
+}
+
+void show_databases(const ShowContext& context) {
+  Table table(
+      context.out,
+      "name host port:i database force_user pool_size:i min_pool_size:i reserve_pool_size:i "
+      "server_lifetime:i pool_mode load_balance_hosts max_connections:i "
+      "current_connections:i max_client_connections:i current_client_connections:i "
+      "paused:i disabled:i");
+  const Config& config = context.proxy.runtime()->config;
+  for (const auto& [name, account] : all_databases(context.proxy)) {
+    const DatabaseConfig database = entry_for(config, name);
+    const PoolSettings pool = resolve_pool_settings(config, database, "");
+    std::string hosts;
+    for (const std::string& host : database.hosts) hosts += (hosts.empty() ? "" : ",") + host;
+    table.row({name, or_null(hosts), database.ports.front(), database.dbname,
+               or_null(database.user), pool.pool_size, pool.min_pool_size, pool.reserve_pool_size,
+               pool.server_lifetime / seconds(1), or_null(database.pool_mode),
+               host_balancing(database), pool.max_db_connections, account->servers.used,
+               pool.max_db_client_connections, account->clients.load(), account->paused,
+               account->disabled.load()});
+  }
+}
+
+void show_users(const ShowContext& context) {
+  Table table(context.out,
+              "name pool_size reserve_pool_size pool_mode max_user_connections:i "
+              "current_connections:i max_user_client_connections:i current_client_connections:i");
+  const Config& config = context.proxy.runtime()->config;
+  const auto padded = [](std::optional<int> size) {
+    return size ? fmt::format("{:9}", *size) : "";
+  };
+  for (const auto& [name, account] : all_users(context.proxy)) {
+    const UserConfig* listed = config.find_user(name);
+    const UserConfig user = listed != nullptr ? *listed : UserConfig{};
+    const PoolSettings pool = resolve_pool_settings(config, {}, name);
+    table.row({name, padded(user.pool_size), padded(user.reserve_pool_size),
+               or_null(user.pool_mode), pool.max_user_connections, account->servers.used,
+               pool.max_user_client_connections, account->clients.load()});
+  }
+}
+
+void show_peers(const ShowContext& context) {
+  Table table(context.out, "peer_id:i host port:i pool_size:i");
+  const Config& config = context.proxy.runtime()->config;
+  for (const auto& [id, peer] : config.peers) {
+    table.row(
+        {id, peer.host, peer.port, peer.pool_size.value_or(config.settings.default_pool_size)});
+  }
+}
+
+void show_peer_pools(const ShowContext& context) {
+  Table table(
+      context.out,
+      "peer_id:i cl_active_cancel_req:i cl_waiting_cancel_req:i sv_active_cancel:i sv_login:i");
+  for (const auto& entry : context.proxy.runtime()->config.peers) {
+    const auto [active, waiting] = context.proxy.cancel_router().forwards_to(entry.first);
+    table.row({entry.first, active, waiting, active, 0});
+  }
+}
+
+// The process
+
+void show_lists(const ShowContext& context) {
+  Proxy& proxy = context.proxy;
+  const std::vector<ConnectionInfo> clients = proxy.describe_clients();
+  const Resolver::Counts dns = proxy.resolver().counts();
+  const std::size_t peers = proxy.runtime()->config.peers.size();
+  Table table(context.out, "list items:i");
+  table.row({"databases", all_databases(proxy).size()});
+  table.row({"users", all_users(proxy).size()});
+  table.row({"peers", peers});
+  table.row({"pools", proxy.directory().routes().size()});
+  table.row({"peer_pools", peers});
+  table.row({"free_clients", 0});
+  table.row({"used_clients", clients.size()});
+  table.row({"login_clients", std::ranges::count(clients, "login", &ConnectionInfo::state)});
+  table.row({"free_servers", 0});
+  table.row({"used_servers", proxy.supervisor().count_servers({})});
+  table.row({"dns_names", dns.names});
+  table.row({"dns_zones", dns.zones});
+  table.row({"dns_queries", dns.queries});
+  table.row({"dns_pending", 0});
+}
+
+void show_mem(const ShowContext& context) {
+  Proxy& proxy = context.proxy;
+  Table table(context.out, "name size:i used:i free:i memtotal:q");
+  const auto row = [&](const char* name, std::size_t size, std::size_t used) {
+    table.row({name, size, used, 0, size * used});
+  };
+  row("user_cache", sizeof(Account), proxy.directory().users().size());
+  row("db_cache", sizeof(Account), proxy.directory().databases().size());
+  row("pool_cache", sizeof(Route) + proxy.worker_count() * sizeof(Route::Lane),
+      proxy.directory().routes().size());
+  row("server_cache", sizeof(Server), proxy.supervisor().count_servers({}));
+  row("client_cache", sizeof(Client), proxy.all_clients()->clients);
+}
+
+void show_config(const ShowContext& context) {
+  Table table(context.out, "key value default changeable");
+  for (const SettingRow& row : show_settings(context.proxy.runtime()->settings())) {
+    table.row({row.key, row.value, row.default_value, row.changeable ? "yes" : "no"});
+  }
+}
+
+void show_dns_hosts(const ShowContext& context) {
+  Table table(context.out, "hostname ttl:q addrs");
+  for (const auto& host : context.proxy.resolver().hosts())
+    table.row({host.hostname, host.ttl, host.addrs});
+}
+
+void show_dns_zones(const ShowContext& context) {
+  Table table(context.out, "zonename serial:q count:i");
+  for (const auto& zone : context.proxy.resolver().zones())
+    table.row({zone.zonename, zone.serial, zone.count});
+}
+
+void show_state(const ShowContext& context) {
+  const bool paused = context.proxy.paused();
+  const bool suspended = context.operations.suspended();
+  Table table(context.out, "key value");
+  table.row({"active", paused || suspended ? "no" : "yes"});
+  table.row({"paused", paused ? "yes" : "no"});
+  table.row({"suspended", suspended ? "yes" : "no"});
+}
+
+using Context = const ShowContext&;
+
+const ShowCommand kShowCommands[] = {
+    {"active_sockets", [](Context c) { write_sockets(c, true); }},
+    {"clients", [](Context c) { write_connections(c.out, pooled_clients(c.proxy)); }},
+    {"config", show_config},
+    {"databases", show_databases},
+    {"dns_hosts", show_dns_hosts},
+    {"dns_zones", show_dns_zones},
+    {"fds", show_fds, true},
+    {"lists", show_lists},
+    {"mem", show_mem},
+    {"peer_pools", show_peer_pools},
+    {"peers", show_peers},
+    {"pin_counts", [](Context c) { c.statistics.show_pin_counts(c.out); }},
+    {"pins", show_pins},
+    {"pools", show_pools},
+    {"servers", [](Context c) { write_connections(c.out, c.proxy.describe_servers()); }},
+    {"sockets", [](Context c) { write_sockets(c, false); }},
+    {"state", show_state},
+    {"stats", [](Context c) { c.statistics.show_stats(c.out); }},
+    {"stats_averages", [](Context c) { c.statistics.show_stats_averages(c.out); }},
+    {"stats_totals", [](Context c) { c.statistics.show_stats_totals(c.out); }},
+    {"totals", [](Context c) { c.statistics.show_totals(c.out); }},
+    {"users", show_users},
+    {"version", [](Context c) { Table(c.out, "version").row({kVersionText}); }},
+};
+
+}  // namespace
+
+std::span<const ShowCommand> show_commands() { return kShowCommands; }
+
+}  // namespace cistern

@@ -1,0 +1,138 @@
+#include "pooler/admin/statistics.h"
+
+#include "pooler/log/log.h"
+
+namespace cistern {
+namespace {
+
+// PgBouncer names each statistic differently in each command.
+struct StatNames {
+  std::string_view total;    // SHOW STATS, after "total_"
+  std::string_view average;  // SHOW STATS, after "avg_"
+  std::string_view alone;    // SHOW STATS_TOTALS and STATS_AVERAGES
+  std::string_view summed;   // SHOW TOTALS
+  std::optional<Stat> per;   // its average is per one of these, or else per second
+};
+
+// In the order of Stat.
+constexpr std::array<StatNames, kStatCount> kStatNames{{
+    {"server_assignment_count", "server_assignment_count", "server_assignment_count",
+     "server_assignment_count"},
+    {"xact_count", "xact_count", "xact_count", "xact_count"},
+    {"query_count", "query_count", "query_count", "query_count"},
+    {"received", "recv", "bytes_received", "client_bytes"},
+    {"sent", "sent", "bytes_sent", "server_bytes"},
+    {"xact_time", "xact_time", "xact_time", "xact_time", Stat::Transactions},
+    {"query_time", "query_time", "query_time", "query_time", Stat::Queries},
+    {"wait_time", "wait_time", "wait_time", "wait_time", Stat::ServerAssignments},
+    {"client_parse_count", "client_parse_count", "client_parse_count", "ps_client_parse_count"},
+    {"server_parse_count", "server_parse_count", "server_parse_count", "ps_server_parse_count"},
+    {"bind_count", "bind_count", "bind_count", "ps_bind_count"},
+    {"client_login_count", "client_login_count", "client_login_count", "client_login_count"},
+}};
+
+// `prefix` goes on the names from the statistic `prefixed_from` on.
+std::string stat_columns(std::string_view StatNames::* name, std::string_view prefix,
+                         Stat prefixed_from = Stat::ServerAssignments) {
+  std::string columns;
+  for (std::size_t i = 0; i < kStatCount; ++i) {
+    const bool prefixed = static_cast<Stat>(i) >= prefixed_from;
+    columns += fmt::format(" {}{}:n", prefixed ? prefix : "", kStatNames[i].*name);
+  }
+  return columns;
+}
+
+std::vector<Cell> stat_cells(const std::string& database, std::initializer_list<Stats> groups) {
+  std::vector<Cell> cells{database};
+  for (const Stats& stats : groups)
+    cells.insert(cells.end(), stats.counts.begin(), stats.counts.end());
+  return cells;
+}
+
+Stats sum(const std::map<std::string, Stats>& by_database) {
+  Stats all;
+  for (const auto& entry : by_database) all += entry.second;
+  return all;
+}
+
+}  // namespace
+
+Statistics::ByDatabase Statistics::totals() {
+  ByDatabase totals;
+  for (const PoolInfo& pool : proxy_.describe_pools()) totals[pool.database] += pool.stats;
+  return totals;
+}
+
+Stats Statistics::averages(const Stats& in_period) const {
+  Stats result;
+  for (std::size_t i = 0; i < kStatCount; ++i) {
+    const double divisor = kStatNames[i].per
+                               ? static_cast<double>(in_period[*kStatNames[i].per])
+                               : std::chrono::duration<double>(period_length_).count();
+    if (divisor > 0) result.counts[i] = static_cast<double>(in_period.counts[i]) / divisor;
+  }
+  return result;
+}
+
+void Statistics::tick() {
+  const Settings& settings = proxy_.runtime()->settings();
+  if (proxy_.now() < expiry(period_start_, settings.stats_period)) return;
+  period_length_ = elapsed(std::exchange(period_start_, proxy_.now()), proxy_.now());
+  ByDatabase before = std::exchange(at_period_start_, totals());
+  in_last_period_ = at_period_start_;
+  for (auto& [database, stats] : in_last_period_) {
+    // A total falls when an idle pool is forgotten.
+    for (std::size_t i = 0; i < kStatCount; ++i) {
+      stats.counts[i] -= std::min(stats.counts[i], before[database].counts[i]);
+    }
+  }
+  if (!settings.log_stats) return;
+  const Stats all = averages(sum(in_last_period_));
+  log_info(
+      "stats: {} xacts/s, {} queries/s, {} client parses/s, {} server parses/s, {} binds/s, "
+      "in {} B/s, out {} B/s, xact {} us, query {} us, wait {} us",
+      all[Stat::Transactions], all[Stat::Queries], all[Stat::ClientParses], all[Stat::ServerParses],
+      all[Stat::Binds], all[Stat::BytesReceived], all[Stat::BytesSent], all[Stat::TransactionTime],
+      all[Stat::QueryTime], all[Stat::WaitTime]);
+}
+
+void Statistics::show_stats(Buffer& out) {
+  Table table(out, "database" + stat_columns(&StatNames::total, "total_") +
+                       stat_columns(&StatNames::average, "avg_"));
+  for (const auto& [database, stats] : totals()) {
+    table.row(stat_cells(database, {stats, averages(in_last_period_[database])}));
+  }
+}
+
+void Statistics::show_stats_totals(Buffer& out) {
+  Table table(out, "database" + stat_columns(&StatNames::alone, ""));
+  for (const auto& [database, stats] : totals()) table.row(stat_cells(database, {stats}));
+}
+
+void Statistics::show_stats_averages(Buffer& out) {
+  Table table(out, "database" + stat_columns(&StatNames::alone, "avg_", Stat::ClientParses));
+  for (const auto& entry : totals()) {
+    table.row(stat_cells(entry.first, {averages(in_last_period_[entry.first])}));
+  }
+}
+
+void Statistics::show_totals(Buffer& out) {
+  Table table(out, "name value:n");
+  for (const auto& [prefix, stats] :
+       {std::pair("total_", sum(totals())), std::pair("avg_", averages(sum(in_last_period_)))}) {
+    for (std::size_t i = 0; i < kStatCount; ++i) {
+      table.row({prefix + std::string(kStatNames[i].summed), stats.counts[i]});
+    }
+  }
+}
+
+void Statistics::show_pin_counts(Buffer& out) {
+  Table table(out, "database reason total_count:n");
+  for (const auto& [database, stats] : totals()) {
+    if (database == kConsoleDatabase) continue;
+    for (std::size_t i = 0; i < kPinNames.size(); ++i)
+      table.row({database, kPinNames[i], stats.pins[i]});
+  }
+}
+
+}  // namespace cistern

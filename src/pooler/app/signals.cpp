@@ -1,0 +1,65 @@
+#include "pooler/app/signals.h"
+
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+#include "pooler/log/log.h"
+
+namespace cistern {
+namespace {
+
+void obey(unsigned signal, Proxy& proxy, Operations& operations) {
+  using Mode = Proxy::Mode;
+  Operations::Result result;
+  if (signal == SIGHUP) {
+    log_info("got SIGHUP, re-reading config");
+    result = operations.reload();
+  } else if (signal == SIGUSR1) {
+    log_info("got SIGUSR1, pausing all activity");
+    result = operations.pause({});
+  } else if (signal == SIGUSR2 && proxy.shutting_down()) {
+    log_info("got SIGUSR2 while shutting down, ignoring");
+  } else if (signal == SIGUSR2) {
+    log_info("got SIGUSR2, continuing from PAUSE");
+    result = operations.resume({});
+  } else if (signal == SIGQUIT) {
+    log_info("got SIGQUIT, fast exit");
+    operations.shut_down(Mode::Stopped);
+  } else if (proxy.shutting_down()) {
+    log_info("got {} while shutting down, fast exit", signal == SIGTERM ? "SIGTERM" : "SIGINT");
+    operations.shut_down(Mode::Stopped);
+  } else if (signal == SIGTERM) {
+    log_info("got SIGTERM, shutting down, waiting for all clients disconnect");
+    operations.shut_down(Mode::WaitForClients);
+  } else {
+    log_info("got SIGINT, shutting down, waiting for all servers connections to be released");
+    operations.shut_down(Mode::WaitForServers);
+  }
+  if (!result) log_warning("{}", result.error().message);
+}
+
+}  // namespace
+
+Fd capture_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+    sigaddset(&signals, signal);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+void obey_signals(const Fd& signals, Proxy& proxy, Operations& operations) {
+  proxy.control().watch(signals.get(), [&] {
+    signalfd_siginfo info{};
+    while (proxy.mode() != Proxy::Mode::Stopped && read(signals.get(), &info, sizeof info) > 0) {
+      obey(info.ssi_signo, proxy, operations);
+    }
+    obey_signals(signals, proxy, operations);
+  });
+}
+
+}  // namespace cistern

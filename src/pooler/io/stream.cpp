@@ -1,0 +1,85 @@
+#include "pooler/io/stream.h"
+
+#include <cerrno>
+
+#include "pooler/io/loop.h"
+
+namespace cistern {
+
+void Stream::attach(Loop& loop) {
+  loop_ = &loop;
+  phase_ = Phase::Attached;
+  reading_ = true;
+  loop.add(*this);
+  loop.schedule(*this);
+}
+
+void Stream::detach() {
+  if (phase_ == Phase::Attached) phase_ = Phase::Detaching;
+  loop_->schedule(*this);
+}
+
+void Stream::abandon() {
+  phase_ = Phase::Abandoning;
+  loop_->schedule(*this);
+}
+
+void Stream::flush() {
+  if (out_.empty()) return;
+  was_congested_ |= congested();
+  loop_->schedule(*this);
+}
+
+void Stream::set_reading(bool reading) {
+  if (reading == reading_) return;
+  reading_ = reading;
+  loop_->schedule(*this);
+}
+
+void Stream::set_cipher(std::unique_ptr<Cipher> cipher) {
+  cipher_ = std::move(cipher);
+  clear_text_ = out_.size();
+}
+
+void Stream::receive(std::string_view bytes) {
+  if (closed_ || phase_ == Phase::Abandoning) return;
+  if (!cipher_) {
+    on_data(bytes);
+    return;
+  }
+  Buffer plain;
+  const Cipher::Status status = cipher_->decrypt(bytes, plain);
+  if (!plain.empty()) on_data(plain.view());
+  if (status != Cipher::Status::Open) fail(status == Cipher::Status::Closed ? 0 : EPROTO);
+}
+
+bool Stream::stage() {
+  if (!sending_.empty()) return true;
+  if (out_.empty()) return false;
+  if (!cipher_) {
+    sending_.swap(out_);
+    return true;
+  }
+  sending_.append(out_.view().substr(0, clear_text_));
+  out_.consume(std::exchange(clear_text_, 0));
+  const bool sealed =
+      out_.empty() || cipher_->encrypt(out_.view(), sending_) == Cipher::Status::Open;
+  out_.clear();
+  if (!sealed) fail(EPROTO);
+  return !sending_.empty();
+}
+
+void Stream::sent(std::size_t count) {
+  sending_.consume(count);
+  if (was_congested_ && !congested()) {
+    was_congested_ = false;
+    if (phase_ == Phase::Attached) on_drained();
+  }
+}
+
+void Stream::fail(int error) {
+  if (std::exchange(closed_, true)) return;
+  if (phase_ != Phase::Abandoning) on_closed(error);
+}
+
+}  // namespace cistern

@@ -1,0 +1,272 @@
+#include <liburing.h>
+#include <poll.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <map>
+#include <system_error>
+
+#include "pooler/io/loop.h"
+
+namespace cistern {
+
+// Buffers that the kernel picks from when bytes arrive, so that a waiting socket holds none.
+class BufferRing {
+ public:
+  BufferRing(int group, unsigned count, std::size_t size)
+      : group_(group), count_(count), size_(size) {}
+  BufferRing(const BufferRing&) = delete;
+  ~BufferRing() {
+    if (memory_ != MAP_FAILED) munmap(memory_, offset(count_));
+  }
+
+  // Returns 0 or a negative error number.
+  int open(io_uring& uring) {
+    memory_ =
+        mmap(nullptr, offset(count_), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory_ == MAP_FAILED) return -errno;
+    io_uring_buf_reg request{.ring_addr = reinterpret_cast<std::uint64_t>(memory_),
+                             .ring_entries = count_,
+                             .bgid = static_cast<std::uint16_t>(group_)};
+    if (const int result = io_uring_register_buf_ring(&uring, &request, 0)) return result;
+    for (unsigned id = 0; id < count_; ++id) give_back(id);
+    return 0;
+  }
+
+  int group() const { return group_; }
+  std::size_t size() const { return size_; }
+  char* data(unsigned id) const { return static_cast<char*>(memory_) + offset(id); }
+
+  // By hand, because C++ puts the flexible array of liburing's ring type at another offset.
+  void give_back(unsigned id) {
+    auto* entries = static_cast<io_uring_buf*>(memory_);
+    io_uring_buf& entry = entries[tail_ & (count_ - 1)];
+    entry.addr = reinterpret_cast<std::uint64_t>(data(id));
+    entry.len = size_;
+    entry.bid = id;
+    __atomic_store_n(&entries[0].resv, ++tail_, __ATOMIC_RELEASE);
+  }
+
+ private:
+  // The extra cache line keeps the buffers' first bytes in different cache sets.
+  std::size_t offset(unsigned id) const {
+    return count_ * sizeof(io_uring_buf) + id * (size_ + 64);
+  }
+
+  int group_;
+  unsigned count_;
+  std::size_t size_;
+  void* memory_ = MAP_FAILED;
+  std::uint16_t tail_ = 0;
+};
+
+// One system call a pass submits every send and collects every receive.
+class UringLoop final : public Loop {
+ public:
+  UringLoop() = default;
+  ~UringLoop() override {
+    if (open_) io_uring_queue_exit(&uring_);
+  }
+
+  // Returns 0 or a negative error number. The flags need Linux 6.1, which has all else used here.
+  int start() {
+    io_uring_params params{};
+    params.flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
+                   IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE;
+    params.cq_entries = 4096;
+    if (const int result = io_uring_queue_init_params(1024, &uring_, &params)) return result;
+    open_ = true;
+    if (const int result = chatty_.open(uring_)) return result;
+    if (const int result = bulk_.open(uring_)) return result;
+    arm_doorbell();
+    return 0;
+  }
+
+  void watch(int fd, Task ready) override {
+    const std::uint64_t key = ++last_watch_ << kTagBits;
+    watches_[key] = {fd, std::move(ready)};
+    io_uring_sqe* sqe = next_sqe();
+    io_uring_prep_poll_add(sqe, fd, POLLIN);
+    sqe->user_data = key | kWatch;
+  }
+
+  void unwatch(int fd) override {
+    std::erase_if(watches_, [&](const auto& entry) {
+      if (entry.second.fd == fd) cancel(entry.first | kWatch);
+      return entry.second.fd == fd;
+    });
+    // A waiting request keeps the socket open.
+    io_uring_submit_and_get_events(&uring_);
+  }
+
+ private:
+  // The low bits of a request's user data; the rest is a stream's address or a watch's number.
+  enum Tag : std::uint64_t { kIgnore, kDoorbell, kWatch, kSend, kReceiveChatty, kReceiveBulk };
+  static constexpr int kTagBits = 3;
+  static constexpr std::uint64_t kTagMask = (1 << kTagBits) - 1;
+
+  struct Watch {
+    int fd;
+    Task ready;
+  };
+
+  static std::uint64_t key(Stream& stream, Tag tag) {
+    return reinterpret_cast<std::uint64_t>(&stream) | tag;
+  }
+
+  io_uring_sqe* next_sqe() {
+    io_uring_sqe* sqe = nullptr;
+    while ((sqe = io_uring_get_sqe(&uring_)) == nullptr) io_uring_submit(&uring_);
+    return sqe;
+  }
+
+  void cancel(std::uint64_t user_data) {
+    io_uring_sqe* sqe = next_sqe();
+    io_uring_prep_cancel64(sqe, user_data, 0);
+    sqe->user_data = kIgnore;
+  }
+
+  // A standing poll completes at every write to the counter, which therefore needs no reading.
+  void arm_doorbell() {
+    io_uring_sqe* sqe = next_sqe();
+    io_uring_prep_poll_multishot(sqe, doorbell(), POLLIN);
+    sqe->user_data = kDoorbell;
+  }
+
+  void add(Stream& /*stream*/) override {}
+  void remove(Stream& /*stream*/) override {}
+
+  bool service(Stream& stream) override {
+    const bool abandoning = stream.phase_ == Stream::Phase::Abandoning;
+    if (!stream.send_blocked_) {
+      if (stream.stage()) start_send(stream, abandoning);
+    } else if (abandoning && !std::exchange(stream.send_cancelled_, true)) {
+      cancel(key(stream, kSend));
+    }
+
+    if (stream.wants_bytes()) {
+      if (stream.receive_ == Stream::Receive::None) start_receive(stream);
+    } else if (stream.receive_ == Stream::Receive::Armed) {
+      stop_receive(stream);
+    }
+    return !stream.send_blocked_ && stream.receive_ == Stream::Receive::None;
+  }
+
+  void start_send(Stream& stream, bool last_try) {
+    io_uring_sqe* sqe = next_sqe();
+    io_uring_prep_send(sqe, stream.fd(), stream.sending_.data(), stream.sending_.size(),
+                       MSG_NOSIGNAL | (last_try ? MSG_DONTWAIT : 0));
+    sqe->user_data = key(stream, kSend);
+    stream.send_blocked_ = true;
+  }
+
+  void start_receive(Stream& stream) {
+    const bool chatty = stream.pace_ == Stream::Pace::Chatty;
+    io_uring_sqe* sqe = next_sqe();
+    io_uring_prep_recv(sqe, stream.fd(), nullptr, 0, 0);
+    sqe->flags |= IOSQE_BUFFER_SELECT;
+    sqe->buf_group = (chatty ? chatty_ : bulk_).group();
+    sqe->user_data = key(stream, chatty ? kReceiveChatty : kReceiveBulk);
+    if (chatty) {
+      sqe->ioprio |= IORING_RECV_MULTISHOT;
+    } else if (!stream.more_to_read_) {
+      sqe->ioprio |= IORING_RECVSEND_POLL_FIRST;
+    }
+    stream.receive_ = Stream::Receive::Armed;
+  }
+
+  void stop_receive(Stream& stream) {
+    const bool chatty = stream.pace_ == Stream::Pace::Chatty;
+    // A lone read is bounded, so a pause can let it be.
+    if (!chatty && stream.phase_ == Stream::Phase::Attached) return;
+    cancel(key(stream, chatty ? kReceiveChatty : kReceiveBulk));
+    stream.receive_ = Stream::Receive::Cancelling;
+    // A standing request overshoots a pause by up to the whole ring: allow that only once.
+    stream.pace_ = Stream::Pace::Bulk;
+  }
+
+  void poll(Duration timeout) override {
+    __kernel_timespec limit{.tv_sec = timeout.count() / 1'000'000,
+                            .tv_nsec = timeout.count() % 1'000'000 * 1000};
+    io_uring_cqe* cqe = nullptr;
+    if (timeout == Duration::zero() || io_uring_cq_ready(&uring_) > 0) {
+      io_uring_submit_and_get_events(&uring_);
+    } else {
+      io_uring_submit_and_wait_timeout(&uring_, &cqe, 1, &limit, nullptr);
+    }
+    begin_pass();
+    for (unsigned left = io_uring_cq_ready(&uring_); left > 0; --left) {
+      const io_uring_cqe& next = uring_.cq.cqes[*uring_.cq.khead & uring_.cq.ring_mask];
+      const std::uint64_t user_data = next.user_data;
+      const int result = next.res;
+      const unsigned flags = next.flags;
+      io_uring_cq_advance(&uring_, 1);
+      complete(user_data, result, flags);
+    }
+  }
+
+  void complete(std::uint64_t user_data, int result, unsigned flags) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel carries the address as a number.
+    auto* stream = reinterpret_cast<Stream*>(user_data & ~kTagMask);
+    switch (user_data & kTagMask) {
+      case kSend: complete_send(*stream, result); break;
+      case kReceiveChatty: complete_receive(*stream, chatty_, result, flags); break;
+      case kReceiveBulk: complete_receive(*stream, bulk_, result, flags); break;
+      case kDoorbell:
+        note_mail();
+        if ((flags & IORING_CQE_F_MORE) == 0) arm_doorbell();
+        break;
+      case kWatch:
+        if (auto watch = watches_.extract(user_data & ~kTagMask)) watch.mapped().ready();
+        break;
+      default: break;
+    }
+  }
+
+  void complete_send(Stream& stream, int result) {
+    stream.send_blocked_ = false;
+    if (stream.phase_ != Stream::Phase::Attached || std::cmp_not_equal(result, stream.backlog())) {
+      schedule(stream);
+    }
+    if (result >= 0) {
+      stream.sent(result);
+      return;
+    }
+    // The peer's last words may still be unread: let the next read report the end.
+    stream.sending_.clear();
+    stream.out_.clear();
+    if (!stream.reading_) stream.fail(-result);
+  }
+
+  void complete_receive(Stream& stream, BufferRing& ring, int result, unsigned flags) {
+    const unsigned id = flags >> IORING_CQE_BUFFER_SHIFT;
+    if ((flags & IORING_CQE_F_MORE) == 0) {
+      stream.receive_ = Stream::Receive::None;
+      stream.more_to_read_ = std::cmp_equal(result, ring.size()) || result == -ENOBUFS;
+      schedule(stream);
+    }
+    if (result > 0) {
+      stream.receive({ring.data(id), static_cast<std::size_t>(result)});
+    } else if (result != -ENOBUFS && result != -ECANCELED && result != -EINTR) {
+      stream.fail(-result);
+    }
+    if ((flags & IORING_CQE_F_BUFFER) != 0) ring.give_back(id);
+  }
+
+  BufferRing chatty_{0, 1024, 2 << 10};
+  BufferRing bulk_{1, 64, kBulkRead};
+  io_uring uring_{};
+  bool open_ = false;
+  std::map<std::uint64_t, Watch> watches_;
+  std::uint64_t last_watch_ = 0;
+};
+
+std::expected<std::unique_ptr<Loop>, std::string> Loop::make_io_uring() {
+  auto loop = std::make_unique<UringLoop>();
+  if (const int result = loop->start()) {
+    return std::unexpected(std::generic_category().message(-result));
+  }
+  return loop;
+}
+
+}  // namespace cistern

@@ -1,0 +1,165 @@
+#include "pooler/pool/pool.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cistern {
+
+void Pool::set_rules(Rules rules) {
+  const std::lock_guard lock(mutex_);
+  rules_ = rules;
+}
+
+Pool::Checkout Pool::checkout(Waiter& waiter, Wish wish, Time now, bool urgent) {
+  const std::lock_guard lock(mutex_);
+  Checkout result{.server = choose_idle(wish)};
+  if (result.server != nullptr) {
+    idle_.remove(*result.server);
+    if (!needs_check(*result.server, now)) return result;
+    ++tended_;
+  } else {
+    result.ask_for_more = !std::exchange(asked_, true);
+  }
+  IntrusiveList<Waiter>& waiting = lanes_[waiter.worker_index].waiting;
+  urgent ? waiting.push_front(waiter) : waiting.push_back(waiter);
+  waiter.place = Waiter::Place::Waiting;
+  result.queued = true;
+  return result;
+}
+
+PooledServer* Pool::try_checkout(Time now) {
+  const std::lock_guard lock(mutex_);
+  PooledServer* server = choose_idle({});
+  if (server == nullptr || needs_check(*server, now)) return nullptr;
+  idle_.remove(*server);
+  return server;
+}
+
+// The last server used, whose caches are warm, unless one near it suits better.
+PooledServer* Pool::choose_idle(Wish wish) const {
+  if (rules_.paused) return nullptr;
+  if (rules_.round_robin && wish.server == 0) return idle_.front();
+  constexpr int kMostLooks = 32;
+  PooledServer* alike = nullptr;
+  PooledServer* server = idle_.back();
+  for (int looks = 0; server != nullptr && looks < kMostLooks;
+       ++looks, server = server->list_before) {
+    if (server->id == wish.server) return server;
+    if (alike == nullptr && server->settings_hash == wish.settings_hash) {
+      alike = server;
+      if (wish.server == 0) break;
+    }
+  }
+  return alike != nullptr ? alike : idle_.back();
+}
+
+void Pool::withdraw(Waiter& waiter) {
+  const std::lock_guard lock(mutex_);
+  Lane& lane = lanes_[waiter.worker_index];
+  const Waiter::Place place = std::exchange(waiter.place, Waiter::Place::None);
+  if (place == Waiter::Place::Waiting) lane.waiting.remove(waiter);
+  if (place == Waiter::Place::Promised) lane.promised.remove(waiter);
+}
+
+Waiter* Pool::withdraw_first(int worker) {
+  const std::lock_guard lock(mutex_);
+  return take_first(lanes_[worker].waiting);
+}
+
+Waiter* Pool::take_first(IntrusiveList<Waiter>& list) {
+  Waiter* waiter = list.front();
+  if (waiter == nullptr) return nullptr;
+  list.remove(*waiter);
+  waiter->place = Waiter::Place::None;
+  return waiter;
+}
+
+Pool::Lane* Pool::longest_waiting() {
+  Lane* longest = nullptr;
+  for (Lane& lane : lanes_) {
+    if (lane.waiting.empty()) continue;
+    if (longest == nullptr || lane.waiting.front()->since < longest->waiting.front()->since) {
+      longest = &lane;
+    }
+  }
+  return longest;
+}
+
+Waiter* Pool::pass_on(const PooledServer& server, int worker, Time now) {
+  const std::lock_guard lock(mutex_);
+  IntrusiveList<Waiter>& local = lanes_[worker].waiting;
+  if (local.empty() || rules_.paused || yielding_ || server.close_reason != nullptr) return nullptr;
+  // Moving a server to another thread costs a wake-up, so a waiter here goes first unless one
+  // elsewhere has waited clearly longer. The margin is a share of the wait, which keeps it fair
+  // however short the transactions are.
+  const Duration longest = elapsed(longest_waiting()->waiting.front()->since, now);
+  if (elapsed(local.front()->since, now) < longest - longest / 8) return nullptr;
+  return take_first(local);
+}
+
+Pool::Return Pool::give_back(PooledServer& server, Time now) {
+  const std::lock_guard lock(mutex_);
+  if (const char* reason = server.close_reason) return {Return::To::Close, 0, reason};
+  if (rules_.paused) return {Return::To::Close, 0, "pause mode"};
+  if (std::exchange(yielding_, false)) return {Return::To::Close, 0, "evicted"};
+  if (Lane* lane = longest_waiting()) {
+    Waiter* waiter = take_first(lane->waiting);
+    waiter->place = Waiter::Place::Promised;
+    lane->promised.push_back(*waiter);
+    return {Return::To::Worker, waiter->worker_index};
+  }
+  server.idle_since = now;
+  idle_.push_back(server);
+  return {};
+}
+
+Waiter* Pool::claim(int worker) {
+  const std::lock_guard lock(mutex_);
+  return take_first(lanes_[worker].promised);
+}
+
+void Pool::add_tended(int change) {
+  const std::lock_guard lock(mutex_);
+  tended_ += change;
+}
+
+void Pool::set_yielding(bool yielding) {
+  const std::lock_guard lock(mutex_);
+  yielding_ = yielding;
+}
+
+std::vector<PooledServer*> Pool::remove_idle(
+    const std::function<const char*(PooledServer&)>& reason) {
+  const std::lock_guard lock(mutex_);
+  std::vector<PooledServer*> removed;
+  for (PooledServer* server = idle_.front(); server != nullptr; server = server->list_after) {
+    if (const char* why = reason(*server)) {
+      server->close_reason = why;
+      removed.push_back(server);
+    }
+  }
+  for (PooledServer* server : removed) idle_.remove(*server);
+  return removed;
+}
+
+Pool::Census Pool::count() {
+  Census census{.idle = static_cast<int>(idle_.size()), .tended = tended_};
+  for (const Lane& lane : lanes_) census.waiting += static_cast<int>(lane.waiting.size());
+  if (const Lane* lane = longest_waiting()) census.longest_wait = lane->waiting.front()->since;
+  if (!idle_.empty()) census.longest_idle = idle_.front()->idle_since;
+  return census;
+}
+
+Pool::Census Pool::census() {
+  const std::lock_guard lock(mutex_);
+  return count();
+}
+
+Pool::Census Pool::census(bool can_grow) {
+  const std::lock_guard lock(mutex_);
+  const Census census = count();
+  asked_ = !can_grow || census.needs_server();
+  return census;
+}
+
+}  // namespace cistern

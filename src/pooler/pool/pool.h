@@ -1,0 +1,125 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "pooler/pool/intrusive_list.h"
+#include "pooler/wire/time.h"
+
+namespace cistern {
+
+// What a pool knows of a server. While the server is idle, the pool's lock guards these.
+struct PooledServer : ListNode<PooledServer> {
+  std::uint64_t id = 0;
+  std::uint64_t settings_hash = 0;
+  Time idle_since;
+  // Any thread may set this static text; the server is then closed instead of being used again.
+  std::atomic<const char*> close_reason{nullptr};
+};
+
+// One who wants a server. It belongs to one worker, and must stay put while it is queued.
+struct Waiter : ListNode<Waiter> {
+  enum class Place : std::uint8_t { None, Waiting, Promised };
+  Time since;
+  std::uint16_t worker_index = 0;
+  Place place = Place::None;
+};
+
+// The idle servers and the waiters of one database and user, shared by all workers.
+//
+// It only lends: opening and closing servers is decided elsewhere, off the query path. A server is
+// given to a waiter's worker, never taken, and no thread touches another worker's waiters outside
+// the lock.
+class Pool {
+ public:
+  explicit Pool(int workers) : lanes_(workers) {}
+
+  struct Rules {
+    bool paused = false;  // nothing is lent, and what comes back is closed
+    bool round_robin = false;
+    Duration check_delay = Duration::max();  // a server idle for this long must be checked
+  };
+  void set_rules(Rules rules);
+
+  // What would make one idle server better than another.
+  struct Wish {
+    std::uint64_t server = 0;
+    std::uint64_t settings_hash = 0;
+  };
+  struct Checkout {
+    PooledServer* server = nullptr;
+    bool queued = false;  // with a server too, that one needs a check, and counts as being tended
+    bool ask_for_more = false;  // the pool may be able to grow, and nobody has asked yet
+  };
+  // Lends an idle server, or queues the waiter by its `since`: last, or first if `urgent`.
+  Checkout checkout(Waiter& waiter, Wish wish, Time now, bool urgent = false);
+  // An idle server that needs no check, if there is one.
+  PooledServer* try_checkout(Time now);
+  // Takes a waiter out of the queue, if it is in it.
+  void withdraw(Waiter& waiter);
+  // Takes out a worker's longest waiter.
+  Waiter* withdraw_first(int worker);
+
+  // The waiter of this worker that should have the server next, if it is this worker's turn.
+  Waiter* pass_on(const PooledServer& server, int worker, Time now);
+
+  struct Return {
+    enum class To : std::uint8_t { Idle, Worker, Close } to = To::Idle;
+    int worker = 0;                // which must then call `claim`
+    const char* reason = nullptr;  // for Close
+  };
+  // Takes back a server that is attached to no worker.
+  Return give_back(PooledServer& server, Time now);
+  // The waiter for a server that `give_back` sent to this worker; null if it has left.
+  Waiter* claim(int worker);
+
+  // Counts servers that are being checked or reset. As they will soon be back, they count against
+  // the waiters when the pool decides whether to grow.
+  void add_tended(int change);
+
+  // Closes the next server that comes back, for another pool's sake; or takes that back.
+  void set_yielding(bool yielding);
+
+  // Removes the idle servers for which `reason` gives one, oldest first, and notes it in them.
+  std::vector<PooledServer*> remove_idle(const std::function<const char*(PooledServer&)>& reason);
+
+  struct Census {
+    int idle = 0;
+    int waiting = 0;
+    int tended = 0;
+    Time longest_wait = kNever;  // since when
+    Time longest_idle = kNever;
+
+    bool needs_server() const { return waiting > tended; }
+  };
+  Census census();
+  // The same, and says whether the next waiter should ask for more servers.
+  Census census(bool can_grow);
+
+ private:
+  struct Lane {
+    IntrusiveList<Waiter> waiting;
+    IntrusiveList<Waiter> promised;  // a server is on its way to the worker for each
+  };
+
+  bool needs_check(const PooledServer& server, Time now) const {
+    return elapsed(server.idle_since, now) >= rules_.check_delay;
+  }
+  PooledServer* choose_idle(Wish wish) const;
+  Lane* longest_waiting();
+  static Waiter* take_first(IntrusiveList<Waiter>& list);
+  Census count();
+
+  std::mutex mutex_;
+  IntrusiveList<PooledServer> idle_;  // the longest idle first
+  std::vector<Lane> lanes_;
+  Rules rules_;
+  int tended_ = 0;
+  bool asked_ = false;
+  bool yielding_ = false;
+};
+
+}  // namespace cistern

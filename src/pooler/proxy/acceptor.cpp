@@ -1,0 +1,100 @@
+#include "pooler/proxy/acceptor.h"
+
+#include <fcntl.h>
+
+#include <system_error>
+
+#include "pooler/log/log.h"
+#include "pooler/proxy/proxy.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+Fd open_spare() { return Fd(open("/dev/null", O_RDONLY | O_CLOEXEC)); }
+
+}  // namespace
+
+Acceptor::Acceptor(Worker& home, std::vector<Listener> listeners)
+    : home_(home), listeners_(std::move(listeners)), spare_(open_spare()) {
+  for (const Listener& listener : listeners_) watch(listener);
+}
+
+Acceptor::~Acceptor() {
+  home_.clear_alarm(*this);
+  for (const Listener& listener : listeners_) home_.loop().unwatch(listener.fd());
+}
+
+void Acceptor::tune(const Settings& settings) {
+  for (const Listener& listener : listeners_) listener.tune(settings);
+}
+
+void Acceptor::close_tcp() {
+  std::erase_if(listeners_, [this](const Listener& listener) {
+    if (!listener.is_unix()) home_.loop().unwatch(listener.fd());
+    return !listener.is_unix();
+  });
+}
+
+void Acceptor::watch(const Listener& listener) {
+  home_.loop().watch(listener.fd(), [this, fd = listener.fd()] {
+    accept_all(*std::ranges::find(listeners_, fd, &Listener::fd));
+  });
+}
+
+void Acceptor::accept_all(const Listener& listener) {
+  constexpr int kMostAtOnce = 64;
+  for (int count = 0; count < kMostAtOnce; ++count) {
+    SocketAddress address;
+    Fd socket(accept4(listener.fd(), address.get(), &address.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (!socket) {
+      if (errno == EAGAIN) break;
+      if (errno == ECONNABORTED || errno == EINTR || turn_away(listener)) continue;
+      return home_.set_alarm(*this, home_.now() + std::chrono::milliseconds(100));
+    }
+    const Address peer = listener.is_unix() ? listener.address() : Address::from(address.storage);
+    Worker& worker = home_.proxy().least_loaded_worker();
+    worker.expect_client();
+    if (&worker == &home_) {
+      worker.adopt(std::move(socket), peer);
+    } else {
+      worker.post([&worker, socket = std::move(socket), peer]() mutable {
+        worker.adopt(std::move(socket), peer);
+      });
+    }
+  }
+  watch(listener);
+}
+
+// Returns whether a client was refused, so that the next may be tried at once.
+bool Acceptor::turn_away(const Listener& listener) {
+  const int error = errno;
+  if (home_.now() - warned_at_ >= std::chrono::seconds(1)) {
+    warned_at_ = home_.now();
+    log_error("cannot accept clients: {}", std::generic_category().message(error));
+  }
+  if (error != EMFILE && error != ENFILE) return false;
+  spare_.reset();
+  Fd socket(accept4(listener.fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  const bool refused = static_cast<bool>(socket);
+  if (refused) {
+    Buffer message;
+    write_error(message, "FATAL", "53300", "no more connections allowed (out of file descriptors)");
+    // Closing with the startup packet unread would reset the connection.
+    std::array<char, 1024> unread{};
+    recv(socket.get(), unread.data(), unread.size(), 0);
+    send(socket.get(), message.data(), message.size(), MSG_NOSIGNAL);
+  }
+  socket.reset();
+  spare_ = open_spare();
+  return refused;
+}
+
+void Acceptor::on_alarm() {
+  for (const Listener& listener : listeners_) {
+    home_.loop().unwatch(listener.fd());
+    watch(listener);
+  }
+}
+
+}  // namespace cistern

@@ -1,0 +1,231 @@
+#include "pooler/proxy/authentication.h"
+
+#include "pooler/auth/hba.h"
+#include "pooler/external_auth/external_auth.h"
+#include "pooler/log/log.h"
+#include "pooler/net/credentials.h"
+#include "pooler/proxy/errand.h"
+#include "pooler/proxy/proxy.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+
+Authentication::Authentication(Worker& worker, Client& client, const Address& peer,
+                               const Startup& startup, const DatabaseConfig* database,
+                               std::shared_ptr<const Runtime> runtime)
+    : worker_(worker),
+      client_(client),
+      peer_(peer),
+      startup_(startup),
+      database_(database),
+      runtime_(std::move(runtime)) {}
+
+void Authentication::start() {
+  LoginFacts facts{.tls = tls() != nullptr,
+                   .database = startup_.database,
+                   .user = startup_.user,
+                   .physical_replication = startup_.replication == Replication::Physical};
+  facts.address.ss_family = AF_UNIX;
+  if (!peer_.is_unix()) facts.address = peer_.to_sockaddr().storage;
+  method_ = choose_auth_method(runtime_->config, facts);
+  switch (method_.type) {
+    case AuthType::Reject: return client_.refuse("login rejected");
+    case AuthType::Any: return conclude(true, {});
+    case AuthType::Pam:
+    case AuthType::Ldap: return ask(PasswordCheck::cleartext(client_.out()));
+    default: break;
+  }
+  if (const std::string* stored = runtime_->config.find_secret(startup_.user)) {
+    known_ = true;
+    secret_ = parse_secret(*stored);
+  } else if (!auth_user().empty() &&
+             (database_ != nullptr || startup_.database == kConsoleDatabase)) {
+    return look_up_secret();
+  }
+  challenge();
+}
+
+const std::string& Authentication::auth_user() const {
+  return database_ != nullptr && !database_->auth_user.empty() ? database_->auth_user
+                                                               : runtime_->settings().auth_user;
+}
+
+void Authentication::misconfigured(std::string_view problem) {
+  log_error("{} {}", client_.label(), problem);
+  client_.refuse("bouncer config error");
+}
+
+void Authentication::look_up_secret() {
+  const Settings& settings = runtime_->settings();
+  const auto choose = [&](std::string DatabaseConfig::* own, const std::string& global) {
+    return database_ != nullptr && !(database_->*own).empty() ? database_->*own : global;
+  };
+  std::string name = choose(&DatabaseConfig::auth_dbname, settings.auth_dbname);
+  if (name.empty()) name = startup_.database;
+  if (name == kConsoleDatabase) {
+    return misconfigured("cannot use the reserved \"pgbouncer\" database as an auth_dbname");
+  }
+  if (!runtime_->config.find_database(name)) {
+    return misconfigured(fmt::format("authentication database \"{}\" is not configured.", name));
+  }
+  auto route = worker_.proxy().route(name, auth_user(), runtime_->config);
+  if (route->database->disabled) {
+    return client_.refuse(fmt::format("authentication database \"{}\" is disabled", name));
+  }
+  Errand::query(worker_, std::move(route), choose(&DatabaseConfig::auth_query, settings.auth_query),
+                startup_.user, [this, client = client_.shared_from_this()](auto answer) {
+                  if (client->is_closed()) return;
+                  if (answer) {
+                    on_lookup(answer->replies);
+                    client->advance();
+                  } else if (answer.error().from_query) {
+                    misconfigured("error in auth_query: " + answer.error().refusal.message);
+                  } else {
+                    client->refuse(answer.error().refusal);
+                  }
+                });
+}
+
+void Authentication::on_lookup(std::string_view replies) {
+  int rows = 0;
+  while (const auto message = take_message(replies)) {
+    if (message->type != backend::kDataRow) continue;
+    Reader reader(message->body());
+    if (reader.u16() != 2 || ++rows > 1) {
+      return misconfigured("auth_query must return at most one row, of two columns");
+    }
+    known_ = reader.value().has_value();
+    learnt_.secret = reader.value().value_or("");
+    if (known_) secret_ = parse_secret(learnt_.secret);
+  }
+  challenge();
+}
+
+void Authentication::challenge() {
+  switch (method_.type) {
+    case AuthType::Trust:
+      if (!known_ && !auth_user().empty() && database_ != nullptr)
+        return client_.refuse("no such user");
+      return conclude(known_, "\"trust\"");
+    case AuthType::Cert:
+    case AuthType::Peer: return check_identity();
+    case AuthType::Plain: return ask(PasswordCheck::cleartext(client_.out()));
+    case AuthType::Md5:
+      // Without a secret, the kind of challenge must not give that away.
+      if (std::holds_alternative<NoPassword>(secret_)
+              ? !runtime_->mostly_scram && (auth_user().empty() || database_ == nullptr)
+              : !std::holds_alternative<ScramVerifier>(secret_)) {
+        return ask(PasswordCheck::md5(startup_.user, secret_, client_.out()));
+      }
+      [[fallthrough]];
+    default: return challenge_by_scram();
+  }
+}
+
+void Authentication::challenge_by_scram() {
+  const int iterations = runtime_->settings().scram_iterations;
+  const std::string binding = tls() != nullptr ? tls()->server_end_point() : "";
+  const auto begin = [this, binding](ScramVerifier verifier) {
+    ask(PasswordCheck::scram({std::move(verifier), binding}, client_.out()));
+  };
+  if (const auto* verifier = std::get_if<ScramVerifier>(&secret_)) return begin(*verifier);
+  const auto* plain = std::get_if<PlainPassword>(&secret_);
+  if (plain == nullptr) {
+    return ask(
+        PasswordCheck::scram(ScramServer::mock(startup_.user, iterations, binding), client_.out()));
+  }
+  ScramKeyCache& cache = worker_.proxy().key_cache();
+  const ScramParameters parameters = stable_scram_parameters(startup_.user, iterations);
+  if (const auto keys = cache.find(plain->text, parameters)) return begin(keys->verifier());
+  run_aside(
+      worker_.proxy().computing(), worker_, client_,
+      [&cache, password = plain->text, parameters] { return cache.derive(password, parameters); },
+      [begin](const ScramKeys& keys) { begin(keys.verifier()); });
+}
+
+void Authentication::check_identity() {
+  const auto judge = [this](const std::optional<std::string>& name) {
+    const bool allowed =
+        name && ident_allows(runtime_->config.ident, method_.map, *name, startup_.user);
+    if (name && !allowed && !method_.map.empty()) {
+      log_info("{} ident map: {} does not have a match", client_.label(), method_.map);
+    }
+    conclude(allowed && known_, method_.type == AuthType::Cert ? "certificate" : "peer");
+  };
+  if (method_.type == AuthType::Cert) {
+    return judge(tls() != nullptr ? tls()->peer_common_name() : std::nullopt);
+  }
+  const auto peer = peer_.is_unix() ? peer_credentials(client_.fd()) : std::nullopt;
+  if (!peer) return judge(std::nullopt);
+  run_aside(
+      worker_.proxy().directories(), worker_, client_,
+      [uid = peer->uid] { return os_user_name(uid); }, judge);
+}
+
+void Authentication::ask(PasswordCheck check) {
+  check_ = std::move(check);
+  status_ = Status::AwaitsPassword;
+}
+
+void Authentication::on_password(std::string_view body) {
+  using Kind = PasswordCheck::Outcome::Kind;
+  PasswordCheck::Outcome outcome = check_->respond(body, client_.out());
+  if (outcome.kind == Kind::More) return;
+  status_ = Status::Working;
+  if (outcome.kind == Kind::Malformed) return client_.refuse(outcome.text);
+  if (outcome.kind == Kind::Cleartext) return check_cleartext(std::move(outcome.text));
+  if (outcome.kind == Kind::Passed && std::holds_alternative<ScramVerifier>(secret_)) {
+    learnt_.keys = check_->keys();
+  }
+  conclude(outcome.kind == Kind::Passed, check_->is_scram() ? "SASL" : "password");
+}
+
+void Authentication::check_cleartext(std::string password) {
+  if (method_.type == AuthType::Pam || method_.type == AuthType::Ldap) {
+    const bool pam = method_.type == AuthType::Pam;
+    learnt_.secret = password;
+    return run_aside(
+        worker_.proxy().directories(), worker_, client_,
+        [pam, options = method_.ldap, user = startup_.user, password = std::move(password),
+         host = peer_.is_unix() ? "" : peer_.host()] {
+          return pam ? check_pam(user, password, host) : check_ldap(options, user, password);
+        },
+        [this, pam](const ExternalVerdict& verdict) {
+          if (!verdict) log_warning("{} {}", client_.label(), verdict.error());
+          conclude(verdict.has_value(), pam ? "PAM" : "LDAP");
+        });
+  }
+  // Every user's check derives keys, so that its time does not tell what is stored, if anything.
+  const auto* verifier = std::get_if<ScramVerifier>(&secret_);
+  const ScramParameters parameters =
+      verifier != nullptr
+          ? verifier->parameters
+          : stable_scram_parameters(startup_.user, runtime_->settings().scram_iterations);
+  run_aside(
+      worker_.proxy().computing(), worker_, client_,
+      [&cache = worker_.proxy().key_cache(), password, parameters] {
+        return cache.derive(password, parameters);
+      },
+      [this, verifier, password](const ScramKeys& keys) {
+        if (verifier != nullptr) learnt_.keys = keys;
+        conclude(verifier != nullptr ? !password.empty() && keys.satisfies(*verifier)
+                                     : check_password(secret_, startup_.user, password),
+                 "password");
+      });
+}
+
+void Authentication::conclude(bool passed, std::string_view what_failed) {
+  if (passed) {
+    status_ = Status::Passed;
+    return;
+  }
+  const bool looked_up = check_ && !auth_user().empty() && database_ != nullptr &&
+                         method_.type != AuthType::Pam && method_.type != AuthType::Ldap;
+  const std::string cause = fmt::format("{} authentication failed", what_failed);
+  const std::string code = check_ ? "28P01" : "28000";
+  if (!looked_up) return client_.refuse({code, cause});
+  client_.refuse({code, "password authentication failed: wrong password or no such user"},
+                 known_ ? cause : "no such user");
+}
+
+}  // namespace cistern

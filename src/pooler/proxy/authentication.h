@@ -1,0 +1,68 @@
+#pragma once
+
+#include "pooler/net/tls_session.h"
+#include "pooler/proxy/client.h"
+#include "pooler/session/password_check.h"
+
+namespace cistern {
+
+// Runs `work` on a helper thread, and then `then` with its result on the client's worker, unless
+// the client has been closed meanwhile.
+template <typename Work, typename Then>
+void run_aside(TaskPool& helpers, Worker& worker, Client& client, Work work, Then then) {
+  helpers.run([&worker, client = client.shared_from_this(), work = std::move(work),
+               then = std::move(then)]() mutable {
+    worker.post([client = std::move(client), result = work(), then = std::move(then)]() mutable {
+      if (client->is_closed()) return;
+      then(std::move(result));
+      client->advance();
+    });
+  });
+}
+
+// Establishes that a client is the user that it names, by whichever method applies to it. On
+// failure it closes the client.
+class Authentication {
+ public:
+  // `database` is null for the console and for an unknown database. The arguments must outlive
+  // this.
+  Authentication(Worker& worker, Client& client, const Address& peer, const Startup& startup,
+                 const DatabaseConfig* database, std::shared_ptr<const Runtime> runtime);
+
+  void start();
+
+  enum class Status : std::uint8_t { Working, AwaitsPassword, Passed };
+  Status status() const { return status_; }
+  void on_password(std::string_view body);
+
+  // What the login has shown that helps to log in to the server as this user.
+  const LearntCredentials& learnt() const { return learnt_; }
+
+ private:
+  const std::string& auth_user() const;
+  void look_up_secret();
+  void on_lookup(std::string_view replies);
+  void challenge();
+  void challenge_by_scram();
+  void check_identity();
+  void check_cleartext(std::string password);
+  void ask(PasswordCheck check);
+  void conclude(bool passed, std::string_view what_failed);
+  void misconfigured(std::string_view problem);
+  const TlsSession* tls() const { return static_cast<const TlsSession*>(client_.cipher()); }
+
+  Worker& worker_;
+  Client& client_;
+  const Address& peer_;
+  const Startup& startup_;
+  const DatabaseConfig* database_;
+  std::shared_ptr<const Runtime> runtime_;
+  AuthMethod method_;
+  Secret secret_;
+  bool known_ = false;
+  std::optional<PasswordCheck> check_;
+  LearntCredentials learnt_;
+  Status status_ = Status::Working;
+};
+
+}  // namespace cistern

@@ -1,0 +1,562 @@
+#include "pooler/proxy/client.h"
+
+#include "pooler/log/control.h"
+#include "pooler/log/log.h"
+#include "pooler/net/credentials.h"
+#include "pooler/proxy/channel_listener.h"
+#include "pooler/proxy/errand.h"
+#include "pooler/proxy/login.h"
+#include "pooler/proxy/proxy.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+using namespace std::literals;
+
+// How long a client that has used currval or lastval keeps its server after an INSERT.
+constexpr Duration kSequencePin = 250ms;
+// How long a closed client has to read its last bytes.
+constexpr Duration kLinger = 5s;
+
+constexpr std::string_view kGoodbye = "X\0\0\0\4"sv;
+
+}  // namespace
+
+Client::Client(Worker& worker, Fd socket, const Address& peer)
+    : Stream(std::move(socket), Pace::Chatty),
+      worker_(worker),
+      connected_at_(worker.now()),
+      active_at_(connected_at_),
+      peer_(peer) {
+  session_.id = worker.proxy().next_id();
+}
+
+Client::~Client() = default;
+
+void Client::start() {
+  login_ = std::make_unique<Login>(*this);
+  attach(worker_.loop());
+  worker_.set_alarm(*this, next_deadline().when);
+}
+
+Client::Extras& Client::extras() {
+  if (!extras_) extras_ = std::make_unique<Extras>();
+  return *extras_;
+}
+
+void Client::reconfigure() {
+  if (route_) route_->refresh_lane(worker_.index(), worker_.runtime());
+  if (!is_closed()) worker_.set_alarm(*this, next_deadline().when);
+}
+
+// Requests
+
+void Client::on_data(std::string_view bytes) {
+  if (is_closed()) return;
+  active_at_ = worker_.now();
+  if (state_ != State::LoggingIn) lane().stats[Stat::BytesReceived] += bytes.size();
+  in_.append(bytes);
+  advance();
+}
+
+void Client::advance() {
+  if (std::exchange(advancing_, true)) return;
+  while (step()) continue;
+  advancing_ = false;
+  if (!is_closed()) update_flow();
+}
+
+// Returns whether the state has changed, so that another step may do more.
+bool Client::step() {
+  if (state_ == State::LoggingIn) {
+    if (!login_->advance()) return false;
+    login_.reset();
+    return true;
+  }
+  if (worker_.suspended() && !is_console()) return false;
+  if (state_ == State::Linked) return step_linked();
+  if (state_ != State::Idle || in_.empty() || (congested() && !gone_)) return false;
+  return is_console() ? step_console() : step_unlinked();
+}
+
+bool Client::step_unlinked() {
+  const Intake intake = take_in(session_, in_.view(), lane().rules, out());
+  in_.consume(intake.used);
+  if (intake.need == Intake::Need::Bytes) return false;
+  if (intake.need == Intake::Need::Close) {
+    intake.refusal ? refuse(*intake.refusal) : close("client close request");
+    return false;
+  }
+  if (extras_ && extras_->cancel_next) {
+    cancel_buffered_request();
+    return true;
+  }
+  state_ = State::Waiting;
+  since = worker_.now();
+  told_of_wait_ = false;
+  worker_.borrow(*route_, *this, {session_.wants_server, session_.settings.hash()});
+  return state_ == State::Linked;
+}
+
+void Client::on_server(Server& server) {
+  if (state_ == State::LoggingIn) {
+    login_->on_server(server);
+  } else {
+    lane().stats[Stat::WaitTime] += elapsed(since, worker_.now()).count();
+    link(server);
+  }
+  advance();
+}
+
+void Client::link(Server& server) {
+  Route::Lane& mine = lane();
+  ++mine.stats[Stat::ServerAssignments];
+  server_ = &server;
+  server.used = true;
+  state_ = State::Linked;
+  server.link_to(*this, session_, out(),
+                 replication_ == Replication::None ? mine.rules : own_rules(), mine.stats);
+}
+
+bool Client::step_linked() {
+  Link& link = server_->link();
+  // While a cancel is on its way, a new request could be the one that it hits.
+  if (!in_.empty() && !server_->congested() && !cancelling()) {
+    if (extras_ && extras_->cancel_next && link.at_rest()) cancel_buffered_request();
+    in_.consume(link.from_client(in_.view(), worker_.now()));
+    server_->last_request = worker_.now();
+    if (link.requests().saw_duplicate()) {
+      log_info("{} prepared statement '{}' was already prepared", label(),
+               link.requests().take_duplicate());
+    }
+    if (link.requests().stop() == RequestRelay::Stop::Terminate &&
+        (!link.running() || link.replies().copying_in())) {
+      close("client close request");
+      return false;
+    }
+  }
+  return settle_link();
+}
+
+bool Client::step_console() {
+  constexpr std::size_t kLongestCommand = 1 << 20;
+  const auto message = peek_message(in_.view());
+  if (!message) return false;
+  if (message->type == frontend::kTerminate) {
+    close("client close request");
+  } else if (message->type != frontend::kQuery) {
+    refuse("extended query protocol not supported by admin console");
+  } else if (!message->valid() || message->size > kLongestCommand) {
+    refuse("invalid message length");
+  } else if (message->whole()) {
+    ++lane().stats[Stat::Queries];
+    ++lane().stats[Stat::Transactions];
+    state_ = State::AtConsole;
+    auto reply = [self = shared_from_this()](std::string messages) {
+      self->worker_.post(
+          [self, messages = std::move(messages)] { self->on_console_reply(messages); });
+    };
+    worker_.proxy().run_command({id(), user_seat_->name, console_ == Console::Owner,
+                                 std::string(Reader(message->body()).text()), std::move(reply)});
+    in_.consume(message->size);
+  }
+  return false;
+}
+
+void Client::on_console_reply(std::string_view messages) {
+  if (is_closed()) return;
+  out().append(messages);
+  state_ = State::Idle;
+  advance();
+}
+
+// Sends what is written, stops each side's reading while the other is behind, and sets the alarm.
+void Client::update_flow() {
+  if (gone_) out().clear();
+  flush();
+  bool stalled = state_ != State::LoggingIn && (state_ != State::Idle || congested());
+  if (server_ != nullptr) {
+    server_->flush();
+    server_->set_reading(!congested());
+    stalled = server_->congested() || cancelling() ||
+              server_->link().requests().stop() != RequestRelay::Stop::NeedsBytes;
+  }
+  stalled |= worker_.suspended() || (login_ && login_->busy());
+  // Reading goes on a little while stalled, which is how a hang-up is noticed.
+  set_reading(!stalled || in_.size() < kHighWater);
+  worker_.set_alarm(*this, next_deadline().when);
+}
+
+// Replies
+
+void Client::on_replies() {
+  active_at_ = worker_.now();
+  // The server goes to the next waiter before this client's next request is looked at.
+  advancing_ = true;
+  settle_link();
+  advancing_ = false;
+  advance();
+}
+
+void Client::on_drained() { advance(); }
+
+// Returns whether the link has ended.
+bool Client::settle_link() {
+  Link& link = server_->link();
+  if (link.refusal()) {
+    refuse(*link.refusal());
+    return false;
+  }
+  if (link.replies().prelude_cancelled()) {
+    session_.unread = link.requests().streaming();
+    answer_cancelled(session_, link.batch_open(), out());
+    drop_server("cancelled while restoring a session");
+    return true;
+  }
+  if (cancelling() || !server_->in_step()) return false;
+  const Link::Standing standing = link.settle();
+  if (standing == Link::Standing::Busy) return false;
+  if (link.replies().holds_ready()) {
+    link.replies().release_ready();
+    subscribe();
+  } else if (extras_) {
+    flush_notifications();
+  }
+  if (standing == Link::Standing::Kept) {
+    if (server_->close_reason != nullptr) on_server_unwanted();
+    return false;
+  }
+  release_server();
+  return true;
+}
+
+void Client::release_server() {
+  Server& server = *std::exchange(server_, nullptr);
+  if (state_ == State::Linked) state_ = State::Idle;
+  const Settings& settings = worker_.settings();
+  if (settings.server_reset_query_always && !settings.server_reset_query.empty()) {
+    Errand::reset(worker_, server, settings.server_reset_query);
+  } else {
+    worker_.release(server);
+  }
+}
+
+void Client::drop_server(const char* reason) {
+  std::exchange(server_, nullptr)->leave_to_close(reason);
+  if (state_ == State::Linked) state_ = State::Idle;
+}
+
+void Client::on_server_lost() {
+  const bool told =
+      server_->link().replies().said_fatal() || server_->link().replies().mid_message();
+  drop_server("server conn crashed?");
+  if (told) return close("server conn crashed?");
+  refuse({std::string(sqlstate::kConnectionFailure), "server conn crashed?"});
+}
+
+void Client::on_server_unwanted() {
+  const char* reason = server_->close_reason;
+  if (reason == nullptr || !worker_.settings().server_fast_close || !server_->link().at_rest()) {
+    return;
+  }
+  drop_server(reason);
+  refuse(reason);
+}
+
+// Notifications
+
+void Client::subscribe() {
+  state_ = State::Subscribing;
+  extras().subscribed = !session_.channels.empty();
+  ChannelListener::settle(worker_.proxy(), route_,
+                          {id(), &worker_, weak_from_this(), session_.channels});
+}
+
+void Client::on_channels_settled() {
+  if (state_ != State::Subscribing) return;
+  state_ = server_ != nullptr ? State::Linked : State::Idle;
+  flush_notifications();
+  write_ready(out(), 'I');
+  advance();
+}
+
+void Client::on_notification(std::string_view message) {
+  if (is_closed()) return;
+  Buffer& kept = extras().notifications;
+  if (kept.size() + backlog() > lane().rules.max_session_state + 2 * kHighWater) {
+    return refuse({std::string(sqlstate::kProgramLimitExceeded),
+                   "unread notifications exceed max_session_state"});
+  }
+  kept.append(message);
+  if (state_ == State::Idle || (state_ == State::Linked && server_->link().at_rest())) {
+    flush_notifications();
+    flush();
+  }
+}
+
+// Those on channels that the client has since left are dropped, as the server would drop them.
+void Client::flush_notifications() {
+  Buffer& kept = extras().notifications;
+  std::string_view rest = kept.view();
+  while (const auto message = take_message(rest)) {
+    const std::string_view channel = Reader(message->body().substr(4)).text();
+    if (std::ranges::binary_search(session_.channels, channel, std::less<>())) {
+      out().append(message->bytes);
+    }
+  }
+  kept.clear();
+}
+
+// Cancelling
+
+void Client::cancel(CancelReceipt receipt) {
+  if (state_ == State::Linked && server_->link().running() && !server_->link().state().probing()) {
+    extras().receipts.push_back(std::move(receipt));
+    if (!cancelling()) send_cancel_to_server();
+    return;
+  }
+  if (state_ == State::Waiting) {
+    route_->pool.withdraw(*this);
+    state_ = State::Idle;
+  }
+  const auto next = peek_message(in_.view());
+  if (next && !is_console() && !is_closed() &&
+      (server_ == nullptr || !server_->link().in_transaction())) {
+    extras().cancel_next = true;
+    advance();
+  }
+}
+
+void Client::cancel_buffered_request() {
+  extras_->cancel_next = false;
+  const auto message = peek_message(in_.view());
+  if (!message || session_.unread > 0 || check_request(*message, lane().rules) ||
+      message->type == frontend::kTerminate) {
+    return;
+  }
+  const bool simple = message->type == frontend::kQuery || message->type == frontend::kFunctionCall;
+  answer_cancelled(session_, !simple, out());
+  if (simple) session_.unread = message->size;
+}
+
+// The server stays with this client until the cancel has arrived, so it can hit no one else.
+void Client::send_cancel_to_server() {
+  extras_->cancelling = true;
+  worker_.proxy().blocking().run([self = shared_from_this(), endpoint = server_->endpoint,
+                                  key = server_->cancel_key, tls = server_->cipher() != nullptr,
+                                  runtime = worker_.runtime()]() mutable {
+    const bool arrived = send_cancel(endpoint, key, *runtime, tls).has_value();
+    Worker& worker = self->worker_;
+    worker.post([self = std::move(self), arrived] {
+      self->extras_->cancelling = false;
+      self->extras_->receipts.clear();
+      if (!arrived && self->server_ != nullptr) {
+        log_warning("{} cancel request closing because: cancel_wait_timeout", self->label());
+        self->server_->close_reason = "a cancel request may still arrive";
+      }
+      if (self->state_ == State::Linked) self->on_replies();
+    });
+  });
+}
+
+// Timeouts
+
+Client::Deadline Client::next_deadline() {
+  Deadline next;
+  const auto consider = [&](Time start, Duration timeout, const char* error) {
+    if (start == kNever) return;
+    if (const Time when = expiry(start, timeout); when < next.when) next = {when, error};
+  };
+  if (state_ == State::LoggingIn) {
+    consider(connected_at_, worker_.settings().client_login_timeout, "client_login_timeout");
+  }
+  if (!route_ || is_console()) return next;
+  const PoolSettings& limits = lane().settings;
+  if (state_ == State::Waiting || (login_ && login_->awaits_server())) {
+    consider(since, limits.query_timeout, "query_timeout");
+    consider(since, limits.query_wait_timeout, "query_wait_timeout");
+    if (!told_of_wait_ && !login_) consider(since, worker_.settings().query_wait_notify, nullptr);
+  } else if (state_ == State::Idle) {
+    consider(active_at_, limits.client_idle_timeout, "client_idle_timeout");
+  } else if (state_ == State::Linked) {
+    Link& link = server_->link();
+    consider(link.replies().transaction_start(), limits.transaction_timeout, "transaction timeout");
+    if (link.running()) {
+      consider(link.replies().query_start(), limits.query_timeout, "query timeout");
+    } else if (link.in_transaction()) {
+      consider(active_at_, limits.idle_transaction_timeout, "idle transaction timeout");
+    } else {
+      consider(active_at_, limits.client_idle_timeout, "client_idle_timeout");
+    }
+    if (link.state().pins().has(Pin::Sequence)) {
+      consider(link.state().pins().cause(Pin::Sequence).since, kSequencePin, nullptr);
+    }
+  }
+  return next;
+}
+
+void Client::on_alarm() {
+  if (is_closed()) return abandon();
+  const Deadline deadline = next_deadline();
+  if (deadline.when > worker_.now()) return worker_.set_alarm(*this, deadline.when);
+  if (deadline.error != nullptr) return refuse(deadline.error);
+  if (state_ == State::Waiting) {
+    told_of_wait_ = true;
+    write_notice(out(), "No server connection available in postgres backend, client being queued");
+  } else {
+    server_->link().state().end_sequence_pin();
+  }
+  advance();
+}
+
+// Closing
+
+void Client::on_closed(int /*error*/) {
+  if (is_closed()) return abandon();
+  // What a client sent before its goodbye still runs, as it would on a direct connection.
+  gone_ = state_ != State::LoggingIn && !is_console() && in_.view().ends_with(kGoodbye);
+  if (gone_) return advance();
+  close("client unexpected eof");
+  abandon();
+}
+
+void Client::refuse(std::string_view message) {
+  refuse({std::string(sqlstate::kProtocolViolation), std::string(message)});
+}
+
+void Client::refuse(const Refusal& refusal, std::string_view logged) {
+  // The refusal may belong to the link, which closing gives away.
+  const Refusal copy = refusal;
+  shut(logged.empty() ? copy.message : logged, &copy);
+}
+
+void Client::kill() {
+  if (server_ != nullptr) server_->close_reason = "admin forced disconnect";
+  refuse("admin forced disconnect");
+}
+
+void Client::close(std::string_view reason) { shut(reason, nullptr); }
+
+void Client::shut(std::string_view reason, const Refusal* refusal) {
+  if (is_closed()) return;
+  const Settings& settings = worker_.settings();
+  if (settings.log_disconnections && !reason.empty()) {
+    log_info("{} closing because: {} (age={}s)", label(), reason,
+             elapsed(connected_at_, worker_.now()) / 1s);
+  }
+  if (refusal != nullptr && settings.log_pooler_errors) {
+    log_warning("{} pooler error: {}", label(), refusal->message);
+  }
+  const bool can_speak = server_ == nullptr || !server_->link().replies().mid_message();
+  if (state_ == State::Waiting || (login_ && login_->awaits_server())) route_->pool.withdraw(*this);
+  state_ = State::Closed;
+  if (server_ != nullptr) leave_server_for_good();
+  if (extras_ && extras_->subscribed) {
+    ChannelListener::settle(worker_.proxy(), route_, {id(), &worker_, {}, {}});
+  }
+  if (is_console()) worker_.proxy().on_console_closed(id());
+  if (route_) --route_->clients;
+  if (!key_.bytes().empty()) worker_.revoke_key(key_);
+  total_seat_ = {};
+  database_seat_ = {};
+  user_seat_ = {};
+  worker_.clear_alarm(*this);
+  worker_.set_alarm(*this, worker_.now() + kLinger);
+  if (refusal == nullptr || !can_speak) return detach();
+  // Whoever gets an error finds its cause in the log already.
+  after_logged([self = shared_from_this(), error = *refusal]() mutable {
+    Worker& worker = self->worker_;
+    worker.post([self = std::move(self), error = std::move(error)] {
+      if (self->fd() < 0) return;
+      write_error(self->out(), "FATAL", error.code, error.message);
+      self->detach();
+    });
+  });
+}
+
+// Nothing of this client's may reach the server's next one.
+void Client::leave_server_for_good() {
+  Link& link = server_->link();
+  if (replication_ != Replication::None) return drop_server("replication connection ended");
+  if (!link.at_rest() || link.refusal() || !server_->in_step() || cancelling()) {
+    return drop_server("client disconnect while server was not ready");
+  }
+  if (link.state().pins().has(Pin::Load)) return drop_server("the client loaded a library");
+  Server& server = *std::exchange(server_, nullptr);
+  const std::string& reset = worker_.settings().server_reset_query;
+  if (link.mode() != PoolMode::Session) {
+    if (link.state().leaves_state()) return Errand::reset(worker_, server, "DISCARD ALL");
+  } else if (!reset.empty() && server.close_reason == nullptr) {
+    return Errand::reset(worker_, server, reset);
+  }
+  if (link.mode() == PoolMode::Session) doubt_settings(server);
+  worker_.release(server);
+}
+
+void Client::on_detached() {
+  worker_.clear_alarm(*this);
+  take_fd();
+  worker_.forget(*this);
+}
+
+// Reporting
+
+std::string Client::label() const {
+  const std::string_view database = route_   ? route_->database->name
+                                    : login_ ? login_->database()
+                                             : ""sv;
+  const std::string_view user = user_seat_ ? user_seat_->name : login_ ? login_->user() : ""sv;
+  return fmt::format("C-{}: {}/{}@{}", static_cast<const void*>(this),
+                     database.empty() ? "(nodb)" : database, user.empty() ? "(nouser)" : user,
+                     peer_.text());
+}
+
+ConnectionInfo Client::describe() {
+  const bool waiting = state_ == State::Waiting || (login_ && login_->awaits_server());
+  const auto* tls = static_cast<const TlsSession*>(cipher());
+  ConnectionInfo info{
+      .id = id(),
+      .fd = fd(),
+      .user = user_seat_ ? user_seat_->name : "(nouser)",
+      .database = route_ ? route_->database->name : "(nodb)",
+      .route = route_.get(),
+      .replication = replication_,
+      .state = waiting                                            ? "waiting"
+               : login_                                           ? "login"
+               : server_ != nullptr || state_ == State::AtConsole ? "active"
+                                                                  : "idle",
+      .address = peer_,
+      .local = peer_.is_unix() ? peer_ : local_address(fd()),
+      .connect_time = connected_at_,
+      .request_time = active_at_,
+      .wait = waiting ? elapsed(since, worker_.now()) : Duration::zero(),
+      .self = this,
+      .link = server_,
+      .tls = tls != nullptr ? tls->description() : "",
+      .application_name = std::string(session_.settings.find("application_name").value_or("")),
+      .prepared_statements = session_.statements.size(),
+      .unread_bytes = in_.size(),
+      .unsent_bytes = backlog(),
+      .cancelling = cancelling(),
+  };
+  if (const auto peer = peer_.is_unix() ? peer_credentials(fd()) : std::nullopt) {
+    info.remote_pid = peer->pid;
+  }
+  if (server_ == nullptr) return info;
+  info.server_pid = server_->session.pid;
+  const Pins& pins = server_->link().state().pins();
+  for (std::size_t i = 0; i < kPinNames.size(); ++i) {
+    const auto pin = static_cast<Pin>(i);
+    if (pins.has(pin)) info.pins.push_back({pin, pins.cause(pin)});
+  }
+  return info;
+}
+
+void Client::describe_link(ConnectionInfo& server) {
+  server.link = this;
+  server.application_name = session_.settings.find("application_name").value_or("");
+  if (cancelling() && !server_->link().running()) server.state = "being_canceled";
+}
+
+}  // namespace cistern

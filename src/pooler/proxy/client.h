@@ -1,0 +1,130 @@
+#pragma once
+
+#include <memory>
+
+#include "pooler/proxy/cancel_router.h"
+#include "pooler/proxy/worker.h"
+
+namespace cistern {
+
+class Login;
+
+// A client's connection: joins its socket to a login, and then to one server's link after another.
+// It belongs to one worker.
+class Client final : public Stream,
+                     public Borrower,
+                     public Alarm,
+                     public std::enable_shared_from_this<Client> {
+ public:
+  Client(Worker& worker, Fd socket, const Address& peer);
+  ~Client() override;
+
+  void start();
+  // Does whatever the client's state and its buffered requests now allow.
+  void advance();
+  void reconfigure();
+
+  // Ends the connection, with or without a FATAL error. `logged` replaces its message in the log.
+  void refuse(const Refusal& refusal, std::string_view logged = {});
+  void refuse(std::string_view message);
+  void close(std::string_view reason);
+  // Closes its server too.
+  void kill();
+
+  void cancel(CancelReceipt receipt);
+  void on_notification(std::string_view message);
+  void on_channels_settled();
+  void on_console_reply(std::string_view messages);
+
+  std::uint64_t id() const { return session_.id; }
+  const CancelKey& key() const { return key_; }
+  const Route* route() const { return route_.get(); }
+  bool is_console() const { return console_ != Console::No; }
+  bool is_closed() const { return state_ == State::Closed; }
+  std::string label() const;
+  ConnectionInfo describe();
+
+ private:
+  friend class Login;
+
+  enum class State : std::uint8_t {
+    LoggingIn,
+    Idle,
+    Waiting,  // for a server
+    Linked,
+    Subscribing,  // its transaction is over, but the pool's listener has yet to confirm
+    AtConsole,    // a console command is running
+    Closed,
+  };
+  enum class Console : std::uint8_t { No, ByName, Owner };
+
+  // What few clients need.
+  struct Extras {
+    Buffer notifications;  // kept until the client is between transactions
+    std::vector<CancelReceipt> receipts;
+    bool cancelling = false;   // a cancel request is on its way to the server
+    bool cancel_next = false;  // a cancel came before its request could be sent
+    bool subscribed = false;
+  };
+  Extras& extras();
+  bool cancelling() const { return extras_ && extras_->cancelling; }
+
+  void on_data(std::string_view bytes) override;
+  void on_closed(int error) override;
+  void on_drained() override;
+  void on_detached() override;
+  void on_server(Server& server) override;
+  void on_no_server(const Refusal& refusal) override { refuse(refusal); }
+  void on_replies() override;
+  void on_server_lost() override;
+  void on_server_drained() override { advance(); }
+  void on_server_unwanted() override;
+  void describe_link(ConnectionInfo& server) override;
+  void on_alarm() override;
+
+  Route::Lane& lane() { return route_->lane(worker_.index()); }
+  void link(Server& server);
+  bool step();
+  bool step_unlinked();
+  bool step_linked();
+  bool step_console();
+  bool settle_link();
+  void release_server();
+  void drop_server(const char* reason);
+  void subscribe();
+  void flush_notifications();
+  void cancel_buffered_request();
+  void send_cancel_to_server();
+  void update_flow();
+  void shut(std::string_view reason, const Refusal* refusal);
+  void leave_server_for_good();
+
+  struct Deadline {
+    Time when = kNever;
+    const char* error = nullptr;  // null for one that does not end the connection
+  };
+  Deadline next_deadline();
+
+  Worker& worker_;
+  ClientSession session_;
+  std::shared_ptr<Route> route_;
+  Server* server_ = nullptr;
+  Buffer in_;
+  std::unique_ptr<Login> login_;
+  std::unique_ptr<Extras> extras_;
+  Seat total_seat_;
+  Seat database_seat_;
+  Seat user_seat_;
+  Time connected_at_;
+  Time active_at_;  // the last request or reply
+  Address peer_;
+  CancelKey key_;
+  State state_ = State::LoggingIn;
+  Console console_ = Console::No;
+  Replication replication_ = Replication::None;
+  bool told_of_wait_ = false;
+  bool advancing_ = false;
+  bool gone_ = false;  // the client has hung up after its goodbye, which is still buffered
+};
+
+}  // namespace cistern

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "pooler/proxy/worker.h"
+
+namespace cistern {
+
+// The rules of the pooler's own conversations: nothing is tracked or translated.
+const SessionRules& own_rules();
+
+// A client session for such a conversation, in which the server is to have `settings`.
+ClientSession own_session(const Server& server, Parameters settings);
+
+// One request of the pooler's own, on a pooled server that it then releases. It owns itself.
+class Errand final : Borrower, Alarm {
+ public:
+  struct Answer {
+    std::string replies;  // whole messages, none of them an error
+    std::shared_ptr<const Parameters> reported;
+  };
+  struct Failure {
+    Refusal refusal;
+    bool from_query;  // or else no server could be had
+  };
+  using Done = std::move_only_function<void(std::expected<Answer, Failure>)>;
+
+  // server_check_query, on a server that the pool counts as tended already.
+  static void check(Worker& worker, Server& server);
+  // Cleans up after a client. The server is closed if `sql` fails.
+  static void reset(Worker& worker, Server& server, std::string_view sql);
+  // Finds out whether the server takes these settings, and what it then reports.
+  static void try_settings(Worker& worker, Server& server, Parameters settings, Done done);
+  // Waits for a server, and runs `sql` with one argument under that server's own defaults.
+  static void query(Worker& worker, std::shared_ptr<Route> route, std::string_view sql,
+                    std::string_view argument, Done done);
+
+ private:
+  Errand(Worker& worker, std::shared_ptr<Route> route, Done done)
+      : worker_(worker), route_(std::move(route)), done_(std::move(done)) {}
+  ~Errand() override = default;
+
+  static void tend(Worker& worker, Server& server, std::string_view sql, const char* on_failure);
+  void begin(Server& server, Parameters settings);
+  void finish(std::optional<Refusal> failure);
+
+  void on_server(Server& server) override { begin(server, server.defaults->settings); }
+  void on_no_server(const Refusal& refusal) override { finish(refusal); }
+  void on_replies() override;
+  void on_server_lost() override;
+  void describe_link(ConnectionInfo& server) override;
+  void on_alarm() override;
+
+  Worker& worker_;
+  std::shared_ptr<Route> route_;
+  Done done_;
+  Server* server_ = nullptr;
+  const char* close_on_failure_ = nullptr;  // set when the errand tends the server
+  ClientSession session_;
+  Stats stats_;
+  Buffer request_;
+  Buffer replies_;
+};
+
+// A client has had the server to itself, and may have changed settings unseen: makes the next
+// client's prelude set again whatever the server is known to have had.
+void doubt_settings(Server& server);
+
+}  // namespace cistern

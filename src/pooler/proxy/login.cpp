@@ -1,0 +1,357 @@
+#include "pooler/proxy/login.h"
+
+#include "pooler/log/log.h"
+#include "pooler/net/credentials.h"
+#include "pooler/proxy/errand.h"
+#include "pooler/proxy/proxy.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+constexpr char kTlsHandshakeRecord = 0x16;
+// PostgreSQL's own limit, and one more for the header.
+constexpr std::size_t kMaxPasswordMessage = 65535 + kHeaderSize + 1;
+
+bool is_listed(const Settings::List& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+std::shared_ptr<const Parameters> console_parameters() {
+  auto parameters = std::make_shared<Parameters>();
+  parameters->set("server_version", "1.25.2/bouncer");
+  parameters->set("client_encoding", "UTF8");
+  parameters->set("server_encoding", "UTF8");
+  parameters->set("DateStyle", "ISO");
+  parameters->set("TimeZone", "GMT");
+  parameters->set("standard_conforming_strings", "on");
+  parameters->set("is_superuser", "on");
+  return parameters;
+}
+
+// What a server would report with these settings, as far as can be told without asking it.
+std::shared_ptr<const Parameters> guess_reported(const Defaults& defaults,
+                                                 const Parameters& settings) {
+  auto reported = std::make_shared<Parameters>(defaults.reported);
+  defaults.reported.for_each([&](std::string_view name, std::string_view) {
+    if (const auto value = settings.find(name)) reported->set(name, *value);
+  });
+  return reported;
+}
+
+}  // namespace
+
+Login::Login(Client& client)
+    : client_(client), worker_(client.worker_), runtime_(worker_.runtime()) {}
+
+bool Login::busy() const {
+  if (stage_ == Stage::Authentication) {
+    return authentication_->status() != Authentication::Status::AwaitsPassword;
+  }
+  return stage_ == Stage::AwaitsServer || stage_ == Stage::Working;
+}
+
+bool Login::advance() {
+  for (bool more = true; more && !client_.is_closed();) {
+    switch (stage_) {
+      case Stage::Startup: more = read_packet(); break;
+      case Stage::Handshake: continue_handshake(); return false;
+      case Stage::Authentication:
+        if (authentication_->status() == Authentication::Status::Passed) {
+          admit();
+        } else {
+          more = !busy() && read_password();
+        }
+        break;
+      case Stage::AwaitsServer:
+      case Stage::Working: return false;
+      case Stage::Done:
+        client_.state_ = client_.server_ != nullptr ? Client::State::Linked : Client::State::Idle;
+        return true;
+    }
+  }
+  return false;
+}
+
+bool Login::read_packet() {
+  Buffer& in = client_.in_;
+  if (in.empty()) return false;
+  if (in.view()[0] == kTlsHandshakeRecord && client_.cipher() == nullptr && !asked_for_tls_ &&
+      runtime_->client_tls && !client_.peer_.is_unix()) {
+    begin_tls(true);
+    return true;
+  }
+  if (in.size() < 4) return false;
+  const std::size_t size = load_u32(in.data());
+  if (size < 8 || size > kMaxStartupPacket) {
+    client_.refuse("invalid length of startup packet");
+    return false;
+  }
+  if (in.size() < size) return false;
+  const std::string packet(in.view().substr(4, size - 4));
+  in.consume(size);
+  on_packet(packet, !in.empty());
+  return true;
+}
+
+void Login::on_packet(std::string_view packet, bool more_follows) {
+  const std::uint32_t code = load_u32(packet.data());
+  if (code == kCancelRequestCode) {
+    stage_ = Stage::Working;
+    const auto close = [client = client_.shared_from_this()](void*) {
+      client->worker_.post([client] { client->close({}); });
+    };
+    return worker_.proxy().cancel_router().route(packet.substr(4), runtime_, {nullptr, close});
+  }
+  if (code != kSslRequestCode && code != kGssRequestCode) return on_startup(packet);
+  if (std::exchange(code == kSslRequestCode ? asked_for_tls_ : asked_for_gss_, true) ||
+      client_.cipher() != nullptr) {
+    return client_.refuse("repeated request for encryption");
+  }
+  const bool accept = code == kSslRequestCode && runtime_->client_tls && !client_.peer_.is_unix();
+  // Such bytes were not encrypted, but would be taken as if they had been.
+  if (accept && more_follows) return client_.refuse("received unencrypted data after SSL request");
+  client_.out().append(accept ? "S" : "N");
+  if (accept) begin_tls(false);
+}
+
+void Login::begin_tls(bool direct) {
+  direct_tls_ = direct;
+  stage_ = Stage::Handshake;
+}
+
+void Login::continue_handshake() {
+  if (client_.in_.empty()) return;
+  struct Step {
+    std::unique_ptr<TlsSession> session;
+    Buffer out;
+    std::expected<TlsSession::Handshake, std::string> result;
+  };
+  stage_ = Stage::Working;
+  auto work = [session = std::move(handshake_), in = std::move(client_.in_),
+               context = runtime_->client_tls]() mutable {
+    Step step{session ? std::move(session) : TlsSession::accept(*context)};
+    step.result = step.session->handshake(in.view(), step.out);
+    return step;
+  };
+  run_aside(worker_.proxy().computing(), worker_, client_, std::move(work), [this](Step step) {
+    client_.out().append(step.out.view());
+    if (!step.result) return client_.close("TLS handshake error: " + step.result.error());
+    if (*step.result == TlsSession::Handshake::InProgress) {
+      handshake_ = std::move(step.session);
+      stage_ = Stage::Handshake;
+      return;
+    }
+    if (direct_tls_ && !step.session->alpn_negotiated()) {
+      return client_.close("direct TLS connection without ALPN protocol negotiation");
+    }
+    stage_ = Stage::Startup;
+    client_.set_cipher(std::move(step.session));
+    const Buffer sealed = std::move(client_.in_);
+    client_.receive(sealed.view());
+  });
+}
+
+void Login::on_startup(std::string_view packet) {
+  auto startup = parse_startup(packet);
+  if (!startup) return client_.refuse(startup.error());
+  startup_ = std::move(*startup);
+  const Settings& settings = runtime_->settings();
+  const auto* tls = static_cast<const TlsSession*>(client_.cipher());
+  const bool local = client_.peer_.is_unix();
+  if (settings.log_connections) {
+    log_info(
+        "{} login attempt: db={} user={} tls={} replication={}", client_.label(), startup_.database,
+        startup_.user, tls != nullptr ? tls->description() : "no",
+        startup_.replication == Replication::None ? "no" : replication_name(startup_.replication));
+  }
+  if (tls == nullptr && !local && runtime_->client_tls && runtime_->client_tls->required()) {
+    return client_.refuse("SSL required");
+  }
+  const bool console = startup_.database == kConsoleDatabase;
+  client_.total_seat_ = {worker_.proxy().all_clients(), console ? 0 : settings.max_client_conn};
+  if (!client_.total_seat_) return client_.refuse("no more connections allowed (max_client_conn)");
+  if (!console && worker_.proxy().shutting_down()) return client_.refuse("pooler is shutting down");
+  negotiate_protocol(startup_, client_.out());
+
+  if (console && local && startup_.user == "pgbouncer") {
+    const auto peer = peer_credentials(client_.fd());
+    if (peer && peer->uid == getuid()) {
+      client_.console_ = Client::Console::Owner;
+      return admit_to_console();
+    }
+  }
+  database_ = runtime_->config.find_database(startup_.database);
+  stage_ = Stage::Authentication;
+  authentication_.emplace(worker_, client_, client_.peer_, startup_,
+                          database_ ? &*database_ : nullptr, runtime_);
+  authentication_->start();
+}
+
+bool Login::read_password() {
+  const auto message = peek_message(client_.in_.view());
+  if (!message) return false;
+  if (message->type == frontend::kTerminate) {
+    client_.close("client close request");
+  } else if (message->type != frontend::kPassword) {
+    client_.refuse("expected a password message");
+  } else if (!message->valid() || message->size > kMaxPasswordMessage) {
+    client_.refuse("password authentication failed: invalid message length");
+  } else if (message->whole()) {
+    authentication_->on_password(message->body());
+    client_.in_.consume(message->size);
+    return true;
+  }
+  return false;
+}
+
+// Only now does the client learn whether its database exists, or does anything outlast it.
+void Login::admit() {
+  if (startup_.database == kConsoleDatabase) return admit_to_console();
+  if (!database_ || !worker_.runtime()->config.find_database(startup_.database)) {
+    return client_.refuse("no such database: " + startup_.database);
+  }
+  const Settings& settings = runtime_->settings();
+  if (settings.auth_type == AuthType::Any && database_->user.empty()) {
+    log_error("{} auth_type=any requires a forced user", client_.label());
+    return client_.refuse("bouncer config error");
+  }
+  const std::string& user = database_->user.empty() ? startup_.user : database_->user;
+  client_.route_ = worker_.proxy().route(startup_.database, user, runtime_->config);
+  Route& route = *client_.route_;
+  ++route.clients;
+  const Route::Lane& lane = route.refresh_lane(worker_.index(), worker_.runtime());
+  if (route.database->disabled) {
+    return client_.refuse(fmt::format("database \"{}\" is disabled", startup_.database));
+  }
+  if (!take_seats(false)) return;
+  if (user == startup_.user && route.learn(authentication_->learnt())) {
+    worker_.proxy().retry_logins(client_.route_);
+  }
+  write_authentication(client_.out(), AuthCode::Ok);
+  client_.since = worker_.now();
+  if (startup_.replication != Replication::None) return ask_for_replication_server();
+
+  auto wanted = startup_settings(startup_, lane.rules, settings.ignore_startup_parameters);
+  if (!wanted) return client_.refuse(wanted.error());
+  if (settings.application_name_add_host) {
+    const std::string_view name = wanted->find("application_name").value_or("app");
+    wanted->set("application_name", fmt::format("{} - {}", name, client_.peer_.text()));
+  }
+  client_.session_.startup = std::move(*wanted);
+  if (const auto defaults = route.defaults()) return greet(defaults, nullptr);
+  stage_ = Stage::AwaitsServer;
+  worker_.borrow(route, client_);
+}
+
+void Login::admit_to_console() {
+  const Settings& settings = runtime_->settings();
+  const bool admin = client_.console_ == Client::Console::Owner ||
+                     settings.auth_type == AuthType::Any ||
+                     is_listed(settings.admin_users, startup_.user);
+  if (!admin && !is_listed(settings.stats_users, startup_.user)) {
+    return client_.refuse("not allowed");
+  }
+  if (client_.console_ == Client::Console::No) client_.console_ = Client::Console::ByName;
+  client_.route_ = worker_.proxy().console_route();
+  ++client_.route_->clients;
+  if (!take_seats(admin)) return;
+  write_authentication(client_.out(), AuthCode::Ok);
+  finish(console_parameters());
+}
+
+bool Login::take_seats(bool exempt) {
+  const PoolSettings limits =
+      exempt ? PoolSettings{}
+             : resolve_pool_settings(runtime_->config, database_.value_or(DatabaseConfig{}),
+                                     startup_.user);
+  client_.database_seat_ = {client_.route_->database, limits.max_db_client_connections};
+  if (!client_.database_seat_) {
+    client_.refuse("client connections exceeded (max_db_client_connections)");
+    return false;
+  }
+  client_.user_seat_ = {worker_.proxy().directory().user(startup_.user),
+                        limits.max_user_client_connections};
+  if (!client_.user_seat_)
+    client_.refuse("client connections exceeded (max_user_client_connections)");
+  return static_cast<bool>(client_.user_seat_);
+}
+
+// A replication connection is opened for its client alone, with the client's own parameters.
+void Login::ask_for_replication_server() {
+  stage_ = Stage::AwaitsServer;
+  client_.replication_ = startup_.replication;
+  Parameters parameters = startup_.parameters;
+  parameters.set("replication", startup_.replication == Replication::Logical ? "database" : "true");
+  if (!startup_.options.empty()) parameters.set("options", startup_.options);
+  auto deliver = [&worker = worker_,
+                  weak = client_.weak_from_this()](std::expected<Server*, Refusal> server) {
+    worker.post([&worker, weak, server = std::move(server)] {
+      const auto client = weak.lock();
+      if (!server) return client ? client->refuse(server.error()) : void();
+      worker.attach(**server);
+      if (!client || client->is_closed()) return (*server)->leave_to_close("client left");
+      client->on_server(**server);
+    });
+  };
+  worker_.proxy().ask_for_replication_server(
+      client_.route_,
+      {startup_.replication, std::move(parameters), client_.weak_from_this(), std::move(deliver)});
+}
+
+void Login::on_server(Server& server) {
+  if (server.replication == Replication::None) return greet(server.defaults, &server);
+  client_.link(server);
+  client_.state_ = Client::State::LoggingIn;
+  finish({server.defaults, &server.defaults->reported});
+}
+
+// A direct connection refuses bad settings at login, and reports good ones in the server's own
+// spelling. So they are tried on a server, if one is at hand; if not, the first query does it.
+void Login::greet(const std::shared_ptr<const Defaults>& defaults, Server* server) {
+  ClientSession& session = client_.session_;
+  Parameters settings = defaults->settings;
+  bool doubtful = false;
+  session.startup.for_each([&](std::string_view name, std::string_view value) {
+    if (!settings.find(name) && defaults->reported.find(name) == value) return;
+    settings.set(name, value);
+    doubtful |= name != "application_name";
+  });
+  session.startup = session.settings = settings;
+
+  auto& last = client_.lane().last_login;
+  const bool seen = last.defaults == defaults && last.settings == settings;
+  if (doubtful && !seen && server == nullptr) server = worker_.try_borrow(*client_.route_);
+  if (!doubtful || seen || server == nullptr) {
+    if (server != nullptr) server->leave();
+    auto reported = seen ? last.reported : guess_reported(*defaults, settings);
+    if (!doubtful && !seen) last = {defaults, std::move(settings), reported};
+    return finish(std::move(reported));
+  }
+  stage_ = Stage::Working;
+  Errand::try_settings(worker_, *server, std::move(settings),
+                       [this, defaults, client = client_.shared_from_this()](auto answer) {
+                         if (client->is_closed()) return;
+                         if (!answer) return client->refuse(answer.error().refusal);
+                         client->lane().last_login = {defaults, client->session_.settings,
+                                                      answer->reported};
+                         finish(answer->reported);
+                         client->advance();
+                       });
+}
+
+void Login::finish(std::shared_ptr<const Parameters> reported) {
+  Buffer& out = client_.out();
+  reported->for_each([&](auto name, auto value) { write_parameter_status(out, name, value); });
+  client_.session_.reported_at_login = reported;
+  client_.session_.reported = std::move(reported);
+  client_.key_ = worker_.issue_key(client_, startup_.protocol >= kProtocol32);
+  Writer(out, backend::kBackendKeyData).bytes(client_.key_.bytes());
+  const std::string& message = runtime_->settings().login_notify_message;
+  if (!message.empty()) write_notice(out, message);
+  write_ready(out, 'I');
+  ++client_.lane().stats[Stat::ClientLogins];
+  stage_ = Stage::Done;
+}
+
+}  // namespace cistern

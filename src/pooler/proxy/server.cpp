@@ -1,0 +1,97 @@
+#include "pooler/proxy/server.h"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include "pooler/proxy/reports.h"
+#include "pooler/proxy/worker.h"
+
+namespace cistern {
+
+Server::Server(OpenedServer opened, std::shared_ptr<Route> its_route, std::uint64_t its_id,
+               Replication kind)
+    : Stream(std::move(opened.fd), Pace::Bulk),
+      route(std::move(its_route)),
+      endpoint(std::move(opened.endpoint)),
+      local(local_address(fd())),
+      cancel_key(std::move(opened.cancel_key)),
+      tls_description(opened.tls ? opened.tls->description() : ""),
+      defaults(std::move(opened.defaults)),
+      replication(kind) {
+  if (opened.tls) set_cipher(std::move(opened.tls));
+  id = session.id = its_id;
+  session.pid = Reader(cancel_key).u32();
+  session.user = route->user->name;
+  session.settings = defaults->settings;
+  session.reported = defaults->reported;
+  settings_hash = session.settings.hash();
+}
+
+void Server::enter(Worker& worker) {
+  worker_ = &worker;
+  attach(worker.loop());
+}
+
+void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_client,
+                     const SessionRules& rules, Stats& stats) {
+  borrower_ = &borrower;
+  last_request = worker_->now();
+  link_.begin(client, to_client, rules, stats);
+  set_reading(true);
+}
+
+void Server::leave() {
+  unlink();
+  settings_hash = session.settings.hash();
+  detach();
+}
+
+void Server::leave_to_close(const char* reason) {
+  unlink();
+  close_reason = reason;
+  abandon();
+}
+
+bool Server::has_news() const {
+  char byte = 0;
+  return recv(fd(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) >= 0 || errno != EAGAIN;
+}
+
+void Server::on_data(std::string_view bytes) {
+  if (borrower_ == nullptr) {
+    close_reason = "unexpected data from an idle server";
+    return;
+  }
+  feed(in_, bytes, [this](std::string_view all) { return link_.from_server(all, worker_->now()); });
+  borrower_->on_replies();
+}
+
+void Server::on_closed(int /*error*/) {
+  lost_ = true;
+  if (borrower_ != nullptr) {
+    borrower_->on_server_lost();
+  } else {
+    leave_to_close("server conn crashed?");
+  }
+}
+
+void Server::on_drained() {
+  if (borrower_ != nullptr) borrower_->on_server_drained();
+}
+
+void Server::on_detached() { std::exchange(worker_, nullptr)->on_server_left(*this); }
+
+std::string Server::label() const {
+  return fmt::format("S-{}: {}/{}@{}", static_cast<const void*>(this), route->database->name,
+                     route->user->name, endpoint.address.text());
+}
+
+void Server::describe(ConnectionInfo& info) const {
+  info.request_time = last_request;
+  info.prepared_statements = session.statements.copies.size();
+  info.unread_bytes = in_.size();
+  info.unsent_bytes = backlog();
+  if (borrower_ != nullptr) borrower_->describe_link(info);
+}
+
+}  // namespace cistern

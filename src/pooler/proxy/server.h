@@ -1,0 +1,90 @@
+#pragma once
+
+#include "pooler/io/stream.h"
+#include "pooler/proxy/dial.h"
+#include "pooler/session/link.h"
+#include "pooler/session/startup.h"
+
+namespace cistern {
+
+class Server;
+class Worker;
+struct ConnectionInfo;
+
+// One who waits for a server and then talks to it: a client, or the pooler itself.
+class Borrower : public Waiter {
+ public:
+  // The server is attached to this borrower's worker; link it or give it back.
+  virtual void on_server(Server& server) = 0;
+  virtual void on_no_server(const Refusal& refusal) = 0;
+
+  // The rest come while linked. The link has taken bytes from the server:
+  virtual void on_replies() = 0;
+  virtual void on_server_lost() = 0;
+  virtual void on_server_drained() {}
+  // The operator wants the server closed as soon as that harms no transaction.
+  virtual void on_server_unwanted() {}
+  // Adds what SHOW SERVERS says of the borrower.
+  virtual void describe_link(ConnectionInfo& server) = 0;
+
+ protected:
+  ~Borrower() = default;
+};
+
+// A connection to PostgreSQL. The supervisor owns it. At any time it is idle in its pool, attached
+// to one worker, or in a mailbox between them, and only that holder may use more than its
+// constants.
+class Server final : public Stream, public PooledServer {
+ public:
+  Server(OpenedServer opened, std::shared_ptr<Route> its_route, std::uint64_t its_id,
+         Replication kind);
+
+  void enter(Worker& worker);
+  // Starts a conversation. The arguments must last until `unlink`.
+  void link_to(Borrower& borrower, ClientSession& client, Buffer& to_client,
+               const SessionRules& rules, Stats& stats);
+  void unlink() { borrower_ = nullptr; }
+  Borrower* borrower() const { return borrower_; }
+  Link& link() { return link_; }
+
+  // Leaves the worker, for the pool or for closing.
+  void leave();
+  void leave_to_close(const char* reason);
+
+  // No half-read message or unsent request stands between the link and the socket.
+  bool in_step() const { return in_.empty() && !lost_; }
+  // For an idle server, which nothing reads: whether the other end has closed or said anything.
+  bool has_news() const;
+  // Whether closing should cancel a query first.
+  bool needs_cancel() const { return !lost_ && link_.running(); }
+
+  std::string label() const;
+  void describe(ConnectionInfo& info) const;
+
+  const std::shared_ptr<Route> route;
+  const Endpoint endpoint;
+  const Address local;
+  const std::string cancel_key;
+  const std::string tls_description;
+  const std::shared_ptr<const Defaults> defaults;
+  const Replication replication;
+  const Time connected_at = Clock::now();
+
+  ServerSession session;
+  Time last_request = connected_at;
+  bool used = false;  // by a client's request
+
+ private:
+  void on_data(std::string_view bytes) override;
+  void on_closed(int error) override;
+  void on_drained() override;
+  void on_detached() override;
+
+  Link link_{session, out()};
+  Buffer in_;
+  Worker* worker_ = nullptr;
+  Borrower* borrower_ = nullptr;
+  bool lost_ = false;
+};
+
+}  // namespace cistern

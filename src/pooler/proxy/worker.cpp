@@ -1,0 +1,163 @@
+#include "pooler/proxy/worker.h"
+
+#include <future>
+
+#include "pooler/proxy/client.h"
+#include "pooler/proxy/errand.h"
+#include "pooler/proxy/proxy.h"
+
+namespace cistern {
+
+Worker::Worker(Proxy& proxy, int index, std::shared_ptr<const Runtime> runtime)
+    : proxy_(proxy), index_(index), runtime_(std::move(runtime)) {}
+
+Worker::~Worker() {
+  if (loop_) post([this] { stopping_ = true; });
+  if (thread_.joinable()) thread_.join();
+}
+
+std::expected<void, std::string> Worker::start(IoBackend backend) {
+  std::promise<std::expected<void, std::string>> started;
+  auto result = started.get_future();
+  thread_ = std::thread([this, backend, started = std::move(started)]() mutable {
+    pthread_setname_np(pthread_self(), ("worker " + std::to_string(index_)).c_str());
+    auto loop = backend == IoBackend::IoUring ? Loop::make_io_uring() : Loop::make_epoll();
+    if (!loop) return started.set_value(std::unexpected(loop.error()));
+    loop_ = std::move(*loop);
+    started.set_value({});
+    run();
+  });
+  return result.get();
+}
+
+void Worker::run() {
+  while (!stopping_) {
+    loop_->run_once(alarms_.empty() ? kNever : alarms_.begin()->first);
+    while (!alarms_.empty() && alarms_.begin()->first <= now()) {
+      Alarm& alarm = *alarms_.begin()->second;
+      clear_alarm(alarm);
+      alarm.on_alarm();
+    }
+  }
+}
+
+void Worker::move_alarm(Alarm& alarm, Time when) {
+  if (alarm.set_for_ != kNever) alarms_.erase({alarm.set_for_, &alarm});
+  alarm.set_for_ = when;
+  if (when != kNever) alarms_.emplace(when, &alarm);
+}
+
+void Worker::reconfigure(std::shared_ptr<const Runtime> runtime) {
+  runtime_ = std::move(runtime);
+  for_each_client([](Client& client) { client.reconfigure(); });
+}
+
+void Worker::adopt(Fd socket, const Address& peer) {
+  auto client = std::make_shared<Client>(*this, std::move(socket), peer);
+  clients_.emplace(client.get(), client);
+  client->start();
+}
+
+void Worker::forget(const Client& client) {
+  load_.fetch_sub(1, std::memory_order_relaxed);
+  clients_.erase(&client);
+}
+
+CancelKey Worker::issue_key(Client& client, bool long_secret) {
+  while (true) {
+    const CancelKey key = CancelKey::generate(settings().peer_id, long_secret);
+    if (by_key_.emplace(key.index(), &client).second) return key;
+  }
+}
+
+Client* Worker::find_by_key(const CancelKey& key) const {
+  const auto found = by_key_.find(key.index());
+  return found != by_key_.end() && found->second->key().matches(key) ? found->second : nullptr;
+}
+
+// A closed client leaves the map only in a later step of the loop, so walking it is safe.
+void Worker::for_each_client(const std::function<void(Client&)>& visit) {
+  for (const auto& entry : clients_) visit(*entry.second);
+}
+
+void Worker::set_suspended(bool suspended) {
+  suspended_ = suspended;
+  if (!suspended) for_each_client([](Client& client) { client.advance(); });
+}
+
+void Worker::borrow(Route& route, Borrower& borrower, Pool::Wish wish, bool urgent) {
+  if (const auto failure = route.failure(now())) return borrower.on_no_server(*failure);
+  borrower.worker_index = index_;
+  while (true) {
+    const Pool::Checkout checkout = route.pool.checkout(borrower, wish, now(), urgent);
+    if (checkout.ask_for_more) proxy_.ask_for_server(route);
+    if (checkout.server == nullptr) return;
+    auto& server = static_cast<Server&>(*checkout.server);
+    if (checkout.queued) {
+      attach(server);
+      return Errand::check(*this, server);
+    }
+    if (still_alive(server)) {
+      attach(server);
+      return borrower.on_server(server);
+    }
+  }
+}
+
+Server* Worker::try_borrow(Route& route) {
+  auto* server = static_cast<Server*>(route.pool.try_checkout(now()));
+  if (server == nullptr || !still_alive(*server)) return nullptr;
+  attach(*server);
+  return server;
+}
+
+// Nothing reads an idle server, so its end goes unnoticed until someone looks. One that answered a
+// moment ago is not worth the system call.
+bool Worker::still_alive(Server& server) {
+  if (now() - server.idle_since < std::chrono::milliseconds(2) || !server.has_news()) return true;
+  server.close_reason = "server conn crashed?";
+  proxy_.close_server(server);
+  return false;
+}
+
+void Worker::attach(Server& server) {
+  servers_.push_back(&server);
+  server.enter(*this);
+}
+
+void Worker::release(Server& server) {
+  Route& route = *server.route;
+  const Duration lifetime = route.lane(index_).settings.server_lifetime;
+  if (server.used && now() - server.connected_at >= lifetime) {
+    return server.leave_to_close("server lifetime over");
+  }
+  server.unlink();
+  if (Waiter* next = route.pool.pass_on(server, index_, now())) {
+    static_cast<Borrower*>(next)->on_server(server);
+  } else {
+    server.leave();
+  }
+}
+
+void Worker::on_server_left(Server& server) {
+  *std::ranges::find(servers_, &server) = servers_.back();
+  servers_.pop_back();
+  proxy_.return_server(server, now(), this);
+}
+
+void Worker::receive(Server& server) {
+  if (Waiter* waiter = server.route->pool.claim(index_)) {
+    attach(server);
+    static_cast<Borrower*>(waiter)->on_server(server);
+  } else {
+    proxy_.return_server(server, now(), this);
+  }
+}
+
+void Worker::refuse_waiters(Route& route, const Refusal& refusal) {
+  while (Waiter* waiter = route.pool.withdraw_first(index_)) {
+    static_cast<Borrower*>(waiter)->on_no_server(refusal);
+  }
+}
+
+}  // namespace cistern

@@ -1,0 +1,3 @@
+cistern_library(
+  DEPENDS common pooler_wire pooler_config pooler_auth
+  LINKS absl::flat_hash_map absl::hash fmt::fmt)

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "pooler/session/request_relay.h"
+
+namespace cistern {
+
+// A server's conversation with one client after another. It takes bytes and the time, and appends
+// bytes for each side to a buffer; it has no socket, callback or clock.
+//
+// To follow a query: RequestRelay sends it and notes it in the ReplyQueue, ReplyRouter forwards its
+// replies, and `settle` says when the server can go to the next client.
+class Link {
+ public:
+  Link(ServerSession& server, Buffer& to_server) : talk_(server, to_server) {}
+  Link(const Link&) = delete;
+
+  // The arguments must last until the next `begin`, or as long as the link is used.
+  void begin(ClientSession& client, Buffer& to_client, const SessionRules& rules, Stats& stats);
+
+  // Each returns how many bytes it used. Give the rest again later, with any that follow.
+  std::size_t from_client(std::string_view bytes, Time now) {
+    talk_.now = now;
+    return relay_.relay(bytes);
+  }
+  std::size_t from_server(std::string_view bytes, Time now) {
+    talk_.now = now;
+    return router_.route(bytes);
+  }
+
+  enum class Standing : std::uint8_t {
+    Busy,    // in a request or a transaction
+    Kept,    // idle, but in session mode or pinned
+    Free,    // the server can go to another client
+    Broken,  // see `refusal` and `replies().prelude_cancelled()`; the server must be closed
+  };
+  // Call after bytes from either side. May send a probe.
+  Standing settle();
+
+  // Whether the server has finished all that it was sent, outside a transaction.
+  bool at_rest() const;
+  bool running() const { return !talk_.queue.empty(); }
+  bool in_transaction() const { return talk_.queue.status() != 'I'; }
+  bool batch_open() const { return talk_.queue.batch_open(); }
+  PoolMode mode() const { return talk_.mode; }
+  const std::optional<Refusal>& refusal() const { return talk_.refusal; }
+
+  RequestRelay& requests() { return relay_; }
+  ReplyRouter& replies() { return router_; }
+  StateTracker& state() { return state_; }
+
+ private:
+  Conversation talk_;
+  NamedStatements named_{talk_};
+  UnnamedStatement unnamed_{talk_};
+  StateTracker state_{talk_, named_, unnamed_};
+  ReplyRouter router_{talk_, named_, unnamed_, state_};
+  RequestRelay relay_{talk_, named_, unnamed_, state_, router_};
+};
+
+// What an unlinked client's next message needs.
+struct Intake {
+  enum class Need : std::uint8_t { Bytes, Server, Close } need = Need::Bytes;
+  std::size_t used = 0;
+  std::optional<Refusal> refusal;  // with Close, unless the client said goodbye
+};
+
+// Deals with the leading messages that need no server, such as data after a failed COPY.
+Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules& rules,
+               Buffer& to_client);
+
+// Answers a request that has not reached a server as cancelled. `batch_open` says that the client
+// has yet to send the Sync that ends it.
+void answer_cancelled(ClientSession& client, bool batch_open, Buffer& to_client);
+
+}  // namespace cistern

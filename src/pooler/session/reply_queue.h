@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "pooler/wire/buffer.h"
+
+namespace cistern {
+
+enum class Request : std::uint8_t {
+  Parse,
+  Bind,
+  Describe,
+  Execute,
+  Close,
+  Sync,
+  Query,    // or FunctionCall: it too ends with ReadyForQuery
+  CopyEnd,  // CopyDone or CopyFail, which has no reply but ends the Syncs that COPY ignores
+  Ignored,  // such a Sync
+};
+
+// Whose request it is, which decides where its replies go.
+enum class Role : std::uint8_t {
+  Client,        // forwarded
+  Support,       // swallowed; an error is that of the client's request that it prepares for
+  Prelude,       // swallowed; an error means that the client's state could not be restored
+  Probe,         // read by the pooler
+  Literal,       // swallowed; an error is kept for the simple Query that follows
+  ShapeChanged,  // these two fail on purpose, to abort the transaction as a direct
+  StateLimit,    // connection would, and the pooler gives the error
+};
+
+struct Expected {
+  Request request;
+  Role role = Role::Client;
+  bool changes_named = false;    // NamedStatements has a change to confirm or undo
+  bool changes_unnamed = false;  // likewise UnnamedStatement
+  bool hides_restore = false;    // the Query has statements of ours inside it
+};
+
+// The requests that one server has been sent and has not yet answered, in order, and the buffer
+// that they leave through. A batch is the requests up to a Sync or a simple Query.
+class ReplyQueue {
+ public:
+  explicit ReplyQueue(Buffer& to_server) : out_(to_server), ring_(16) {}
+
+  Buffer& out() { return out_; }
+
+  bool empty() const { return answered_ == sent_; }
+  Expected& at(std::uint64_t number) { return ring_[number & (ring_.size() - 1)]; }
+  Expected& front() { return at(answered_); }
+  Expected& back() { return at(sent_ - 1); }
+
+  // Requests are numbered from 0. These are the numbers of the next to send and to answer.
+  std::uint64_t sent() const { return sent_; }
+  std::uint64_t answered() const { return answered_; }
+
+  // Whether a request of an earlier batch is unanswered. An error could yet undo it without
+  // skipping the current batch, so nothing may build on it.
+  bool in_doubt(std::uint64_t number) const { return number >= answered_ && number < batch_start_; }
+
+  // Notes a request that the caller writes to `out`.
+  void push(Expected expected);
+  void pop();
+
+  bool batch_open() const { return batch_open_; }
+  void set_batch_open(bool open) { batch_open_ = open; }
+
+  // The transaction status in the last ReadyForQuery.
+  char status() const { return status_; }
+  void set_status(char status) { status_ = status; }
+
+  bool drained() const { return empty() && !batch_open_; }
+  // Nothing is outstanding, and no transaction is open.
+  bool idle() const { return drained() && status_ == 'I'; }
+
+  // Requests of the pooler's own.
+  void parse(Role role, std::string_view name, std::string_view sql, std::string_view types = {});
+  void describe(Role role, std::string_view statement);
+  void close(Role role, std::string_view statement);
+  void query(Role role, std::string_view sql);
+  void sync(Role role);
+  // Runs `sql`, with results in binary, through the unnamed statement and portal.
+  void run(Role role, std::string_view sql);
+  // The same, leaving the unnamed statement and portal to the client.
+  void run_aside(Role role, std::string_view sql);
+  // Makes the server send the replies that it is keeping for the end of the batch.
+  void flush();
+
+ private:
+  void run_as(Role role, std::string_view name, std::string_view sql);
+
+  Buffer& out_;
+  std::vector<Expected> ring_;
+  std::uint64_t sent_ = 0;
+  std::uint64_t answered_ = 0;
+  std::uint64_t batch_start_ = 0;
+  std::uint64_t flushed_ = 0;
+  bool batch_open_ = false;
+  char status_ = 'I';
+};
+
+}  // namespace cistern

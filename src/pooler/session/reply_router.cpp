@@ -1,0 +1,284 @@
+#include "pooler/session/reply_router.h"
+
+#include <fmt/core.h>
+
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+// Replies that say nothing about the state of the conversation, and may be of any size.
+bool is_payload(char type) {
+  return type == backend::kDataRow || type == frontend::kCopyData || type == backend::kNotice ||
+         type == 'V';
+}
+
+// As PostgreSQL words it. Drivers look at the routine to decide to prepare again.
+void write_shape_error(Buffer& out) {
+  Writer error(out, backend::kError);
+  error.byte('S').text("ERROR").byte('V').text("ERROR");
+  error.byte('C').text(sqlstate::kFeatureNotSupported);
+  error.byte('M').text("cached plan must not change result type");
+  error.byte('R').text("RevalidateCachedQuery").byte('\0');
+}
+
+}  // namespace
+
+void ReplyRouter::begin_link() {
+  kept_error_.clear();
+  query_start_ = transaction_start_ = kNever;
+  ignored_syncs_ = 0;
+  hiding_ = copying_in_ = holds_ready_ = false;
+}
+
+void ReplyRouter::start_timing() {
+  if (query_start_ == kNever) query_start_ = talk_.now;
+  if (transaction_start_ == kNever) transaction_start_ = talk_.now;
+}
+
+std::size_t ReplyRouter::route(std::string_view bytes) {
+  const std::size_t written = talk_.to_client->size();
+  std::string_view rest = bytes;
+  run_ = rest.substr(0, streaming_);
+  streaming_ -= run_.size();
+  rest.remove_prefix(run_.size());
+  while (!talk_.refusal && !prelude_cancelled_) {
+    const auto message = peek_message(rest);
+    if (!message) break;
+    if (!message->valid() || message->size > talk_.rules->max_packet_size) {
+      talk_.refuse(sqlstate::kProtocolViolation,
+                   "message from the server is malformed or larger than max_packet_size");
+      break;
+    }
+    if (is_payload(message->type) && role() == Role::Client && !hiding_) {
+      forward(message->bytes);
+      streaming_ = message->size - message->bytes.size();
+    } else if (message->whole()) {
+      handle(*message);
+    } else {
+      break;
+    }
+    rest.remove_prefix(message->bytes.size());
+  }
+  (*talk_.stats)[Stat::BytesSent] += client_output().size() - written;
+  return bytes.size() - rest.size();
+}
+
+void ReplyRouter::forward(std::string_view bytes) {
+  if (run_.data() + run_.size() == bytes.data()) {
+    run_ = {run_.data(), run_.size() + bytes.size()};
+  } else {
+    client_output();
+    run_ = bytes;
+  }
+}
+
+Buffer& ReplyRouter::client_output() {
+  talk_.to_client->append(std::exchange(run_, {}));
+  return *talk_.to_client;
+}
+
+void ReplyRouter::handle(const Message& message) {
+  const Role owner = role();
+  bool shown = owner == Role::Client;
+  switch (message.type) {
+    case backend::kReady: return on_ready(Reader(message.body()).byte());
+    case backend::kError: return on_error(message);
+    case backend::kParameterStatus: {
+      Reader reader(message.body());
+      const std::string_view name = reader.text();
+      return talk_.server.reported.set(name, reader.text());
+    }
+    case backend::kNotification: shown = state_.should_forward(message.body()); break;
+    case backend::kDataRow:
+      if (const auto row = owner == Role::Probe ? read_probe_row(message.body()) : std::nullopt) {
+        state_.on_probe_row(*row);
+      }
+      return;
+    case backend::kParameterDescription:
+    case backend::kRowDescription:
+    case backend::kNoData: on_description(message); break;
+    case backend::kCommandComplete:
+      if (std::exchange(hiding_, false)) return;
+      on_command_complete(message);
+      break;
+    case backend::kEmptyQuery:
+    case backend::kPortalSuspended: finish(Request::Execute); break;
+    case backend::kParseComplete: finish(Request::Parse); break;
+    case backend::kBindComplete: finish(Request::Bind); break;
+    case backend::kCloseComplete: finish(Request::Close); break;
+    case backend::kCopyInResponse:
+    case backend::kCopyBothResponse: on_copy_in(); break;
+    default: break;
+  }
+  if (shown && !hiding_) forward(message.bytes);
+}
+
+// Replies inside a simple Query finish nothing; its ReadyForQuery does.
+void ReplyRouter::finish(Request request) {
+  ReplyQueue& queue = talk_.queue;
+  if (queue.empty() || queue.front().request != request) return;
+  settle(queue.front());
+  if (queue.answered() + 1 == fence_) spare_readies_ = 0;
+  queue.pop();
+}
+
+void ReplyRouter::settle(const Expected& expected) {
+  if (expected.changes_named) named_.confirm();
+  if (expected.changes_unnamed) unnamed_.settle(UnnamedStatement::Outcome::Done);
+}
+
+void ReplyRouter::on_description(const Message& message) {
+  if (talk_.queue.empty()) return;
+  const Expected& expected = talk_.queue.front();
+  if (expected.hides_restore) {
+    hiding_ =
+        Reader(message.body().substr(std::min<std::size_t>(2, message.body().size()))).text() ==
+        kRestoreColumn;
+  }
+  if (expected.request != Request::Describe) return;
+  if (expected.changes_named) named_.describe(message);
+  if (message.type != backend::kParameterDescription) finish(Request::Describe);
+}
+
+void ReplyRouter::on_command_complete(const Message& message) {
+  ignored_syncs_ = 0;
+  copying_in_ = false;
+  if (role() == Role::Client) state_.on_command_tag(Reader(message.body()).text());
+  finish(Request::Execute);
+}
+
+void ReplyRouter::on_copy_in() {
+  ReplyQueue& queue = talk_.queue;
+  copying_in_ = true;
+  for (auto number = queue.answered() + 1; number < queue.sent() && copying_in_; ++number) {
+    Request& request = queue.at(number).request;
+    if (request == Request::CopyEnd) {
+      request = Request::Ignored;  // a second COPY in the same Query has an end of its own
+      copying_in_ = false;
+    } else if (request == Request::Sync) {
+      request = Request::Ignored;
+      ++ignored_syncs_;
+    }
+  }
+  if (ignored_syncs_ > 0 && queue.front().request == Request::Execute &&
+      queue.back().request == Request::Ignored) {
+    queue.set_batch_open(true);
+  }
+}
+
+void ReplyRouter::on_error(const Message& message) {
+  if (is_fatal(message.body())) {
+    said_fatal_ = true;
+    return forward(message.bytes);
+  }
+  report_error(message);
+  if (talk_.queue.empty() || talk_.refusal || prelude_cancelled_) return;
+  state_.on_error();
+  hiding_ = copying_in_ = false;
+  spare_readies_ += std::exchange(ignored_syncs_, 0);
+  const Request failed = talk_.queue.front().request;
+  if (failed != Request::Query && failed != Request::Sync) skip_to_sync();
+}
+
+void ReplyRouter::report_error(const Message& message) {
+  const std::string_view code = error_field(message.body(), 'C');
+  switch (role()) {
+    case Role::Probe: return state_.on_probe_error();
+    case Role::Literal: kept_error_ = message.bytes; return;
+    case Role::ShapeChanged: return write_shape_error(client_output());
+    case Role::StateLimit:
+      return write_error(
+          client_output(), "ERROR", sqlstate::kProgramLimitExceeded,
+          fmt::format("prepared statements would exceed max_session_state ({} bytes)",
+                      talk_.rules->max_session_state));
+    case Role::Prelude:
+      prelude_cancelled_ = code == sqlstate::kQueryCanceled && !state_.leaves_state();
+      if (!prelude_cancelled_) talk_.refuse(code, std::string(error_field(message.body(), 'M')));
+      return;
+    case Role::Client:
+    case Role::Support: break;
+  }
+  if (code == sqlstate::kFeatureNotSupported && talk_.translates &&
+      error_field(message.body(), 'R') == "RevalidateCachedQuery") {
+    named_.distrust_copies();
+  }
+  // What could not be prepared is missing, or has failed the transaction: give the first cause.
+  if (!kept_error_.empty() &&
+      (code == sqlstate::kUnknownStatement || code == sqlstate::kFailedTransaction)) {
+    client_output().append(kept_error_);
+  } else {
+    forward(message.bytes);
+  }
+}
+
+// After an error in the extended protocol the server drops everything up to a Sync, even one that
+// the client has yet to send.
+void ReplyRouter::skip_to_sync() {
+  ReplyQueue& queue = talk_.queue;
+  auto outcome = UnnamedStatement::Outcome::Failed;
+  std::size_t changes = 0;
+  for (; !queue.empty() && queue.front().request != Request::Sync; queue.pop()) {
+    if (queue.front().changes_named) ++changes;
+    if (queue.front().changes_unnamed) unnamed_.settle(outcome);
+    outcome = UnnamedStatement::Outcome::Skipped;
+  }
+  named_.undo(changes);
+  unnamed_.displace();
+  if (queue.empty()) {
+    queue.set_batch_open(true);
+    talk_.client->awaits_sync = true;
+  }
+}
+
+void ReplyRouter::on_ready(char status) {
+  ReplyQueue& queue = talk_.queue;
+  const Role owner = role();
+  if (!queue.empty() &&
+      (queue.front().request == Request::Query || queue.front().request == Request::Sync)) {
+    settle(queue.front());
+    queue.pop();
+  } else if (spare_readies_ > 0) {
+    --spare_readies_;
+    talk_.client->awaits_sync = false;
+    if (queue.empty()) queue.set_batch_open(false);
+    return write_ready(client_output(), status);
+  } else {
+    return talk_.refuse(sqlstate::kProtocolViolation, "unexpected ReadyForQuery from the server");
+  }
+  queue.set_status(status);
+  if (owner == Role::Probe) state_.finish_probe();
+  if (owner != Role::Client) return;
+
+  if (status != 'I' && talk_.mode == PoolMode::Statement) {
+    return talk_.refuse(sqlstate::kProtocolViolation,
+                        "transaction blocks not allowed in statement pooling mode");
+  }
+  kept_error_.clear();
+  Buffer& out = client_output();
+  state_.report_parameters();
+  count_ready(status);
+  if (queue.idle()) state_.end_transaction();
+  holds_ready_ = queue.idle() && state_.involves_channels();
+  if (!holds_ready_) write_ready(out, status);
+}
+
+void ReplyRouter::count_ready(char status) {
+  Stats& stats = *talk_.stats;
+  ++stats[Stat::Queries];
+  stats[Stat::QueryTime] += elapsed(std::exchange(query_start_, kNever), talk_.now).count();
+  if (status == 'I') {
+    ++stats[Stat::Transactions];
+    stats[Stat::TransactionTime] +=
+        elapsed(std::exchange(transaction_start_, kNever), talk_.now).count();
+  }
+  if (!talk_.queue.drained()) start_timing();
+}
+
+void ReplyRouter::send_fence() {
+  talk_.queue.close(Role::Support, "_cistern_fence");
+  fence_ = talk_.queue.sent();
+  talk_.queue.sync(Role::Support);
+}
+
+}  // namespace cistern

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "pooler/session/state_tracker.h"
+
+namespace cistern {
+
+// The server's half of a link: matches each reply with its request, and forwards, swallows or reads
+// it as the request's role says. Rows are streamed, whatever their size.
+class ReplyRouter {
+ public:
+  ReplyRouter(Conversation& talk, NamedStatements& named, UnnamedStatement& unnamed,
+              StateTracker& state)
+      : talk_(talk), named_(named), unnamed_(unnamed), state_(state) {}
+
+  void begin_link();
+
+  // Returns how many bytes it used. Give the rest again, with more.
+  std::size_t route(std::string_view bytes);
+
+  // The client has begun a request, which the statistics time.
+  void start_timing();
+  Time query_start() const { return query_start_; }
+  Time transaction_start() const { return transaction_start_; }
+
+  // The client has been sent part of a message, so nothing else may be written to it.
+  bool mid_message() const { return streaming_ > 0; }
+  // The client has been sent the server's own FATAL error.
+  bool said_fatal() const { return said_fatal_; }
+
+  // The server is reading COPY data, and ignores Sync and Flush.
+  bool copying_in() const { return copying_in_; }
+  void end_copy_in() { copying_in_ = false; }
+
+  // A ReadyForQuery is being kept from the client; see StateTracker::involves_channels.
+  bool holds_ready() const { return holds_ready_; }
+  void release_ready() { holds_ready_ = false; }
+
+  // A COPY failed, perhaps before it read the Syncs that it would have ignored. Until a later
+  // request has been answered, more ReadyForQuery messages may come.
+  bool needs_fence() const { return spare_readies_ > 0; }
+  void send_fence();
+
+  // Set when a cancel hit the prelude. The server is unusable, but the client's request never ran.
+  bool prelude_cancelled() const { return prelude_cancelled_; }
+
+ private:
+  Role role() { return talk_.queue.empty() ? Role::Client : talk_.queue.front().role; }
+  void forward(std::string_view bytes);
+  Buffer& client_output();
+
+  void handle(const Message& message);
+  void finish(Request request);
+  void settle(const Expected& expected);
+  void on_description(const Message& message);
+  void on_command_complete(const Message& message);
+  void on_copy_in();
+  void on_error(const Message& message);
+  void report_error(const Message& message);
+  void skip_to_sync();
+  void on_ready(char status);
+  void count_ready(char status);
+
+  Conversation& talk_;
+  NamedStatements& named_;
+  UnnamedStatement& unnamed_;
+  StateTracker& state_;
+
+  std::string_view run_;       // forwarded messages that lie side by side, to be copied at once
+  std::size_t streaming_ = 0;  // bytes still to come of a message being forwarded
+  std::string kept_error_;     // see Role::Literal
+  Time query_start_ = kNever;
+  Time transaction_start_ = kNever;
+  std::uint64_t fence_ = 0;  // a request's number, plus one
+  int ignored_syncs_ = 0;
+  int spare_readies_ = 0;
+  bool hiding_ = false;
+  bool copying_in_ = false;
+  bool holds_ready_ = false;
+  bool said_fatal_ = false;
+  bool prelude_cancelled_ = false;
+};
+
+}  // namespace cistern

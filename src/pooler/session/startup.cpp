@@ -1,0 +1,157 @@
+#include "pooler/session/startup.h"
+
+#include <algorithm>
+
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+std::unexpected<Refusal> bad_startup(std::string message) {
+  return std::unexpected(Refusal{std::string(sqlstate::kProtocolViolation), std::move(message)});
+}
+
+std::optional<Replication> parse_replication(std::string_view text) {
+  const std::string value = lower_case(text);
+  if (value == "database") return Replication::Logical;
+  if (value == "true" || value == "on" || value == "yes" || value == "1") {
+    return Replication::Physical;
+  }
+  if (value == "false" || value == "off" || value == "no" || value == "0") return Replication::None;
+  return std::nullopt;
+}
+
+// Splits at white space, which a backslash escapes.
+std::vector<std::string> split_options(std::string_view options) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  for (std::size_t i = 0; i < options.size(); ++i) {
+    if (std::isspace(static_cast<unsigned char>(options[i])) != 0) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    if (options[i] == '\\' && ++i == options.size()) break;
+    words.back() += options[i];
+  }
+  return words;
+}
+
+std::expected<Parameters, Refusal> parse_options(std::string_view options) {
+  Parameters settings;
+  const std::vector<std::string> words = split_options(options);
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    std::string_view assignment;
+    if (words[i] == "-c" && i + 1 < words.size()) {
+      assignment = words[++i];
+    } else if (words[i].starts_with("-c") || words[i].starts_with("--")) {
+      assignment = std::string_view(words[i]).substr(2);
+    }
+    const std::size_t equals = assignment.find('=');
+    if (equals == 0 || equals == std::string_view::npos) {
+      return bad_startup(
+          "unsupported options startup parameter: only '-c config=val' and '--config=val' are "
+          "allowed");
+    }
+    std::string name = lower_case(assignment.substr(0, equals));
+    std::ranges::replace(name, '-', '_');
+    settings.set(name, assignment.substr(equals + 1));
+  }
+  return settings;
+}
+
+// PostgreSQL takes any bytes as a name at login, but SQL can carry only valid text.
+bool is_utf8(std::string_view text) {
+  int pending = 0;
+  for (const unsigned char c : text) {
+    const int ones = std::countl_one(c);
+    if ((ones == 1) != (pending > 0) || ones > 4) return false;
+    pending = ones == 1 ? pending - 1 : std::max(ones - 1, 0);
+  }
+  return pending == 0;
+}
+
+}  // namespace
+
+std::string_view replication_name(Replication replication) {
+  constexpr std::array<std::string_view, 3> kNames{"none", "physical", "logical"};
+  return kNames[static_cast<std::size_t>(replication)];
+}
+
+std::expected<Startup, Refusal> parse_startup(std::string_view packet) {
+  Reader reader(packet);
+  Startup startup;
+  startup.protocol = reader.u32();
+  if (startup.protocol >> 16 != 3) {
+    return bad_startup("unsupported frontend protocol " + std::to_string(startup.protocol >> 16) +
+                       "." + std::to_string(startup.protocol & 0xffff));
+  }
+  for (std::string_view name = reader.text(); !name.empty(); name = reader.text()) {
+    const std::string_view value = reader.text();
+    if (name == "user") {
+      startup.user = value;
+    } else if (name == "database") {
+      startup.database = value;
+    } else if (name == "options") {
+      startup.options = value;
+    } else if (name == "replication") {
+      const auto replication = parse_replication(value);
+      if (!replication) return bad_startup("invalid value for parameter \"replication\"");
+      startup.replication = *replication;
+    } else if (name.starts_with("_pq_.")) {
+      startup.protocol_extensions.emplace_back(name);
+    } else {
+      startup.parameters.set(lower_case(name), value);
+    }
+  }
+  if (!reader.ok() || !reader.rest().empty()) return bad_startup("invalid startup packet layout");
+  if (startup.user.empty()) return bad_startup("no username supplied");
+  if (startup.database.empty()) startup.database = startup.user;
+  // The server would cut a longer name, which would then be another name for its limits here.
+  constexpr std::size_t kMaxUserName = 127;
+  if (startup.user.size() > kMaxUserName) return bad_startup("username too long");
+  if (startup.database.size() > kMaxNameLength) return bad_startup("database name too long");
+  return startup;
+}
+
+void negotiate_protocol(const Startup& startup, Buffer& to_client) {
+  if (startup.protocol <= kProtocol32 && startup.protocol_extensions.empty()) return;
+  Writer message(to_client, backend::kNegotiateVersion);
+  message.u32(std::min(startup.protocol, kProtocol32)).u32(startup.protocol_extensions.size());
+  for (const std::string& name : startup.protocol_extensions) message.text(name);
+}
+
+std::expected<Parameters, Refusal> startup_settings(const Startup& startup,
+                                                    const SessionRules& rules,
+                                                    std::span<const std::string> ignored) {
+  const auto is_ignored = [&](std::string_view name) {
+    return std::ranges::any_of(ignored, [&](auto& entry) { return lower_case(entry) == name; });
+  };
+  const bool lenient = is_ignored("options");
+  const auto options = parse_options(startup.options);
+  if (!options && !lenient) return options;
+
+  Parameters settings;
+  std::string problem;
+  const auto take = [&](std::string_view name, std::string_view value, bool in_options) {
+    const bool tracked =
+        std::ranges::find(rules.tracked_parameters, name) != rules.tracked_parameters.end();
+    if (is_ignored(name) || (in_options && lenient && !tracked)) return;
+    if (!tracked && !rules.tracking) {
+      problem = in_options ? "unsupported startup parameter in options: "
+                           : "unsupported startup parameter: ";
+      problem += name;
+    }
+    std::string text(value);
+    if (name == "application_name" && !is_utf8(text)) {
+      std::ranges::replace_if(text, [](unsigned char c) { return c >= 0x80; }, '?');
+    }
+    settings.set(name, text);
+  };
+  if (options) options->for_each([&](auto name, auto value) { take(name, value, true); });
+  startup.parameters.for_each([&](auto name, auto value) { take(name, value, false); });
+  if (!problem.empty()) return bad_startup(std::move(problem));
+  return settings;
+}
+
+}  // namespace cistern

@@ -1,0 +1,285 @@
+#include "pooler/session/state_tracker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+using namespace effect;
+
+constexpr std::uint32_t kUsesSequences = kAdvancesSequence | kReadsSequence;
+
+struct ProbedPin {
+  std::uint32_t flag;
+  Pin pin;
+  ProbeRow::Kind row;
+};
+constexpr std::array<ProbedPin, 3> kProbedPins{{
+    {kTempObjects, Pin::TempObject, ProbeRow::Kind::TempObject},
+    {kAdvisoryLocks, Pin::AdvisoryLock, ProbeRow::Kind::AdvisoryLock},
+    {kHeldCursors, Pin::HeldCursor, ProbeRow::Kind::HeldCursor},
+}};
+
+// A function may end what pins a client, so a pinned client's transactions are probed this often.
+constexpr auto kPinRecheck = std::chrono::seconds(1);
+
+bool lists(const std::vector<std::string>& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+}  // namespace
+
+void StateTracker::begin_link() {
+  flags_ = probed_ = 0;
+  names_.clear();
+  fingerprint_ = 0;
+  rolled_back_ = discarded_ = channels_on_server_ = probe_failed_ = false;
+  pins_.clear();
+  if (talk_.server.sequence_owner != talk_.client->id) talk_.server.sequence_owner = 0;
+}
+
+// A lone query that names no channel cannot tell whether the server listens to the client's.
+bool StateTracker::needs_channels(std::optional<std::uint32_t> flags) const {
+  return talk_.tracks && !talk_.client->channels.empty() && !channels_on_server_ &&
+         (!flags || (*flags & (kChannels | kBegins)) != 0);
+}
+
+bool StateTracker::must_drain(std::optional<std::uint32_t> flags) const {
+  return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(flags);
+}
+
+// The prelude is a transaction of its own, so the client's rollback cannot undo it. It has no Sync,
+// so if it fails the server skips the client's request instead of running it with the wrong state.
+void StateTracker::send_prelude(std::uint32_t flags, bool simple) {
+  ReplyQueue& queue = talk_.queue;
+  ClientSession& client = *talk_.client;
+  Parameters& settings = talk_.server.settings;
+  reported_at_start_ = client.reported->hash();
+  if (talk_.translates) named_.close_foreign_literals();
+
+  const bool sequences =
+      talk_.tracks && (flags & (kUsesSequences | kBegins)) != 0 && !owns_sequences();
+  const bool channels = needs_channels(simple ? std::optional(flags) : std::nullopt);
+  if (!sequences && !channels && settings == client.settings) return;
+
+  unnamed_.displace();
+  queue.run(Role::Prelude, "BEGIN");
+  if (settings.find("statement_timeout") && settings != client.settings) {
+    // The last client's limit must not apply to the rest of the prelude.
+    queue.run(Role::Prelude, "RESET statement_timeout");
+    settings.erase("statement_timeout");
+  }
+  if (settings != client.settings) {
+    queue.run(Role::Prelude, settings_change_sql(settings, client.settings));
+    settings = client.settings;
+  }
+  if (sequences) {
+    queue.run(Role::Prelude, "DISCARD SEQUENCES");
+    claim_sequences();
+  }
+  if (channels) {
+    for (const std::string& channel : client.channels) {
+      queue.run(Role::Prelude, "LISTEN " + quote_identifier(channel));
+    }
+    channels_on_server_ = true;
+    flags_ |= kChannels;
+  }
+  queue.run(Role::Prelude, "COMMIT");
+}
+
+void StateTracker::claim_sequences() {
+  talk_.server.sequence_owner = talk_.client->id;
+  talk_.client->sequence_server = talk_.server.id;
+  sequences_claimed_by_ = talk_.queue.sent() - 1;
+}
+
+void StateTracker::before(const SqlEffects& effects, bool simple) {
+  if (effects.has(kUsesSequences) && !owns_sequences()) {
+    if (simple && !talk_.queue.batch_open()) {
+      talk_.queue.query(Role::Literal, "DISCARD SEQUENCES");
+    } else {
+      talk_.queue.run_aside(Role::Support, "DISCARD SEQUENCES");
+    }
+    claim_sequences();
+  }
+  if (effects.has(kReadsSequence)) {
+    talk_.client->reads_sequences = true;
+    flags_ &= ~kAdvancesSequence;
+  }
+  flags_ |= effects.has(kReadsSequence) ? effects.flags & ~kAdvancesSequence : effects.flags;
+  probe_failed_ = false;
+  if (effects.fingerprint != 0) fingerprint_ = effects.fingerprint;
+  if (effects.has(kListedFunction)) pin(Pin::Function);
+  if (effects.has(kOpaque)) pin(Pin::Other);
+  if (effects.has(kMayUnpin)) flags_ |= pinned_flags();
+  if (!effects.has(kSettings)) return;
+  for (const std::string& name : effects.settings) {
+    if (!lists(names_, name)) names_.push_back(name);
+  }
+}
+
+std::uint32_t StateTracker::pinned_flags() const {
+  std::uint32_t flags = 0;
+  for (const ProbedPin& each : kProbedPins) flags |= pins_.has(each.pin) ? each.flag : 0;
+  return flags;
+}
+
+void StateTracker::on_error() {
+  rolled_back_ = true;
+  // The DISCARD SEQUENCES may be what failed, or be skipped.
+  if (sequences_claimed_by_ >= talk_.queue.answered()) talk_.server.sequence_owner = 0;
+}
+
+void StateTracker::on_command_tag(std::string_view tag) {
+  if (tag == "ROLLBACK") {
+    rolled_back_ = true;
+  } else if (tag == "DEALLOCATE ALL") {
+    named_.forget_all();
+  } else if (tag == "DISCARD ALL") {
+    discard_all();
+  } else if (tag == "LOAD" && talk_.tracks) {
+    pin(Pin::Load);
+  }
+}
+
+void StateTracker::discard_all() {
+  ClientSession& client = *talk_.client;
+  named_.forget_all();
+  talk_.server.settings = {};
+  // A custom setting, once named, stays defined and empty.
+  client.settings.for_each([&](std::string_view name, std::string_view) {
+    if (is_custom_setting(name) && !client.startup.find(name) && talk_.tracks)
+      names_.emplace_back(name);
+  });
+  client.settings = client.startup;
+  if (!names_.empty()) flags_ |= kAnySetting;
+  if (involves_channels()) flags_ |= kChannels;
+  pins_.keep_only(Pin::Load);
+  discarded_ = true;
+}
+
+void StateTracker::report_parameters() {
+  ClientSession& client = *talk_.client;
+  // DISCARD ALL took the server to its own defaults; the next prelude brings back the client's.
+  const bool discarded = std::exchange(discarded_, false);
+  const Parameters& values = discarded ? *client.reported_at_login : talk_.server.reported;
+  if (values.hash() == client.reported->hash()) return;
+  values.for_each([&](std::string_view name, std::string_view value) {
+    if (client.reported->find(name) == value) return;
+    write_parameter_status(*talk_.to_client, name, value);
+    const std::string lower = lower_case(name);
+    if (!talk_.tracks && !discarded && lists(talk_.rules->tracked_parameters, lower)) {
+      client.settings.set(lower, value);
+      talk_.server.settings.set(lower, value);
+    }
+  });
+  client.reported = std::make_shared<const Parameters>(values);
+  if (discarded) reported_at_start_ = values.hash();
+}
+
+// The listener has the client's old channels. On a new one it cannot have what this very
+// transaction sent, because it starts to listen only afterwards.
+bool StateTracker::should_forward(std::string_view notification) const {
+  if (!talk_.tracks) return true;
+  Reader reader(notification);
+  const bool own = reader.u32() == talk_.server.pid;
+  return own && (flags_ & kChannels) != 0 && !lists(talk_.client->channels, reader.text());
+}
+
+void StateTracker::end_transaction() {
+  if (!talk_.tracks) return;
+  // A reported parameter changed inside a function.
+  if (talk_.client->reported->hash() != reported_at_start_ && (flags_ & kSettings) == 0) {
+    flags_ |= kAnySetting;
+  }
+  if (pins_.any() && talk_.now - last_probe_ >= kPinRecheck) flags_ |= pinned_flags();
+  // A client that has used currval or lastval will probably ask after this INSERT too.
+  pins_.remove(Pin::Sequence);
+  talk_.client->wants_server = (flags_ & kUsesSequences) != 0 ? talk_.server.id : 0;
+  if ((flags_ & kAdvancesSequence) != 0 && talk_.client->reads_sequences) pin(Pin::Sequence);
+  flags_ &= kProbed;
+  if (flags_ == 0) rolled_back_ = false;
+}
+
+void StateTracker::send_probe() {
+  ReplyQueue& queue = talk_.queue;
+  // A SET that was undone may name something that cannot be set, or is back at its default.
+  if (rolled_back_ && (flags_ & kSettings) != 0) flags_ |= kAnySetting;
+  probed_ = flags_ & (queue.idle() ? kProbed : kStatements);
+  std::vector<std::string> names = names_;
+  if ((probed_ & kAnySetting) != 0) {
+    talk_.server.settings.for_each([&](std::string_view name, std::string_view) {
+      if (!lists(names, name)) names.emplace_back(name);
+    });
+  }
+  queue.run_aside(Role::Probe, probe_sql(probed_, names));
+  if ((probed_ & kChannels) != 0) queue.run_aside(Role::Probe, "UNLISTEN *");
+  queue.sync(Role::Probe);
+  found_ = 0;
+  found_settings_ = {};
+  found_channels_.clear();
+}
+
+void StateTracker::on_probe_row(const ProbeRow& row) {
+  using Kind = ProbeRow::Kind;
+  switch (row.kind) {
+    case Kind::Setting: found_settings_.set(lower_case(row.name), row.value); break;
+    case Kind::Channel: found_channels_.emplace_back(row.name); break;
+    case Kind::SqlStatement:
+    case Kind::ParsedStatement:
+      named_.observe(row.name, row.value, row.types, row.kind == Kind::SqlStatement);
+      break;
+    default:
+      for (const ProbedPin& each : kProbedPins) found_ |= each.row == row.kind ? each.flag : 0;
+  }
+}
+
+void StateTracker::finish_probe() {
+  const std::uint32_t probed = std::exchange(probed_, 0);
+  if (probe_failed_) {
+    // The client's own statement_timeout, say. It keeps the server, and its next SQL asks again.
+    rolled_back_ = true;
+    return;
+  }
+  flags_ &= ~probed;
+  last_probe_ = talk_.now;
+  if ((probed & kSettings) != 0) {
+    if ((probed & kAnySetting) != 0) talk_.server.settings = {};
+    adopt_settings();
+  }
+  if ((probed & kStatements) != 0) named_.reconcile();
+  if ((probed & kChannels) != 0) {
+    std::ranges::sort(found_channels_);
+    talk_.client->channels.swap(found_channels_);
+    channels_on_server_ = false;
+  }
+  for (const ProbedPin& each : kProbedPins) {
+    if ((found_ & each.flag) != 0) {
+      pin(each.pin);
+    } else if ((probed & each.flag) != 0) {
+      pins_.remove(each.pin);
+    }
+  }
+  if (talk_.client->state_bytes() > talk_.rules->max_session_state) {
+    talk_.refuse(sqlstate::kProgramLimitExceeded,
+                 fmt::format("session state is larger than max_session_state ({} bytes)",
+                             talk_.rules->max_session_state));
+  }
+}
+
+void StateTracker::adopt_settings() {
+  ServerSession& server = talk_.server;
+  drop_default_identity(found_settings_, server.user, lists(names_, "role"));
+  server.settings.overlay(found_settings_);
+  // What the server has reset, a direct connection would have back at its startup value.
+  talk_.client->settings = talk_.client->startup;
+  talk_.client->settings.overlay(server.settings);
+  names_.clear();
+  rolled_back_ = false;
+}
+
+}  // namespace cistern
