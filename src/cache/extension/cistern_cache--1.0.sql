@@ -81,7 +81,8 @@ SELECT t.oid AS relid, n.nspname AS schemaname, t.relname, coalesce(c.used, 0) A
        coalesce(r.storage_read_time, 0) AS storage_read_time
 FROM cistern_cache_contents() c
 FULL JOIN cistern_cache_relation_reads() r USING (tablespace, dbid, relfilenode)
-JOIN pg_class t ON t.oid = pg_filenode_relation(tablespace, relfilenode)
+JOIN (SELECT oid, relname, relnamespace FROM pg_class) t
+    ON t.oid = pg_filenode_relation(tablespace, relfilenode)
 JOIN pg_namespace n ON n.oid = t.relnamespace
 WHERE dbid IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()));
 

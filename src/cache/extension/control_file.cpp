@@ -1,6 +1,7 @@
 #include "cache/extension/control_file.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "cache/extension/server.h"
 
@@ -24,9 +25,14 @@ Result<ControlFile> ControlFile::read() {
       .all_synced = data.state == DB_SHUTDOWNED};
 }
 
-ClusterState ControlFile::describe(const Layout& layout) const {
-  const auto stamp = [&layout](const Segment& segment) {
-    return FileStamp::of(layout.path_of(segment).data());
+ClusterState ControlFile::describe(const Layout& layout, Sync sync) const {
+  const auto stamp = [&layout, sync](const Segment& segment) -> std::optional<FileStamp> {
+    const Path path = layout.path_of(segment);
+    if (sync == Sync::EachFileStamped) {
+      const Fd fd(open(path.data(), O_RDWR | O_CLOEXEC));
+      if (!fd || fdatasync(fd.get()) != 0) return std::nullopt;
+    }
+    return FileStamp::of(path.data());
   };
   return {hash, current_boot_hash(), shut_down, stamp};
 }

@@ -9,8 +9,10 @@ namespace cistern::cache {
 struct ControlFile {
   static Result<ControlFile> read();
 
+  enum class Sync : bool { No, EachFileStamped };
+
   // `layout` must outlive the result.
-  ClusterState describe(const Layout& layout) const;
+  ClusterState describe(const Layout& layout, Sync sync = Sync::No) const;
 
   uint64_t hash = 0;
   Lsn checkpoint_redo = 0;

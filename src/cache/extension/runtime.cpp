@@ -135,10 +135,12 @@ Result<void> save(Runtime& cache) {
   const auto control = ControlFile::read();
   if (!control) return std::unexpected(control.error());
   if (control->shut_down) cache.store->drain(cache.store->queued());
-  cache.store->recover(control->all_synced ? std::nullopt
-                                           : std::optional(control->checkpoint_redo));
+  cache.store->recover(control->shut_down ? std::nullopt : std::optional(control->checkpoint_redo));
   cache.temp.clear();
-  return save_index(cache.folder, *cache.store, control->describe(cache.layout));
+  // After a clean stop the cache outlives a reboot, so storage's copy of each page must too.
+  const auto sync = control->shut_down && !control->all_synced ? ControlFile::Sync::EachFileStamped
+                                                               : ControlFile::Sync::No;
+  return save_index(cache.folder, *cache.store, control->describe(cache.layout, sync));
 }
 
 void stop_runtime(int /*code*/, Datum /*argument*/) {

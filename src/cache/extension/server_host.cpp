@@ -42,8 +42,12 @@ void ServerHost::begin_tier_wait() {
 
 void ServerHost::end_tier_wait() { pgstat_report_wait_start(interrupted_wait_event_); }
 
-// The postmaster must stay clear of the server's spinlocks.
-Lsn ServerHost::redo_pointer() { return IsUnderPostmaster ? GetRedoRecPtr() : 0; }
+Lsn ServerHost::redo_pointer() {
+  if (!IsUnderPostmaster) return 0;  // The postmaster must stay clear of the server's spinlocks.
+  const Lsn redo = GetRedoRecPtr();
+  // A checkpoint syncs its own writes, so they count as made just before it began.
+  return MyBackendType == B_CHECKPOINTER && redo != 0 ? redo - kLsnAlignment : redo;
+}
 
 bool ServerHost::verifying() { return settings().verify; }
 

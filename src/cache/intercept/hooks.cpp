@@ -20,13 +20,13 @@ constexpr auto kUnhandledCalls = std::to_array<std::string_view>({
 constexpr auto kRequiredCalls =
     std::to_array<std::string_view>({"open", "close", "pread", "pwrite", "ftruncate", "unlink"});
 
-FileCalls* target = nullptr;
+FileCalls* hooked_calls = nullptr;
 
 // The server may read errno after a call that succeeded, expecting what it had put there.
 template <auto Method, typename... Arguments>
 auto forward(Arguments... arguments) noexcept {
   const int before = errno;
-  const auto result = (target->*Method)(arguments...);
+  const auto result = (hooked_calls->*Method)(arguments...);
   if (result >= 0) errno = before;
   return result;
 }
@@ -135,7 +135,7 @@ Result<void> check_imports(std::span<const Import> imports, IoUring io_uring) {
 }
 
 Result<void> install_hooks(FileCalls& calls) {
-  target = &calls;
+  hooked_calls = &calls;
   for (const Import& import : executable_imports()) {
     void* replacement = hook_for(import.name);
     if (replacement == nullptr) continue;

@@ -11,10 +11,8 @@ constexpr uint64_t kMaxFileStates = 65536;
 constexpr uint64_t kPagesPerFileState = 8;
 constexpr unsigned kMaxUsage = 3;
 
-// Log records are aligned to 8 bytes, so stamps repeat after 32 GB of log.
-constexpr Lsn kStampUnit = 8;
-
-uint32_t to_stamp(Lsn redo) { return static_cast<uint32_t>(redo / kStampUnit); }
+// Stamps repeat after 32 GB of log.
+uint32_t to_stamp(Lsn redo) { return static_cast<uint32_t>(redo / kLsnAlignment); }
 
 Lsn raise_to(std::atomic<Lsn>& value, Lsn floor) {
   Lsn seen = value;
@@ -87,6 +85,11 @@ bool Index::honours(const LockedSet& set, const PageKey& key, const Ticket& tick
   return set.trusted() && page_quiet && file_quiet;
 }
 
+Lsn Index::note_redo(Lsn redo) {
+  const Lsn latest = raise_to(totals_->latest_redo, redo);
+  return redo != 0 ? redo : latest;
+}
+
 void Index::remove(Slot& slot) {
   if (slot.state == SlotState::Filling) slot.state = SlotState::Cancelled;
   if (slot.state != SlotState::Valid) return;
@@ -138,7 +141,7 @@ std::optional<Location> Index::claim(const PageKey& key, const Ticket& ticket, A
   slot->relation = key.fork.relation;
   slot->fork = key.fork.number;
   slot->block = key.block;
-  slot->stamp = to_stamp(raise_to(totals_->latest_redo, redo));
+  slot->stamp = to_stamp(note_redo(redo));
   slot->durable = false;
   slot->usage = admission == Admission::IfRoom ? 0 : 1;
   slot->state = SlotState::Filling;
@@ -168,7 +171,7 @@ PendingWrite Index::begin_write(const PageKey& key, uint32_t generation) {
 }
 
 std::optional<Ticket> Index::end_write(const PageKey& key, const PendingWrite& write, Lsn redo) {
-  raise_to(file_of(key.segment()).written, raise_to(totals_->latest_redo, redo));
+  raise_to(file_of(key.segment()).written, note_redo(redo));
   const LockedSet set(*this, set_of(key));
   const bool alone = set.stripe.writers == 1 && set.stripe.sequence == write.ticket.sequence;
   --set.stripe.writers;
@@ -195,7 +198,7 @@ void Index::invalidate(const PageKey& first, uint32_t count) {
 
 void Index::end_change(const Segment& segment, Lsn redo) {
   FileState& file = file_of(segment);
-  raise_to(file.written, raise_to(totals_->latest_redo, redo));
+  raise_to(file.written, note_redo(redo));
   ++file.generation;
   --file.changers;
 }
@@ -225,7 +228,7 @@ bool Index::may_be_unsynced(const Slot& slot, Lsn checkpoint_redo) const {
   // A stamp that has wrapped around looks younger than it is, which errs towards dropping.
   const Lsn latest = totals_->latest_redo;
   const uint32_t age = to_stamp(latest) - slot.stamp;
-  return age <= (latest - checkpoint_redo) / kStampUnit;
+  return age <= (latest - checkpoint_redo) / kLsnAlignment;
 }
 
 void Index::recover(std::optional<Lsn> checkpoint_redo) {

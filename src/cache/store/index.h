@@ -71,7 +71,8 @@ class Index {
   bool wants(const PageKey& key, Admission admission);
 
   // Fails if the ticket is void or the page is present or not admitted. `redo` is the server's
-  // redo pointer, read after the I/O on storage. A claim must end in `publish` or `abandon`.
+  // redo pointer, read after the I/O on storage, or 0 if it has none yet. A claim must end in
+  // `publish` or `abandon`.
   std::optional<Location> claim(const PageKey& key, const Ticket& ticket, Admission admission,
                                 Lsn redo);
   void publish(const Location& location);
@@ -127,6 +128,7 @@ class Index {
   uint64_t set_of(const PageKey& key) const;
   FileState& file_of(const Segment& segment) const;
   bool honours(const LockedSet& set, const PageKey& key, const Ticket& ticket) const;
+  Lsn note_redo(Lsn redo);
   void remove(Slot& slot);
   void finish_fill(const Location& location, SlotState outcome);
   bool may_be_unsynced(const Slot& slot, Lsn checkpoint_redo) const;

@@ -13,6 +13,7 @@ inline constexpr uint32_t kForkCount = 4;
 
 // A position in the write-ahead log.
 using Lsn = uint64_t;
+inline constexpr Lsn kLsnAlignment = 8;
 
 // One fork (main, free space map, visibility map or init) of one relation.
 struct Fork {

@@ -1,0 +1,1 @@
+"""The benchmark of the tiered cache: `scripts/bench cache`."""

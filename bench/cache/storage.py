@@ -1,0 +1,116 @@
+"""Simulated network storage, and control over what the OS page cache holds."""
+
+import os
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.system import run, wait_until
+
+PAGE = 8192
+EVICTION_PERIOD = 0.05
+
+
+class SlowStorage:
+    """Shows `backing` at `mount`, with every read and write taking `delay` seconds."""
+
+    def __init__(self, folder: Path, delay: float) -> None:
+        self.backing = folder / "backing"
+        self.mount = folder / "mount"
+        self.backing.mkdir()
+        self.mount.mkdir()
+        program = folder / "slow_storage"
+        libfuse = run(["pkg-config", "--cflags", "--libs", "fuse3"]).split()
+        source = Path(__file__).with_name("slow_storage.cpp")
+        run(["c++", "-std=c++20", "-O2", "-Wall", "-Wextra", source, "-o", program, *libfuse])
+
+        options = "max_threads=96,max_idle_threads=96"
+        if os.geteuid() == 0:
+            options += ",allow_other"  # The servers run as another user.
+        microseconds = str(round(delay * 1e6))
+        self._process = subprocess.Popen(
+            [program, self.backing, microseconds, "-f", "-o", options, self.mount],
+            stdin=subprocess.PIPE,
+            text=True,
+        )
+        wait_until(self._mounted, what="the simulated storage to be mounted")
+
+    def _mounted(self) -> bool:
+        if self._process.poll() is not None:
+            raise RuntimeError("could not mount the simulated storage; is /dev/fuse usable?")
+        return self.mount.is_mount()
+
+    def close(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+
+    @contextmanager
+    def capped(self, operations_a_second: int) -> Iterator[None]:
+        print(operations_a_second, file=self._process.stdin, flush=True)
+        try:
+            yield
+        finally:
+            print(0, file=self._process.stdin, flush=True)
+
+
+def _apply(files: Iterable[Path], flush: bool) -> None:
+    for file in files:
+        fd = os.open(file, os.O_RDONLY)
+        if flush:
+            os.fdatasync(fd)
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+        os.close(fd)
+
+
+def evict(files: Iterable[Path]) -> None:
+    """Writes the files back and drops them from the OS page cache."""
+    _apply(files, flush=True)
+
+
+def load(files: Iterable[Path]) -> None:
+    """Brings the files into the OS page cache."""
+    for file in files:
+        with file.open("rb") as stream:
+            while stream.read(1 << 20):
+                pass
+
+
+@contextmanager
+def short_of_memory(files: list[Path]) -> Iterator[None]:
+    """Keeps the files out of the OS page cache, as if they were far larger than memory."""
+    evict(files)
+    # They stay open because closing a FUSE file waits for its write-back.
+    descriptors = [os.open(file, os.O_RDONLY) for file in files]
+    done = threading.Event()
+
+    def keep_evicting() -> None:
+        while not done.wait(EVICTION_PERIOD):
+            for fd in descriptors:
+                os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+
+    thread = threading.Thread(target=keep_evicting)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        for fd in descriptors:
+            os.close(fd)
+        evict(files)  # So that this run's write-back does not slow the next.
+
+
+def read_latency(file: Path) -> float:
+    """The median time in milliseconds to read a page that is not in memory."""
+    evict([file])
+    times = []
+    with file.open("rb", buffering=0) as stream:
+        for offset in range(file.stat().st_size // PAGE - 1, 0, -64):
+            start = time.perf_counter()
+            os.pread(stream.fileno(), PAGE, offset * PAGE)
+            times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1000

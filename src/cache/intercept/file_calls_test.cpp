@@ -1,0 +1,244 @@
+#include "cache/intercept/file_calls.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <functional>
+
+#include "cache/store/test_support.h"
+
+namespace cistern::cache {
+namespace {
+
+struct FakeHost : Host {
+  Lsn redo_pointer() override {
+    if (after_io) std::exchange(after_io, nullptr)();
+    return 0;
+  }
+  bool verifying() override { return verify; }
+  uint64_t temp_limit() override { return limit; }
+  Store::Writer writer() override { return Store::Writer::Filler; }
+  void wake_filler() override {}
+  bool reading_for_others() override { return false; }
+  void count(const Fork& /*fork*/, const Usage& usage) override { total += usage; }
+  void begin_tier_wait() override {}
+  void end_tier_wait() override {}
+
+  std::function<void()> after_io;  // Runs once, between a call on storage and the cache's part.
+  bool verify = true;
+  uint64_t limit = 4 * kPageSize;
+  Usage total;
+};
+
+class FileCallsTest : public StoreFixture {
+ protected:
+  static constexpr const char* kPath = "base/5/16384";
+  static constexpr const char* kTempPath = "base/5/t3_16400";
+
+  void SetUp() override {
+    StoreFixture::SetUp();
+    std::filesystem::current_path(directory_);
+    std::filesystem::create_directories("base/5");
+    temp_.emplace(*folder_, temp_counters_, store_->health(), host_);
+    calls_ = std::make_unique<FileCalls>(Tier{*store_, host_, Layout("PG_15_1")}, *temp_);
+    fd_ = create(kPath);
+    for (int block = 0; block < 4; ++block) write(fd_, block, 10 + block);
+    ASSERT_EQ(store_->index().used(), 4U);
+  }
+
+  void TearDown() override {
+    EXPECT_EQ(store_->health().count(Fault::Stale), 0U);
+    std::filesystem::current_path(start_);
+    StoreFixture::TearDown();
+  }
+
+  int create(const char* path) { return calls_->open(path, O_RDWR | O_CREAT | O_EXCL, 0600); }
+
+  void write(int fd, int block, int value) {
+    Page page = page_of(value);
+    const iovec part{&page, kPageSize};
+    ASSERT_EQ(calls_->pwritev(fd, {&part, 1}, block * kPageSize), kPageSize);
+    store_->drain(kPages);
+  }
+
+  // The page's last byte, or -1 past the end of the file.
+  int read(int fd, int block) {
+    Page page;
+    const iovec part{&page, kPageSize};
+    const ssize_t done = calls_->preadv(fd, {&part, 1}, block * kPageSize);
+    store_->drain(kPages);
+    return done == kPageSize ? static_cast<int>(page.bytes.back()) : -1;
+  }
+
+  std::filesystem::path start_ = std::filesystem::current_path();
+  FakeHost host_;
+  TempSpace::Counters temp_counters_{};
+  std::optional<TempSpace> temp_;
+  std::unique_ptr<FileCalls> calls_;
+  int fd_ = -1;
+};
+
+TEST_F(FileCallsTest, WritesGoThroughAndReadsHit) {
+  write(fd_, 1, 99);
+  std::array<Page, 3> pages;
+  const std::array parts = {iovec{&pages[2], kPageSize}, iovec{pages.data(), 2 * kPageSize}};
+  ASSERT_EQ(calls_->preadv(fd_, parts, 0), 3 * kPageSize);
+  EXPECT_EQ(pages[2].bytes, page_of(10).bytes);
+  EXPECT_EQ(pages[0].bytes, page_of(99).bytes);
+  EXPECT_EQ(pages[1].bytes, page_of(12).bytes);
+  EXPECT_EQ(host_.total.tier_hits, 3U);
+}
+
+TEST_F(FileCallsTest, APageThatChangesDuringItsWriteIsCachedAsStored) {
+  Page page = page_of(1);
+  host_.after_io = [&] { page = page_of(2); };
+  const iovec part{&page, kPageSize};
+  calls_->pwritev(fd_, {&part, 1}, 0);
+  store_->drain(kPages);
+  EXPECT_EQ(cached({kTable, 0}), 1);
+}
+
+TEST_F(FileCallsTest, AReadThatATruncationOvertookIsNotAdmitted) {
+  store_->index().clear();
+  host_.after_io = [&] { calls_->ftruncate(fd_, 0); };
+  EXPECT_EQ(read(fd_, 2), 12);
+  EXPECT_EQ(read(fd_, 2), -1);
+}
+
+TEST_F(FileCallsTest, AFailedWriteIsNotCached) {
+  const int read_only = calls_->open(kPath, O_RDONLY, 0);
+  Page page = page_of(1);
+  const iovec part{&page, kPageSize};
+  EXPECT_EQ(calls_->pwritev(read_only, {&part, 1}, 0), -1);
+  EXPECT_EQ(errno, EBADF);
+  store_->drain(kPages);
+  EXPECT_EQ(read(fd_, 0), 10);
+}
+
+TEST_F(FileCallsTest, ReadOnlyDescriptorsSeeStorage) {
+  EXPECT_EQ(read(calls_->open(kPath, O_RDONLY, 0), 0), 10);
+  EXPECT_EQ(host_.total, Usage{});
+}
+
+TEST_F(FileCallsTest, TheOsCacheIsAskedFirst) {
+  host_.verify = false;
+  EXPECT_EQ(read(fd_, 0), 10);
+  EXPECT_EQ(host_.total.os_cache_reads, 1U);
+  EXPECT_EQ(host_.total.tier_hits, 0U);
+}
+
+TEST_F(FileCallsTest, BothWaysOfAskingTheOsAgree) {
+  OsCache os_cache;
+  for (const auto& [block, resident] : {std::pair{1, true}, {100, false}}) {
+    EXPECT_EQ(os_cache.ask_mincore(fd_, block * kPageSize, kPageSize), resident);
+    EXPECT_NE(OsCache::ask_cachestat(fd_, block * kPageSize, kPageSize), !resident);
+  }
+}
+
+TEST_F(FileCallsTest, EveryWayOfShorteningAFileDropsWhatIsCutOff) {
+  ASSERT_EQ(calls_->ftruncate(fd_, 3 * kPageSize + 1), 0);
+  EXPECT_EQ(store_->index().used(), 3U);
+  ASSERT_EQ(calls_->truncate(kPath, 2 * kPageSize), 0);
+  EXPECT_EQ(store_->index().used(), 2U);
+  calls_->close(calls_->open(kPath, O_RDWR | O_TRUNC, 0));
+  EXPECT_EQ(store_->index().used(), 0U);
+}
+
+TEST_F(FileCallsTest, EveryOtherWayOfWritingDropsWhatItTouches) {
+  Page page = page_of(7);
+  ASSERT_EQ(calls_->write(fd_, &page, kPageSize), kPageSize);
+  EXPECT_EQ(read(fd_, 0), 7);
+
+  const iovec one_byte{&page, 1};
+  ASSERT_EQ(calls_->pwritev(fd_, {&one_byte, 1}, 2 * kPageSize - 1), 1);
+  EXPECT_EQ(read(fd_, 1), 7);
+
+  off_t from = 0;
+  off_t to = 2 * kPageSize;
+  ASSERT_EQ(calls_->copy_file_range(fd_, &from, fd_, &to, kPageSize, 0), kPageSize);
+  EXPECT_EQ(read(fd_, 2), 7);
+  EXPECT_EQ(cached({kTable, 3}), 13);
+}
+
+TEST_F(FileCallsTest, RenamingDropsBothFiles) {
+  write(create("base/5/16390"), 0, 50);
+  ASSERT_EQ(calls_->rename("base/5/16390", kPath), 0);
+  EXPECT_EQ(store_->index().used(), 0U);
+  EXPECT_EQ(read(calls_->open(kPath, O_RDWR, 0), 0), 50);
+}
+
+TEST_F(FileCallsTest, ADescriptorOfARemovedFileDoesNotSpeakForItsSuccessor) {
+  ASSERT_EQ(calls_->unlink(kPath), 0);
+  const int successor = create(kPath);
+  write(successor, 3, 70);
+  EXPECT_EQ(read(fd_, 0), 10);
+  EXPECT_EQ(read(fd_, 3), 13);
+  write(fd_, 1, 80);
+  EXPECT_EQ(read(successor, 0), 0);
+  EXPECT_EQ(read(successor, 1), 0);
+  EXPECT_EQ(read(successor, 3), 70);
+}
+
+TEST_F(FileCallsTest, AClosedDescriptorsNumberStartsAfresh) {
+  calls_->close(fd_);
+  ASSERT_EQ(::open("other", O_RDWR | O_CREAT, 0600), fd_);
+  write(fd_, 0, 1);
+  EXPECT_EQ(cached({kTable, 0}), 10);
+}
+
+TEST_F(FileCallsTest, AsynchronousReadsAreKeptBackWhenTheCacheGains) {
+  EXPECT_TRUE(calls_->divert_read(fd_, 0, kPageSize, AsyncReader::Worker));
+  store_->index().clear();
+  for (const bool second : {false, true}) {
+    EXPECT_FALSE(calls_->divert_read(fd_, 0, kPageSize, AsyncReader::Worker));
+    EXPECT_EQ(calls_->divert_read(fd_, 0, kPageSize, AsyncReader::Kernel), second);
+  }
+  EXPECT_EQ(host_.total.storage_reads, 3U);
+}
+
+TEST_F(FileCallsTest, ATemporaryFileMovesToStorageAtTheLimit) {
+  const int fd = create(kTempPath);
+  for (int block = 0; block < 4; ++block) write(fd, block, block);
+  struct stat status{};
+  ASSERT_EQ(calls_->stat(kTempPath, &status), 0);
+  EXPECT_EQ(status.st_size, 4 * kPageSize);
+  EXPECT_EQ(std::filesystem::file_size(kTempPath), 0U);
+  EXPECT_EQ(temp_counters_.used, 4 * kPageSize);
+
+  write(fd, 4, 4);
+  EXPECT_EQ(std::filesystem::file_size(kTempPath), 5 * kPageSize);
+  EXPECT_EQ(temp_counters_.used, 0);
+  const int reopened = calls_->open(kTempPath, O_RDWR, 0);
+  for (int block = 0; block < 5; ++block) EXPECT_EQ(read(reopened, block), block);
+}
+
+TEST_F(FileCallsTest, ATemporaryFileReleasesItsSpace) {
+  const int fd = create(kTempPath);
+  ASSERT_EQ(calls_->posix_fallocate(fd, 0, 3 * kPageSize), 0);
+  calls_->close(fd);
+  EXPECT_EQ(temp_counters_.used, 3 * kPageSize);
+  ASSERT_EQ(calls_->truncate(kTempPath, kPageSize), 0);
+  EXPECT_EQ(temp_counters_.used, kPageSize);
+  ASSERT_EQ(calls_->unlink(kTempPath), 0);
+  EXPECT_EQ(temp_counters_.used, 0);
+}
+
+TEST_F(FileCallsTest, ALostTwinIsAnErrorAndNotAnEmptyFile) {
+  write(create(kTempPath), 0, 1);
+  temp_->clear();
+  EXPECT_EQ(calls_->open(kTempPath, O_RDWR, 0), -1);
+  EXPECT_EQ(errno, EIO);
+}
+
+TEST(ScanDetectorTest, ARunWithSmallSkipsIsAScan) {
+  ScanDetector detector;
+  for (uint32_t block = 1000; block < 1021; block += 3) {
+    EXPECT_EQ(detector.note(block, 1), Store::Access::Random);
+  }
+  EXPECT_EQ(detector.note(1021, 1), Store::Access::Scan);
+  EXPECT_EQ(detector.note(500, 1), Store::Access::Random);
+  EXPECT_EQ(detector.note(9000, 16), Store::Access::Scan);
+}
+
+}  // namespace
+}  // namespace cistern::cache

@@ -1,0 +1,101 @@
+"""Races between readers and writers, and processes killed in the middle of them."""
+
+import os
+import random
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from harness.system import wait_until
+
+KILLS = int(os.environ.get("CISTERN_CACHE_KILLS", "50"))
+
+BALANCES = """
+    select (select sum(abalance) from pgbench_accounts),
+           (select sum(tbalance) from pgbench_tellers),
+           (select sum(bbalance) from pgbench_branches),
+           (select sum(delta) from pgbench_history)"""
+
+
+def test_a_fill_never_overtakes_a_write(start_server):
+    server = start_server({"shared_buffers": "512kB", "synchronous_commit": False})
+    server.script(
+        "create table t (id int, value int, padding text) with (fillfactor = 10)",
+        "insert into t select id, 0, repeat('x', 700) from generate_series(1, 128) id",
+    )
+    rounds = 400
+    done = threading.Event()
+
+    def read():
+        # pg_prewarm reads past the buffer manager, and so past its locks.
+        with server.connect() as connection:
+            while not done.is_set():
+                connection.execute("select pg_prewarm('t', 'read') from generate_series(1, 5)")
+
+    with ThreadPoolExecutor() as pool:
+        readers = [pool.submit(read) for _ in range(2)]
+        try:
+            server.script(*["update t set value = value + 1"] * rounds)
+        finally:
+            done.set()
+    for reader in readers:
+        reader.result()
+    stats = server.stats()
+    assert stats.pages_verified > 1000
+    assert (stats.verify_failures, stats.checksum_errors) == (0, 0)
+    assert server.total() == 128 * rounds
+
+
+@contextmanager
+def pgbench(server):
+    command = [server.bin_dir / "pgbench", "-n", "-c", "3", "-T", "60", server.dsn()]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        yield
+    finally:
+        process.kill()
+        process.wait()
+
+
+def wait_for_transactions(server, count):
+    with server.connect() as connection:
+        query = "select pg_snapshot_xmax(pg_current_snapshot())::text::bigint"
+        (start,) = connection.execute(query).fetchone()
+        wait_until(lambda: connection.execute(query).fetchone()[0] > start + count, what="pgbench")
+
+
+def choose_victim(server, chance):
+    query = "select pid from pg_stat_activity where application_name = 'pgbench'"
+    if chance.random() < 0.3:
+        query = "select pid from pg_stat_activity where backend_type ~ 'checkpointer|writer'"
+    return chance.choice(server.sql(query))[0]
+
+
+@pytest.mark.timeout(600)
+def test_sigkills_under_pgbench(start_server):
+    # The cache is smaller than the data, so that slots are reused all the time.
+    server = start_server({"cistern_cache.size": "12MB"}, initdb_args=["--data-checksums"])
+    server.run("pgbench", "-i", "-q")
+    server.sql("create extension amcheck")
+    chance = random.Random(1)
+    for kill in range(KILLS):
+        with pgbench(server):
+            if chance.random() < 0.5:
+                wait_for_transactions(server, 20)
+                server.sql("checkpoint")
+            wait_for_transactions(server, chance.randint(10, 100))
+            if kill % 10 == 4:
+                server.kill()
+                server.start()
+            else:
+                server.crash_backend(choose_victim(server, chance))
+        assert len(set(server.sql(BALANCES)[0])) == 1
+
+    server.run("pg_amcheck", "--heapallindexed", "--parent-check")
+    stats = server.stats()
+    assert stats.pages_verified > 1000
+    assert (stats.verify_failures, stats.checksum_errors) == (0, 0)
+    assert "damaged" not in server.log()

@@ -1,0 +1,128 @@
+"""What comes into the cache, and what is served from it."""
+
+import os
+
+import psycopg
+import pytest
+from cache_server import PAGE, STALE, overwrite
+
+from harness.system import as_server, wait_until
+
+
+def evict_from_os_cache(file):
+    with file.open("rb") as stream:
+        os.fsync(stream)
+        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def test_pages_that_were_read_become_hits(server):
+    server.make_table()
+    server.sql("select cistern_cache_reset()")
+    assert server.cached_pages("t") == 0
+    for _ in range(2):  # Under io_uring a page comes in at its second miss.
+        assert server.total() == 20_000
+        server.settle()
+    assert server.hits_in(server.total) > server.pages("t") / 2
+    assert server.stats().pages_verified > server.pages("t") / 2
+
+
+def test_pages_that_were_written_stay_cached(warm_server):
+    warm_server.script("update t set value = 2", "checkpoint")
+    warm_server.settle()
+    assert warm_server.cached_pages("t") > 0.9 * warm_server.pages("t")
+    assert warm_server.total() == 40_000
+
+
+def test_verify_mode_notices_a_page_changed_from_outside(warm_server):
+    warm_server.expects_stale_pages = True
+    overwrite(warm_server.file_of("t"), b"y", 101 * PAGE - 20)
+    warm_server.sql("select pg_prewarm('t', 'read')")
+    assert warm_server.stats().verify_failures == 1
+    warm_server.wait_for_log(STALE)
+
+
+def test_the_os_page_cache_is_asked_first(start_server):
+    server = start_server({"cistern_cache.verify": False})
+    server.make_table()
+    server.warm()
+    file = server.file_of("t")
+    reads = "select tier_hits, os_cache_reads from cistern_cache_relations where relname = 't'"
+
+    def read_table():
+        server.script("select cistern_cache_reset_stats()", "select pg_prewarm('t', 'read')")
+        return server.row(reads)
+
+    file.read_bytes()
+    assert read_table() == (0, server.pages("t"))
+    evict_from_os_cache(file)
+    if not read_table().tier_hits and os.statvfs(file).f_fsid == os.statvfs("/dev/shm").f_fsid:
+        pytest.skip("the temporary folder is in memory")
+    assert read_table() == (server.pages("t"), 0)
+
+
+def test_a_large_scan_leaves_the_hot_set_cached(start_server):
+    server = start_server({"cistern_cache.size": "8MB"})
+    server.make_table("hot")
+    server.make_table("large", rows=200_000)
+    server.sql("select cistern_cache_reset()")
+    server.warm("hot")
+    for _ in range(3):
+        assert server.total("large") == 200_000
+        server.settle()
+    stats = server.stats()
+    assert stats.used > 0.9 * stats.size
+    assert server.cached_pages("hot") > 0.95 * server.pages("hot")
+
+
+def test_a_full_cache_takes_in_a_new_hot_set(start_server):
+    server = start_server({"cistern_cache.size": "8MB"})
+    server.make_table("old", rows=100_000)
+    server.make_table("new")
+    server.sql("select cistern_cache_reset()")
+    server.warm("old")
+    scattered = f"""select pg_prewarm('new', 'read', 'main', block, block)
+                    from generate_series(0, {server.pages("new") - 1}) block order by random()"""
+    server.sql(scattered)
+    server.settle()
+    after_one_touch = server.cached_pages("new")
+    for _ in range(5):
+        server.sql(scattered)
+        server.settle()
+    assert after_one_touch < 0.1 * server.pages("new")
+    assert server.cached_pages("new") > 0.8 * server.pages("new")
+
+
+def test_a_base_backup_reads_storage(warm_server):
+    hits = "select tier_hits from cistern_cache_relations where relname = 't'"
+    before = warm_server.value(hits)
+    warm_server.run("pg_basebackup", "-c", "fast", "-N", "-D", warm_server.dir / "b", **as_server())
+    assert warm_server.value(hits) == before
+
+
+def test_the_index_takes_at_most_32_bytes_a_page(warm_server):
+    stats = warm_server.stats()
+    assert stats.size == 64 << 20
+    assert stats.index_size <= 32 * stats.size / PAGE
+    warm_server.stop()
+    assert (warm_server.folder / "index").stat().st_size <= 32 * stats.size / PAGE
+
+
+@pytest.mark.parametrize("folder", ["short", "long" * 30])
+def test_preloading_by_full_path_needs_no_extension(make_server, installation, folder):
+    server = make_server()
+    server.new_folder(folder)
+    library = server.write_file(f"{folder}/cistern_cache.so", installation.library.read_bytes())
+    server.configure({"shared_preload_libraries": library})
+    server.start().make_table()
+    explain = "explain (analyze, buffers) select count(*) from t"
+    wait_until(lambda: "storage read=0" in str(server.sql(explain)), what="a scan of only hits")
+
+    server.sql("create extension cistern_cache")  # Loads the installed copy as well.
+    assert server.stats().tier_hits > 0
+
+
+def test_functions_say_when_the_library_is_not_preloaded(start_server):
+    server = start_server({"shared_preload_libraries": None})
+    for query in ("select * from cistern_cache_stats", "select cistern_cache_reset()"):
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="not loaded"):
+            server.sql(query)
