@@ -243,12 +243,12 @@ def md5_secret(user: str, password: str) -> str:
     return "md5" + hashlib.md5((password + user).encode()).hexdigest()
 
 
-def scram_secret(password: str) -> str:
+def scram_secret(password: str, rounds: int = 4096) -> str:
     """A secret as pg_shadow holds them, with a new salt."""
     salt = secrets.token_bytes(16)
-    client_key, server_key = _scram_keys(password, salt, 4096)
+    client_key, server_key = _scram_keys(password, salt, rounds)
     stored_key = hashlib.sha256(client_key).digest()
-    return f"SCRAM-SHA-256$4096:{_base64(salt)}${_base64(stored_key)}:{_base64(server_key)}"
+    return f"SCRAM-SHA-256${rounds}:{_base64(salt)}${_base64(stored_key)}:{_base64(server_key)}"
 
 
 def _scram_keys(password: str, salt: bytes, rounds: int) -> tuple[bytes, bytes]:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.client import ServerError, md5_secret
+from harness.client import ServerError, md5_secret, scram_secret
 
 LOOKUP = "select name, secret from accounts where name = $1"
 
@@ -65,7 +65,8 @@ def test_the_user_list_comes_first(looking_up):
         pooler.client("forced", "carol", "c")
 
 
-def test_a_user_who_is_not_found_looks_like_a_wrong_password(looking_up):
+def test_a_user_who_is_not_found_looks_like_a_wrong_password(looking_up, accounts):
+    accounts.query(f"update accounts set secret = '{scram_secret('c')}'")
     pooler = looking_up()
 
     def attempt(user):

@@ -161,13 +161,12 @@ def test_auth_type_cert_takes_the_user_from_the_common_name(secured, authority):
 
 
 @pytest.mark.parametrize("sslmode", ["allow", "require"])
-def test_auth_type_cert_never_takes_an_unverified_name(
-    secured, authority, other_authority, sslmode
+def test_auth_type_cert_does_not_start_unless_certificates_are_verified(
+    new_pooler, client_tls, sslmode
 ):
-    pooler = secured(sslmode, auth_type="cert")
-    for tls in (authority.context(other_authority.issue("alice")), authority.context(), None):
-        with pytest.raises(REFUSED):
-            pooler.client("app", "alice", tls=tls)
+    pooler = new_pooler(auth_type="cert", **{**client_tls, "client_tls_sslmode": sslmode})
+    status, output = pooler.run(pooler.ini_path)
+    assert status != 0 and "requires client_tls_sslmode=verify-full" in output
 
 
 @pytest.mark.parametrize("use_rsa", [False, True], ids=["ECDSA", "RSA"])

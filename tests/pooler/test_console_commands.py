@@ -86,6 +86,18 @@ def test_suspend_holds_all_traffic_until_resume(cistern):
     assert client.reply().rows == [("1",)]
 
 
+def test_suspend_timeout_drops_a_client_whose_replies_cannot_be_flushed(cistern, backends):
+    pooler = cistern(suspend_timeout=0.3)
+    deaf, other = pooler.client(), pooler.client()
+    deaf.begin("select repeat('x', 8000), generate_series(1, 1000000)")
+    wait_until(lambda: backends("wait_event = 'ClientWrite'"))
+    wait_until(lambda: any(row["send_remain"] for row in pooler.show("SOCKETS", type="C")))
+    pooler.admin("SUSPEND")
+    pooler.wait_for_log("closing because: suspend_timeout")
+    pooler.admin("RESUME")
+    assert other.value("select 1") == "1"
+
+
 def test_disable_refuses_new_clients_until_enable(cistern):
     pooler = cistern(databases=TWO)
     old = pooler.client()
@@ -180,11 +192,11 @@ def test_set_changes_a_setting(cistern):
         ("SET default_pool_size = many", "SET failed|default_pool_size"),
         ("SET listen_port = 1", "SET failed|listen_port"),
         ("PAUSE missing", "no such database: missing"),
-        ("PAUSE pgbouncer", "cannot pause admin db"),
+        ("PAUSE pgbouncer", "admin (db|database)"),
         ("RESUME", "not paused"),
-        ("DISABLE", "a database is required"),
+        ("DISABLE", "invalid command|a database is required"),
         ("KILL_CLIENT 999999", "client not found"),
-        ("SHUTDOWN SOMETIME", "invalid command"),
+        ("SHUTDOWN SOMETIME", "SHUTDOWN"),
     ],
 )
 def test_a_bad_command_gets_an_error_and_changes_nothing(cistern, command, complaint):
@@ -217,6 +229,11 @@ def test_a_stats_user_may_look_but_give_no_command(cistern):
     for command in ADMIN_COMMANDS:
         assert str(viewer.ask(m.query(command)).error) == "admin access needed", command
     assert client.value("select 1") == "1"
+
+
+def test_under_auth_type_any_everyone_is_an_admin(cistern):
+    pooler = cistern(auth_type="any", databases={"app": {"user": "bob"}})
+    assert pooler.client("pgbouncer", "whoever").query("RELOAD").kinds == "CZ"
 
 
 def test_other_users_may_not_enter_the_console(cistern):

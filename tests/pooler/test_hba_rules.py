@@ -126,6 +126,13 @@ def test_cert_compares_the_common_name_or_its_map(with_rules, authority):
     assert method(pooler, "other", "alice", tls=shop) is None
 
 
+def test_cert_never_takes_an_unverified_name(with_rules, authority, other_authority):
+    pooler = with_rules("host all all all cert\n", client_tls_sslmode="allow")
+    for tls in (authority.context(other_authority.issue("alice")), authority.context(), None):
+        with pytest.raises((ServerError, OSError)):  # The handshake may fail.
+            pooler.client("app", "alice", tls=tls)
+
+
 def test_reload_reads_the_rules_again(with_rules):
     pooler = with_rules("host all all all trust\n")
     assert method(pooler) == "trust"

@@ -44,7 +44,7 @@ def test_forwarding_in_a_circle_ends(new_pooler):
     request = confused.start().dial()
     request.send(m.cancel_request(owner.client().key))
     assert request.last_words() == []
-    confused.wait_for_log("TTL was exhausted")
+    confused.wait_for_log("forwarded too many times")
 
 
 def test_a_request_for_an_unknown_or_dead_peer_is_dropped(cistern):

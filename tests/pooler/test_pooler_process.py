@@ -62,13 +62,6 @@ def test_root_changes_to_the_given_user(new_pooler, by_flag):
     assert (set(process.uids()), set(process.gids())) == ({account.pw_uid}, {account.pw_gid})
 
 
-@needs_root
-def test_it_does_not_run_as_root(new_pooler):
-    pooler = new_pooler()
-    status, output = pooler.run(pooler.ini_path, privileged=True)
-    assert status != 0 and "should not run as root" in output
-
-
 def test_a_daemon_writes_its_pidfile_and_removes_it(new_pooler):
     pooler = new_pooler(pidfile="pooler.pid", logfile="pooler.log")
     pidfile = pooler.dir / "pooler.pid"

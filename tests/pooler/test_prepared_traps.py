@@ -143,7 +143,9 @@ def test_clients_share_one_preparation_of_a_text(cistern, mode, tracking):
 
 
 def test_a_server_keeps_at_most_max_prepared_statements(cistern):
-    client = cistern(default_pool_size=1, max_prepared_statements=5).client()
+    # With tracking, pg_prepared_statements would list the client's own, as on a direct connection.
+    pooler = cistern(default_pool_size=1, max_prepared_statements=5, session_tracking="off")
+    client = pooler.client()
     for number in range(20):
         client.ask(parse(f"select {number}", f"s{number}"), call(f"s{number}"), SYNC).checked()
     assert client.value("select count(*) from pg_prepared_statements") == "5"

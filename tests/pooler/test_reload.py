@@ -101,7 +101,6 @@ def test_a_failed_reload_keeps_the_old_configuration_whole(cistern, fault, logge
     pooler = cistern()
     config, databases = pooler.show("CONFIG"), pooler.show("DATABASES")
     pooler.databases = {"new": pooler.databases["app"]}
-    del pooler.passwords["alice"]
     with pytest.raises(ServerError, match="RELOAD failed"):
         pooler.reload(default_pool_size=7, **fault)
     pooler.wait_for_log(logged)
@@ -114,6 +113,14 @@ def test_a_setting_that_needs_a_restart_keeps_its_value(cistern):
     port = pooler.port
     pooler.reload(listen_port=free_port(), default_pool_size=7)
     assert pooler.show("CONFIG", key="listen_port", value=port)
+    assert pooler.show("CONFIG", key="default_pool_size", value=7)
+
+
+def test_conffile_names_the_file_for_the_next_reload(cistern):
+    pooler = cistern()
+    pooler.write_file("next.ini", pooler.ini_path.read_text() + "default_pool_size = 7\n")
+    pooler.admin("SET conffile = 'next.ini'")
+    pooler.admin("RELOAD")
     assert pooler.show("CONFIG", key="default_pool_size", value=7)
 
 

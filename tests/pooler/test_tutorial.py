@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from harness.client import scram_secret
 from harness.system import run
 
 INI = """\
@@ -24,7 +25,8 @@ io_backend = {io_backend}
 
 def test_a_thousand_clients_work_on_a_server_that_takes_a_hundred(new_postgres, new_pooler):
     server = new_postgres({"max_connections": 100})
-    server.sql("alter role postgres password 'sesame'")
+    # With the usual 4096 rounds, pgbench would spend seconds on its side of the logins.
+    server.sql(f"alter role postgres password '{scram_secret('sesame', rounds=16)}'")
     secret = server.value("select passwd from pg_shadow")
     server.write_file("data/pg_hba.conf", "host all all all scram-sha-256\n")
     server.restart()
