@@ -57,10 +57,20 @@ PoolSettings resolve_pool_settings(const Config& config, const DatabaseConfig& d
       .idle_transaction_timeout =
           nonzero_or(u.idle_transaction_timeout, s.idle_transaction_timeout),
       .client_idle_timeout = nonzero_or(u.client_idle_timeout, s.client_idle_timeout),
+      .max_replica_lag = d.max_replica_lag.value_or(s.max_replica_lag),
       .load_balance_hosts = d.load_balance_hosts.value_or(LoadBalanceHosts::RoundRobin),
       .session_tracking = d.session_tracking.value_or(s.session_tracking),
       .shared_pipelines = d.shared_pipelines.value_or(s.shared_pipelines),
   };
+}
+
+std::string_view resolve_password_command(const Config& config, const DatabaseConfig& database,
+                                          std::string_view user) {
+  if (user == database.user && !database.password.empty()) return {};
+  const UserConfig* found = config.find_user(user);
+  if (found && !found->password_command.empty()) return found->password_command;
+  return database.password_command.empty() ? config.settings.password_command
+                                           : database.password_command;
 }
 
 }  // namespace cistern

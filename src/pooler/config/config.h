@@ -53,6 +53,7 @@ struct PoolSettings {
   Duration transaction_timeout{};
   Duration idle_transaction_timeout{};
   Duration client_idle_timeout{};
+  Duration max_replica_lag{};
   LoadBalanceHosts load_balance_hosts{};
   bool session_tracking = false;
   bool shared_pipelines = false;
@@ -64,5 +65,10 @@ struct PoolSettings {
 // forced user if there is one. An empty `user` gives the database's own values.
 PoolSettings resolve_pool_settings(const Config& config, const DatabaseConfig& database,
                                    std::string_view user);
+
+// The password_command for a login to `database` as `user`, by the same order; empty if there is
+// none, or if the database gives that user's password itself.
+std::string_view resolve_password_command(const Config& config, const DatabaseConfig& database,
+                                          std::string_view user);
 
 }  // namespace cistern

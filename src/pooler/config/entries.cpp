@@ -4,6 +4,7 @@
 
 #include <tuple>
 
+#include "pooler/config/command.h"
 #include "pooler/config/connection_string.h"
 #include "pooler/config/text.h"
 #include "pooler/config/values.h"
@@ -67,14 +68,27 @@ ConnectionOption option_for(std::string_view name, T& field) {
           std::is_same_v<T, std::string> || std::is_same_v<T, std::vector<std::string>>};
 }
 
+ConnectionOption command_option(std::string_view name, std::string& field) {
+  return {name,
+          [&field](std::string_view text) -> Outcome {
+            if (const auto words = expand_command(text, {}); !words)
+              return std::unexpected(words.error());
+            return set_option(field, text);
+          },
+          true};
+}
+
 std::vector<ConnectionOption> options_of(DatabaseConfig& database) {
   return {
       option_for("dbname", database.dbname),
       option_for("host", database.hosts),
       option_for("port", database.ports),
       option_for("load_balance_hosts", database.load_balance_hosts),
+      option_for("target_session_attrs", database.target_session_attrs),
+      option_for("max_replica_lag", database.max_replica_lag),
       option_for("user", database.user),
       option_for("password", database.password),
+      command_option("password_command", database.password_command),
       option_for("auth_user", database.auth_user),
       option_for("auth_query", database.auth_query),
       option_for("auth_dbname", database.auth_dbname),
@@ -99,6 +113,7 @@ std::vector<ConnectionOption> options_of(DatabaseConfig& database) {
 
 std::vector<ConnectionOption> options_of(UserConfig& user) {
   return {
+      command_option("password_command", user.password_command),
       option_for("pool_mode", user.pool_mode),
       option_for("pool_size", user.pool_size),
       option_for("reserve_pool_size", user.reserve_pool_size),
@@ -133,7 +148,7 @@ bool DatabaseConfig::same_server_as(const DatabaseConfig& other) const {
     return std::tie(d.dbname, d.hosts, d.ports, d.user, d.password, d.client_encoding, d.datestyle,
                     d.timezone, d.application_name, d.connect_query);
   };
-  return identity(*this) == identity(other);
+  return identity(*this) == identity(other) && target() == other.target();
 }
 
 ParsedEntry<DatabaseConfig> parse_database(std::string_view name, std::string_view options) {
@@ -145,6 +160,9 @@ ParsedEntry<DatabaseConfig> parse_database(std::string_view name, std::string_vi
       database.ports.size() != database.hosts.size()) {
     errors.push_back(fmt::format("there are {} ports for {} hosts; give one, or one for each",
                                  database.ports.size(), database.hosts.size()));
+  }
+  if (!database.password.empty() && !database.password_command.empty()) {
+    errors.emplace_back("give password or password_command, not both");
   }
   if (name == kConsoleDatabase) errors.emplace_back("this name is reserved for the console");
   return entry_unless(std::move(database), std::move(errors));

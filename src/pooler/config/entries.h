@@ -24,6 +24,9 @@ struct DatabaseConfig {
   std::optional<LoadBalanceHosts> load_balance_hosts;  // round-robin if not set
   std::string user;                                    // forced on every client
   std::string password;                                // the forced user's, as stored text
+  std::string password_command;
+  std::optional<TargetSessionAttrs> target_session_attrs;  // any if not set
+  std::optional<Duration> max_replica_lag;
 
   std::string auth_user;
   std::string auth_query;
@@ -47,6 +50,9 @@ struct DatabaseConfig {
   std::optional<bool> shared_pipelines;
 
   std::uint16_t port_of(std::size_t host) const { return ports[ports.size() == 1 ? 0 : host]; }
+  TargetSessionAttrs target() const {
+    return target_session_attrs.value_or(TargetSessionAttrs::Any);
+  }
 
   // Whether a server connection made for `other` is as good as one made for this entry: the same
   // hosts, database, login, startup parameters and connect_query.
@@ -57,6 +63,7 @@ struct DatabaseConfig {
 
 struct UserConfig {
   std::string name;
+  std::string password_command;
   std::optional<PoolMode> pool_mode;
   std::optional<int> pool_size;
   std::optional<int> reserve_pool_size;

@@ -30,6 +30,12 @@ Keywords keywords_of(LoadBalanceHosts) {
   return kWords;
 }
 
+Keywords keywords_of(TargetSessionAttrs) {
+  static constexpr std::string_view kWords[] = {"any",     "read-write", "read-only",
+                                                "primary", "standby",    "prefer-standby"};
+  return kWords;
+}
+
 Keywords keywords_of(IoBackend) {
   static constexpr std::string_view kWords[] = {"auto", "io_uring", "epoll"};
   return kWords;

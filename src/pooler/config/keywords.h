@@ -34,6 +34,17 @@ enum class SslMode : std::uint8_t { Disable, Allow, Prefer, Require, VerifyCa, V
 
 enum class ChannelBinding : std::uint8_t { Disable, Prefer, Require };
 enum class LoadBalanceHosts : std::uint8_t { Disable, RoundRobin };
+
+// Which of a database's hosts may serve it, in libpq's words.
+enum class TargetSessionAttrs : std::uint8_t {
+  Any,
+  ReadWrite,
+  ReadOnly,
+  Primary,
+  Standby,
+  PreferStandby
+};
+
 enum class IoBackend : std::uint8_t { Auto, IoUring, Epoll };
 
 // The words that spell an enum's values, in the enumerators' order.
@@ -43,6 +54,7 @@ Keywords keywords_of(AuthType);
 Keywords keywords_of(SslMode);
 Keywords keywords_of(ChannelBinding);
 Keywords keywords_of(LoadBalanceHosts);
+Keywords keywords_of(TargetSessionAttrs);
 Keywords keywords_of(IoBackend);
 
 // The value as a configuration file spells it: "scram-sha-256", "round-robin".

@@ -66,6 +66,12 @@ std::vector<SettingSpec> listening_settings() {
       {"unix_socket_mode", FileMode{&S::unix_socket_mode}, "0777", "The socket file's permissions.",
        kRestart},
       {"unix_socket_group", Name{&S::unix_socket_group}, "", "The socket file's group.", kRestart},
+      {"metrics_listen", ListenAddress{&S::metrics_listen}, "",
+       "Where to serve `/metrics`, `/healthz` and `/readyz` over HTTP. Empty serves none.",
+       kRestart},
+      {"proxy_protocol_networks", Networks{&S::proxy_protocol_networks}, "",
+       "Addresses or CIDR networks of load balancers. Connections from them must start with a "
+       "PROXY header, and no others may."},
   };
 }
 
@@ -90,6 +96,12 @@ std::vector<SettingSpec> pooling_settings() {
        "Most servers for one user, over all databases."},
       {"max_user_client_connections", Limit{&S::max_user_client_connections}, "0",
        "Most clients of one user."},
+      {"max_connections_percent", Integer{&S::max_connections_percent, 0, 100, "off"}, "off",
+       "Most servers on one host, over all pools, as a share of its `max_connections`."},
+      {"max_idle_connections_percent", Integer{&S::max_idle_connections_percent, 0, 100}, "100",
+       "Most unused servers kept on one host, as a share of its `max_connections`."},
+      {"max_idle_connections_delay", Seconds{&S::max_idle_connections_delay}, "300",
+       "How long a server is idle before it counts as unused."},
       {"server_round_robin", Flag{&S::server_round_robin}, "0",
        "Takes the server that has been idle longest, instead of the one used last."},
       {"shared_pipelines", Flag{&S::shared_pipelines}, "0",
@@ -144,6 +156,12 @@ std::vector<SettingSpec> authentication_settings() {
        "PBKDF2 rounds when a client is checked by SCRAM against a plain password."},
       {"server_channel_binding", Keyword<ChannelBinding>{&S::server_channel_binding}, "prefer",
        "Whether SCRAM logins to servers are bound to the TLS connection."},
+      {"password_command", Command{&S::password_command}, "",
+       "A program that prints the password for a server login."},
+      {"password_command_lifetime", Seconds{&S::password_command_lifetime}, "600",
+       "How long its answer is used. 0 runs it for every login."},
+      {"password_command_timeout", Seconds{&S::password_command_timeout}, "10",
+       "Time allowed for it to answer. 0 is unlimited."},
       {"admin_users", List{&S::admin_users}, "", "Users who may run every console command."},
       {"stats_users", List{&S::stats_users}, "", "Users who may run the console's SHOW commands."},
   };
@@ -189,6 +207,22 @@ std::vector<SettingSpec> server_settings() {
        "Time allowed to connect and log in to a server."},
       {"server_login_retry", Seconds{&S::server_login_retry}, "15",
        "The pause after a failed attempt to connect or log in."},
+  };
+}
+
+std::vector<SettingSpec> failover_settings() {
+  return {
+      {"host_check_user", Name{&S::host_check_user}, "",
+       "The user who asks hosts for their role. Empty takes the user of one of the pools."},
+      {"host_check_interval", Seconds{&S::host_check_interval}, "1",
+       "How often the hosts of a database with `target_session_attrs` are asked."},
+      {"host_check_timeout", Seconds{&S::host_check_timeout}, "3",
+       "A host that does not answer in this time is down. 0 is unlimited."},
+      {"max_replica_lag", Seconds{&S::max_replica_lag}, "0",
+       "A replica that is further behind gets no work. 0 allows any lag."},
+      {"server_restart_wait", Seconds{&S::server_restart_wait}, "60",
+       "How long clients wait for a working server that has gone down, before "
+       "`server_login_retry` refuses them. 0 refuses them at once."},
   };
 }
 
@@ -299,6 +333,7 @@ std::span<const SettingGroup> setting_groups() {
       {"Authentication", authentication_settings()},
       {"Logging", logging_settings()},
       {"Server connections", server_settings()},
+      {"Failover", failover_settings()},
       {"Timeouts (0 turns one off)", timeout_settings()},
       {"DNS", dns_settings()},
       {"TLS", tls_settings()},

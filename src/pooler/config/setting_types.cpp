@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "pooler/config/command.h"
+
 namespace cistern::setting_type {
 
 using values::store;
@@ -86,6 +88,38 @@ std::string List::show(const Settings& s) const {
     result += item.contains(' ') ? fmt::format("\"{}\"", item) : item;
   }
   return result;
+}
+
+Outcome ListenAddress::parse(Settings& s, std::string_view text) const {
+  text = values::bare_name(text);
+  if (const auto parsed = HostAndPort::parse(text); !parsed && !text.empty()) {
+    return std::unexpected(parsed.error());
+  }
+  s.*field = text;
+  return {};
+}
+
+Outcome Networks::parse(Settings& s, std::string_view text) const {
+  const auto items = values::parse_list(text);
+  if (!items) return std::unexpected(items.error());
+  std::vector<Network> networks;
+  for (const std::string& item : *items) {
+    if (Outcome read = store(networks.emplace_back(), Network::parse(item)); !read) return read;
+  }
+  s.*field = std::move(networks);
+  return {};
+}
+
+std::string Networks::show(const Settings& s) const {
+  std::string result;
+  for (const Network& network : s.*field) result += (result.empty() ? "" : ",") + network.text();
+  return result;
+}
+
+Outcome Command::parse(Settings& s, std::string_view text) const {
+  if (const auto words = expand_command(text, {}); !words) return std::unexpected(words.error());
+  s.*field = text;
+  return {};
 }
 
 }  // namespace cistern::setting_type

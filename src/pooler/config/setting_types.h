@@ -109,6 +109,32 @@ struct List {
   }
 };
 
+// host:port, or nothing.
+struct ListenAddress {
+  std::string Settings::* field;
+
+  Outcome parse(Settings& s, std::string_view text) const;
+  std::string show(const Settings& s) const { return s.*field; }
+  std::string describe() const { return "host:port"; }
+};
+
+struct Networks {
+  std::vector<Network> Settings::* field;
+
+  Outcome parse(Settings& s, std::string_view text) const;
+  std::string show(const Settings& s) const;
+  std::string describe() const { return "list of networks"; }
+};
+
+// A program and its arguments, or nothing.
+struct Command {
+  std::string Settings::* field;
+
+  Outcome parse(Settings& s, std::string_view text) const;
+  std::string show(const Settings& s) const { return s.*field; }
+  std::string describe() const { return "command"; }
+};
+
 template <typename Enum>
 struct Keyword {
   Enum Settings::* field;
@@ -122,7 +148,7 @@ struct Keyword {
 };
 
 using Any = std::variant<Flag, Integer, Limit, FileMode, Seconds, Bytes, Text, Path, Name, List,
-                         Keyword<PoolMode>, Keyword<AuthType>, Keyword<SslMode>,
-                         Keyword<ChannelBinding>, Keyword<IoBackend>>;
+                         ListenAddress, Networks, Command, Keyword<PoolMode>, Keyword<AuthType>,
+                         Keyword<SslMode>, Keyword<ChannelBinding>, Keyword<IoBackend>>;
 
 }  // namespace cistern::setting_type

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pooler/config/keywords.h"
+#include "pooler/config/network.h"
 
 namespace cistern {
 
@@ -36,6 +37,8 @@ struct Settings {
   std::string unix_socket_dir;
   int unix_socket_mode{};
   std::string unix_socket_group;
+  std::string metrics_listen;  // empty, or what HostAndPort::parse() accepts
+  std::vector<Network> proxy_protocol_networks;
 
   // Pooling. A pool size or a max_ limit of 0 is unlimited.
   PoolMode pool_mode{};
@@ -48,6 +51,9 @@ struct Settings {
   int max_db_client_connections{};
   int max_user_connections{};
   int max_user_client_connections{};
+  int max_connections_percent{};  // 0 is off
+  int max_idle_connections_percent{};
+  Duration max_idle_connections_delay{};
   bool server_round_robin{};
   bool shared_pipelines{};
 
@@ -74,6 +80,9 @@ struct Settings {
   std::string auth_ldap_options;  // parsed into Config::ldap
   int scram_iterations{};
   ChannelBinding server_channel_binding{};
+  std::string password_command;
+  Duration password_command_lifetime{};
+  Duration password_command_timeout{};
   List admin_users;
   List stats_users;
 
@@ -99,6 +108,13 @@ struct Settings {
   Duration server_idle_timeout{};
   Duration server_connect_timeout{};
   Duration server_login_retry{};
+
+  // Failover
+  std::string host_check_user;
+  Duration host_check_interval{};
+  Duration host_check_timeout{};
+  Duration max_replica_lag{};  // 0 allows any
+  Duration server_restart_wait{};
 
   // Timeouts. 0 turns one off.
   Duration client_login_timeout{};
