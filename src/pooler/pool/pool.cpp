@@ -94,6 +94,7 @@ Waiter* Pool::pass_on(const PooledServer& server, int worker, Time now) {
   // however short the transactions are.
   const Duration longest = elapsed(longest_waiting()->waiting.front()->since, now);
   if (elapsed(local.front()->since, now) < longest - longest / 8) return nullptr;
+  served_at_ = now;
   return take_first(local);
 }
 
@@ -104,6 +105,7 @@ Pool::Return Pool::give_back(PooledServer& server, Time now) {
   if (std::exchange(yielding_, false)) return {Return::To::Close, 0, "evicted"};
   if (Lane* lane = longest_waiting()) {
     Waiter* waiter = take_first(lane->waiting);
+    served_at_ = now;
     waiter->place = Waiter::Place::Promised;
     lane->promised.push_back(*waiter);
     return {Return::To::Worker, waiter->worker_index};
@@ -148,6 +150,17 @@ Pool::Census Pool::count() {
   if (const Lane* lane = longest_waiting()) census.longest_wait = lane->waiting.front()->since;
   if (!idle_.empty()) census.longest_idle = idle_.front()->idle_since;
   return census;
+}
+
+bool Pool::stalls_listener(Time time) {
+  const std::lock_guard lock(mutex_);
+  if (served_at_ > time) return false;
+  for (const Lane& lane : lanes_) {
+    for (Waiter* each = lane.waiting.front(); each != nullptr; each = each->list_after) {
+      if (each->listens && each->since <= time) return true;
+    }
+  }
+  return false;
 }
 
 Pool::Census Pool::census() {

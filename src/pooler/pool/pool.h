@@ -26,6 +26,7 @@ struct Waiter : ListNode<Waiter> {
   Time since;
   std::uint16_t worker_index = 0;
   Place place = Place::None;
+  bool listens = false;  // for notifications
 };
 
 // The idle servers and the waiters of one database and user, shared by all workers.
@@ -98,6 +99,8 @@ class Pool {
   Census census();
   // The same, and says whether the next waiter should ask for more servers.
   Census census(bool can_grow);
+  // Whether one who listens has waited since `time`, and no waiter has been served since then.
+  bool stalls_listener(Time time);
 
  private:
   struct Lane {
@@ -117,6 +120,7 @@ class Pool {
   IntrusiveList<PooledServer> idle_;  // the longest idle first
   std::vector<Lane> lanes_;
   Rules rules_;
+  Time served_at_;
   int tended_ = 0;
   bool asked_ = false;
   bool yielding_ = false;

@@ -38,6 +38,7 @@ void ChannelListener::settle(Proxy& proxy, std::shared_ptr<Route> route, Subscri
 
 ChannelListener::ChannelListener(Worker& worker, std::shared_ptr<Route> route)
     : worker_(worker), route_(std::move(route)) {
+  listens = true;
   worker_.proxy().set_listening(route_, true);
 }
 
@@ -60,7 +61,11 @@ void ChannelListener::on_server(Server& server) {
   worker_.clear_alarm(*this);
   server_ = &server;
   waiting_ = false;
-  session_ = own_session(server, server.defaults->settings);
+  // Each client converts for itself.
+  Parameters settings = server.defaults->settings;
+  const auto encoding = server.defaults->reported.find("server_encoding");
+  if (encoding) settings.set("client_encoding", *encoding);
+  session_ = own_session(server, std::move(settings));
   server.link_to(*this, session_, replies_, own_rules(), stats_);
   proceed();
 }

@@ -7,6 +7,7 @@
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/login.h"
 #include "pooler/proxy/proxy.h"
+#include "pooler/session/encoding.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -83,6 +84,7 @@ bool Client::step() {
 bool Client::step_unlinked() {
   const Intake intake = take_in(session_, in_.view(), lane().rules, out());
   in_.consume(intake.used);
+  if (extras_ && in_.empty()) extras_->cancel_next = false;
   if (intake.need == Intake::Need::Bytes) return false;
   if (intake.need == Intake::Need::Close) {
     intake.refusal ? refuse(*intake.refusal) : close("client close request");
@@ -94,6 +96,7 @@ bool Client::step_unlinked() {
   }
   state_ = State::Waiting;
   since = worker_.now();
+  listens = !session_.channels.empty();
   told_of_wait_ = false;
   worker_.borrow(*route_, *this, {session_.wants_server, session_.settings.hash()});
   return state_ == State::Linked;
@@ -301,8 +304,11 @@ void Client::flush_notifications() {
   std::string_view rest = kept.view();
   while (const auto message = take_message(rest)) {
     const std::string_view channel = Reader(message->body().substr(4)).text();
-    if (std::ranges::binary_search(session_.channels, channel, std::less<>())) {
-      out().append(message->bytes);
+    if (!std::ranges::binary_search(session_.channels, channel, std::less<>())) continue;
+    if (const auto text = to_client_encoding(message->body().substr(4), *session_.reported)) {
+      Writer(out(), backend::kNotification).bytes(message->body().substr(0, 4)).bytes(*text);
+    } else {
+      write_notice(out(), "dropped a notification that client_encoding cannot represent");
     }
   }
   kept.clear();

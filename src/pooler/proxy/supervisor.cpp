@@ -122,9 +122,14 @@ void Supervisor::grow(Tended& pool) {
   }
   const Duration patience = proxy_.runtime()->settings().reserve_pool_timeout;
   const bool overdue = now >= expiry(census.longest_wait, patience);
-  if (!pool.quota.has_room(overdue ? pool.settings.reserve_pool_size : 0)) return;
+  // LISTEN must not shut a client out of a pool whose other servers are all held.
+  const bool stalled = pool.quota.listeners > 0 && pool.quota.cap > 1 &&
+                       pool.route->pool.stalls_listener(now - std::chrono::milliseconds(500));
+  if (stalled) pool.unstalling_until = now + std::chrono::seconds(5);
+  const int extra = (overdue ? pool.settings.reserve_pool_size : 0) + (stalled ? 1 : 0);
+  if (!pool.quota.has_room(extra)) return;
   if (!make_room(pool, pool.live() == 0)) return;
-  if (!pool.quota.has_room()) {
+  if (!pool.quota.has_room(stalled ? 1 : 0)) {
     log_warning("{}/{} taking connection from reserve_pool", pool.route->database->name,
                 pool.route->user->name);
   }
@@ -306,7 +311,8 @@ void Supervisor::expire_idle(Tended& pool, bool look_at_sockets) {
   const Duration idle_timeout = proxy_.runtime()->settings().server_idle_timeout;
   const Route& route = *pool.route;
   int spare = pool.live() - pool.minimum();
-  int excess = std::max({pool.quota.excess(pool.settings.reserve_pool_size),
+  const int extra = pool.settings.reserve_pool_size + (now < pool.unstalling_until ? 1 : 0);
+  int excess = std::max({pool.quota.excess(extra),
                          route.database->servers.excess(), route.user->servers.excess()});
   close_idle(pool, [&](Server& server) -> const char* {
     if (excess-- > 0) return "too many servers in the pool";

@@ -65,6 +65,7 @@ class Supervisor {
     std::size_t next_host = 0;
     Time retry_at;
     Time active_at;
+    Time unstalling_until;  // until then it may keep one more server, for a listener's sake
     bool paused = false;
     bool ever_connected = false;
 

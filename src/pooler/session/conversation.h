@@ -27,6 +27,10 @@ struct Conversation {
   bool tracks = false;      // session state is followed through the SQL
   bool translates = false;  // prepared statements are the pooler's
 
+  // Not zero once the transaction has changed a setting by which constants are read. What is
+  // prepared from then on is shared with nobody.
+  std::uint64_t parse_epoch = 0;
+
   std::optional<Refusal> refusal;  // once set, the client must be disconnected
 
   void refuse(std::string_view code, std::string message) {

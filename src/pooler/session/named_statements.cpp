@@ -128,7 +128,7 @@ NamedStatements::Key NamedStatements::key_of(const Statement& statement) {
       parse_settings_ = absl::HashOf(parse_settings_, name, value);
     });
   }
-  return {statement.definition.get(), parse_settings_};
+  return {statement.definition.get(), parse_settings_ + talk_.parse_epoch};
 }
 
 NamedStatements::Copy& NamedStatements::make_copy(const std::shared_ptr<Statement>& statement,

@@ -50,7 +50,8 @@ class NamedStatements {
   // The server ran DEALLOCATE ALL or DISCARD ALL.
   void forget_all();
 
-  // One row of pg_prepared_statements, and then the end of the probe.
+  // The start of a probe, one row of pg_prepared_statements, and the probe's end.
+  void begin_observing() { observed_.clear(); }
   void observe(std::string_view name, std::string_view sql, std::string_view types, bool from_sql);
   void reconcile();
 

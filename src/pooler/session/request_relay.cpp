@@ -173,11 +173,11 @@ bool RequestRelay::open(const SqlEffects& effects, bool simple) {
       (named_.must_wait() || (named_.any_contested(effects) && await_probe()))) {
     return stop_for(Stop::NeedsReplies);
   }
-  if (queue.idle()) {
+  // DISCARD ALL ends its transaction, even in the middle of a batch.
+  if (queue.idle() || (state_.discarded() && queue.empty() && queue.sent() == reset_end_)) {
     state_.send_prelude(effects.flags, simple);
     prelude_end_ = queue.sent();
-  } else if (!queue.batch_open() && !queue.empty() &&
-             state_.must_drain(simple ? std::optional(effects.flags) : std::nullopt)) {
+  } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects.flags, simple)) {
     return stop_for(Stop::NeedsReplies);
   }
   router_.start_timing();
@@ -240,6 +240,8 @@ bool RequestRelay::on_query(const Message& message) {
   if (!reader.ok()) return malformed(message);
   talk_.scan(sql, effects_);
   include_executed(effects_);
+  // These are a PREPARE's, whose EXECUTE may follow in the same string.
+  if (!effects_.setting_arguments.empty()) effects_.flags |= effect::kAnySetting;
   if (!open(effects_, true)) return false;
   if (names_statements(effects_)) {
     // A batch of our own keeps a failure to prepare from making the server skip the Query. Its
@@ -309,6 +311,9 @@ bool RequestRelay::on_parse(const Message& message) {
     pass(message, Request::Parse);
     unnamed_.replace(fields, effects_);
   } else if (named_.is_contested(name)) {
+    // Its Bind will not know what it runs.
+    if (!effects_.setting_arguments.empty()) effects_.flags |= effect::kOpaque;
+    state_.before(effects_, false);
     pass(message, Request::Parse);
   } else {
     if (named_.find(name) != nullptr) duplicate_ = name;
@@ -385,7 +390,8 @@ bool RequestRelay::on_describe(const Message& message) {
 bool RequestRelay::on_close(const Message& message) {
   if (!message.whole()) return false;
   Reader reader(message.body());
-  const bool translated = reader.byte() == 'S' && talk_.translates;
+  const bool of_statement = reader.byte() == 'S';
+  const bool translated = of_statement && talk_.translates;
   const std::string_view name = reader.text();
   if (!reader.ok()) return malformed(message);
   if (translated && !name.empty() && await_name(name)) return stop_for(Stop::NeedsReplies);
@@ -396,6 +402,7 @@ bool RequestRelay::on_close(const Message& message) {
   }
   pass(message, Request::Close);
   if (translated && name.empty()) unnamed_.remove();
+  if (!of_statement && !name.empty()) state_.on_close_portal();
   return true;
 }
 

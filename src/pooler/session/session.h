@@ -48,7 +48,7 @@ struct ClientSession {
   std::size_t statement_bytes = 0;
   std::string unnamed;  // the last Parse of the unnamed statement, from its SQL on; empty if none
 
-  std::vector<std::string> channels;  // sorted
+  std::vector<std::string> channels;  // sorted, in the server's encoding
 
   std::uint64_t sequence_server = 0;  // the server that has this client's currval and lastval
   std::uint64_t wants_server = 0;     // the same, while the last transaction may have set them
@@ -79,10 +79,12 @@ enum class Pin : std::uint8_t {
   Load,
   Function,
   Sequence,
+  FailedProbe,
   Other,
 };
-constexpr std::array<std::string_view, 7> kPinNames{
-    "temp_object", "advisory_lock", "held_cursor", "load", "function", "sequence", "other"};
+constexpr std::array<std::string_view, 8> kPinNames{"temp_object",  "advisory_lock", "held_cursor",
+                                                    "load",         "function",      "sequence",
+                                                    "failed_probe", "other"};
 
 // What a pool counts. Each worker has its own, and they are summed when read.
 enum class Stat : std::uint8_t {

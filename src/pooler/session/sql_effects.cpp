@@ -1,6 +1,7 @@
 #include "pooler/session/sql_effects.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <optional>
 #include <utility>
@@ -53,6 +54,7 @@ std::uint32_t effect_of_word(const Token& word) {
     case 7:
       if (word.is("currval") || word.is("lastval")) return kReadsSequence;
       if (word.is("nextval")) return kAdvancesSequence;
+      if (word.is("setseed")) return kOpaque;
       return word.is("pg_temp") ? kTempObjects : 0;
     case 9: return word.is("temporary") ? kTempObjects : 0;
     case 16: return word.is("pg_advisory_lock") ? kAdvisoryLocks : 0;
@@ -67,6 +69,24 @@ std::uint32_t effect_of_word(const Token& word) {
     case 27: return word.is("pg_try_advisory_lock_shared") ? kAdvisoryLocks : 0;
     default: return 0;
   }
+}
+
+// What follows from changing a setting, even for one transaction.
+std::uint32_t effect_of_setting(std::string_view name) {
+  static constexpr std::array<std::string_view, 10> kReadConstants{"array_nulls",
+                                                                   "backslash_quote",
+                                                                   "client_encoding",
+                                                                   "datestyle",
+                                                                   "intervalstyle",
+                                                                   "lc_monetary",
+                                                                   "standard_conforming_strings",
+                                                                   "timezone",
+                                                                   "transform_null_equals",
+                                                                   "xmloption"};
+  // The state of random() cannot be read, and a server that has used a temporary table refuses
+  // another temp_buffers.
+  if (name == "seed" || name == "temp_buffers") return kOpaque;
+  return std::ranges::binary_search(kReadConstants, name) ? kAffectsParsing : 0;
 }
 
 // Reads SQL statement by statement. At a depth above zero it reads a DO block's body, or a string
@@ -125,7 +145,7 @@ class EffectScanner {
     for (; !at_boundary(); advance()) {
       if (is_name(token_)) {
         word(first);
-      } else if (is_string(token_) && (holds_code || first.is("execute"))) {
+      } else if (is_string(token_) && (holds_code || first.is("execute") || first.is("explain"))) {
         embedded_string(holds_code);
       }
     }
@@ -153,7 +173,8 @@ class EffectScanner {
     // With pg_temp first in search_path, or built on a temporary table, any object is temporary.
     if (accept("create")) return flag(kTempObjects);
     if (accept("copy") || accept("call") || accept("do")) return flag(kAdvancesSequence);
-    if (nested() && accept("load")) flag(kOpaque);
+    if (nested() && accept("load") && (!token_ || is_string(token_) || token_.is('%')))
+      flag(kOpaque);
   }
 
   void word(const Token& first) {
@@ -223,13 +244,16 @@ class EffectScanner {
     std::string name = setting_name();
     if (name.starts_with("transaction_") && name != "transaction_timeout") return;
     if (name == "timezone") accept("zone");
+    flag(effect_of_setting(name));
+    // Dynamic SQL such as 'SET app.tenant_' || n.
+    if (nested() && is_custom_setting(name) && (!token_ || token_.is('%'))) name.clear();
     if (token_.is('=') || token_.is("to")) advance();
     const bool to_default = token_.is("default") || (name == "timezone" && token_.is("local")) ||
                             (name == "client_encoding" && at_boundary());
     if (to_default) reset_ = {name, local, 0};
     if (local) return;
     if (name.empty()) return flag(nested() ? kOpaque : 0);
-    const bool sure = !nested() && !to_default && name != "session_authorization" && name != "seed";
+    const bool sure = !nested() && !to_default && name != "session_authorization";
     flag(sure ? kNamedSettings : kAnySetting);
     if (!to_default || is_custom_setting(name)) effects_.settings.push_back(std::move(name));
   }
@@ -239,6 +263,7 @@ class EffectScanner {
     accept_scope("session");
     const bool all = accept_scope("all");
     std::string name = all ? "" : setting_name();
+    flag(all ? kAffectsParsing : effect_of_setting(name) & kAffectsParsing);
     if (is_custom_setting(name)) effects_.settings.push_back(name);
     if (all || !name.empty()) reset_ = {std::move(name), false, 0};
   }
@@ -256,6 +281,8 @@ class EffectScanner {
       depth += static_cast<int>(token.is('(')) - static_cast<int>(token.is(')'));
       before = std::exchange(last, token);
     }
+    if (is_string(name) && !name.text.contains('.'))
+      flag(effect_of_setting(lower_case(unquote(name))));
     if (before.is(',') && (last.is("true") || last.text == "'t'" || last.text == "'true'")) return;
     if (!computed && is_string(name)) {
       effects_.add_set_config(unquote(name));
@@ -327,6 +354,7 @@ void SqlEffects::add_set_config(std::string_view name) {
   settings.push_back(lower_case(name));
   // Only pg_settings can tell whether a built-in setting was really set, or could be.
   flags |= is_custom_setting(name) ? kNamedSettings : kAnySetting;
+  flags |= effect_of_setting(settings.back());
 }
 
 void scan_sql(std::string_view sql, bool standard_strings, std::span<const std::string> functions,
@@ -351,12 +379,17 @@ std::uint64_t fingerprint_sql(std::string_view sql) {
 
 std::string_view prepared_body(std::string_view sql, std::string_view name, bool standard_strings) {
   std::string_view body = sql;
+  bool taken = false;  // while it is, another PREPARE of the name fails
   SqlLexer lexer(sql, standard_strings);
   for (Token token = lexer.next(); token; token = lexer.next()) {
     bool wanted = false;
     if (token.is("prepare")) {
       token = lexer.next();
-      wanted = is_name(token) && identifier(token) == name;
+      wanted = is_name(token) && identifier(token) == name && !std::exchange(taken, true);
+    } else if (token.is("deallocate")) {
+      token = lexer.next();
+      if (token.is("prepare")) token = lexer.next();
+      if (token.is("all") || (is_name(token) && identifier(token) == name)) taken = false;
     }
     const char* start = nullptr;
     for (; token && !token.is(';'); token = lexer.next()) {

@@ -27,7 +27,8 @@ constexpr std::uint32_t kOpaque = 1 << 12;          // changes state that no pro
 constexpr std::uint32_t kAdvancesSequence = 1 << 13;
 constexpr std::uint32_t kReadsSequence = 1 << 14;  // currval or lastval
 constexpr std::uint32_t kBegins = 1 << 15;
-constexpr std::uint32_t kUtility = 1 << 16;  // not a query that the planner sees
+constexpr std::uint32_t kUtility = 1 << 16;         // not a query that the planner sees
+constexpr std::uint32_t kAffectsParsing = 1 << 17;  // changes a setting such as DateStyle
 
 constexpr std::uint32_t kSettings = kNamedSettings | kAnySetting;
 constexpr std::uint32_t kPins = kTempObjects | kAdvisoryLocks | kHeldCursors;
@@ -69,7 +70,7 @@ void scan_sql(std::string_view sql, bool standard_strings, std::span<const std::
 // The same for statements that differ only in literals, comments, spacing and letter case.
 std::uint64_t fingerprint_sql(std::string_view sql);
 
-// What follows AS in the last `PREPARE name` of `sql`, or all of `sql` if it has none.
+// What follows AS in the `PREPARE name` of `sql` that lasts, or all of `sql` if it has none.
 std::string_view prepared_body(std::string_view sql, std::string_view name, bool standard_strings);
 
 // PostgreSQL keeps this much of a statement's or a channel's name.

@@ -26,8 +26,8 @@ class SetConfigList {
   bool named_ = false;
 };
 
-// Settings travel in the server's encoding, as a startup packet gives them and as an escaped
-// literal takes them. Statements and channels travel in the client's, as its own SQL does.
+// Settings and channels travel in the server's encoding, as a startup packet gives them and as an
+// escaped literal takes them. Statements travel in the client's, as its own SQL does.
 std::string setting_row(std::string_view name, std::string_view value) {
   return fmt::format(
       "SELECT 's', pg_catalog.convert_to({}, pg_catalog.getdatabaseencoding()),"
@@ -65,8 +65,8 @@ constexpr std::string_view kStatementsProbe =
     " FROM pg_catalog.pg_prepared_statements WHERE NOT pg_catalog.starts_with(name, '_cistern_')";
 
 constexpr std::string_view kChannelsProbe =
-    "SELECT 'l', pg_catalog.textsend(c), NULL::pg_catalog.bytea, NULL::pg_catalog.bytea"
-    " FROM pg_catalog.pg_listening_channels() c";
+    "SELECT 'l', pg_catalog.convert_to(c, pg_catalog.getdatabaseencoding()),"
+    " NULL::pg_catalog.bytea, NULL::pg_catalog.bytea FROM pg_catalog.pg_listening_channels() c";
 
 std::string existence_probe(ProbeRow::Kind kind, std::string_view rows) {
   return fmt::format("SELECT '{0}', {1}, {1}, {1} WHERE EXISTS (SELECT FROM pg_catalog.{2})",

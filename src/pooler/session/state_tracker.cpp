@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "pooler/session/encoding.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -38,57 +39,82 @@ void StateTracker::begin_link() {
   names_.clear();
   fingerprint_ = 0;
   rolled_back_ = discarded_ = channels_on_server_ = probe_failed_ = false;
+  unexplained_report_ = false;
+  talk_.parse_epoch = 0;
   pins_.clear();
   if (talk_.server.sequence_owner != talk_.client->id) talk_.server.sequence_owner = 0;
 }
 
-// A lone query that names no channel cannot tell whether the server listens to the client's.
-bool StateTracker::needs_channels(std::optional<std::uint32_t> flags) const {
-  return talk_.tracks && !talk_.client->channels.empty() && !channels_on_server_ &&
-         (!flags || (*flags & (kChannels | kBegins)) != 0);
+// A function or trigger may advance a sequence unseen, and what it leaves for currval must outlast
+// our DISCARD SEQUENCES. So that comes first wherever currval may follow.
+bool StateTracker::needs_sequences(std::uint32_t flags) const {
+  return talk_.tracks && !owns_sequences() &&
+         ((flags & (kUsesSequences | kBegins)) != 0 || talk_.client->reads_sequences);
 }
 
-bool StateTracker::must_drain(std::optional<std::uint32_t> flags) const {
-  return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(flags);
+// A lone query that names no channel cannot tell whether the server listens to the client's.
+bool StateTracker::needs_channels(std::uint32_t flags, bool simple) const {
+  return talk_.tracks && !talk_.client->channels.empty() && !channels_on_server_ &&
+         (!simple || (flags & (kChannels | kBegins)) != 0);
+}
+
+bool StateTracker::must_drain(std::uint32_t flags, bool simple) const {
+  return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(flags, simple) ||
+         ((flags & kBegins) != 0 && needs_sequences(flags));
 }
 
 // The prelude is a transaction of its own, so the client's rollback cannot undo it. It has no Sync,
 // so if it fails the server skips the client's request instead of running it with the wrong state.
 void StateTracker::send_prelude(std::uint32_t flags, bool simple) {
   ReplyQueue& queue = talk_.queue;
-  ClientSession& client = *talk_.client;
-  Parameters& settings = talk_.server.settings;
-  reported_at_start_ = client.reported->hash();
+  reported_at_start_ = talk_.client->reported->hash();
+  discarded_ = false;
   if (talk_.translates) named_.close_foreign_literals();
 
-  const bool sequences =
-      talk_.tracks && (flags & (kUsesSequences | kBegins)) != 0 && !owns_sequences();
-  const bool channels = needs_channels(simple ? std::optional(flags) : std::nullopt);
-  if (!sequences && !channels && settings == client.settings) return;
+  const bool sequences = needs_sequences(flags);
+  const bool channels = needs_channels(flags, simple);
+  const bool settings = talk_.server.settings != talk_.client->settings;
+  if (!sequences && !channels && !settings) return;
 
   unnamed_.displace();
-  queue.run(Role::Prelude, "BEGIN");
-  if (settings.find("statement_timeout") && settings != client.settings) {
-    // The last client's limit must not apply to the rest of the prelude.
-    queue.run(Role::Prelude, "RESET statement_timeout");
-    settings.erase("statement_timeout");
-  }
-  if (settings != client.settings) {
-    queue.run(Role::Prelude, settings_change_sql(settings, client.settings));
-    settings = client.settings;
-  }
+  // No rollback undoes DISCARD SEQUENCES, so that alone can share a plain query's transaction.
+  const bool apart =
+      settings || channels || (flags & kUtility) != 0 || (flags & kUsesSequences) == 0;
+  // The last client's default may be a level at which a transaction waits to begin.
+  if (apart) queue.run(Role::Prelude, "BEGIN ISOLATION LEVEL READ COMMITTED");
+  if (settings) restore_settings();
   if (sequences) {
     queue.run(Role::Prelude, "DISCARD SEQUENCES");
     claim_sequences();
   }
-  if (channels) {
-    for (const std::string& channel : client.channels) {
-      queue.run(Role::Prelude, "LISTEN " + quote_identifier(channel));
-    }
-    channels_on_server_ = true;
-    flags_ |= kChannels;
+  if (channels) restore_channels();
+  if (apart) queue.run(Role::Prelude, "COMMIT");
+}
+
+void StateTracker::restore_settings() {
+  Parameters& held = talk_.server.settings;
+  const Parameters& wanted = talk_.client->settings;
+  if (held.find("statement_timeout")) {
+    // The last client's limit must not apply to the rest of the prelude.
+    talk_.queue.run(Role::Prelude, "RESET statement_timeout");
+    held.erase("statement_timeout");
   }
-  queue.run(Role::Prelude, "COMMIT");
+  if (held != wanted) talk_.queue.run(Role::Prelude, settings_change_sql(held, wanted));
+  held = wanted;
+}
+
+void StateTracker::restore_channels() {
+  for (const std::string& channel : talk_.client->channels) {
+    const auto name = to_client_encoding(channel, *talk_.client->reported);
+    if (name) talk_.queue.run(Role::Prelude, "LISTEN " + quote_identifier(*name));
+  }
+  channels_on_server_ = true;
+  flags_ |= kChannels;
+}
+
+// The client has discarded what it had for currval, which may lie on another server.
+void StateTracker::forget_sequences() {
+  if (!owns_sequences()) talk_.client->sequence_server = 0;
 }
 
 void StateTracker::claim_sequences() {
@@ -113,6 +139,7 @@ void StateTracker::before(const SqlEffects& effects, bool simple) {
   flags_ |= effects.has(kReadsSequence) ? effects.flags & ~kAdvancesSequence : effects.flags;
   probe_failed_ = false;
   if (effects.fingerprint != 0) fingerprint_ = effects.fingerprint;
+  if (effects.has(kAffectsParsing)) talk_.parse_epoch = ++talk_.server.statements.clock;
   if (effects.has(kListedFunction)) pin(Pin::Function);
   if (effects.has(kOpaque)) pin(Pin::Other);
   if (effects.has(kMayUnpin)) flags_ |= pinned_flags();
@@ -141,6 +168,8 @@ void StateTracker::on_command_tag(std::string_view tag) {
     named_.forget_all();
   } else if (tag == "DISCARD ALL") {
     discard_all();
+  } else if (tag == "DISCARD SEQUENCES") {
+    forget_sequences();
   } else if (tag == "LOAD" && talk_.tracks) {
     pin(Pin::Load);
   }
@@ -149,6 +178,7 @@ void StateTracker::on_command_tag(std::string_view tag) {
 void StateTracker::discard_all() {
   ClientSession& client = *talk_.client;
   named_.forget_all();
+  forget_sequences();
   talk_.server.settings = {};
   // A custom setting, once named, stays defined and empty.
   client.settings.for_each([&](std::string_view name, std::string_view) {
@@ -157,7 +187,8 @@ void StateTracker::discard_all() {
   });
   client.settings = client.startup;
   if (!names_.empty()) flags_ |= kAnySetting;
-  if (involves_channels()) flags_ |= kChannels;
+  channels_on_server_ = involves_channels();  // none, which is all that the client now has
+  if (channels_on_server_) flags_ |= kChannels;
   pins_.keep_only(Pin::Load);
   discarded_ = true;
 }
@@ -172,6 +203,7 @@ void StateTracker::report_parameters() {
     if (client.reported->find(name) == value) return;
     write_parameter_status(*talk_.to_client, name, value);
     const std::string lower = lower_case(name);
+    unexplained_report_ |= !lists(names_, lower == "is_superuser" ? "role" : lower);
     if (!talk_.tracks && !discarded && lists(talk_.rules->tracked_parameters, lower)) {
       client.settings.set(lower, value);
       talk_.server.settings.set(lower, value);
@@ -181,19 +213,24 @@ void StateTracker::report_parameters() {
   if (discarded) reported_at_start_ = values.hash();
 }
 
-// The listener has the client's old channels. On a new one it cannot have what this very
-// transaction sent, because it starts to listen only afterwards.
+// The listener has the client's old channels, but takes over a new one only after the probe.
 bool StateTracker::should_forward(std::string_view notification) const {
   if (!talk_.tracks) return true;
   Reader reader(notification);
-  const bool own = reader.u32() == talk_.server.pid;
-  return own && (flags_ & kChannels) != 0 && !lists(talk_.client->channels, reader.text());
+  reader.u32();
+  const std::string_view channel = reader.text();
+  const bool may_listen =
+      (flags_ & kChannels) != 0 || pins_.has(Pin::Function) || pins_.has(Pin::Other);
+  return may_listen && std::ranges::none_of(talk_.client->channels, [&](const std::string& old) {
+           return to_client_encoding(old, *talk_.client->reported) == channel;
+         });
 }
 
 void StateTracker::end_transaction() {
   if (!talk_.tracks) return;
   // A reported parameter changed inside a function.
-  if (talk_.client->reported->hash() != reported_at_start_ && (flags_ & kSettings) == 0) {
+  if (std::exchange(unexplained_report_, false) &&
+      talk_.client->reported->hash() != reported_at_start_) {
     flags_ |= kAnySetting;
   }
   if (pins_.any() && talk_.now - last_probe_ >= kPinRecheck) flags_ |= pinned_flags();
@@ -203,6 +240,7 @@ void StateTracker::end_transaction() {
   if ((flags_ & kAdvancesSequence) != 0 && talk_.client->reads_sequences) pin(Pin::Sequence);
   flags_ &= kProbed;
   if (flags_ == 0) rolled_back_ = false;
+  if ((flags_ & kSettings) == 0) talk_.parse_epoch = 0;
 }
 
 void StateTracker::send_probe() {
@@ -222,6 +260,7 @@ void StateTracker::send_probe() {
   found_ = 0;
   found_settings_ = {};
   found_channels_.clear();
+  named_.begin_observing();
 }
 
 void StateTracker::on_probe_row(const ProbeRow& row) {
@@ -243,8 +282,9 @@ void StateTracker::finish_probe() {
   if (probe_failed_) {
     // The client's own statement_timeout, say. It keeps the server, and its next SQL asks again.
     rolled_back_ = true;
-    return;
+    return pin(Pin::FailedProbe);
   }
+  pins_.remove(Pin::FailedProbe);
   flags_ &= ~probed;
   last_probe_ = talk_.now;
   if ((probed & kSettings) != 0) {
@@ -280,6 +320,7 @@ void StateTracker::adopt_settings() {
   talk_.client->settings.overlay(server.settings);
   names_.clear();
   rolled_back_ = false;
+  talk_.parse_epoch = 0;
 }
 
 }  // namespace cistern

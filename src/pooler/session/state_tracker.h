@@ -20,14 +20,18 @@ class StateTracker {
   void begin_link();
 
   // Whether a new batch must wait for the queue to drain: its prelude cannot be sent yet, or
-  // depends on what is outstanding. `flags` are the effects of a simple Query, if that is what it
-  // is.
-  bool must_drain(std::optional<std::uint32_t> flags) const;
-  // Sends the prelude that the first request of a transaction needs, if any. The queue must be
-  // idle.
+  // depends on what is outstanding. `flags` are the effects of its first request, and `simple` says
+  // that this is all of it.
+  bool must_drain(std::uint32_t flags, bool simple) const;
+  // Whether DISCARD ALL has run since the last prelude or ReadyForQuery.
+  bool discarded() const { return discarded_; }
+  // Sends the prelude that the first request of a transaction needs, if any.
   void send_prelude(std::uint32_t flags, bool simple);
   // Notes SQL that is about to be sent to run.
   void before(const SqlEffects& effects, bool simple);
+
+  // The client closes a portal, which may be a held cursor.
+  void on_close_portal() { flags_ |= pinned_flags() & effect::kHeldCursors; }
 
   void on_error();
   void on_command_tag(std::string_view tag);
@@ -63,7 +67,11 @@ class StateTracker {
            talk_.client->sequence_server == talk_.server.id;
   }
   void claim_sequences();
-  bool needs_channels(std::optional<std::uint32_t> flags) const;
+  void forget_sequences();
+  bool needs_sequences(std::uint32_t flags) const;
+  bool needs_channels(std::uint32_t flags, bool simple) const;
+  void restore_settings();
+  void restore_channels();
   std::uint32_t pinned_flags() const;
   void pin(Pin reason) { pins_.add(reason, {talk_.now, fingerprint_}, *talk_.stats); }
   void discard_all();
@@ -81,6 +89,7 @@ class StateTracker {
   Time last_probe_;
   bool rolled_back_ = false;
   bool discarded_ = false;
+  bool unexplained_report_ = false;  // of a parameter that the SQL did not name
   bool channels_on_server_ = false;
   bool probe_failed_ = false;
   Pins pins_;
