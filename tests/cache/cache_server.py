@@ -15,8 +15,8 @@ PAGE = 8192
 STALE = "different from storage"
 
 
-def pg_config(item):
-    return Path(run([pg_bin() / "pg_config", f"--{item}"]).strip())
+def pg_config(item, bin_dir=None):
+    return Path(run([(bin_dir or pg_bin()) / "pg_config", f"--{item}"]).strip())
 
 
 class Installation:
@@ -27,13 +27,16 @@ class Installation:
         self.bin_dir = self._mirror(pg_config("bindir"))
         self.library = self._mirror(pg_config("pkglibdir")) / "cistern_cache.so"
         self._mirror(pg_config("sharedir"))
-        extensions = self._mirror(pg_config("sharedir") / "extension")
+        self.extensions = self._mirror(pg_config("sharedir") / "extension")
         # The server finds its other folders from where its executable really is.
-        self._copy(pg_bin() / "postgres", self.bin_dir)
+        for program in ("postgres", "pg_config"):
+            self._copy(pg_bin() / program, self.bin_dir)
         self._copy(build_dir() / "lib/cistern_cache.so", self.library.parent)
         for file in (ROOT / "src/cache/extension").glob("cistern_cache*"):
-            self._copy(file, extensions)
+            self._copy(file, self.extensions)
         run(["chmod", "-R", "a+rX", root])
+        # conda-forge's build keeps to the folders that it was installed in.
+        self.relocated = pg_config("sharedir", self.bin_dir).is_relative_to(root)
 
     def _mirror(self, folder):
         mirror = self.root / folder.relative_to("/")
@@ -55,13 +58,17 @@ class CacheServer(Postgres):
 
     def __init__(self, installation, settings=None, **options):
         super().__init__(**options)
+        self.installation = installation
         self.bin_dir = installation.bin_dir
+        if self.version >= 18:
+            self.configure({"extension_control_path": f"{installation.extensions.parent}:$system"})
         self.cache_dir = self.dir / "nvme"
         self.folder = self.cache_dir / "cistern_cache"
         self.expects_stale_pages = False
         self.configure(
             {
                 "shared_preload_libraries": "cistern_cache",
+                "dynamic_library_path": f"{installation.library.parent}:$libdir",
                 "shared_buffers": "1MB",
                 "max_connections": 20,
                 "autovacuum": False,
@@ -75,6 +82,14 @@ class CacheServer(Postgres):
                 **(settings or {}),
             }
         )
+
+    def create_extension(self):
+        if self.installation.relocated or self.version >= 18:
+            self.sql("create extension cistern_cache")
+            return
+        [script] = self.installation.extensions.glob("cistern_cache--*.sql")
+        _psql_guard, definitions = script.read_text().split("\n", 1)
+        self.sql(definitions.replace("MODULE_PATHNAME", "cistern_cache"))
 
     def script(self, *statements, **options):
         with self.connect(**options) as connection:

@@ -42,7 +42,8 @@ def make_server(installation):
 def start_server(make_server):
     def start(settings=None, **options):
         server = make_server(settings, **options).start()
-        server.script("create extension cistern_cache", "create extension pg_prewarm")
+        server.create_extension()
+        server.sql("create extension pg_prewarm")
         return server
 
     return start

@@ -65,8 +65,9 @@ def test_databases_that_reuse_every_file_number(pair, strategy):
     writer = pair[0]
     prelude = []
     if strategy == "clone":
-        if writer.version < 18:
-            pytest.skip("file_copy_method is new in 18")
+        offered = "select from pg_settings where name = 'file_copy_method' and %s = any(enumvals)"
+        if not writer.value(f"select exists ({offered})", [strategy]):
+            pytest.skip("this server cannot clone files")
         prelude, strategy = ["set file_copy_method = clone"], "file_copy"
     writer.sql("create database source")
     writer.script(

@@ -107,7 +107,7 @@ def test_the_index_takes_at_most_32_bytes_a_page(warm_server):
     assert (warm_server.folder / "index").stat().st_size <= 32 * stats.size / PAGE
 
 
-@pytest.mark.parametrize("folder", ["short", "long" * 30])
+@pytest.mark.parametrize("folder", ["short", "long" * 30], ids=["short", "long"])
 def test_preloading_by_full_path_needs_no_extension(make_server, installation, folder):
     server = make_server()
     server.new_folder(folder)
@@ -117,7 +117,7 @@ def test_preloading_by_full_path_needs_no_extension(make_server, installation, f
     explain = "explain (analyze, buffers) select count(*) from t"
     wait_until(lambda: "storage read=0" in str(server.sql(explain)), what="a scan of only hits")
 
-    server.sql("create extension cistern_cache")  # Loads the installed copy as well.
+    server.create_extension()  # Loads the installed copy as well.
     assert server.stats().tier_hits > 0
 
 
