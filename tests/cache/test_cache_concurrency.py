@@ -49,6 +49,17 @@ def test_a_fill_never_overtakes_a_write(start_server):
     assert server.total() == 128 * rounds
 
 
+def test_backends_that_wait_for_each_others_hits(warm_server):
+    def scan():
+        with warm_server.connect() as connection:
+            return {connection.execute("select sum(value) from t").fetchone() for _ in range(30)}
+
+    pool = ThreadPoolExecutor()
+    scans = [pool.submit(scan) for _ in range(4)]
+    pool.shutdown(wait=False)
+    assert [future.result(timeout=90) for future in scans] == [{(20_000,)}] * 4
+
+
 @contextmanager
 def pgbench(server):
     command = [server.bin_dir / "pgbench", "-n", "-c", "3", "-T", "60", server.dsn()]

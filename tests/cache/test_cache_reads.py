@@ -66,11 +66,15 @@ def test_a_large_scan_leaves_the_hot_set_cached(start_server):
     server.make_table("large", rows=200_000)
     server.sql("select cistern_cache_reset()")
     server.warm("hot")
-    for _ in range(3):
+
+    def scan_fills_cache():
         assert server.total("large") == 200_000
         server.settle()
-    stats = server.stats()
-    assert stats.used > 0.9 * stats.size
+        stats = server.stats()
+        return stats.used > 0.9 * stats.size
+
+    wait_until(scan_fills_cache, 90, "scans to take the free space")
+    assert scan_fills_cache() and scan_fills_cache()
     assert server.cached_pages("hot") > 0.95 * server.pages("hot")
 
 

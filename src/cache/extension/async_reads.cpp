@@ -18,9 +18,7 @@ namespace {
 const IoMethodOps* server_method = nullptr;
 IoMethodOps wrapped_method;
 
-bool needs_synchronous_execution(PgAioHandle* io) {
-  const auto asked = server_method->needs_synchronous_execution;
-  if (asked != nullptr && asked(io)) return true;
+bool keep_back(const PgAioHandle* io) {
   // 18 makes no asynchronous writes. If it ever did, they would have to pass through the hooks.
   if (io->op != PGAIO_OP_READV) return true;
 
@@ -31,6 +29,15 @@ bool needs_synchronous_execution(PgAioHandle* io) {
   }
   const auto reader = io_method == IOMETHOD_WORKER ? AsyncReader::Worker : AsyncReader::Kernel;
   return runtime()->calls.divert_read(read.fd, static_cast<off_t>(read.offset), length, reader);
+}
+
+bool needs_synchronous_execution(PgAioHandle* io) {
+  const auto asked = server_method->needs_synchronous_execution;
+  if (asked != nullptr && asked(io)) return true;
+  if (!keep_back(io)) return false;
+  // Without the flag, another process that needs these pages would wait on the ring for ever.
+  io->flags |= PGAIO_HF_SYNCHRONOUS;
+  return true;
 }
 
 int submit(uint16 count, PgAioHandle** ios) {
