@@ -1,4 +1,4 @@
-cistern_library(DEPENDS insights_churn EXCLUDE main.cpp)
+cistern_library(DEPENDS insights_web EXCLUDE main.cpp)
 
 add_executable(cistern-insights main.cpp)
 target_link_libraries(cistern-insights PRIVATE insights_app CLI11::CLI11)

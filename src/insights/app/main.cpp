@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "insights/app/churn_command.h"
+#include "insights/app/serve_command.h"
 
 namespace cistern::insights {
 namespace {
@@ -40,6 +41,39 @@ CLI::App* declare_churn(CLI::App& app, ChurnOptions& options) {
   return churn;
 }
 
+void declare_serve(CLI::App& app, ServeOptions& options) {
+  CLI::App* serve =
+      app.add_subcommand("serve", "Sample a database each second, and serve a dashboard");
+  serve->add_option("--db", options.database, "PostgreSQL 14 or later, as a member of pg_monitor")
+      ->type_name("DSN")
+      ->required();
+  serve->add_option("--pooler", options.pooler, "The console of Cistern or PgBouncer")
+      ->type_name("DSN");
+  serve->add_option("--log", options.log, "PostgreSQL's log or log folder, to count failed logins")
+      ->type_name("PATH");
+  serve->add_option("--prefix", options.prefix, kPrefixHelp);
+  serve->add_option("--listen", options.listen, "Any address but loopback needs a token")
+      ->type_name("[ADDRESS:]PORT")
+      ->capture_default_str();
+  serve
+      ->add_option("--token-file", options.token_file,
+                   "Holds the password; or set CISTERN_INSIGHTS_TOKEN")
+      ->type_name("FILE");
+  serve->add_option("--allow-host", options.allowed_hosts, "A name under which browsers reach it")
+      ->type_name("NAME");
+  serve
+      ->add_option("--history", options.history,
+                   "The SQLite file; by default in ~/.local/state/cistern-insights")
+      ->type_name("FILE");
+  serve->add_option("--retention", options.retention, "How long to keep history")
+      ->type_name("DURATION")
+      ->capture_default_str();
+  serve->add_option("--cpus", options.cpus, "The database server's CPUs, if it is another machine")
+      ->check(CLI::Range(1, 100'000).description(""));
+  serve->add_flag("--store-literals", options.store_literals,
+                  "Keep an example of each statement with its literals");
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Finds connection churn in PostgreSQL's logs, and shows database load in a browser.",
                "cistern-insights");
@@ -47,12 +81,14 @@ int run(int argc, char** argv) {
   app.require_subcommand(1);
   ChurnOptions churn_options;
   const CLI::App* churn = declare_churn(app, churn_options);
+  ServeOptions serve_options;
+  declare_serve(app, serve_options);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
-  const Result<> outcome = churn->parsed() ? run_churn(churn_options) : Result<>();
+  const Result<> outcome = churn->parsed() ? run_churn(churn_options) : run_serve(serve_options);
   if (!outcome) std::fprintf(stderr, "cistern-insights: %s\n", outcome.error().c_str());
   return outcome ? 0 : kFailed;
 }

@@ -25,29 +25,39 @@ constexpr std::size_t kLongestCsvEvent = 16384;
 
 bool has_odd_quotes(std::string_view text) { return std::ranges::count(text, '"') % 2 == 1; }
 
+// What follows the time that starts a record, or 0. A spreadsheet may have changed the comma.
+char separator_of(std::string_view line) {
+  take(line, "\"");
+  if (line.size() < 40 || line[4] != '-' || line[13] != ':' || !is_digit(line[0])) return 0;
+  for (const char c : line.substr(19, 14)) {
+    if (c == ',' || c == ';' || c == '\t') return c;
+  }
+  return 0;
+}
+
 }  // namespace
 
 bool CsvFormat::starts_record(std::string_view line) {
-  take(line, "\"");
-  if (line.size() < 40 || line[4] != '-' || line[13] != ':' || !is_digit(line[0])) return false;
-  const std::size_t comma = line.substr(19, 14).find(',');
-  if (comma == kNowhere) return false;
+  const char separator = separator_of(line);
+  if (separator == 0) return false;
   // A log_line_prefix may put commas after the time too, but quotes no names and leaves ":  ".
-  const char next = line[19 + comma + 1];
-  const std::string_view head = line.substr(0, line.find('"', 19 + comma));
-  return next == '"' || (std::ranges::count(head, ',') >= 4 && !head.contains(":  "));
+  take_until(line, {&separator, 1});
+  const std::string_view head = line.substr(0, line.find('"'));
+  return head.empty() || head == " " ||
+         (std::ranges::count(head, separator) >= 3 && !head.contains(":  "));
 }
 
-bool CsvFormat::interrupts_record(std::string_view line) {
+bool CsvFormat::interrupts_record(std::string_view line) const {
   if (!starts_record(line)) return false;
-  // Inside a field a lone quote can only close it, and then a comma or the line's end follows.
+  // Inside a field a lone quote can only close it, and then a separator or the line's end follows.
   take_while(line, [](char c) { return c != '"'; });
   const bool lone = take_while(line, [](char c) { return c == '"'; }).size() % 2 == 1;
-  return lone && !line.empty() && line[0] != ',';
+  return lone && !line.empty() && line[0] != separator_;
 }
 
 Reading CsvFormat::read(std::string_view line, Event& event) {
   if (!inside_) {
+    separator_ = separator_of(line);
     if (split(line)) return interpret(event);
     inside_ = true;
     pending_ = line.substr(0, kLongestCsvEvent);
@@ -68,7 +78,9 @@ void CsvFormat::skip(std::string_view text) {
 bool CsvFormat::split(std::string_view record) {
   const char* at = record.data();
   const char* const end = at + record.size();
+  const char separator = separator_;
   for (count_ = 0;; ++at) {
+    if (at < end && *at == ' ') ++at;
     const char* start = at;
     const char* stop = nullptr;
     bool escaped = false;
@@ -80,7 +92,7 @@ bool CsvFormat::split(std::string_view record) {
       }
       stop = at;
     }
-    while (at < end && *at != ',') ++at;
+    while (at < end && *at != separator) ++at;
     if (count_ < kColumns) {
       fields_[count_] = {start, stop == nullptr ? at : stop};
       escaped_[count_++] = escaped;

@@ -20,7 +20,7 @@ class CsvFormat {
   bool inside_record() const { return inside_; }
 
   // Whether `line`, though a field is open, must be a new record: the last one was cut short.
-  static bool interrupts_record(std::string_view line);
+  bool interrupts_record(std::string_view line) const;
   void abandon_record() { inside_ = false; }
 
   // Reads a line that starts a record or, if inside_record(), continues one.
@@ -37,6 +37,7 @@ class CsvFormat {
   std::string_view unquoted(std::size_t column);
 
   TimestampReader& clock_;
+  char separator_ = ',';
   bool inside_ = false;
   std::string pending_;  // the start of a record of several lines
   std::size_t count_ = 0;

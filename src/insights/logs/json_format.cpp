@@ -116,7 +116,8 @@ Reading JsonFormat::read_envelope(const Fields& fields, Event& event) {
   // What follows the first line of an entry is the rest of one message.
   text = text.substr(0, text.find('\n'));
   if (text.ends_with('\r')) text.remove_suffix(1);
-  return text_.read_forwarded(fields.program, text, event);
+  const bool only_ours = fields.program.empty() && !fields.payload.empty();
+  return text_.read_forwarded(only_ours ? "postgres" : fields.program, text, event);
 }
 
 }  // namespace cistern::insights

@@ -55,7 +55,9 @@ void LogParser::choose_layout() {
   std::string_view head = first;
   take(head, kByteOrderMark);
   layout_ = ObjectSplitter::recognizes(head) ? Layout::Document : Layout::Lines;
-  if (head.contains('\r') && !head.contains('\n')) line_end_ = '\r';
+  // Old Macs end lines with a carriage return alone.
+  const std::size_t after = head.find_first_not_of('\r', head.find_first_of("\r\n"));
+  if (after != kNowhere && head[after] != '\n') line_end_ = '\r';
   feed(head);
 }
 
@@ -96,7 +98,7 @@ void LogParser::end_partial_line() {
 void LogParser::read_line(std::string_view line) {
   ++summary_.lines;
   line = without_debris(line);
-  if (csv_.inside_record() && CsvFormat::interrupts_record(line)) {
+  if (csv_.inside_record() && csv_.interrupts_record(line)) {
     csv_.abandon_record();
     account(Reading::Unreadable, "(an entry that is cut short)", "");
   }

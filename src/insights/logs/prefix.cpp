@@ -3,18 +3,28 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "insights/logs/scan.h"
 
 namespace cistern::insights {
 namespace {
 
+using namespace std::string_literals;
+
 // How surely a number in the prefix is the process id.
 enum class PidEvidence : std::uint8_t { None, Bare, BracketedPair, Bracketed, Certain };
 
-constexpr bool in_prefix_word(char c) {
-  return is_digit(c) || is_letter(c) || is_high(c) || c == '_' || c == '.';
-}
+constexpr auto kWordBytes = [] {
+  std::array<bool, 256> table{};
+  for (std::size_t byte = 0; byte < table.size(); ++byte) {
+    const auto c = static_cast<char>(byte);
+    table[byte] = is_digit(c) || is_letter(c) || is_high(c) || c == '_' || c == '.';
+  }
+  return table;
+}();
+
+constexpr auto in_prefix_word = [](char c) { return kWordBytes[static_cast<unsigned char>(c)]; };
 
 bool is_ipv4(std::string_view word) {
   return std::ranges::count(word, '.') == 3 &&
@@ -30,6 +40,17 @@ PidEvidence pid_evidence(std::string_view before, std::string_view after) {
   while (before.ends_with(' ')) before.remove_suffix(1);
   if (!before.ends_with('[')) return PidEvidence::Bare;
   return after.starts_with('-') ? PidEvidence::BracketedPair : PidEvidence::Bracketed;
+}
+
+// A refusal often names only the user. The usual prefixes have the database as "%u@%d" or "db=%d".
+std::string_view database_in(std::string_view prefix, std::string_view user) {
+  for (const std::string& label : {std::string(user) + '@', "db="s, "database="s}) {
+    std::string_view rest = prefix;
+    take_until(rest, label);
+    const auto name = take_while(rest, [](char c) { return in_prefix_word(c) || c == '-'; });
+    if (!name.empty()) return name;
+  }
+  return {};
 }
 
 std::string_view without_padding(std::string_view text) {
@@ -108,6 +129,9 @@ void guess_prefix(std::string_view prefix, TimestampReader& clock, Event& event)
     }
   }
   if (latest) event.time = latest;
+  if (event.kind == EventKind::Refused && event.database.empty()) {
+    event.database = database_in(prefix, event.user);
+  }
 }
 
 struct PrefixPattern::Attempt {

@@ -10,7 +10,8 @@ namespace cistern::insights {
 
 inline constexpr std::size_t kNowhere = std::string_view::npos;
 
-constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+// A lambda, so that take_while() inlines it.
+inline constexpr auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
 constexpr bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
 constexpr bool is_letter(char c) { return is_upper(c) || (c >= 'a' && c <= 'z'); }
 constexpr bool is_hex(char c) { return is_digit(c) || (c >= 'a' && c <= 'f'); }

@@ -1,6 +1,11 @@
 #include "insights/logs/text_format.h"
 
 #include <algorithm>
+#include <bit>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "insights/logs/postgres_message.h"
 #include "insights/logs/scan.h"
@@ -26,18 +31,34 @@ std::string_view foreign_severity(std::string_view text) {
   return zone || (label.size() < 3 && !std::ranges::any_of(label, is_high)) ? "" : label;
 }
 
+// The next ":  " from `at` on. Lines are full of other colons, so memchr would stop too often.
+std::size_t find_severity_end(std::string_view line, std::size_t at) {
+#ifdef __SSE2__
+  constexpr std::size_t kWindow = sizeof(__m128i) + 2;
+  while (line.size() >= kWindow && at + 3 <= line.size()) {
+    // The last window overlaps the one before it.
+    const std::size_t start = std::min(at, line.size() - kWindow);
+    const auto equal = [&](std::size_t offset, char c) {
+      const auto* bytes = reinterpret_cast<const __m128i*>(line.data() + start + offset);
+      return _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128(bytes), _mm_set1_epi8(c)));
+    };
+    const unsigned found = (equal(0, ':') & equal(1, ' ') & equal(2, ' ')) >> (at - start);
+    if (found != 0) return at + std::countr_zero(found);
+    at = start + sizeof(__m128i);
+  }
+#endif
+  return line.find(":  ", at);
+}
+
 // Splits a line at its first severity that ends after `from`.
 std::optional<StderrLine> split_at_severity(std::string_view line, std::size_t from = 0) {
-  const char* const end = line.data() + line.size();
-  for (const char* colon = line.data() + from; end - colon >= 3; ++colon) {
-    colon = static_cast<const char*>(std::memchr(colon, ':', end - colon - 2));
-    if (colon == nullptr) break;
-    if (colon[1] != ' ' || colon[2] != ' ') continue;
-    const std::string_view head(line.data(), colon);
+  for (std::size_t end = find_severity_end(line, from); end != kNowhere;
+       end = find_severity_end(line, end + 1)) {
+    const std::string_view head = line.substr(0, end);
     std::string_view severity = trailing_severity(head);
     if (severity.empty()) severity = foreign_severity(head);
     if (severity.empty()) continue;
-    return StderrLine{head.substr(0, head.size() - severity.size()), severity, {colon + 3, end}};
+    return StderrLine{head.substr(0, end - severity.size()), severity, line.substr(end + 3)};
   }
   return std::nullopt;
 }
@@ -52,7 +73,9 @@ bool severity_is_forged(const StderrLine& parts, std::string_view line) {
 }
 
 // Whether a line continues the message above it, perhaps behind a container's name or time.
-bool is_continuation(std::string_view prefix) { return prefix.contains(" \t"); }
+bool is_continuation(std::string_view prefix) {
+  return prefix.contains('\t') && prefix.contains(" \t");  // the first search is much the faster
+}
 
 bool is_pooler_program(std::string_view program) {
   return program.starts_with("pgbouncer") || program == "cistern";

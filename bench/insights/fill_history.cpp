@@ -1,0 +1,104 @@
+// Usage: insights-fill-history FILE
+//
+// Records a week of a server with 100 active sessions, spread over 2,000 statements, 20 waits and
+// 200 hosts. To save time, all but the last six hours are recorded a minute at a time, which rolls
+// up to the same frames.
+
+#include <cmath>
+#include <cstdio>
+#include <ctime>
+#include <numbers>
+#include <random>
+
+#include "insights/history/recorder.h"
+
+namespace cistern::insights {
+namespace {
+
+constexpr std::int64_t kWeek = 7 * 86400;
+constexpr std::int64_t kRecordedBySecond = 6 * 3600;
+
+class Workload {
+ public:
+  Sample sample(std::int64_t time, int seconds) {
+    Sample sample{.time = time};
+    const double sessions =
+        100 + 40 * std::sin(static_cast<double>(time) * 2 * std::numbers::pi / 86400);
+    for (int i = 0; i < static_cast<int>(sessions * seconds); ++i)
+      sample.sessions.push_back(session());
+    for (int second = 0; second < seconds; ++second) {
+      sample.measure(metric::kSamples, 1);
+      sample.measure(metric::kCpus, 64);
+      sample.measure(metric::kCommits, sessions * 90);
+      sample.measure(metric::kSessions, 0.2);
+      sample.measure(metric::kBackends, sessions * 3);
+    }
+    for (int id = 1; id <= 500 && time % 10 == 0; ++id)
+      sample.statements.push_back({id, 90, 90, 45.5});
+    return sample;
+  }
+
+ private:
+  // Low numbers are the likelier, as a few statements and waits are on a real server.
+  int skewed(int count) { return static_cast<int>(std::pow(count + 1, uniform_(random_))) - 1; }
+
+  ActiveSessions session() {
+    static constexpr const char* kWaits[] = {"CPU",
+                                             "IO:DataFileRead",
+                                             "Lock:transactionid",
+                                             "LWLock:WALWrite",
+                                             "IO:WALSync",
+                                             "Client:ClientRead",
+                                             "Lock:tuple",
+                                             "LWLock:BufferContent",
+                                             "IO:DataFileWrite",
+                                             "IPC:BufferIO",
+                                             "LWLock:LockManager",
+                                             "Lock:relation",
+                                             "IO:BufFileRead",
+                                             "IO:BufFileWrite",
+                                             "IO:WALWrite",
+                                             "Client:ClientWrite",
+                                             "LWLock:ProcArray",
+                                             "IPC:SyncRep",
+                                             "Lock:extend",
+                                             "Timeout:VacuumDelay"};
+    const int statement = skewed(2000);
+    return {
+        .wait = kWaits[skewed(std::size(kWaits))],
+        .names = {"SELECT id, total FROM orders_" + std::to_string(statement) + " WHERE id = ?",
+                  "user_" + std::to_string(skewed(20)), "10.0.0." + std::to_string(random_() % 200),
+                  "service_" + std::to_string(skewed(30)), "db_" + std::to_string(skewed(5))},
+        .query_id = statement + 1};
+  }
+
+  std::mt19937 random_{1};
+  std::uniform_real_distribution<double> uniform_;
+};
+
+Result<> fill(const std::string& path) {
+  const auto recorder = Recorder::open(path, kWeek);
+  if (!recorder) return failure(recorder.error());
+  const std::int64_t end = std::time(nullptr) / 60 * 60;
+  Workload workload;
+  for (std::int64_t time = end - kWeek; time < end;) {
+    const int seconds = time < end - kRecordedBySecond ? 60 : 1;
+    if (auto recorded = (*recorder)->record(workload.sample(time, seconds)); !recorded)
+      return recorded;
+    time += seconds;
+  }
+  return {};
+}
+
+}  // namespace
+}  // namespace cistern::insights
+
+int main(int argc, char** argv) try {
+  const auto filled =
+      argc == 2 ? cistern::insights::fill(argv[1]) : cistern::insights::failure("name one file");
+  if (!filled) std::fprintf(stderr, "insights-fill-history: %s\n", filled.error().c_str());
+  return filled ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "insights-fill-history: %s\n", error.what());
+  return 1;
+}

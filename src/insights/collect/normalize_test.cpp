@@ -1,0 +1,34 @@
+#include "insights/collect/normalize.h"
+
+#include <gtest/gtest.h>
+
+namespace cistern::insights {
+namespace {
+
+TEST(NormalizeSql, LiteralsAndCommentsGo) {
+  EXPECT_EQ(normalize_sql("select  'a''b', E'\\n', $x$y$x$, 1.5e3, $2 -- key\n from \"T 1\" t2;"),
+            "select ?, ?, ?, ?, ? from \"T 1\" t2");
+  EXPECT_EQ(normalize_sql("alter role a password 'cut short"), "alter role a password ?");
+}
+
+TEST(NormalizeSql, ASignIsPartOfItsNumber) {
+  EXPECT_EQ(normalize_sql("update t set n = n + -5 where n - 1 > -2"),
+            "update t set n = n + ? where n - ? > ?");
+}
+
+TEST(NormalizeSql, ListsOfAnyLengthReadAlike) {
+  EXPECT_EQ(normalize_sql("select 1 where a IN (1, -2, 'x')"), "select ? where a IN (...)");
+  EXPECT_EQ(normalize_sql("select array[1]"), "select array[...]");
+  EXPECT_EQ(normalize_sql("select a in (b, 1)"), "select a in (b, ?)");
+  EXPECT_EQ(normalize_sql("insert into t values (1, now()), (2, now()) returning a"),
+            "insert into t values (?, now()) returning a");
+  EXPECT_EQ(normalize_sql("insert into t values (1), (2), ("), "insert into t values (?)");
+}
+
+TEST(NormalizeSql, AStringThatMayRunOnIsNotLeaked) {
+  EXPECT_EQ(normalize_sql(R"(select 'it\'s secret')"), "select ? ...");
+  EXPECT_EQ(normalize_sql(R"(select 'C:\\', a)"), "select ?, a");
+}
+
+}  // namespace
+}  // namespace cistern::insights

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+// How things stand right now, as opposed to the history.
+namespace cistern::insights {
+
+struct SourceStatus {
+  std::string label;  // empty if the source is not in use
+  bool up = false;
+  std::string error;       // empty while it is up, and before the first try
+  std::int64_t since = 0;  // when it last came up or went down
+};
+
+struct DatabaseFacts {
+  std::string version;
+  bool sees_all_sessions = true;
+  bool has_statements = false;
+  std::string statements_problem;  // why pg_stat_statements, though installed, cannot be read
+  bool has_cache = false;
+  std::string cache_problem;
+};
+
+struct PoolState {
+  std::string database, user, mode;
+  std::int64_t clients = 0, waiting = 0, servers_active = 0, servers_idle = 0, pins = 0;
+  double longest_wait_ms = 0;
+};
+
+struct Pin {
+  std::string database, user, address, application, reason, fingerprint;
+  std::int64_t seconds = 0, server_pid = 0;
+};
+
+struct PoolerFacts {
+  std::string version;
+  bool has_pins = false;
+  std::vector<PoolState> pools;
+  std::vector<Pin> pins;  // the oldest few
+};
+
+struct Status {
+  SourceStatus database, pooler, log;
+  DatabaseFacts database_facts;
+  PoolerFacts pooler_facts;
+  std::string log_problem;
+  std::string history_error;
+  std::int64_t retention = 0;
+};
+
+// The Status that the samplers write and the web server reads.
+class StatusBoard {
+ public:
+  Status get() const {
+    const std::scoped_lock guard(mutex_);
+    return status_;
+  }
+
+  template <typename Change>
+  void update(Change change) {
+    const std::scoped_lock guard(mutex_);
+    change(status_);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  Status status_;
+};
+
+}  // namespace cistern::insights

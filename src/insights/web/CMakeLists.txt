@@ -1,0 +1,8 @@
+cistern_library(DEPENDS insights_collect LINKS PkgConfig::INSIGHTS_MHD OpenSSL::Crypto)
+
+find_file(CHART_JS chart.min.js
+  PATHS /usr/share/javascript/chart.js
+  DOC "Chart.js 3, from Debian's libjs-chart.js"
+  REQUIRED)
+file(GLOB assets CONFIGURE_DEPENDS assets/*.html assets/*.css assets/*.js assets/*.svg)
+insights_embed(insights_web web_assets.h ${assets} ${CHART_JS})

@@ -1,0 +1,128 @@
+"""Running cistern-insights."""
+
+import base64
+import json
+import os
+import re
+import subprocess
+import urllib.error
+import urllib.request
+
+from harness.system import build_dir, wait_until
+
+BINARY = build_dir() / "bin/cistern-insights"
+PGBOUNCER = "/usr/sbin/pgbouncer"
+
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def run_insights(*arguments, stdin=b"", env=None):
+    done = subprocess.run(
+        [BINARY, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        env={**os.environ, "TZ": "UTC", **(env or {})},
+        timeout=100,
+    )
+    assert done.returncode in (0, 1, 2) and b"Sanitizer" not in done.stderr, done.stderr
+    assert b"runtime error" not in done.stderr, done.stderr
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+def churn(*arguments, **options):
+    """The JSON report."""
+    status, output, errors = run_insights("churn", "--format", "json", *arguments, **options)
+    assert status == 0, errors
+    return json.loads(output)
+
+
+def refusal(*arguments, **options):
+    """The message of a run that must fail."""
+    status, output, errors = run_insights(*arguments, **options)
+    assert status != 0 and not output
+    return errors
+
+
+def totals(report):
+    return report["connections"], report["disconnections"], report["failed_logins"]
+
+
+def connections_by(report, trait):
+    return {row["name"]: row["connections"] for row in report[f"by_{trait}"] if row["connections"]}
+
+
+class Serve:
+    """A running `cistern-insights serve`, on a free loopback port."""
+
+    def __init__(self, history, dsn, *arguments, token=""):
+        self.token = token
+        self.errors = history.with_suffix(".stderr")
+        command = [BINARY, "serve", "--db", dsn, "--history", history, "--listen", 0, *arguments]
+        with self.errors.open("ab") as errors:
+            self.process = subprocess.Popen(
+                list(map(str, command)),
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+                env={**os.environ, "CISTERN_INSIGHTS_TOKEN": token},
+            )
+        address = re.search(r"http://\S+", self.process.stdout.readline())
+        assert address, self.errors.read_text()
+        self.url = address[0]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        killed = self.process.poll() == -9
+        self.process.terminate()
+        self.process.communicate(timeout=60)
+        assert killed or self.process.returncode == 0, self.errors.read_text()
+
+    def get(self, path, headers=None, method="GET"):
+        """The status and body. The token is sent unless there are other headers."""
+        if headers is None and self.token:
+            secret = base64.b64encode(f"anyone:{self.token}".encode()).decode()
+            headers = {"Authorization": f"Basic {secret}"}
+        request = urllib.request.Request(self.url + path, headers=headers or {}, method=method)
+        try:
+            with _direct.open(request, timeout=60) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def overview(self, query="last=3m"):
+        status, body = self.get(f"api/overview?{query}")
+        assert status == 200, body
+        return json.loads(body)
+
+    def wait_for(self, condition, query="last=3m"):
+        """The first overview for which `condition` holds."""
+        seen = {}
+
+        def check():
+            seen.update(self.overview(query))
+            return condition(seen)
+
+        try:
+            wait_until(check, timeout=60)
+        except TimeoutError:
+            raise TimeoutError({key: seen[key] for key in ("status", "findings", "top")}) from None
+        return seen
+
+    def wait_for_samples(self, count=1):
+        """Waits for that many more samples of the database."""
+        before = sampled(self.overview())
+        return self.wait_for(lambda view: sampled(view) >= before + count)
+
+
+def sampled(view):
+    return view["metrics"]["seconds_sampled"]["value"]
+
+
+def top(view, dimension):
+    return {row["name"]: row for row in view["top"][dimension]}
+
+
+def finding(view, kind):
+    return next((each for each in view["findings"] if each["kind"] == kind), {})

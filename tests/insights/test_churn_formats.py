@@ -1,0 +1,249 @@
+"""Logs as people have them all give the report that the clean one gives."""
+
+import json
+import os
+import subprocess
+
+import log_samples as samples
+import pytest
+from insights_tools import churn, connections_by, refusal, totals
+from log_samples import START, TOTALS, session, stderr, story
+
+PREFIXES = [
+    "%m [%p] ",
+    "%m [%p] %q%u@%d ",
+    "%t:%r:%u@%d:[%p]:",
+    "%t [%p]: [%l-1] user=%u,db=%d,app=%a,client=%h ",
+    "%t [%p-%l] %q%u@%d ",
+    "[%p] %u %d %m ",
+    "%u@%d %h %t ",
+    "%n %p ",
+    "%n ",
+    "%m ",
+    "< %m > ",
+    "%t-%c-",
+    "%s %m %v %x %e %p ",
+    "%m,%u,%d,%p,%h,",
+    "%7p %-12u %m 100%% ",
+]
+
+
+def check_story(report):
+    assert totals(report) == TOTALS
+    assert report["skipped_lines"] == 0
+    assert report["period"]["seconds"] == 11
+    assert report["peak_concurrency"]["count"] == 2
+    assert report["session_ms"]["max"] == 6000
+    assert connections_by(report, "user") == {"app": 2, "reports": 1}
+    assert connections_by(report, "database") == {"shop": 3}
+    assert connections_by(report, "host") == {"10.0.0.7": 2, "10.0.0.8": 1}
+    assert connections_by(report, "application") == {"web": 2, "nightly job": 1}
+
+
+@pytest.fixture
+def log(tmp_path):
+    def write(content, name="postgresql.log"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        os.utime(path, (START.timestamp(), START.timestamp()))
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_any_prefix_is_detected_and_can_be_given(log, prefix):
+    path = log(stderr(story(), prefix))
+    for report in churn(path), churn(path, f"--prefix={prefix}"):
+        check_story(report)
+        assert report["period"]["start"] == "2026-03-02T10:00:00Z"
+
+
+@pytest.mark.parametrize(
+    "zone, start",
+    [
+        (("CET", 1), "11:00:00+01:00"),
+        (("PST", -8), "02:00:00-08:00"),
+        (("-03", -3), "07:00:00-03:00"),
+        (("+0545", 5.75), "15:45:00+05:45"),
+        (("+05:30", 5.5), "15:30:00+05:30"),
+    ],
+)
+def test_zones_in_the_rds_prefix(log, zone, start):
+    report = churn(log(stderr(story(), "%t:%r:%u@%d:[%p]:", zone)))
+    check_story(report)
+    assert report["period"]["start"] == f"2026-03-02T{start}"
+
+
+def test_an_ambiguous_zone_is_flagged_and_tz_settles_it(log):
+    path = log(stderr(story(), zone=("CST", 8)))
+    assert "CST is ambiguous" in churn(path)["notes"][0]
+    report = churn(path, env={"TZ": "CST-8"})
+    assert (report["notes"], report["period"]["start"]) == ([], "2026-03-02T18:00:00+08:00")
+
+
+FORMATS = {
+    **{f"csvlog of {n} columns": samples.csvlog(story(), n) for n in (22, 23, 24, 26)},
+    "csvlog from a spreadsheet": samples.csvlog(story()).replace(",", ";").replace("\n", "\r"),
+    "jsonlog": samples.jsonlog(story()),
+    "CloudNativePG": samples.cloudnative_pg(story()),
+    "Cloud SQL lines": samples.json_lines(samples.cloud_sql(story())),
+    "Cloud SQL without times": samples.json_lines(samples.cloud_sql(story(), "[%p]: [%l-1] ")),
+    "gcloud, newest first": json.dumps(samples.cloud_sql(story())[::-1], indent=2),
+    "gcloud on one line": json.dumps(samples.cloud_sql(story())),
+    "syslog": samples.syslog(story()),
+    "syslog that drops tabs": samples.syslog(story(), tab=""),
+    "syslog without sequence numbers": samples.syslog(
+        story(), "{t:%b %e %H:%M:%S} db postgres[{pid}]: [{chunk}] ", tab=""
+    ),
+    "rsyslog": samples.syslog(
+        story(), "{t:%Y-%m-%dT%H:%M:%S.%f}+00:00 db postgres[{pid}]: [{seq}-{chunk}] "
+    ),
+    "RFC 5424": samples.syslog(
+        story(), "<134>1 {t:%Y-%m-%dT%H:%M:%S}Z db postgres {pid} - - [{seq}-{chunk}] "
+    ),
+    "journalctl": samples.syslog(story(), "{t:%b %d %H:%M:%S} db postgres[{pid}]: ", " " * 8),
+    "journalctl short-iso": samples.syslog(
+        story(), "{t:%Y-%m-%dT%H:%M:%S}+0000 db postgresql@15-main[{pid}]: ", " " * 8
+    ),
+    "journalctl json": samples.journald_json(story()),
+    "docker compose": "".join(f"db-1  | {line}\n" for line in stderr(story()).splitlines()),
+    "verbose errors": stderr(e._replace(message=f"00000: {e.message}") for e in story()),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format(log, name):
+    report = churn(log(FORMATS[name]))
+    check_story(report)
+    assert report["period"]["start"] == "2026-03-02T10:00:00Z"
+
+
+def compressed(program):
+    return lambda text: subprocess.check_output([program, "-c"], input=text.encode())
+
+
+SAVINGS = {
+    "gzip": compressed("gzip"),
+    "zstd": compressed("zstd"),
+    "xz": compressed("xz"),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "no last newline": lambda text: text.rstrip("\n").encode(),
+    "zeros from copytruncate": lambda text: bytes(3_000_000) + text.encode(),
+    "a huge statement": lambda text: text.replace("select", "select" + " 1," * 10**6).encode(),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("render", [stderr, samples.csvlog, samples.jsonlog])
+def test_however_it_was_saved(log, render, saving):
+    content = SAVINGS[saving](render(story()))
+    check_story(churn(log(content, "no-telling-name")))
+    check_story(churn("-", stdin=content))
+
+
+@pytest.mark.parametrize("render", [stderr, samples.csvlog, samples.jsonlog])
+def test_mixed_encodings(log, render):
+    content = render(session(0, 1, 1, "zoë")).encode()
+    content += render(session(2, 1, 2, "rené")).encode("latin-1")
+    assert connections_by(churn(log(content)), "user") == {"zoë": 1, "rené": 1}
+
+
+@pytest.mark.parametrize("render", [stderr, samples.csvlog, samples.jsonlog])
+def test_a_cut_last_line_is_skipped_and_shown(log, render):
+    last = render([session(20, 1, 200)[1]])
+    report = churn(log(render(story()) + last[: last.index("user=app") + 7]))
+    assert (totals(report), report["skipped_lines"]) == (TOTALS, 1)
+    assert "Skipped 1 line" in report["notes"][0]
+
+
+def test_csvlog_recovers_from_a_record_cut_in_the_middle(log):
+    cut = samples.csvlog([session(0, 1, 200)[1]]).split("database=")[0]
+    report = churn(log(cut + "\n" + samples.csvlog(story())))
+    assert (totals(report), report["skipped_lines"]) == (TOTALS, 1)
+
+
+def test_a_cut_archive_gives_what_it_has_and_says_so(log):
+    whole = compressed("gzip")(stderr(e for n in range(9000) for e in session(n, 1, n + 1)))
+    report = churn(log(whole[: len(whole) // 2]))
+    assert 3000 < report["connections"] < 6000
+    assert "could be read only as far as" in report["notes"][0]
+
+
+def test_rotated_files_in_any_order(log, tmp_path):
+    entries = story()
+    parts = [
+        log(stderr(entries[8:]), "a.log"),
+        log(compressed("gzip")(stderr(entries[:4])), "b.log.2.gz"),
+        log(stderr(entries[4:8]), "c.log.1"),
+    ]
+    log("", "empty.log")
+    check_story(churn(tmp_path))
+    check_story(churn(*parts, parts[0]))
+
+
+def test_the_same_entries_in_two_formats_count_once(log, tmp_path):
+    log(stderr(story()), "postgresql-Mon.log")
+    log(samples.csvlog(story()), "postgresql-Mon.csv")
+    report = churn(tmp_path)
+    check_story(report)
+    assert "was left out" in report["notes"][0]
+
+
+def test_summer_time_ending_is_not_a_jump(log):
+    summer = stderr(session(0, 1, 1), zone=("CEST", 2))
+    report = churn(log(summer + stderr(session(9, 1, 2), zone=("CET", 1))))
+    assert (report["period"]["seconds"], report["notes"]) == (11, [])
+
+
+def test_a_clock_set_back_loses_nothing(log):
+    report = churn(log(stderr(session(600, 1, 1) + session(0, 1, 2))))
+    assert (totals(report), report["period"]["seconds"]) == ((2, 2, 0), 602)
+    assert "time goes back" in report["notes"][0]
+
+
+def test_syslog_across_new_year(log):
+    header = "{} db postgres[7]: [5-1] LOG:  connection authorized: user=a database=b\n"
+    report = churn(log(header.format("Dec 31 23:59:59") + header.format("Jan  1 00:00:01")))
+    assert report["period"]["start"] == "2025-12-31T23:59:59Z"
+    assert report["period"]["seconds"] == 3
+
+
+def test_a_severity_in_an_application_name_is_not_an_event(log):
+    line = f"2026-03-02 10:00:02 UTC [101] app=LOG:  {samples.FORGED} LOG:  statement: select 1\n"
+    assert totals(churn(log(stderr(story()) + line))) == TOTALS
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "LOG:  Verbindung autorisiert: Benutzer=app Datenbank=shop".encode(),
+        "LOG:  connexion autorisée : utilisateur=app base de données shop".encode("latin-1"),
+        "СООБЩЕНИЕ:  подключение авторизовано: пользователь=app".encode("cp1251"),
+        "LOG:  接続の認証完了: ユーザー=app".encode(),
+        f"ANWEISUNG:  select 'LOG:  {samples.FORGED}'".encode(),
+    ],
+)
+def test_translated_messages_name_the_setting(log, line):
+    assert "lc_messages" in refusal("churn", log(b"2026-03-02 10:00:00 CET [5] " + line + b"\n"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["", "2026-03-02 10:00:00 UTC [5] LOG:  checkpoint starting: time\n", bytes(range(256)) * 99],
+    ids=["empty", "no connections", "binary"],
+)
+def test_a_log_without_connection_lines_names_the_setting(log, content):
+    assert "log_connections" in refusal("churn", log(content))
+
+
+def test_bad_arguments_name_their_cause(log, tmp_path):
+    path = log(stderr(story()))
+    assert "No such file" in refusal("churn", tmp_path / "missing")
+    assert "%z is not an escape" in refusal("churn", path, "--prefix", "%z")
+    assert "do not match --prefix" in refusal("churn", log("a b\n", "x"), "--prefix", "%n ")
+    assert "is not a time" in refusal("churn", path, "--since", "02/03/2026")
+    assert "the log runs from" in refusal("churn", path, "--since", "2027-01-01")
+    assert "would overwrite" in refusal("churn", path, "--output", path)

@@ -1,0 +1,237 @@
+"""`serve` against a real server, through its API."""
+
+import csv
+import io
+import shutil
+import signal
+import sqlite3
+from pathlib import Path
+
+import psutil
+import psycopg
+import pytest
+from cache.cache_server import CacheServer, Installation
+from harness.pooler import Pooler, pooler_binary
+from harness.system import build_dir, server_folder
+from insights_tools import PGBOUNCER, Serve, finding, refusal, sampled, top
+
+SLEEP = "select pg_sleep(600), 'card 4111' /* hunter2 */"
+
+
+def start_query(connection, sql):
+    connection.pgconn.send_query(sql.encode())
+    return connection
+
+
+def test_load_is_split_by_every_dimension(server, history):
+    sleepers = [start_query(server.connect(application_name="night"), SLEEP) for _ in range(3)]
+    with Serve(history, server.dsn(user="monitor"), "--cpus", 6) as serve:
+        serve.wait_for_samples(3)
+        view = serve.wait_for(lambda view: view["load"]["average"] == 3, "last=3s&by=application")
+        assert {name: list(top(view, name)) for name in view["top"]} == {
+            "sql": ["select pg_sleep(?), ?"],
+            "user": ["postgres"],
+            "host": ["127.0.0.1"],
+            "application": ["night"],
+            "database": ["postgres"],
+            "wait": ["Timeout:PgSleep"],
+        }
+        assert view["top"]["sql"][0]["waits"] == [{"name": "Timeout:PgSleep", "load": 3}]
+        assert [series["name"] for series in view["load"]["series"]] == ["night"]
+        assert view["metrics"]["cpus"]["value"] == 6
+        assert view["metrics"]["numbackends"]["value"] == len(sleepers) + 1
+        stored = b"".join(path.read_bytes() for path in history.parent.glob("history.db*"))
+    assert b"pg_sleep" in stored and b"4111" not in stored and b"hunter2" not in stored
+    assert history.stat().st_mode & 0o077 == 0
+
+
+def test_literals_are_kept_when_asked_for(server, history):
+    with Serve(history, server.dsn(user="monitor"), "--store-literals") as serve:
+        sleeper = start_query(server.connect(), SLEEP)
+        view = serve.wait_for(lambda view: view["top"]["sql"])
+        assert view["top"]["sql"][0]["example"] == SLEEP
+        sleeper.close()
+
+
+def test_calls_and_latency_come_from_pg_stat_statements(server, history):
+    server.sql('create schema "odd name"; create extension pg_stat_statements schema "odd name"')
+    with Serve(history, server.dsn(user="monitor")) as serve:
+        serve.wait_for_samples()
+        for _ in range(3):
+            server.sql("select pg_sleep(1.1)")
+        name = "select pg_sleep(?)"
+        view = serve.wait_for(lambda view: top(view, "sql").get(name, {}).get("calls") == 3)
+        assert top(view, "sql")[name]["mean_ms"] >= 1100
+
+
+def test_failed_logins_are_counted_across_a_rotation(server, history):
+    def fail(times):
+        for _ in range(times):
+            with pytest.raises(psycopg.OperationalError):
+                server.connect(user="nobody")
+
+    def counted(view):
+        return sum(value or 0 for value in view["metrics"]["failed_logins"]["values"])
+
+    fail(20)  # Before we start, so not counted.
+    with Serve(history, server.dsn(user="monitor"), "--log", server.log_path) as serve:
+        serve.wait_for(lambda view: view["metrics"]["failed_logins"]["value"] == 0)
+        fail(4)
+        before = counted(serve.wait_for(lambda view: counted(view) > 1))
+        server.log_path.rename(server.dir / "postgres.log.1")
+        server.restart()
+        serve.wait_for_samples(2)
+        fail(4)
+        view = serve.wait_for(lambda view: counted(view) > before + 2)
+        assert counted(view) < 16
+        assert view["metrics"]["total_auth_attempts"]["value"] > 0
+
+
+def test_churn_is_found_and_then_seen_to_stop(server, history, background, tmp_path):
+    script = tmp_path / "script.sql"
+    script.write_text("select 1")
+    with Serve(history, server.dsn(user="monitor")) as serve:
+        load = background("pgbench", "-nC", "-c4", "-R40", "-T100", "-f", script, server.dsn())
+        view = serve.wait_for(lambda view: finding(view, "churn").get("severity") == "problem")
+        assert view["metrics"]["failed_logins"]["value"] is None
+        assert view["metrics"]["xact_commit"]["value"] > 1
+        load.kill()
+        serve.wait_for(lambda view: finding(view, "churn")["severity"] == "resolved")
+
+
+def test_an_outage_leaves_a_gap_and_sampling_resumes(server, history):
+    with Serve(history, server.dsn(user="monitor")) as serve:
+        serve.wait_for_samples(2)
+        server.stop("immediate")
+        down = serve.wait_for(lambda view: view["status"]["database"]["error"])["now"]
+        serve.wait_for(lambda view: view["now"] > down + 2)
+        server.start()
+        view = serve.wait_for_samples(2)
+        assert view["status"]["database"]["up"]
+        values = view["metrics"]["numbackends"]["values"]
+        assert values[down + 1 - view["from"]] is None and any(values[: down - view["from"]])
+
+
+def test_a_backend_that_hangs_is_replaced(server, history):
+    with Serve(history, server.dsn(user="monitor")) as serve:
+        serve.wait_for_samples()
+        pid = server.value("select pid from pg_stat_activity where usename = 'monitor'")
+        backend = psutil.Process(pid)
+        backend.send_signal(signal.SIGSTOP)
+        try:
+            serve.wait_for_samples(3)
+        finally:
+            backend.send_signal(signal.SIGCONT)
+    assert "no answer within" in serve.errors.read_text()
+
+
+def test_a_kill_loses_nothing_that_was_shown(server, history):
+    with Serve(history, server.dsn(user="monitor")) as serve:
+        before = sampled(serve.wait_for_samples(3))
+        serve.process.kill()
+        serve.process.wait()
+    server.stop()
+    with Serve(history, server.dsn(user="monitor")) as serve:
+        assert sampled(serve.overview()) >= before
+
+
+def test_a_role_without_pg_monitor_is_told(server, history):
+    server.sql("create role plain login")
+    with Serve(history, server.dsn(user="plain")) as serve:
+        assert not serve.wait_for_samples()["status"]["database"]["sees_all_sessions"]
+
+
+def pooler_for(server, binary):
+    if not binary.exists():
+        pytest.skip(f"{binary} is not built")
+    databases = {"app": {"host": server.host, "port": server.port, "dbname": "postgres"}}
+    settings = {"pool_mode": "transaction", "default_pool_size": 1, "stats_users": "monitor"}
+    return Pooler(settings, databases, passwords={"monitor": ""}, binary=binary)
+
+
+@pytest.mark.parametrize("binary", [Path(PGBOUNCER), pooler_binary()], ids=lambda path: path.name)
+def test_waiting_clients_are_load_and_show_a_pool_too_small(server, history, binary):
+    with pooler_for(server, binary) as pooler:
+        for client in [pooler.connect() for _ in range(3)]:
+            start_query(client, SLEEP)
+        console = f"host={pooler.host} port={pooler.port} user=monitor"
+        with Serve(history, server.dsn(user="monitor"), "--pooler", console) as serve:
+            view = serve.wait_for(lambda view: finding(view, "pool_too_small"))
+            assert "postgres@app" in finding(view, "pool_too_small")["title"]
+            assert top(view, "wait")["Pooler:WaitingForServer"]["load"] == pytest.approx(2, 0.3)
+            assert view["metrics"]["pooler_longest_wait_ms"]["value"] > 3000
+            assert view["status"]["pooler"]["pools"][0]["waiting"] == 2
+
+
+def test_pins_that_starve_a_pool(server, history):
+    with pooler_for(server, pooler_binary()) as pooler:
+        pinned, starved = pooler.connect(application_name="etl"), pooler.connect()
+        pinned.execute("create temp table scratch (n int)")
+        start_query(starved, "select 1")
+        console = pooler.dsn("pgbouncer", "monitor")
+        with Serve(history, server.dsn(user="monitor"), "--pooler", console) as serve:
+            view = serve.wait_for(lambda view: finding(view, "pins"))
+            assert "temp_object" in finding(view, "pins")["evidence"][-1]
+            [pin] = view["status"]["pooler"]["pins"]
+            assert (pin["application"], pin["reason"]) == ("etl", "temp_object")
+
+
+def test_the_tiered_cache_shows_its_hit_ratio_and_latency(history, request):
+    if not (build_dir() / "lib/cistern_cache.so").exists():
+        pytest.skip("cistern_cache is not built")
+    root = server_folder("cistern-install-")
+    request.addfinalizer(lambda: shutil.rmtree(root))
+    with CacheServer(Installation(root)) as server:
+        server.script("create extension cistern_cache", "create role mon login in role pg_monitor")
+        server.make_table()
+        server.warm()
+        with Serve(history, server.dsn(user="mon")) as serve:
+            assert serve.wait_for_samples(2)["status"]["database"]["has_cache"]
+            assert server.hits_in(server.total) > 0
+            view = serve.wait_for(lambda view: view["metrics"]["cache_hit_ratio"]["value"])
+            assert view["metrics"]["cache_read_ms"]["value"] > 0
+
+
+def test_csv_keeps_names_as_text(server, history):
+    with Serve(history, server.dsn(user="monitor")) as serve:
+        sleeper = start_query(server.connect(application_name='=cmd|"x",y'), SLEEP)
+        serve.wait_for(lambda view: view["top"]["sql"])
+        rows = list(csv.reader(io.StringIO(serve.get("api/top.csv?by=application")[1])))
+        assert [row[0] for row in rows] == ["application", "'=cmd|\"x\",y"]
+        sleeper.close()
+
+
+def test_host_token_and_bad_requests(server, history):
+    token = "correct horse"
+    with Serve(history, server.dsn(), "--allow-host", "db.example", token=token) as serve:
+        bearer = {"Authorization": f"Bearer {token}"}
+        assert serve.get("")[0] == serve.get("", bearer)[0] == 200
+        for path in "", "main.js", "api/overview", "api/top.csv":
+            assert serve.get(path, {})[0] == 401
+            assert serve.get(path, {"Authorization": "Bearer correct"})[0] == 401
+        for host in "localhost:1", "[::1]:1", "DB.example":
+            assert serve.get("", bearer | {"Host": host})[0] == 200
+        for host in "other.example", "127.0.0.1.other.example", "localhost.other.example:1":
+            assert serve.get("", bearer | {"Host": host})[0] == 403
+        assert serve.get("api/overview", method="POST")[0] == 405
+        assert serve.get("history.db")[0] == 404
+        for query in "from=9&to=3", "from=x&to=3", "from=1", "last=-1h", "by=colour":
+            assert serve.get(f"api/overview?{query}")[0] == 400
+        assert serve.overview("from=0&to=253402300800")["step"] > 86400
+
+
+def test_it_refuses_to_start_unsafely_or_to_harm_a_file(server, history):
+    def start(*arguments):
+        return refusal("serve", "--db", server.dsn(), "--history", history, *arguments)
+
+    assert "token or password is required" in start("--listen", "0.0.0.0:0")
+    assert "--retention" in start("--retention", "soon")
+    assert "No such file" in start("--log", history.parent / "missing.log")
+    assert "hunter2" not in refusal("serve", "--db", "postgresql://a:hunter2@[bad")
+    with Serve(history, server.dsn()):
+        assert "another cistern-insights" in start()
+    sqlite3.connect(history).execute("pragma user_version = 99").connection.close()
+    assert "a newer release" in start()
+    history.write_text("notes that matter, and no database at all")
+    assert "not a database" in start()
+    assert history.read_text().startswith("notes that matter")
