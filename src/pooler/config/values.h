@@ -49,7 +49,7 @@ Parsed<Enum> parse_keyword(std::string_view text, Keywords words = keywords_of(E
 using Outcome = std::expected<void, std::string>;
 
 template <typename Field, typename T>
-Outcome store(Field& field, Parsed<T> parsed) {
+Outcome store(Field& field, Parsed<T>&& parsed) {
   if (!parsed) return std::unexpected(std::move(parsed.error()));
   field = std::move(*parsed);
   return {};
