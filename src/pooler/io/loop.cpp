@@ -9,9 +9,11 @@ namespace cistern {
 Loop::Loop() : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 void Loop::run_once(Time deadline) {
+  hurried_ = false;
   service_scheduled();
   constexpr Duration kLongestWait = std::chrono::seconds(60);
-  poll(scheduled_.empty() ? std::min(elapsed(now_, deadline), kLongestWait) : Duration::zero());
+  const bool may_wait = scheduled_.empty() && !hurried_;
+  poll(may_wait ? std::min(elapsed(now_, deadline), kLongestWait) : Duration::zero());
   if (std::exchange(has_mail_, false)) run_mail();
 }
 

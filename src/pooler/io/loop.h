@@ -33,6 +33,9 @@ class Loop {
   // Runs `task` in the loop's next pass. Tasks run in the order of their posting.
   void post(Task task);
 
+  // Says that the caller of `run_once` has new work. If this pass has yet to wait, it does not.
+  void hurry() { hurried_ = true; }
+
   // When the current pass began.
   Time now() const { return now_; }
 
@@ -72,6 +75,7 @@ class Loop {
   std::vector<Stream*> scheduled_;
   std::vector<Stream*> servicing_;
   bool has_mail_ = false;
+  bool hurried_ = false;
   std::vector<Task> running_;
 
   Fd doorbell_;

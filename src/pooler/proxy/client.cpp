@@ -2,11 +2,11 @@
 
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
-#include "pooler/net/credentials.h"
 #include "pooler/proxy/channel_listener.h"
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/login.h"
 #include "pooler/proxy/proxy.h"
+#include "pooler/proxy/shared_pipelines.h"
 #include "pooler/session/encoding.h"
 #include "pooler/wire/writer.h"
 
@@ -15,8 +15,6 @@ namespace {
 
 using namespace std::literals;
 
-// How long a client that has used currval or lastval keeps its server after an INSERT.
-constexpr Duration kSequencePin = 250ms;
 // How long a closed client has to read its last bytes.
 constexpr Duration kLinger = 5s;
 
@@ -49,6 +47,17 @@ Client::Extras& Client::extras() {
 void Client::reconfigure() {
   if (route_) route_->refresh_lane(worker_.index(), worker_.runtime());
   if (!is_closed()) worker_.set_alarm(*this, next_deadline().when);
+}
+
+bool Client::awaits_server() const {
+  return state_ == State::Waiting || (login_ && login_->awaits_server());
+}
+
+// Leaves the pool's queue or a shared pipeline. The request stays buffered.
+void Client::withdraw() {
+  if (awaits_server()) route_->pool.withdraw(*this);
+  if (state_ == State::Shared) batch_->drop(*this);
+  if (state_ == State::Waiting || state_ == State::Shared) state_ = State::Idle;
 }
 
 // Requests
@@ -94,12 +103,43 @@ bool Client::step_unlinked() {
     cancel_buffered_request();
     return true;
   }
-  state_ = State::Waiting;
   since = worker_.now();
+  if (!lane().settings.shared_pipelines || !join_shared_pipeline()) wait_for_server();
+  return state_ == State::Linked;
+}
+
+void Client::wait_for_server() {
+  state_ = State::Waiting;
   listens = !session_.channels.empty();
   told_of_wait_ = false;
   worker_.borrow(*route_, *this, {session_.wants_server, session_.settings.hash()});
-  return state_ == State::Linked;
+}
+
+bool Client::join_shared_pipeline() {
+  const auto read =
+      lane().rules.mode == PoolMode::Session ? std::nullopt : find_short_read(session_, in_.view());
+  if (!read) return false;
+  batch_ = worker_.shared_pipelines().join(*this, route_, session_, *read);
+  if (batch_ != nullptr) {
+    state_ = State::Shared;
+  } else if (read->bytes.size() == in_.size()) {
+    on_trial_ = SharedPipelines::standing_key(*route_, *read);
+  }
+  return batch_ != nullptr;
+}
+
+void Client::on_shared_reply(std::size_t request_size, std::string_view replies) {
+  note_short_read(session_, in_.view(), replies);
+  in_.consume(request_size);
+  out().append(replies);
+  active_at_ = worker_.now();
+  state_ = State::Idle;
+  advance();
+}
+
+void Client::on_recalled() {
+  wait_for_server();
+  advance();
 }
 
 void Client::on_server(Server& server) {
@@ -129,10 +169,6 @@ bool Client::step_linked() {
     if (extras_ && extras_->cancel_next && link.at_rest()) cancel_buffered_request();
     in_.consume(link.from_client(in_.view(), worker_.now()));
     server_->last_request = worker_.now();
-    if (link.requests().saw_duplicate()) {
-      log_info("{} prepared statement '{}' was already prepared", label(),
-               link.requests().take_duplicate());
-    }
     if (link.requests().stop() == RequestRelay::Stop::Terminate &&
         (!link.running() || link.replies().copying_in())) {
       close("client close request");
@@ -237,6 +273,10 @@ bool Client::settle_link() {
 void Client::release_server() {
   Server& server = *std::exchange(server_, nullptr);
   if (state_ == State::Linked) state_ = State::Idle;
+  if (const std::uint64_t key = std::exchange(on_trial_, 0)) {
+    worker_.shared_pipelines().observe(key, elapsed(server.last_request, worker_.now()),
+                                       server.received);
+  }
   const Settings& settings = worker_.settings();
   if (settings.server_reset_query_always && !settings.server_reset_query.empty()) {
     Errand::reset(worker_, server, settings.server_reset_query);
@@ -322,10 +362,7 @@ void Client::cancel(CancelReceipt receipt) {
     if (!cancelling()) send_cancel_to_server();
     return;
   }
-  if (state_ == State::Waiting) {
-    route_->pool.withdraw(*this);
-    state_ = State::Idle;
-  }
+  withdraw();
   const auto next = peek_message(in_.view());
   if (next && !is_console() && !is_closed() &&
       (server_ == nullptr || !server_->link().in_transaction())) {
@@ -368,37 +405,20 @@ void Client::send_cancel_to_server() {
 
 // Timeouts
 
-Client::Deadline Client::next_deadline() {
+Deadline Client::next_deadline() {
+  const Settings& settings = worker_.settings();
   Deadline next;
-  const auto consider = [&](Time start, Duration timeout, const char* error) {
-    if (start == kNever) return;
-    if (const Time when = expiry(start, timeout); when < next.when) next = {when, error};
-  };
-  if (state_ == State::LoggingIn) {
-    consider(connected_at_, worker_.settings().client_login_timeout, "client_login_timeout");
-  }
-  if (!route_ || is_console()) return next;
-  const PoolSettings& limits = lane().settings;
-  if (state_ == State::Waiting || (login_ && login_->awaits_server())) {
-    consider(since, limits.query_timeout, "query_timeout");
-    consider(since, limits.query_wait_timeout, "query_wait_timeout");
-    if (!told_of_wait_ && !login_) consider(since, worker_.settings().query_wait_notify, nullptr);
-  } else if (state_ == State::Idle) {
-    consider(active_at_, limits.client_idle_timeout, "client_idle_timeout");
+  if (awaits_server()) {
+    const Duration notify = told_of_wait_ || login_ ? Duration::zero() : settings.query_wait_notify;
+    next = deadline_while_waiting(lane().settings, since, notify);
   } else if (state_ == State::Linked) {
-    Link& link = server_->link();
-    consider(link.replies().transaction_start(), limits.transaction_timeout, "transaction timeout");
-    if (link.running()) {
-      consider(link.replies().query_start(), limits.query_timeout, "query timeout");
-    } else if (link.in_transaction()) {
-      consider(active_at_, limits.idle_transaction_timeout, "idle transaction timeout");
-    } else {
-      consider(active_at_, limits.client_idle_timeout, "client_idle_timeout");
-    }
-    if (link.state().pins().has(Pin::Sequence)) {
-      consider(link.state().pins().cause(Pin::Sequence).since, kSequencePin, nullptr);
-    }
+    next = deadline_while_linked(lane().settings, server_->link(), active_at_);
+  } else if (state_ == State::Shared) {
+    next.consider(since, lane().settings.query_timeout, "query timeout");
+  } else if (state_ == State::Idle && !is_console()) {
+    next.consider(active_at_, lane().settings.client_idle_timeout, "client_idle_timeout");
   }
+  if (login_) next.consider(connected_at_, settings.client_login_timeout, "client_login_timeout");
   return next;
 }
 
@@ -455,9 +475,12 @@ void Client::shut(std::string_view reason, const Refusal* refusal) {
     log_warning("{} pooler error: {}", label(), refusal->message);
   }
   const bool can_speak = server_ == nullptr || !server_->link().replies().mid_message();
-  if (state_ == State::Waiting || (login_ && login_->awaits_server())) route_->pool.withdraw(*this);
+  withdraw();
   state_ = State::Closed;
-  if (server_ != nullptr) leave_server_for_good();
+  if (server_ != nullptr) {
+    if (cancelling()) server_->close_reason = "a cancel request may still arrive";
+    clean_up_after_client(worker_, *std::exchange(server_, nullptr));
+  }
   if (extras_ && extras_->subscribed) {
     ChannelListener::settle(worker_.proxy(), route_, {id(), &worker_, {}, {}});
   }
@@ -481,88 +504,10 @@ void Client::shut(std::string_view reason, const Refusal* refusal) {
   });
 }
 
-// Nothing of this client's may reach the server's next one.
-void Client::leave_server_for_good() {
-  Link& link = server_->link();
-  if (replication_ != Replication::None) return drop_server("replication connection ended");
-  if (!link.at_rest() || link.refusal() || !server_->in_step() || cancelling()) {
-    return drop_server("client disconnect while server was not ready");
-  }
-  if (link.state().pins().has(Pin::Load)) return drop_server("the client loaded a library");
-  Server& server = *std::exchange(server_, nullptr);
-  const std::string& reset = worker_.settings().server_reset_query;
-  if (link.mode() != PoolMode::Session) {
-    if (link.state().leaves_state()) return Errand::reset(worker_, server, "DISCARD ALL");
-  } else if (!reset.empty() && server.close_reason == nullptr) {
-    return Errand::reset(worker_, server, reset);
-  }
-  if (link.mode() == PoolMode::Session) doubt_settings(server);
-  worker_.release(server);
-}
-
 void Client::on_detached() {
   worker_.clear_alarm(*this);
   take_fd();
   worker_.forget(*this);
-}
-
-// Reporting
-
-std::string Client::label() const {
-  const std::string_view database = route_   ? route_->database->name
-                                    : login_ ? login_->database()
-                                             : ""sv;
-  const std::string_view user = user_seat_ ? user_seat_->name : login_ ? login_->user() : ""sv;
-  return fmt::format("C-{}: {}/{}@{}", static_cast<const void*>(this),
-                     database.empty() ? "(nodb)" : database, user.empty() ? "(nouser)" : user,
-                     peer_.text());
-}
-
-ConnectionInfo Client::describe() {
-  const bool waiting = state_ == State::Waiting || (login_ && login_->awaits_server());
-  const auto* tls = static_cast<const TlsSession*>(cipher());
-  ConnectionInfo info{
-      .id = id(),
-      .fd = fd(),
-      .user = user_seat_ ? user_seat_->name : "(nouser)",
-      .database = route_ ? route_->database->name : "(nodb)",
-      .route = route_.get(),
-      .replication = replication_,
-      .state = waiting                                            ? "waiting"
-               : login_                                           ? "login"
-               : server_ != nullptr || state_ == State::AtConsole ? "active"
-                                                                  : "idle",
-      .address = peer_,
-      .local = peer_.is_unix() ? peer_ : local_address(fd()),
-      .connect_time = connected_at_,
-      .request_time = active_at_,
-      .wait = waiting ? elapsed(since, worker_.now()) : Duration::zero(),
-      .self = this,
-      .link = server_,
-      .tls = tls != nullptr ? tls->description() : "",
-      .application_name = std::string(session_.settings.find("application_name").value_or("")),
-      .prepared_statements = session_.statements.size(),
-      .unread_bytes = in_.size(),
-      .unsent_bytes = backlog(),
-      .cancelling = cancelling(),
-  };
-  if (const auto peer = peer_.is_unix() ? peer_credentials(fd()) : std::nullopt) {
-    info.remote_pid = peer->pid;
-  }
-  if (server_ == nullptr) return info;
-  info.server_pid = server_->session.pid;
-  const Pins& pins = server_->link().state().pins();
-  for (std::size_t i = 0; i < kPinNames.size(); ++i) {
-    const auto pin = static_cast<Pin>(i);
-    if (pins.has(pin)) info.pins.push_back({pin, pins.cause(pin)});
-  }
-  return info;
-}
-
-void Client::describe_link(ConnectionInfo& server) {
-  server.link = this;
-  server.application_name = session_.settings.find("application_name").value_or("");
-  if (cancelling() && !server_->link().running()) server.state = "being_canceled";
 }
 
 }  // namespace cistern

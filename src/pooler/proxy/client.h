@@ -3,11 +3,13 @@
 #include <memory>
 
 #include "pooler/proxy/cancel_router.h"
+#include "pooler/proxy/client_timeouts.h"
 #include "pooler/proxy/worker.h"
 
 namespace cistern {
 
 class Login;
+class SharedBatch;
 
 // A client's connection: joins its socket to a login, and then to one server's link after another.
 // It belongs to one worker.
@@ -34,6 +36,10 @@ class Client final : public Stream,
   void cancel(CancelReceipt receipt);
   void on_notification(std::string_view message);
   void on_channels_settled();
+  // The replies to the first `request_size` buffered bytes, from a shared pipeline.
+  void on_shared_reply(std::size_t request_size, std::string_view replies);
+  // The shared pipeline will not answer after all.
+  void on_recalled();
   void on_console_reply(std::string_view messages);
 
   std::uint64_t id() const { return session_.id; }
@@ -52,6 +58,7 @@ class Client final : public Stream,
     Idle,
     Waiting,  // for a server
     Linked,
+    Shared,       // its request is in a shared pipeline
     Subscribing,  // its transaction is over, but the pool's listener has yet to confirm
     AtConsole,    // a console command is running
     Closed,
@@ -86,6 +93,10 @@ class Client final : public Stream,
   void link(Server& server);
   bool step();
   bool step_unlinked();
+  bool join_shared_pipeline();
+  void wait_for_server();
+  bool awaits_server() const;
+  void withdraw();
   bool step_linked();
   bool step_console();
   bool settle_link();
@@ -97,18 +108,15 @@ class Client final : public Stream,
   void send_cancel_to_server();
   void update_flow();
   void shut(std::string_view reason, const Refusal* refusal);
-  void leave_server_for_good();
 
-  struct Deadline {
-    Time when = kNever;
-    const char* error = nullptr;  // null for one that does not end the connection
-  };
   Deadline next_deadline();
 
   Worker& worker_;
   ClientSession session_;
   std::shared_ptr<Route> route_;
   Server* server_ = nullptr;
+  SharedBatch* batch_ = nullptr;  // while Shared
+  std::uint64_t on_trial_ = 0;    // the standing key of a short read that has a server of its own
   Buffer in_;
   std::unique_ptr<Login> login_;
   std::unique_ptr<Extras> extras_;

@@ -15,6 +15,13 @@ std::optional<Refusal> first_error(std::string_view replies) {
   return std::nullopt;
 }
 
+// Settings may have changed unseen: makes the next client's prelude set again whatever the server
+// is known to have had.
+void doubt_settings(Server& server) {
+  const Parameters known = server.session.settings;
+  known.for_each([&](auto name, auto) { server.session.settings.set(name, "\x01unknown"); });
+}
+
 }  // namespace
 
 const SessionRules& own_rules() {
@@ -31,9 +38,24 @@ ClientSession own_session(const Server& server, Parameters settings) {
   return session;
 }
 
-void doubt_settings(Server& server) {
-  const Parameters known = server.session.settings;
-  known.for_each([&](auto name, auto) { server.session.settings.set(name, "\x01unknown"); });
+void clean_up_after_client(Worker& worker, Server& server) {
+  Link& link = server.link();
+  if (server.replication != Replication::None) {
+    return server.leave_to_close("replication connection ended");
+  }
+  if (!link.at_rest() || link.refusal() || !server.in_step()) {
+    return server.leave_to_close("client disconnect while server was not ready");
+  }
+  if (link.state().pins().has(Pin::Load)) return server.leave_to_close("a library was loaded");
+  if (const char* reason = server.close_reason) return server.leave_to_close(reason);
+  const std::string& reset = worker.settings().server_reset_query;
+  if (link.mode() == PoolMode::Session) {
+    if (!reset.empty()) return Errand::reset(worker, server, reset);
+    doubt_settings(server);
+  } else if (link.state().leaves_state()) {
+    return Errand::reset(worker, server, "DISCARD ALL");
+  }
+  worker.release(server);
 }
 
 void Errand::check(Worker& worker, Server& server) {

@@ -60,8 +60,8 @@ class Errand final : Borrower, Alarm {
   Buffer replies_;
 };
 
-// A client has had the server to itself, and may have changed settings unseen: makes the next
-// client's prelude set again whatever the server is known to have had.
-void doubt_settings(Server& server);
+// Resets, closes or just releases the server of a client that has gone, so that nothing of that
+// client's reaches the next.
+void clean_up_after_client(Worker& worker, Server& server);
 
 }  // namespace cistern

@@ -36,6 +36,7 @@ void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_clien
                      const SessionRules& rules, Stats& stats) {
   borrower_ = &borrower;
   last_request = worker_->now();
+  received = 0;
   link_.begin(client, to_client, rules, stats);
   set_reading(true);
 }
@@ -62,6 +63,7 @@ void Server::on_data(std::string_view bytes) {
     close_reason = "unexpected data from an idle server";
     return;
   }
+  received += bytes.size();
   feed(in_, bytes, [this](std::string_view all) { return link_.from_server(all, worker_->now()); });
   borrower_->on_replies();
 }

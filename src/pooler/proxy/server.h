@@ -72,7 +72,8 @@ class Server final : public Stream, public PooledServer {
 
   ServerSession session;
   Time last_request = connected_at;
-  bool used = false;  // by a client's request
+  std::size_t received = 0;  // bytes, in this link
+  bool used = false;         // by a client's request
 
  private:
   void on_data(std::string_view bytes) override;

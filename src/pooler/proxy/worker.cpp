@@ -5,6 +5,7 @@
 #include "pooler/proxy/client.h"
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/proxy.h"
+#include "pooler/proxy/shared_pipelines.h"
 
 namespace cistern {
 
@@ -38,13 +39,15 @@ void Worker::run() {
       clear_alarm(alarm);
       alarm.on_alarm();
     }
+    if (shared_pipelines_) shared_pipelines_->dispatch();
   }
 }
 
 void Worker::move_alarm(Alarm& alarm, Time when) {
   if (alarm.set_for_ != kNever) alarms_.erase({alarm.set_for_, &alarm});
   alarm.set_for_ = when;
-  if (when != kNever) alarms_.emplace(when, &alarm);
+  if (when == kNever) return;
+  if (alarms_.emplace(when, &alarm).first == alarms_.begin()) loop_->hurry();
 }
 
 void Worker::reconfigure(std::shared_ptr<const Runtime> runtime) {
@@ -118,6 +121,11 @@ bool Worker::still_alive(Server& server) {
   server.close_reason = "server conn crashed?";
   proxy_.close_server(server);
   return false;
+}
+
+SharedPipelines& Worker::shared_pipelines() {
+  if (!shared_pipelines_) shared_pipelines_ = std::make_unique<SharedPipelines>(*this);
+  return *shared_pipelines_;
 }
 
 void Worker::attach(Server& server) {

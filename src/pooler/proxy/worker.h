@@ -14,6 +14,7 @@ namespace cistern {
 
 class Client;
 class Proxy;
+class SharedPipelines;
 
 // Something that a worker wakes at a time. It may be woken early, and should then ask again.
 class Alarm {
@@ -76,6 +77,7 @@ class Worker {
   void attach(Server& server);
   void on_server_left(Server& server);
   void refuse_waiters(Route& route, const Refusal& refusal);
+  SharedPipelines& shared_pipelines();
   const std::vector<Server*>& servers() const { return servers_; }
 
   // Setting an alarm later than it stands costs nothing, so a busy client sets its own freely.
@@ -97,6 +99,7 @@ class Worker {
   absl::flat_hash_map<std::uint64_t, Client*> by_key_;
   std::vector<Server*> servers_;  // attached here
   std::set<std::pair<Time, Alarm*>> alarms_;
+  std::unique_ptr<SharedPipelines> shared_pipelines_;  // null until first used
   std::atomic<int> load_{0};
   bool suspended_ = false;
   bool stopping_ = false;

@@ -64,7 +64,9 @@ Statement* NamedStatements::find(std::string_view name) const {
 void NamedStatements::parse(std::string_view name, std::string_view fields, SqlEffects& effects) {
   ReplyQueue& queue = talk_.queue;
   std::string key(significant(name));
-  if (find(name) != nullptr) {
+  if (const Statement* held = find(name); held != nullptr && held->skipped) {
+    remove(name);
+  } else if (held != nullptr) {
     // Let the server refuse the name, so that the transaction fails as it would.
     supply_literal(key, false, Role::Support);
     Writer(queue.out(), frontend::kParse).text(name).bytes(fields);
@@ -260,7 +262,11 @@ void NamedStatements::revert(Change& change) {
   ServerStatements& server = talk_.server.statements;
   std::visit(Overloaded{
                  [&](Added& added) {
-                   remove(added.name);
+                   if (Statement* statement = talk_.tracks ? nullptr : find(added.name)) {
+                     statement->skipped = true;
+                   } else {
+                     remove(added.name);
+                   }
                    server.copies.erase(added.key);
                  },
                  [&](Removed& removed) {

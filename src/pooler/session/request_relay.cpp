@@ -315,8 +315,9 @@ bool RequestRelay::on_parse(const Message& message) {
     if (!effects_.setting_arguments.empty()) effects_.flags |= effect::kOpaque;
     state_.before(effects_, false);
     pass(message, Request::Parse);
+  } else if (const Statement* held = named_.find(name); held && !held->skipped && !talk_.tracks) {
+    talk_.refuse("42P05", fmt::format("prepared statement '{}' was already prepared", name));
   } else {
-    if (named_.find(name) != nullptr) duplicate_ = name;
     named_.parse(name, fields, effects_);
   }
   return true;

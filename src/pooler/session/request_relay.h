@@ -27,10 +27,6 @@ class RequestRelay {
   // Bytes still to come of a request that the server has been sent part of.
   std::size_t streaming() const { return streaming_; }
 
-  // The name of a statement that the client prepared twice, once.
-  std::string take_duplicate() { return std::exchange(duplicate_, {}); }
-  bool saw_duplicate() const { return !duplicate_.empty(); }
-
  private:
   // Each returns whether it took the message, as far as that has arrived.
   bool dispatch(const Message& message);
@@ -63,7 +59,7 @@ class RequestRelay {
 
   SqlEffects effects_;   // of the request in hand
   std::string restore_;  // SQL to run after the next Execute
-  std::string duplicate_;
+
   std::size_t streaming_ = 0;
   std::uint64_t prelude_end_ = 0;  // requests' numbers, plus one
   std::uint64_t reset_end_ = 0;

@@ -45,6 +45,9 @@ struct Statement {
   std::string resolved_types;  // the server's ParameterDescription; empty until known
   Shape shape;
   SqlEffects effects;
+  // Its Parse failed or was skipped. Without tracking it can be bound all the same, as through
+  // PgBouncer, which some drivers rely on; the name is free for another Parse.
+  bool skipped = false;
 };
 
 // The pooler's own statements and portals have names that begin so.
