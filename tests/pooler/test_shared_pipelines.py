@@ -1,0 +1,183 @@
+"""With shared_pipelines on, short reads share a server and each client still gets its own answer."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from harness import messages as m
+from harness.system import wait_until
+
+pytestmark = pytest.mark.threaded
+
+# Blocks while the table is locked, and has one fingerprint whatever the number.
+READ = "select 100 / {}, pg_backend_pid() from turnstile"
+NAP = "select pg_sleep({}), pg_backend_pid()"
+
+
+@pytest.fixture
+def pooler(cistern, direct):
+    direct().query("create table turnstile as select 1")
+    return cistern(shared_pipelines="on", workers=1, default_pool_size=8)
+
+
+@contextmanager
+def in_one_pass(pooler):
+    """What clients send in this block, the pooler reads all at once."""
+    pooler.signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        pooler.signal(signal.SIGCONT)
+
+
+def send_together(pooler, clients, requests):
+    with in_one_pass(pooler):
+        for client, request in zip(clients, requests):
+            client.send(request)
+
+
+def warm_up(pooler):
+    """Leaves an idle server for each client, so that only sharing can put two on one."""
+    holders = [pooler.client() for _ in range(8)]
+    for holder in holders:
+        holder.query("begin")
+    for holder in holders:
+        holder.query("commit")
+
+
+def shared_replies(pooler, clients, requests, training):
+    """The replies of a round in which all requests ran on one server.
+
+    A busy machine can make any statement look slow, so this trains and tries until one does.
+    """
+
+    def attempt():
+        for _ in range(10):
+            clients[0].ask(training)
+        send_together(pooler, clients, requests)
+        replies = [client.reply() for client in clients]
+        return len({row[-1] for reply in replies for row in reply.rows}) == 1 and replies
+
+    warm_up(pooler)
+    return wait_until(attempt, what="a round on one server")
+
+
+def simple(number):
+    return m.query(READ.format(number))
+
+
+def unnamed(number):
+    return m.extended(READ.format("$1"), number) + m.SYNC
+
+
+def named(number):
+    return m.call("read", number) + m.SYNC
+
+
+@pytest.mark.parametrize("request_for", [simple, unnamed, named])
+def test_each_gets_its_own_rows_or_its_own_error(pooler, direct, request_for):
+    clients, oracle = [pooler.client() for _ in range(5)], direct()
+    for client in (*clients, oracle):
+        client.ask(m.parse(READ.format("$1"), "read"), m.SYNC).checked()
+    requests = [request_for(number) for number in (1, 2, 0, 4, 5)]
+    replies = shared_replies(pooler, clients, requests, request_for(1))
+    assert [reply.kinds for reply in replies] == [oracle.ask(each).kinds for each in requests]
+    assert [[row[0] for row in reply.rows] for reply in replies] == [
+        ["100"],
+        ["50"],
+        [],
+        ["25"],
+        ["20"],
+    ]
+    assert replies[2].error.sqlstate == "22012"
+
+
+def test_the_unnamed_statement_is_still_the_clients_own(pooler):
+    clients = [pooler.client() for _ in range(2)]
+    sql = "select {} + $1::int, pg_backend_pid()"
+    requests = [m.extended(sql.format(base), 0) + m.SYNC for base in (10, 20)]
+    shared_replies(pooler, clients, requests, requests[0])
+    assert [client.ask(m.call("", 1), m.SYNC).rows[0][0] for client in clients] == ["11", "21"]
+
+
+def test_clients_with_other_settings_do_not_share(pooler):
+    clients = [pooler.client() for _ in range(4)]
+    for client, tenant in zip(clients, "aabb"):
+        client.query(f"set app.tenant = {tenant}")
+    request = m.query("select current_setting('app.tenant'), pg_backend_pid()")
+    shared_replies(pooler, clients[:2], [request] * 2, request)
+    send_together(pooler, clients, [request] * 4)
+    assert [client.reply().rows[0][0] for client in clients] == list("aabb")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select touch(), pg_backend_pid()",
+        "select pg_backend_pid() from turnstile for share",
+        "with w as (insert into turnstile values (2)) select pg_backend_pid()",
+        "select 1 where false; select pg_backend_pid()",
+    ],
+)
+def test_what_may_write_or_lock_has_a_server_of_its_own(pooler, direct, sql):
+    direct().query("create function touch() returns int language sql as 'select 1'")
+    clients = [pooler.client() for _ in range(4)]
+    warm_up(pooler)
+    for _ in range(20):
+        clients[0].query(sql)
+    send_together(pooler, clients, [m.query(sql)] * 4)
+    assert len({client.reply().rows[0][-1] for client in clients}) == 4
+
+
+@pytest.fixture
+def behind_a_slow_one(pooler, backends):
+    """A client whose shared read sleeps, and three whose fast reads were queued behind it."""
+    slow, *others = clients = [pooler.client() for _ in range(4)]
+    fast = m.query(NAP.format(0))
+    shared_replies(pooler, clients, [fast] * 4, fast)
+    send_together(pooler, clients, [m.query(NAP.format(600)), fast, fast, fast])
+    wait_until(lambda: backends("wait_event = 'PgSleep'"), what="the slow read")
+    return slow, others
+
+
+def test_a_slow_read_holds_nobody_up(behind_a_slow_one):
+    slow, others = behind_a_slow_one
+    assert [client.reply().kinds for client in others] == ["TDCZ"] * 3
+    assert slow.silent()
+
+
+@pytest.mark.parametrize("ending", ["cancel", "vanish"])
+def test_a_slow_read_that_is_given_up_ends_on_the_server(behind_a_slow_one, backends, ending):
+    slow, others = behind_a_slow_one
+    getattr(slow, ending)()
+    if ending == "cancel":
+        assert slow.reply().error.sqlstate == "57014"
+        assert slow.value("select 7") == "7"
+    assert [client.reply().kinds for client in others] == ["TDCZ"] * 3
+    wait_until(lambda: not backends("wait_event = 'PgSleep'"), what="the slow read to end")
+
+
+def test_a_large_reply_for_a_client_that_does_not_read_delays_nobody(pooler):
+    deaf, other = clients = [pooler.client() for _ in range(2)]
+    sql = "select repeat('x', {}), pg_backend_pid()"
+    small = m.query(sql.format(1))
+    shared_replies(pooler, clients, [small] * 2, small)
+    send_together(pooler, clients, [m.query(sql.format(20_000_000)), small])
+    assert other.reply().rows[0][0] == "x"
+    assert len(deaf.reply().rows[0][0]) == 20_000_000
+
+
+def test_answers_stay_with_their_clients_under_load(cistern):
+    pooler = cistern(shared_pipelines="on", default_pool_size=3)
+
+    def work(owner):
+        with pooler.client() as client:
+            client.ask(m.parse("select $1::int", "echo"), m.SYNC).checked()
+            for number in range(owner * 1000, owner * 1000 + 150):
+                assert client.value(f"select {number}") == str(number)
+                assert client.ask(m.call("echo", number), m.SYNC).rows == [(str(number),)]
+
+    with ThreadPoolExecutor(12) as threads:
+        list(threads.map(work, range(12)))
