@@ -18,7 +18,14 @@ using namespace std::literals;
 // How long a closed client has to read its last bytes.
 constexpr Duration kLinger = 5s;
 
-constexpr std::string_view kGoodbye = "X\0\0\0\4"sv;
+// Whether whole requests lead up to a Terminate, after the last `begun` bytes of an earlier one.
+bool reaches_goodbye(std::string_view requests, std::size_t begun) {
+  requests.remove_prefix(std::min(begun, requests.size()));
+  while (const auto message = take_message(requests)) {
+    if (message->type == frontend::kTerminate) return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -158,6 +165,7 @@ void Client::link(Server& server) {
   server_ = &server;
   server.used = true;
   state_ = State::Linked;
+  if (debug_logging()) log_debug("{} linked to {}", label(), server.label());
   server.link_to(*this, session_, out(),
                  replication_ == Replication::None ? mine.rules : own_rules(), mine.stats);
 }
@@ -272,6 +280,7 @@ bool Client::settle_link() {
 
 void Client::release_server() {
   Server& server = *std::exchange(server_, nullptr);
+  if (debug_logging()) log_debug("{} released {}", label(), server.label());
   if (state_ == State::Linked) state_ = State::Idle;
   if (const std::uint64_t key = std::exchange(on_trial_, 0)) {
     worker_.shared_pipelines().observe(key, elapsed(server.last_request, worker_.now()),
@@ -441,7 +450,9 @@ void Client::on_alarm() {
 void Client::on_closed(int /*error*/) {
   if (is_closed()) return abandon();
   // What a client sent before its goodbye still runs, as it would on a direct connection.
-  gone_ = state_ != State::LoggingIn && !is_console() && in_.view().ends_with(kGoodbye);
+  const std::size_t begun =
+      session_.unread + (server_ != nullptr ? server_->link().requests().streaming() : 0);
+  gone_ = state_ != State::LoggingIn && !is_console() && reaches_goodbye(in_.view(), begun);
   if (gone_) return advance();
   close("client unexpected eof");
   abandon();

@@ -3,6 +3,18 @@
 #include "pooler/wire/writer.h"
 
 namespace cistern {
+namespace {
+
+// Whether the relay could send any of this request. Until then a server would be of no use, and
+// would come straight back.
+bool can_start(const Message& message, const SessionRules& rules) {
+  constexpr std::size_t kMoreThanAnyNames = 65 << 10;
+  const bool may_be_read =
+      rules.mode != PoolMode::Session && message.size <= rules.max_session_state;
+  return message.whole() || (!may_be_read && message.bytes.size() >= kMoreThanAnyNames);
+}
+
+}  // namespace
 
 void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& rules,
                  Stats& stats) {
@@ -41,8 +53,6 @@ Link::Standing Link::settle() {
 
 Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules& rules,
                Buffer& to_client) {
-  // A slow client does not get a server for the first few bytes of a short request.
-  constexpr std::size_t kEnoughToStart = 16 << 10;
   Intake intake;
   while (true) {
     const std::size_t dropped = std::min(client.unread, bytes.size() - intake.used);
@@ -66,9 +76,7 @@ Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules
       case frontend::kCopyFail: break;
       default:
         if (client.awaits_sync) break;
-        if (message->whole() || message->bytes.size() >= kEnoughToStart) {
-          intake.need = Intake::Need::Server;
-        }
+        if (can_start(*message, rules)) intake.need = Intake::Need::Server;
         return intake;
     }
     client.unread = message->size;
