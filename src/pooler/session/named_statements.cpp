@@ -226,7 +226,8 @@ bool NamedStatements::supply_literal(const std::string& name, bool real, Role ro
   if (real) {
     send_parse(role, name, *statement);
   } else {
-    talk_.queue.parse(role, name, "");
+    // Its one parameter is of type void, so running it by mistake is an error.
+    talk_.queue.parse(role, name, "", std::string_view("\0\1\0\0\x08\xe6", 6));
   }
   literals.push_back({name, real ? statement->id : 0});
   record(Supplied{name});

@@ -121,6 +121,8 @@ void ReplyRouter::finish(Request request) {
   settle(queue.front());
   if (queue.answered() + 1 == fence_) spare_readies_ = 0;
   queue.pop();
+  // A probe in the middle of the client's batch has no Sync.
+  if (queue.empty() && state_.probing()) state_.finish_probe();
 }
 
 void ReplyRouter::settle(const Expected& expected) {
@@ -143,7 +145,7 @@ void ReplyRouter::on_description(const Message& message) {
 
 void ReplyRouter::on_command_complete(const Message& message) {
   ignored_syncs_ = 0;
-  copying_in_ = false;
+  copying_in_ = failed_ = false;
   if (role() == Role::Client) state_.on_command_tag(Reader(message.body()).text());
   finish(Request::Execute);
 }
@@ -184,7 +186,11 @@ void ReplyRouter::on_error(const Message& message) {
 void ReplyRouter::report_error(const Message& message) {
   const std::string_view code = error_field(message.body(), 'C');
   switch (role()) {
-    case Role::Probe: return state_.on_probe_error();
+    case Role::Probe:
+      state_.on_probe_error();
+      if (!talk_.queue.batch_open()) return;
+      state_.finish_probe();
+      break;  // it has failed the client's batch
     case Role::Literal: kept_error_ = message.bytes; return;
     case Role::ShapeChanged: return write_shape_error(client_output());
     case Role::StateLimit:
@@ -247,6 +253,7 @@ void ReplyRouter::on_ready(char status) {
     return talk_.refuse(sqlstate::kProtocolViolation, "unexpected ReadyForQuery from the server");
   }
   queue.set_status(status);
+  failed_ = status == 'E';
   if (owner == Role::Probe) state_.finish_probe();
   if (owner != Role::Client) return;
 

@@ -27,6 +27,9 @@ class ReplyRouter {
   // The client has been sent the server's own FATAL error.
   bool said_fatal() const { return said_fatal_; }
 
+  // As of the last reply, even in the middle of a batch.
+  bool in_failed_transaction() const { return failed_; }
+
   // The server is reading COPY data, and ignores Sync and Flush.
   bool copying_in() const { return copying_in_; }
   void end_copy_in() { copying_in_ = false; }
@@ -73,6 +76,7 @@ class ReplyRouter {
   std::uint64_t fence_ = 0;  // a request's number, plus one
   int ignored_syncs_ = 0;
   int spare_readies_ = 0;
+  bool failed_ = false;
   bool hiding_ = false;
   bool copying_in_ = false;
   bool holds_ready_ = false;

@@ -184,13 +184,11 @@ bool RequestRelay::open(const SqlEffects& effects, bool simple) {
   return true;
 }
 
-// Between batches the server can be asked what became of the contested names. Returns whether the
-// request must wait for that; if not, it goes to the server's literal as it is.
+// Asks the server what became of the contested names, and returns whether the request must wait for
+// that. A failed transaction cannot be asked, so there it goes to the server's literal as it is.
 bool RequestRelay::await_probe() {
-  ReplyQueue& queue = talk_.queue;
-  if (queue.batch_open()) return false;
-  if (!queue.empty()) return true;
-  if (queue.status() == 'E' || !state_.wants_probe()) return false;
+  if (!talk_.queue.empty()) return true;
+  if (router_.in_failed_transaction() || !state_.wants_probe()) return false;
   state_.send_probe();
   return true;
 }
@@ -207,9 +205,14 @@ const SqlEffects* RequestRelay::effects_of(std::string_view name) {
 }
 
 std::optional<std::string_view> RequestRelay::server_name(std::string_view name) {
-  if (name.empty()) unnamed_.put_in_place();
-  if (name.empty() || named_.is_contested(name)) return name;
+  if (name.empty()) {
+    unnamed_.put_in_place();
+    return name;
+  }
   Statement* statement = named_.find(name);
+  // A utility statement may contest its own name, or be the ROLLBACK of a failed transaction.
+  const bool utility = statement != nullptr && statement->effects.has(effect::kUtility);
+  if (!utility && named_.is_contested(name)) return name;
   if (statement == nullptr && !talk_.tracks) {
     talk_.refuse(sqlstate::kProtocolViolation, "prepared statement did not exist");
     return std::nullopt;
@@ -311,9 +314,6 @@ bool RequestRelay::on_parse(const Message& message) {
     pass(message, Request::Parse);
     unnamed_.replace(fields, effects_);
   } else if (named_.is_contested(name)) {
-    // Its Bind will not know what it runs.
-    if (!effects_.setting_arguments.empty()) effects_.flags |= effect::kOpaque;
-    state_.before(effects_, false);
     pass(message, Request::Parse);
   } else if (const Statement* held = named_.find(name); held && !held->skipped && !talk_.tracks) {
     talk_.refuse("42P05", fmt::format("prepared statement '{}' was already prepared", name));
@@ -348,7 +348,9 @@ bool RequestRelay::on_bind(const Message& message) {
   if (names_statements(*effects) && !std::exchange(literals_supplied_, true)) {
     named_.supply_literals(*effects, false, Role::Support);
   }
-  const auto target = server_name(name);
+  // A copy of a statement that lists statements would be in its list.
+  const bool literal = !name.empty() && effects->has(effect::kListsStatements);
+  const auto target = literal ? name : server_name(name);
   if (!target) return stop_for(Stop::NeedsReplies);
   if (talk_.tracks) state_.before(*effects, false);
 

@@ -306,7 +306,7 @@ class EffectScanner {
     if (token_.is("transaction") && is_string(SqlLexer(lexer_).next())) return;
     flag(kStatements);
     if (is_name(token_)) effects_.statements.push_back({identifier(token_), false});
-    if (nested()) flag(kAnyStatement);
+    if (depth_ > 1) flag(kAnyStatement);  // dynamic SQL may go on to complete the name
   }
 
   void deallocate() {

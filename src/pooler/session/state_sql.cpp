@@ -117,6 +117,8 @@ std::string restore_sql(const Parameters& startup, std::string_view name, bool l
   startup.for_each([&](std::string_view held, std::string_view value) {
     if (name.empty() ? !is_identity_setting(held) : held == name) list.add(held, value, local);
   });
+  const auto role = name == "session_authorization" ? startup.find("role") : std::nullopt;
+  if (role) list.add("role", role, local);
   return list.take();
 }
 

@@ -180,6 +180,7 @@ void StateTracker::discard_all() {
   named_.forget_all();
   forget_sequences();
   talk_.server.settings = {};
+  std::erase_if(names_, is_identity_setting);
   // A custom setting, once named, stays defined and empty.
   client.settings.for_each([&](std::string_view name, std::string_view) {
     if (is_custom_setting(name) && !client.startup.find(name) && talk_.tracks)
@@ -254,9 +255,10 @@ void StateTracker::send_probe() {
       if (!lists(names, name)) names.emplace_back(name);
     });
   }
+  const bool mid_batch = queue.batch_open();
   queue.run_aside(Role::Probe, probe_sql(probed_, names));
   if ((probed_ & kChannels) != 0) queue.run_aside(Role::Probe, "UNLISTEN *");
-  queue.sync(Role::Probe);
+  if (!mid_batch) queue.sync(Role::Probe);
   found_ = 0;
   found_settings_ = {};
   found_channels_.clear();
@@ -285,7 +287,8 @@ void StateTracker::finish_probe() {
     return pin(Pin::FailedProbe);
   }
   pins_.remove(Pin::FailedProbe);
-  flags_ &= ~probed;
+  // Inside a transaction, a portal that is already bound may have yet to run.
+  if (talk_.queue.idle()) flags_ &= ~probed;
   last_probe_ = talk_.now;
   if ((probed & kSettings) != 0) {
     if ((probed & kAnySetting) != 0) talk_.server.settings = {};
@@ -313,7 +316,10 @@ void StateTracker::finish_probe() {
 
 void StateTracker::adopt_settings() {
   ServerSession& server = talk_.server;
-  drop_default_identity(found_settings_, server.user, lists(names_, "role"));
+  // SET SESSION AUTHORIZATION sets the role to none too.
+  const bool role_was_set = lists(names_, "role") || lists(names_, "session_authorization") ||
+                            talk_.client->settings.find("role") == "none";
+  drop_default_identity(found_settings_, server.user, role_was_set);
   server.settings.overlay(found_settings_);
   // What the server has reset, a direct connection would have back at its startup value.
   talk_.client->settings = talk_.client->startup;

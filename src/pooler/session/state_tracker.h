@@ -42,7 +42,7 @@ class StateTracker {
 
   bool wants_probe() const { return (flags_ & effect::kProbed) != 0 && !probe_failed_; }
   bool probing() const { return probed_ != 0; }
-  // Needs a drained queue. Inside a transaction, only statements are probed.
+  // Needs an empty queue. Inside a transaction, only statements are probed.
   void send_probe();
   void on_probe_row(const ProbeRow& row);
   void on_probe_error() { probe_failed_ = true; }
