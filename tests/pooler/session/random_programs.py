@@ -1,0 +1,251 @@
+"""Random requests that use every kind of session state, in every way that SQL can be sent.
+
+They keep clear of the differences that docs/session-state.md lists, and never wait for a lock.
+"""
+
+from harness import messages as m
+from harness.messages import SYNC
+
+SCHEMA = """
+create schema one; create table one.item as select 'one' as origin;
+create schema two; create table two.item as select 'two' as origin;
+create table public.item as select 'public' as origin;
+create table public.log (n int);
+create table public.shaped as select 1 as a;
+create sequence public.counter;
+grant all on schema public, one, two to public;
+grant all on all tables in schema public, one, two to public;
+grant all on public.counter to public;
+"""
+STARTUPS = [
+    {},
+    {"application_name": "it's a \\ name", "TimeZone": "Asia/Kathmandu"},
+    {"options": "-c search_path=two -c app.tenant=startup --work-mem=9MB"},
+    {"DateStyle": "German", "client_encoding": "LATIN1", "options": "-c role=pg_monitor"},
+]
+VALUES = {
+    "search_path": ["one", "two", "public"],
+    "work_mem": ["1MB", "7168"],
+    "TimeZone": ["UTC", "Europe/Paris"],
+    "DateStyle": ["SQL, DMY", "ISO"],
+    "application_name": ["a", "b''c"],
+    "statement_timeout": ["1h", "0"],
+    "standard_conforming_strings": ["on", "off"],
+    "client_encoding": ["UTF8", "LATIN1"],
+    "app.tenant": ["1", "", "x y"],
+    "app.other": ["2", "é"],
+    "role": ["pg_monitor", "pg_read_all_data", "none"],
+}
+SPELLINGS = [
+    "set time zone 'Asia/Tokyo'",
+    "set time zone -7",
+    "set schema 'one'",
+    "set names 'LATIN1'",
+    "set role pg_monitor",
+    "set role none",
+    "set session authorization pg_read_all_data",
+    "set session characteristics as transaction isolation level repeatable read",
+    "set xml option document",
+    'SET "work_mem" TO 2048',
+    "set work_mem = 'nonsense'",
+    "set no_such_setting = 1",
+    "update pg_settings set setting = '3000' where name = 'work_mem'",
+]
+RESETS = ["reset all", "reset role", "reset time zone", "set time zone local"]
+SHOW = "select current_user, session_user, " + ", ".join(
+    f"coalesce(current_setting('{name}', true), '')"
+    for name in [*VALUES, "xmloption", "default_transaction_isolation"]
+)
+BODIES = ["select 1", "select 2, 3", "select origin from item", "insert into public.log values (1)"]
+BODIES += ["select set_config('app.tenant', 'prepared', false)", SHOW]
+NAMES = ["a", "b", "c"]
+CHANNELS = ["news", '"Odd name"']
+MAY_PIN = [
+    "create temp table scratch as select 1 as n",
+    "select 2 as n into temporary scratch",
+    "create temp table brief (n int) on commit drop",
+    "create function pg_temp.f() returns int language sql as 'select 1'",
+    "select pg_try_advisory_lock(1)",
+    "select pg_catalog.pg_try_advisory_lock_shared(2)",
+    "declare held cursor with hold for select generate_series(1, 9)",
+]
+USES_PIN = [
+    "select to_regclass('pg_temp.scratch') is null, to_regproc('pg_temp.f') is null",
+    "drop table if exists pg_temp.scratch",
+    "discard temp",
+    "select pg_advisory_unlock(1)",
+    "select pg_advisory_unlock_all()",
+    "select pg_try_advisory_xact_lock(1), pg_try_advisory_xact_lock(2)",
+    "fetch 2 from held",
+    "close held",
+    "close all",
+]
+TRANSACTIONS = ["begin", "begin", "commit", "commit", "rollback", "commit and chain"]
+TRANSACTIONS += ["savepoint s", "rollback to s", "release s", "select 1/0"]
+
+
+class Program:
+    """One client's requests. Each is its bytes and the number of ReadyForQuery that answer it."""
+
+    def __init__(self, random):
+        self.random = random
+        self.pick = random.choice
+        self.startup = random.randrange(len(STARTUPS))
+        self.may_pin = self.notifies = self.reads_sequence = False
+        self._advanced = False
+        self._ends_transaction = False
+        # A program dwells on a few features, so that its requests meet.
+        topics = [self._setting, self._statement, self._channel, self._pin, self._data]
+        self._topics = [*random.sample(topics, 2), self._transaction]
+        self._uses_statements = self._statement in self._topics
+
+    def request(self, alone):
+        """`alone` says that no client is in a transaction, so DDL cannot wait."""
+        if alone and self._uses_statements and self.random.random() < 0.05:
+            change = self.pick(["add if not exists b int default 2", "drop if exists b"])
+            return m.query(f"alter table public.shaped {change}"), 1
+        count = self.pick([1, 1, 1, 2, 3])
+        return b"".join(self._batch() for _ in range(count)), count
+
+    def inspection(self):
+        """Shows all that the session holds."""
+        sql = f"{SHOW}; select c from pg_listening_channels() c order by 1"
+        if self._uses_statements:
+            sql += "; select name from pg_prepared_statements order by 1"
+        return m.query(sql), 1
+
+    def _batch(self):
+        roll = self.random.random()
+        if roll < 0.03:
+            return m.query("copy public.log from stdin") + self._copy_data()
+        if roll < 0.06:
+            return self.pick([m.query("discard all"), m.extended("discard all") + SYNC])
+        if roll < 0.55:
+            self._ends_transaction = False
+            return m.query("; ".join(self._dressed() for _ in range(self.pick([1, 1, 2, 3]))))
+        return b"".join(self._extended() for _ in range(self.pick([1, 1, 2, 4]))) + SYNC
+
+    def _copy_data(self):
+        rows = m.copy_data(self.pick([b"1\n2\n", b"wrong\n"]))
+        return rows + self.pick([m.COPY_DONE, m.COPY_DONE, m.copy_fail("no")])
+
+    def _extended(self):
+        self._ends_transaction = False
+        roll = self.random.random()
+        if self._uses_statements and roll < 0.6:
+            return self._statement_message()
+        if roll > 0.9:
+            name = self.pick(list(VALUES))
+            return m.extended("select set_config($1, $2, false)", name, self.pick(VALUES[name]))
+        if roll > 0.87:
+            return m.extended("discard all")
+        sql = self._dressed()
+        if roll > 0.75:
+            return m.close_statement("once") + m.parse(sql, "once") + m.call("once")
+        return m.extended(sql)
+
+    def _statement_message(self):
+        name = self.pick(NAMES)
+        return self.pick(
+            [
+                m.parse(self.pick([*BODIES, "selec"]), name),
+                m.parse(self.pick(BODIES), name) + m.describe_statement(name),
+                m.call(name),
+                m.bind(name, portal="p") + m.execute("p", 1) + m.close_portal("p"),
+                m.close_statement(name),
+                m.parse(self.pick(BODIES)),
+                m.parse("select $1::int + 1", "sum") + m.call("sum", 1),
+                m.call("sum", 2),
+                m.close_statement("all") + m.parse("table public.shaped", "all") + m.call("all"),
+                m.call("all"),
+                m.parse(self.pick(BODIES)) + m.describe_statement(),
+            ]
+        )
+
+    def _dressed(self):
+        sql = self.pick(self._topics)()
+        roll = self.random.random()
+        if roll < 0.1:
+            return f"/* set /* a.b */ = ' */ -- listen \"\n{sql} -- ;\n"
+        if roll < 0.25 and self._fits_a_block(sql):
+            if sql.startswith("select"):
+                sql = "perform" + sql.removeprefix("select")
+            elif roll < 0.17:
+                sql = f"execute $sql${sql}$sql$"
+            undo = self.pick(["", "", "perform 1/0; exception when division_by_zero then null;"])
+            return f"do $$ begin {sql}; {undo} end $$"
+        return sql
+
+    def _fits_a_block(self, sql):
+        if sql in TRANSACTIONS or sql.startswith(("fetch", "close", "declare", "copy", "execute")):
+            return False
+        resets = sql.startswith("reset") or sql.endswith(("default", "local"))
+        return " into temporary" not in sql and not (resets and self.startup)
+
+    def _transaction(self):
+        self._ends_transaction = True
+        return self.pick(TRANSACTIONS)
+
+    def _setting(self):
+        name = self.pick(list(VALUES))
+        value = self.pick(VALUES[name])
+        return self.pick(
+            [
+                f"set {name} = '{value}'",
+                f"SET SESSION {name} TO '{value}'",
+                f"set local {name} = '{value}'",
+                f"select set_config('{name}', '{value}', {self.pick(['false', 'true'])})",
+                f"reset {name}",
+                f"set {name} to default",
+                self.pick(SPELLINGS),
+                self.pick([*RESETS, "reset session authorization"]),
+                SHOW,
+                "select origin from item",
+            ]
+        )
+
+    def _statement(self):
+        name = self.pick(NAMES)
+        choices = [f"prepare {name} as {self.pick(BODIES)}"] * 3
+        choices += [f"deallocate {name}", f"DEALLOCATE PREPARE {name.upper()}", "deallocate all"]
+        if not self._ends_transaction:
+            choices += [f"execute {name}"] * 3
+            choices += ["select name from pg_prepared_statements order by 1"]
+        return self.pick(choices)
+
+    def _channel(self):
+        channel = self.pick(CHANNELS)
+        payload = self.random.randrange(1000)
+        self.notifies = True
+        return self.pick(
+            [
+                f"listen {channel}",
+                f"listen {channel}",
+                f"unlisten {self.pick([channel, '*'])}",
+                f"notify {channel}, '{payload}'",
+                f"select pg_notify('news', chr(233) || {payload})",
+                "select count(*) from pg_listening_channels()",
+            ]
+        )
+
+    def _pin(self):
+        self.may_pin = True
+        return self.pick(self.pick([MAY_PIN, USES_PIN]))
+
+    def _data(self):
+        roll = self.random.random()
+        if roll < 0.1:
+            self.reads_sequence = True
+            if not self._advanced:
+                return "select lastval()"
+            return "select nextval('public.counter'), currval('public.counter'), lastval()"
+        if roll < 0.4:
+            self._advanced = True
+            return "select nextval('public.counter')"
+        return self.pick(
+            [
+                "insert into public.log values (1)",
+                "select count(*) from public.log",
+                "copy (select origin from item) to stdout",
+            ]
+        )

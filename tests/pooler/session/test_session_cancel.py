@@ -1,0 +1,96 @@
+"""A cancel request at each stage of a query, and the query of a client that has gone."""
+
+import pytest
+
+from harness import messages as m
+from harness.messages import SYNC
+from harness.system import wait_until
+
+CANCELLED = "57014"
+
+
+@pytest.mark.parametrize("request_", [m.query("select 1"), m.extended("select 1") + SYNC], ids="QP")
+def test_a_query_that_waits_for_a_server_is_cancelled(cistern, request_):
+    pooler = cistern(default_pool_size=1)
+    holder, waiter = pooler.client(), pooler.client()
+    holder.query("begin")
+    waiter.send(request_)
+    pooler.wait_for("CLIENTS", state="waiting")
+    waiter.cancel()
+    reply = waiter.reply()
+    assert (reply.kinds, reply.error.sqlstate, reply.status) == ("EZ", CANCELLED, "I")
+    holder.query("commit")
+    assert waiter.value("select 2") == "2"
+
+
+def test_a_cancel_while_settings_are_restored_spares_the_connection(cistern, direct, backends):
+    pooler = cistern(default_pool_size=1)
+    client, locker = pooler.client(), direct()
+    client.query("set default_text_search_config = 'pg_catalog.french'")
+    pooler.admin("RECONNECT")
+    pooler.client().query("select set_config('app.warm', '', true)")
+    locker.query("begin; lock pg_ts_config")  # Which a new server reads to check the setting.
+    client.begin("select 1")
+    wait_until(lambda: backends("wait_event = 'relation'"))
+    client.cancel()
+    assert client.reply().error.sqlstate == CANCELLED
+    locker.query("rollback")
+    assert client.value("show default_text_search_config") == "pg_catalog.french"
+
+
+def test_a_cancel_while_a_statement_is_prepared_again_keeps_it(cistern, direct, backends):
+    pooler = cistern(default_pool_size=1)
+    client, locker = pooler.client(), direct()
+    client.query("create table t as select 1")
+    client.ask(m.parse("table t", "s"), SYNC).checked()
+    pooler.admin("RECONNECT")
+    locker.query("begin; lock t")
+    client.send(m.call("s"), SYNC)
+    wait_until(lambda: backends("wait_event = 'relation'"))
+    client.cancel()
+    assert client.reply().error.sqlstate == CANCELLED
+    locker.query("rollback")
+    assert client.ask(m.call("s"), SYNC).rows == [("1",)]
+
+
+def test_a_cancel_undoes_the_settings_of_its_transaction_only(cistern, gate):
+    pooler = cistern(default_pool_size=1)
+    client = pooler.client()
+    client.send(m.query("set app.a = 1"), m.query(f"set app.a = 2; {gate.sql}"), m.query("show app.a"))
+    client.reply()
+    gate.wait_for()
+    client.cancel()
+    assert client.reply().error.sqlstate == CANCELLED
+    assert client.reply().rows == [("1",)]
+    assert not pooler.client().value("select current_setting('app.a', true)")
+    assert client.value("show app.a") == "1"
+
+
+def test_a_copy_is_cancelled(cistern):
+    pooler = cistern(default_pool_size=1)
+    client = pooler.client()
+    client.query("create table t (n int)")
+    client.begin("copy t from stdin")
+    client.reply("G")
+    client.cancel()
+    assert client.ask(m.copy_data(b"1\n"), m.COPY_DONE).error.sqlstate == CANCELLED
+    assert pooler.client().value("select count(*) from t") == "0"
+
+
+def test_a_cancel_between_queries_cancels_nothing(cistern):
+    client = cistern().client()
+    for sql in ["set app.a = 1", "listen a", "begin", "commit"]:
+        client.query(sql)
+        client.cancel()
+    assert client.value("select 1") == "1"
+
+
+@pytest.mark.parametrize("leave", [lambda c: c.vanish(), lambda c: c.socket.close()], ids=["reset", "eof"])
+def test_the_query_of_a_client_that_has_gone_is_cancelled(cistern, gate, leave):
+    pooler = cistern(default_pool_size=1)
+    client = pooler.client()
+    client.begin(gate.sql)
+    gate.wait_for(1)
+    leave(client)
+    gate.wait_for(0)
+    assert pooler.client().value("select 1") == "1"

@@ -1,0 +1,18 @@
+"""A short run of differential.py, with fixed seeds."""
+
+import os
+
+import pytest
+
+from differential import Stage
+
+ROUNDS = 40
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("statements", [3, 200])
+def test_random_programs_get_the_replies_of_direct_connections(pg, cleanup, statements):
+    backend = os.environ.get("CISTERN_IO_BACKEND", "auto")
+    stage = Stage(pg, cleanup, max_prepared_statements=statements, io_backend=backend)
+    for seed in range(ROUNDS):
+        stage.play_round(statements * 1000 + seed)

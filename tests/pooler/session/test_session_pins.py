@@ -1,0 +1,181 @@
+"""What cannot travel keeps its server, for as long as it exists."""
+
+import pytest
+
+from harness import messages as m
+from harness.messages import SYNC
+from harness.system import wait_until
+
+TEMP = "create temp table scratch (n int)"
+LOCK = "select pg_advisory_lock(1)"
+CURSOR = "declare c cursor with hold for select 1"
+TRACES = """select (select count(*) from pg_class where relname = 'scratch')
+    + (select count(*) from pg_locks where locktype = 'advisory')
+    + (select count(*) from pg_cursors where is_holdable)"""
+
+
+def reasons(pooler):
+    return [pin["reason"] for pin in pooler.show("PINS")]
+
+
+def assert_shared(pooler):
+    """In a pool of 1, another client is served only if nothing pins the server."""
+    assert pooler.client().value("select 1") == "1"
+    assert reasons(pooler) == []
+
+
+def test_a_pin_lasts_as_long_as_its_state(cistern):
+    pooler = cistern(default_pool_size=1)
+    owner = pooler.client()
+    for reason, beginning, end in [
+        ("temp_object", TEMP, "drop table scratch"),
+        ("temp_object", "select 1 into temporary scratch", "discard temp"),
+        ("temp_object", "create type pg_temp.mood as enum ()", "discard all"),
+        ("temp_object", f"do $$ begin execute '{TEMP}'; end $$", "do 'begin drop table scratch; end'"),
+        ("advisory_lock", f"{LOCK}; {LOCK}; select pg_advisory_unlock(1)", "select pg_advisory_unlock(1)"),
+        ("advisory_lock", f"begin; {LOCK}; rollback", "select pg_advisory_unlock_all()"),
+        ("held_cursor", CURSOR, "close c"),
+        ("other", "select set_config('app.' || 'x', '1', false)", "discard all"),
+        ("other", "select setseed(0.5)", "discard all"),
+    ]:
+        owner.query(beginning)
+        owner.query("select 1")
+        assert reasons(pooler) == [reason], beginning
+        owner.query(end)
+        assert_shared(pooler)
+
+
+def test_state_that_ends_with_its_transaction_does_not_pin(cistern):
+    pooler = cistern(default_pool_size=1)
+    owner = pooler.client()
+    for sql in [
+        f"{TEMP} on commit drop",
+        f"begin; {TEMP}; {CURSOR}; rollback",
+        "select pg_advisory_xact_lock(1)",
+        "begin; declare c cursor for select 1; commit",
+        f"select '{TEMP}' -- {LOCK}",
+        "create sequence s; select nextval('s')",
+    ]:
+        owner.query(sql)
+        assert_shared(pooler)
+
+
+def test_a_drop_that_is_rolled_back_keeps_the_pin(cistern):
+    pooler = cistern()
+    owner = pooler.client()
+    for sql in [TEMP, "begin; drop table scratch; rollback", "table scratch"]:
+        owner.query(sql)
+    assert reasons(pooler) == ["temp_object"]
+
+
+def test_closing_the_portal_of_a_held_cursor_ends_its_pin(cistern):
+    pooler = cistern(default_pool_size=1)
+    owner = pooler.client()
+    owner.query(CURSOR)
+    owner.ask(m.close_portal("c"), SYNC).checked()
+    assert_shared(pooler)
+
+
+@pytest.mark.parametrize("leave", ["close", "vanish"])
+def test_state_is_gone_before_the_next_client_gets_the_server(cistern, leave):
+    pooler = cistern(default_pool_size=1)
+    for ending in ["", "begin"]:
+        owner, successor = pooler.client(), pooler.client()
+        owner.query(f"{TEMP}; {LOCK}; {CURSOR}; set work_mem = '7MB'")
+        owner.query(ending)
+        successor.begin(f"{TRACES}, current_setting('work_mem')")
+        pooler.wait_for("CLIENTS", state="waiting")
+        getattr(owner, leave)()
+        assert successor.reply().checked().rows == [("0", "4MB")]
+
+
+def test_a_server_that_loaded_a_library_is_closed_after_its_client(cistern):
+    pooler = cistern(default_pool_size=1)
+    owner = pooler.client()
+    owner.query("load 'auto_explain'")
+    owner.query("discard all")
+    pid = owner.backend_pid()
+    assert reasons(pooler) == ["load"]
+    owner.close()
+    assert pooler.client().backend_pid() != pid
+
+
+def test_show_pins_says_who_and_why(cistern):
+    pooler = cistern()
+    pids = []
+    for name, sql in [("one", LOCK), ("two", "SELECT PG_ADVISORY_LOCK( 2 ) -- alike"), ("3", TEMP)]:
+        client = pooler.client(user="alice", application_name=f"app {name}")
+        client.query(sql)
+        pids.append(client.backend_pid())
+    one, two, three = sorted(pooler.show("PINS"), key=lambda pin: pids.index(pin["server_pid"]))
+    assert (one["user"], one["database"], one["application_name"]) == ("alice", "app", "app one")
+    assert one["since"] and one["pinned_seconds"] < 60
+    assert one["fingerprint"] == two["fingerprint"] != three["fingerprint"]
+    counts = [list(row.values()) for row in pooler.show("PIN_COUNTS", database="app")]
+    assert {reason: n for _, reason, n in counts if n} == {"advisory_lock": 2, "temp_object": 1}
+
+
+def test_the_log_warns_when_pins_take_most_of_a_pool(cistern):
+    pooler = cistern(default_pool_size=3)
+    for _ in range(2):
+        pooler.client().query(TEMP)
+    pooler.wait_for_log("WARNING.*pinned clients hold 2 of the pool's 3 servers")
+
+
+def test_a_listed_function_pins_and_is_cleaned_up_after(cistern):
+    pooler = cistern(default_pool_size=1, session_state_functions="other, public.Log_In")
+    owner = pooler.client()
+    owner.query("create function log_in() returns text return set_config('app.id', '7', false)")
+    owner.query("discard all")
+    owner.ask(m.extended("select public.LOG_IN()"), SYNC).checked()
+    assert owner.value("show app.id") == "7"
+    assert reasons(pooler) == ["function"]
+    owner.close()
+    assert not pooler.client().value("select current_setting('app.id', true)")
+
+
+def test_a_pin_that_a_function_ends_is_noticed(cistern):
+    pooler = cistern()
+    owner = pooler.client()
+    owner.query("create function release() returns bool return pg_advisory_unlock(1)")
+    for sql in [LOCK, "select release()"]:
+        owner.query(sql)
+    wait_until(lambda: owner.query("select 1") and not reasons(pooler))
+
+
+def test_a_failed_probe_pins_until_one_succeeds(cistern, direct, cleanup):
+    admin = direct()
+    admin.query("revoke select on pg_locks from public")
+    cleanup.callback(admin.query, "grant select on pg_locks to public")
+    pooler = cistern(default_pool_size=1)
+    owner = pooler.client(user="alice")
+    owner.query(f"{LOCK}; select pg_advisory_unlock(1)")
+    pooler.wait_for("PINS", reason="failed_probe")
+    admin.query("grant select on pg_locks to public")
+    owner.query("select 1")
+    pooler.wait_for("PINS", 0)
+
+
+def test_a_statement_past_max_session_state_fails_alone(cistern):
+    client = cistern(max_session_state=4000).client()
+    sql = f"select '{'x' * 2500}'"
+    client.ask(m.parse(sql, "first"), SYNC).checked()
+    error = client.ask(m.parse(sql, "second"), SYNC).error
+    assert error.sqlstate == "54000" and "max_session_state (4000 bytes)" in str(error)
+    client.ask(m.close_statement("first"), m.parse(sql, "second"), m.call("second"), SYNC).checked()
+
+
+def test_settings_past_max_session_state_end_the_connection(cistern):
+    pooler = cistern(max_session_state=4000, default_pool_size=1)
+    client = pooler.client()
+    client.begin("select set_config('app.big', repeat('x', 5000), false)")
+    assert "max_session_state (4000 bytes)" in str(client.last_words().error)
+    assert not pooler.client().value("select current_setting('app.big', true)")
+
+
+def test_sql_too_large_to_read_runs_and_pins(cistern):
+    pooler = cistern(max_session_state=4000)
+    client = pooler.client()
+    client.query(f"set app.big = '{'x' * 5000}'")
+    assert len(client.value("show app.big")) == 5000
+    assert reasons(pooler) == ["other"]

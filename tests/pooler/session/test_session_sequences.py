@@ -1,0 +1,61 @@
+"""currval and lastval give a client's own value or an error, never another client's."""
+
+import pytest
+
+from harness import messages as m
+from harness.messages import SYNC, query
+
+NOT_YET_DEFINED = "55000"
+INSERT = "insert into t default values"
+
+
+@pytest.fixture
+def pooler(cistern, direct):
+    direct().query("create table t (id serial); create function next() returns int8 return nextval('t_id_seq')")
+    return cistern(default_pool_size=1)
+
+
+def test_another_client_finds_no_value(pooler):
+    owner = pooler.client()
+    for advance in [INSERT, "select nextval('t_id_seq')", "select next()"]:
+        for request in [
+            query("select lastval()"),
+            m.extended("select currval('t_id_seq')") + SYNC,
+            m.extended("select 1") + m.extended("select lastval()") + SYNC,
+            query("do $$ begin perform lastval(); end $$"),
+            query("prepare p as select lastval(); execute p"),
+        ]:
+            owner.query(advance)
+            with pooler.client() as other:
+                assert other.ask(request).error.sqlstate == NOT_YET_DEFINED
+
+
+def test_another_client_finds_no_value_after_a_failed_transaction_in_a_pipeline(pooler):
+    pooler.client().query(INSERT)
+    other = pooler.client()
+    other.send(query("select 1"), query("begin; select 1/0"), query("rollback; select lastval()"))
+    assert [other.reply() for _ in range(3)][-1].error.sqlstate == NOT_YET_DEFINED
+
+
+def test_a_transaction_has_its_own_value_however_it_got_it(pooler):
+    client = pooler.client()
+    for sql in ["begin isolation level serializable", "select next()"]:
+        client.ask(m.extended(sql), SYNC).checked()
+    assert client.value("select lastval()") == "1"
+
+
+def test_the_value_outlasts_the_transaction_until_another_client_uses_the_server(pooler):
+    client, other = pooler.client(), pooler.client()
+    client.query(INSERT)
+    assert client.value("select currval('t_id_seq')") == "1"
+    other.query(INSERT)
+    assert client.ask(query("select currval('t_id_seq')")).error.sqlstate == NOT_YET_DEFINED
+
+
+def test_a_client_that_uses_lastval_keeps_its_server_for_a_moment(pooler):
+    client, other = pooler.client(), pooler.client()
+    client.query(f"{INSERT}; select lastval()")
+    client.query(INSERT)
+    other.query(INSERT)  # Once the moment has passed.
+    counts = [list(row.values()) for row in pooler.show("PIN_COUNTS", database="app")]
+    assert {reason: n for _, reason, n in counts if n} == {"sequence": 1}
