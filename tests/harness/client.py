@@ -69,7 +69,7 @@ class Reply(list[Message]):
 class Client:
     """A connection on which nothing has been said yet. Reads give up after `timeout` seconds."""
 
-    def __init__(self, address: Address, timeout: float = 30) -> None:
+    def __init__(self, address: Address, timeout: float = 30, source: str = "") -> None:
         self.address = address
         self.parameters: dict[str, str] = {}  # As last reported.
         self.key = b""
@@ -80,7 +80,8 @@ class Client:
             self.socket.connect(address)
             self.socket.settimeout(timeout)
         else:
-            self.socket = socket.create_connection(address, timeout)
+            local = (source, 0) if source else None
+            self.socket = socket.create_connection(address, timeout, local)
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def __enter__(self) -> Self:

@@ -1,43 +1,18 @@
 #include "pooler/admin/statistics.h"
 
+#include "pooler/admin/stat_table.h"
 #include "pooler/log/log.h"
 
 namespace cistern {
 namespace {
 
-// PgBouncer names each statistic differently in each command.
-struct StatNames {
-  std::string_view total;    // SHOW STATS, after "total_"
-  std::string_view average;  // SHOW STATS, after "avg_"
-  std::string_view alone;    // SHOW STATS_TOTALS and STATS_AVERAGES
-  std::string_view summed;   // SHOW TOTALS
-  std::optional<Stat> per;   // its average is per one of these, or else per second
-};
-
-// In the order of Stat.
-constexpr std::array<StatNames, kStatCount> kStatNames{{
-    {"server_assignment_count", "server_assignment_count", "server_assignment_count",
-     "server_assignment_count"},
-    {"xact_count", "xact_count", "xact_count", "xact_count"},
-    {"query_count", "query_count", "query_count", "query_count"},
-    {"received", "recv", "bytes_received", "client_bytes"},
-    {"sent", "sent", "bytes_sent", "server_bytes"},
-    {"xact_time", "xact_time", "xact_time", "xact_time", Stat::Transactions},
-    {"query_time", "query_time", "query_time", "query_time", Stat::Queries},
-    {"wait_time", "wait_time", "wait_time", "wait_time", Stat::ServerAssignments},
-    {"client_parse_count", "client_parse_count", "client_parse_count", "ps_client_parse_count"},
-    {"server_parse_count", "server_parse_count", "server_parse_count", "ps_server_parse_count"},
-    {"bind_count", "bind_count", "bind_count", "ps_bind_count"},
-    {"client_login_count", "client_login_count", "client_login_count", "client_login_count"},
-}};
-
 // `prefix` goes on the names from the statistic `prefixed_from` on.
-std::string stat_columns(std::string_view StatNames::* name, std::string_view prefix,
+std::string stat_columns(std::string_view StatColumns::* name, std::string_view prefix,
                          Stat prefixed_from = Stat::ServerAssignments) {
   std::string columns;
-  for (std::size_t i = 0; i < kStatCount; ++i) {
+  for (std::size_t i = 0; i < kShownStats; ++i) {
     const bool prefixed = static_cast<Stat>(i) >= prefixed_from;
-    columns += fmt::format(" {}{}:n", prefixed ? prefix : "", kStatNames[i].*name);
+    columns += fmt::format(" {}{}:n", prefixed ? prefix : "", kStatTable[i].columns.*name);
   }
   return columns;
 }
@@ -45,7 +20,7 @@ std::string stat_columns(std::string_view StatNames::* name, std::string_view pr
 std::vector<Cell> stat_cells(const std::string& database, std::initializer_list<Stats> groups) {
   std::vector<Cell> cells{database};
   for (const Stats& stats : groups)
-    cells.insert(cells.end(), stats.counts.begin(), stats.counts.end());
+    cells.insert(cells.end(), stats.counts.begin(), stats.counts.begin() + kShownStats);
   return cells;
 }
 
@@ -65,9 +40,9 @@ Statistics::ByDatabase Statistics::totals() {
 
 Stats Statistics::averages(const Stats& in_period) const {
   Stats result;
-  for (std::size_t i = 0; i < kStatCount; ++i) {
-    const double divisor = kStatNames[i].per
-                               ? static_cast<double>(in_period[*kStatNames[i].per])
+  for (std::size_t i = 0; i < kShownStats; ++i) {
+    const double divisor = kStatTable[i].columns.per
+                               ? static_cast<double>(in_period[*kStatTable[i].columns.per])
                                : std::chrono::duration<double>(period_length_).count();
     if (divisor > 0) result.counts[i] = static_cast<double>(in_period.counts[i]) / divisor;
   }
@@ -82,7 +57,7 @@ void Statistics::tick() {
   in_last_period_ = at_period_start_;
   for (auto& [database, stats] : in_last_period_) {
     // A total falls when an idle pool is forgotten.
-    for (std::size_t i = 0; i < kStatCount; ++i) {
+    for (std::size_t i = 0; i < kShownStats; ++i) {
       stats.counts[i] -= std::min(stats.counts[i], before[database].counts[i]);
     }
   }
@@ -97,20 +72,20 @@ void Statistics::tick() {
 }
 
 void Statistics::show_stats(Buffer& out) {
-  Table table(out, "database" + stat_columns(&StatNames::total, "total_") +
-                       stat_columns(&StatNames::average, "avg_"));
+  Table table(out, "database" + stat_columns(&StatColumns::total, "total_") +
+                       stat_columns(&StatColumns::average, "avg_"));
   for (const auto& [database, stats] : totals()) {
     table.row(stat_cells(database, {stats, averages(in_last_period_[database])}));
   }
 }
 
 void Statistics::show_stats_totals(Buffer& out) {
-  Table table(out, "database" + stat_columns(&StatNames::alone, ""));
+  Table table(out, "database" + stat_columns(&StatColumns::alone, ""));
   for (const auto& [database, stats] : totals()) table.row(stat_cells(database, {stats}));
 }
 
 void Statistics::show_stats_averages(Buffer& out) {
-  Table table(out, "database" + stat_columns(&StatNames::alone, "avg_", Stat::ClientParses));
+  Table table(out, "database" + stat_columns(&StatColumns::alone, "avg_", Stat::ClientParses));
   for (const auto& entry : totals()) {
     table.row(stat_cells(entry.first, {averages(in_last_period_[entry.first])}));
   }
@@ -120,8 +95,8 @@ void Statistics::show_totals(Buffer& out) {
   Table table(out, "name value:n");
   for (const auto& [prefix, stats] :
        {std::pair("total_", sum(totals())), std::pair("avg_", averages(sum(in_last_period_)))}) {
-    for (std::size_t i = 0; i < kStatCount; ++i) {
-      table.row({prefix + std::string(kStatNames[i].summed), stats.counts[i]});
+    for (std::size_t i = 0; i < kShownStats; ++i) {
+      table.row({prefix + std::string(kStatTable[i].columns.summed), stats.counts[i]});
     }
   }
 }

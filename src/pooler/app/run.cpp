@@ -5,6 +5,7 @@
 #endif
 
 #include "pooler/admin/console.h"
+#include "pooler/admin/metrics_server.h"
 #include "pooler/app/signals.h"
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
@@ -31,8 +32,7 @@ void report_file_limit(const Settings& settings) {
   }
 }
 
-void serve(Proxy& proxy, const CommandLine& command_line, const Fd& signals) {
-  Operations operations(proxy, command_line);
+void serve(Proxy& proxy, Operations& operations, const Fd& signals) {
   Console console(proxy, operations);
   obey_signals(signals, proxy, operations);
   const auto watchdog_period = systemd::watchdog_period();
@@ -118,6 +118,9 @@ int run(const CommandLine& command_line) {
       Proxy::start(*runtime, settings.workers > 0 ? settings.workers : available_cpus());
   if (!started) return fatal(started.error());
   Proxy& proxy = **started;
+  Operations operations(proxy, command_line);
+  const auto metrics = MetricsServer::start(proxy, operations);
+  if (!metrics) return fatal(metrics.error());
   proxy.listen(std::move(*listeners));
   log_info("process up: {}, {} workers on {}, adns: {}, tls: {}", kVersionText,
            proxy.worker_count(), keyword(proxy.backend()), dns_library_version(),
@@ -126,7 +129,7 @@ int run(const CommandLine& command_line) {
   if (daemon) daemon->ready();
   systemd::notify_ready();
 
-  serve(proxy, command_line, signals);
+  serve(proxy, operations, signals);
   *pid_file = PidFile();
   exit_now();
 }

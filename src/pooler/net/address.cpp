@@ -47,6 +47,13 @@ Address Address::from(const sockaddr_storage& address) {
   return from(reinterpret_cast<const sockaddr*>(&address));
 }
 
+Address Address::from(std::span<const std::uint8_t> bytes, std::uint16_t port) {
+  sockaddr_in6 v6{.sin6_family = AF_INET6, .sin6_port = htons(port)};
+  v6.sin6_addr.s6_addr[10] = v6.sin6_addr.s6_addr[11] = 0xff;  // what maps an IPv4 address
+  std::memcpy(std::end(v6.sin6_addr.s6_addr) - bytes.size(), bytes.data(), bytes.size());
+  return from(reinterpret_cast<const sockaddr*>(&v6));
+}
+
 std::optional<Address> Address::parse(std::string_view host, std::uint16_t port) {
   if (host.contains('\0')) return std::nullopt;
   const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};

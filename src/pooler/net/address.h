@@ -34,6 +34,9 @@ class Address {
   static Address from(const sockaddr* address);
   static Address from(const sockaddr_storage& address);
 
+  // From 4 or 16 bytes in network order, with the same rule.
+  static Address from(std::span<const std::uint8_t> bytes, std::uint16_t port);
+
   // From a numeric host such as 10.0.0.1, ::1 or fe80::1%eth0. Looks nothing up.
   static std::optional<Address> parse(std::string_view host, std::uint16_t port);
 

@@ -51,4 +51,8 @@ class Listener {
 // another TCP address works; one that is in use is an error. May block on name lookups.
 std::expected<std::vector<Listener>, std::string> open_listeners(const Settings& settings);
 
+// TCP sockets with SO_REUSEPORT, which another process of the same user may bind too.
+std::expected<std::vector<Listener>, std::string> open_shared_listeners(const HostAndPort& where,
+                                                                        Settings settings);
+
 }  // namespace cistern

@@ -128,9 +128,6 @@ Listeners open_tcp(const Settings& settings) {
     if (error != EADDRNOTAVAIL && error != EAFNOSUPPORT) return std::unexpected(std::move(problem));
     log_warning("{}", problem);
   }
-  if (listeners.empty() && !settings.listen_addr.empty()) {
-    return std::unexpected("failed to listen on any address in listen_addr");
-  }
   return listeners;
 }
 
@@ -199,6 +196,9 @@ std::expected<Listener, std::string> open_unix(const Settings& settings) {
 Listeners open_configured(const Settings& settings) {
   Listeners listeners = open_tcp(settings);
   if (!listeners) return listeners;
+  if (listeners->empty() && !settings.listen_addr.empty()) {
+    return std::unexpected("failed to listen on any address in listen_addr");
+  }
   if (!settings.unix_socket_dir.empty()) {
     std::expected<Listener, std::string> listener = open_unix(settings);
     if (!listener) return std::unexpected(std::move(listener.error()));
@@ -219,6 +219,15 @@ Listeners open_listeners(const Settings& settings) {
   if (listeners) {
     for (const Listener& listener : *listeners) log_info("listening on {}", listener.name());
   }
+  return listeners;
+}
+
+Listeners open_shared_listeners(const HostAndPort& where, Settings settings) {
+  settings.listen_addr = {where.host};
+  settings.listen_port = where.port;
+  settings.so_reuseport = true;
+  Listeners listeners = open_tcp(settings);
+  if (listeners && listeners->empty()) return std::unexpected("cannot listen on " + where.host);
   return listeners;
 }
 

@@ -137,6 +137,7 @@ bool Client::join_shared_pipeline() {
 
 void Client::on_shared_reply(std::size_t request_size, std::string_view replies) {
   note_short_read(session_, in_.view(), replies);
+  if (session_.tls) ++lane().stats[Stat::TlsQueries];
   in_.consume(request_size);
   out().append(replies);
   active_at_ = worker_.now();
@@ -153,7 +154,7 @@ void Client::on_server(Server& server) {
   if (state_ == State::LoggingIn) {
     login_->on_server(server);
   } else {
-    lane().stats[Stat::WaitTime] += elapsed(since, worker_.now()).count();
+    lane().stats.observe(Stat::WaitTime, elapsed(since, worker_.now()));
     link(server);
   }
   advance();
@@ -485,6 +486,7 @@ void Client::shut(std::string_view reason, const Refusal* refusal) {
   if (refusal != nullptr && settings.log_pooler_errors) {
     log_warning("{} pooler error: {}", label(), refusal->message);
   }
+  if (refusal != nullptr) count_error();
   const bool can_speak = server_ == nullptr || !server_->link().replies().mid_message();
   withdraw();
   state_ = State::Closed;
@@ -513,6 +515,12 @@ void Client::shut(std::string_view reason, const Refusal* refusal) {
       self->detach();
     });
   });
+}
+
+void Client::count_error() {
+  if (login_) return login_->count_failure();
+  ++lane().stats[Stat::ClientErrors];
+  if (state_ == State::Waiting) ++lane().stats[Stat::WaitFailures];
 }
 
 void Client::on_detached() {

@@ -46,6 +46,7 @@ class Client final : public Stream,
   const CancelKey& key() const { return key_; }
   const Route* route() const { return route_.get(); }
   bool is_console() const { return console_ != Console::No; }
+  bool uses_tls() const { return session_.tls; }
   bool is_closed() const { return state_ == State::Closed; }
   std::string label() const;
   ConnectionInfo describe();
@@ -108,6 +109,7 @@ class Client final : public Stream,
   void send_cancel_to_server();
   void update_flow();
   void shut(std::string_view reason, const Refusal* refusal);
+  void count_error();
 
   Deadline next_deadline();
 

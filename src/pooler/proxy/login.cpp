@@ -4,6 +4,7 @@
 #include "pooler/net/credentials.h"
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/proxy.h"
+#include "pooler/wire/proxy_header.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -15,6 +16,11 @@ constexpr std::size_t kMaxPasswordMessage = 65535 + kHeaderSize + 1;
 
 bool is_listed(const Settings::List& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
+}
+
+bool is_load_balancer(const Settings& settings, const Address& peer) {
+  return std::ranges::any_of(settings.proxy_protocol_networks,
+                             [&](const Network& each) { return each.contains(peer.bytes()); });
 }
 
 std::shared_ptr<const Parameters> console_parameters() {
@@ -42,7 +48,9 @@ std::shared_ptr<const Parameters> guess_reported(const Defaults& defaults,
 }  // namespace
 
 Login::Login(Client& client)
-    : client_(client), worker_(client.worker_), runtime_(worker_.runtime()) {}
+    : client_(client), worker_(client.worker_), runtime_(worker_.runtime()) {
+  if (is_load_balancer(runtime_->settings(), client.peer_)) stage_ = Stage::ProxyHeader;
+}
 
 bool Login::busy() const {
   if (stage_ == Stage::Authentication) {
@@ -51,9 +59,22 @@ bool Login::busy() const {
   return stage_ == Stage::AwaitsServer || stage_ == Stage::Working;
 }
 
+void Login::count_failure() {
+  LoginFailure failure = LoginFailure::Admission;
+  if (startup_.user.empty()) {
+    failure = LoginFailure::Protocol;
+  } else if (stage_ == Stage::AwaitsServer || stage_ == Stage::Working) {
+    failure = LoginFailure::Server;
+  } else if (authentication_ && authentication_->status() != Authentication::Status::Passed) {
+    failure = LoginFailure::Authentication;
+  }
+  ++worker_.client_counts().failed_logins[static_cast<std::size_t>(failure)];
+}
+
 bool Login::advance() {
   for (bool more = true; more && !client_.is_closed();) {
     switch (stage_) {
+      case Stage::ProxyHeader: more = read_proxy_header(); break;
       case Stage::Startup: more = read_packet(); break;
       case Stage::Handshake: continue_handshake(); return false;
       case Stage::Authentication:
@@ -73,6 +94,29 @@ bool Login::advance() {
   return false;
 }
 
+bool Login::read_proxy_header() {
+  Buffer& in = client_.in_;
+  // No header is this short, and it is enough to tell a cancel request by.
+  if (in.size() < 8) return false;
+  if (may_be_proxy_header(in.view())) {
+    const auto parsed = parse_proxy_header(in.view());
+    if (!parsed) client_.refuse(fmt::format("invalid PROXY header: {}", parsed.error()));
+    if (!parsed || !*parsed) return false;
+    if (const auto& source = (*parsed)->source) {
+      client_.peer_ =
+          Address::from({source->address.data(), source->ipv6 ? 16U : 4U}, source->port);
+    }
+    in.consume((*parsed)->size);
+  } else if (in.view()[0] != '\0' || load_u32(in.data() + 4) != kCancelRequestCode) {
+    // Peers forward cancel requests with no header, and often share the balancer's network. Only
+    // its key decides such a request, never its address.
+    client_.refuse("expected a PROXY header: this address is in proxy_protocol_networks");
+    return false;
+  }
+  stage_ = Stage::Startup;
+  return true;
+}
+
 bool Login::read_packet() {
   Buffer& in = client_.in_;
   if (in.empty()) return false;
@@ -84,7 +128,9 @@ bool Login::read_packet() {
   if (in.size() < 4) return false;
   const std::size_t size = load_u32(in.data());
   if (size < 8 || size > kMaxStartupPacket) {
-    client_.refuse("invalid length of startup packet");
+    client_.refuse(may_be_proxy_header(in.view())
+                       ? "unexpected PROXY header: this address is not in proxy_protocol_networks"
+                       : "invalid length of startup packet");
     return false;
   }
   if (in.size() < size) return false;
@@ -136,16 +182,21 @@ void Login::continue_handshake() {
   };
   run_aside(worker_.proxy().computing(), worker_, client_, std::move(work), [this](Step step) {
     client_.out().append(step.out.view());
-    if (!step.result) return client_.close("TLS handshake error: " + step.result.error());
+    const auto fail = [this](std::string_view reason) {
+      count_failure();
+      client_.close(reason);
+    };
+    if (!step.result) return fail("TLS handshake error: " + step.result.error());
     if (*step.result == TlsSession::Handshake::InProgress) {
       handshake_ = std::move(step.session);
       stage_ = Stage::Handshake;
       return;
     }
     if (direct_tls_ && !step.session->alpn_negotiated()) {
-      return client_.close("direct TLS connection without ALPN protocol negotiation");
+      return fail("direct TLS connection without ALPN protocol negotiation");
     }
     stage_ = Stage::Startup;
+    client_.session_.tls = true;
     client_.set_cipher(std::move(step.session));
     const Buffer sealed = std::move(client_.in_);
     client_.receive(sealed.view());

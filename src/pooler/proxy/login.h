@@ -4,8 +4,9 @@
 
 namespace cistern {
 
-// Takes a new connection from its first byte to its first ReadyForQuery: TLS, the startup packet,
-// authentication, the limits, and the server's parameters. On failure it closes the client.
+// Takes a new connection from its first byte to its first ReadyForQuery: a load balancer's header,
+// TLS, the startup packet, authentication, the limits, and the server's parameters. On failure it
+// closes the client.
 class Login {
  public:
   explicit Login(Client& client);
@@ -13,6 +14,8 @@ class Login {
   // Returns whether the client is now logged in.
   bool advance();
   void on_server(Server& server);
+  // Notes that the login has been refused, by how far it got.
+  void count_failure();
 
   bool awaits_server() const { return stage_ == Stage::AwaitsServer; }
   // Whether it is waiting for something other than the client's bytes.
@@ -22,6 +25,7 @@ class Login {
 
  private:
   enum class Stage : std::uint8_t {
+    ProxyHeader,
     Startup,
     Handshake,
     Authentication,
@@ -30,6 +34,7 @@ class Login {
     Done
   };
 
+  bool read_proxy_header();
   bool read_packet();
   void on_packet(std::string_view packet, bool more_follows);
   void begin_tls(bool direct);

@@ -10,6 +10,7 @@
 #include "pooler/auth/scram_keys.h"
 #include "pooler/pool/pool.h"
 #include "pooler/pool/quota.h"
+#include "pooler/proxy/connection_counts.h"
 #include "pooler/proxy/runtime.h"
 
 namespace cistern {
@@ -105,6 +106,7 @@ class Route : public std::enable_shared_from_this<Route> {
   const std::shared_ptr<Account> user;
   Pool pool;
   std::atomic<int> clients{0};
+  ServerCounts server_counts;  // the control thread's
   // The first worker's. It exists while any client listens.
   std::shared_ptr<ChannelListener> listener;
 

@@ -113,7 +113,7 @@ void SharedBatch::start() {
 void SharedBatch::on_server(Server& server) {
   Stats& stats = route_->lane(worker_.index()).stats;
   stats[Stat::ServerAssignments] += members_.size();
-  stats[Stat::WaitTime] += members_.size() * elapsed(since, worker_.now()).count();
+  stats.observe(Stat::WaitTime, elapsed(since, worker_.now()), members_.size());
   server_ = &server;
   server.used = true;
   progress_at_ = worker_.now();

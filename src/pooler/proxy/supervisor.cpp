@@ -187,6 +187,7 @@ void Supervisor::dial_for(Tended& pool, std::optional<ReplicationRequest> reques
     auto result = dial(plan, proxy_.resolver(), proxy_.key_cache());
     proxy_.control().post([this, &pool, result = std::move(result), generation,
                            request = std::move(request)]() mutable {
+      pool.route->server_counts.add(result.has_value(), result && result->tls);
       if (result) {
         on_dialed(pool, std::move(*result), generation, std::move(request));
       } else {

@@ -58,11 +58,13 @@ void Worker::reconfigure(std::shared_ptr<const Runtime> runtime) {
 void Worker::adopt(Fd socket, const Address& peer) {
   auto client = std::make_shared<Client>(*this, std::move(socket), peer);
   clients_.emplace(client.get(), client);
+  ++client_counts_.accepted;
   client->start();
 }
 
 void Worker::forget(const Client& client) {
   load_.fetch_sub(1, std::memory_order_relaxed);
+  ++client_counts_.closed;
   clients_.erase(&client);
 }
 

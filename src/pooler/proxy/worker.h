@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "pooler/io/loop.h"
+#include "pooler/proxy/connection_counts.h"
 #include "pooler/proxy/server.h"
 #include "pooler/session/cancel_key.h"
 
@@ -60,6 +61,7 @@ class Worker {
   Client* find_by_key(const CancelKey& key) const;
   // `visit` may close the client.
   void for_each_client(const std::function<void(Client&)>& visit);
+  ClientCounts& client_counts() { return client_counts_; }
 
   bool suspended() const { return suspended_; }
   void set_suspended(bool suspended);
@@ -100,6 +102,7 @@ class Worker {
   std::vector<Server*> servers_;  // attached here
   std::set<std::pair<Time, Alarm*>> alarms_;
   std::unique_ptr<SharedPipelines> shared_pipelines_;  // null until first used
+  ClientCounts client_counts_;
   std::atomic<int> load_{0};
   bool suspended_ = false;
   bool stopping_ = false;

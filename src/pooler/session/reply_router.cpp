@@ -273,11 +273,12 @@ void ReplyRouter::on_ready(char status) {
 void ReplyRouter::count_ready(char status) {
   Stats& stats = *talk_.stats;
   ++stats[Stat::Queries];
-  stats[Stat::QueryTime] += elapsed(std::exchange(query_start_, kNever), talk_.now).count();
+  if (talk_.client->tls) ++stats[Stat::TlsQueries];
+  stats.observe(Stat::QueryTime, elapsed(std::exchange(query_start_, kNever), talk_.now));
   if (status == 'I') {
     ++stats[Stat::Transactions];
-    stats[Stat::TransactionTime] +=
-        elapsed(std::exchange(transaction_start_, kNever), talk_.now).count();
+    stats.observe(Stat::TransactionTime,
+                  elapsed(std::exchange(transaction_start_, kNever), talk_.now));
   }
   if (!talk_.queue.drained()) start_timing();
 }

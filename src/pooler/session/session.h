@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "pooler/config/keywords.h"
+#include "pooler/session/histogram.h"
 #include "pooler/session/parameters.h"
 #include "pooler/session/statement.h"
 
@@ -54,6 +55,7 @@ struct ClientSession {
   std::uint64_t wants_server = 0;     // the same, while the last transaction may have set them
   bool reads_sequences = false;
 
+  bool tls = false;
   bool awaits_sync = false;  // after an error, requests are dropped up to the next Sync
   std::size_t unread = 0;    // bytes still to come of a request that is being dropped
 
@@ -87,6 +89,7 @@ constexpr std::array<std::string_view, 8> kPinNames{"temp_object",  "advisory_lo
                                                     "failed_probe", "other"};
 
 // What a pool counts. Each worker has its own, and they are summed when read.
+// admin/stat_table.h gives each its columns and its metric.
 enum class Stat : std::uint8_t {
   ServerAssignments,
   Transactions,
@@ -100,18 +103,31 @@ enum class Stat : std::uint8_t {
   ServerParses,
   Binds,
   ClientLogins,
+  TlsQueries,
+  WaitFailures,
+  ClientErrors,
 };
-constexpr std::size_t kStatCount = 12;
+constexpr std::size_t kStatCount = 15;
 
 struct Stats {
   std::array<std::uint64_t, kStatCount> counts{};
   std::array<std::uint64_t, kPinNames.size()> pins{};
+  std::array<Histogram, 3> histograms{};  // of the times, in their order
+
+  static constexpr std::size_t histogram_of(Stat time) {
+    return static_cast<std::size_t>(time) - static_cast<std::size_t>(Stat::TransactionTime);
+  }
+  void observe(Stat time, Duration duration, std::uint64_t times = 1) {
+    (*this)[time] += times * duration.count();
+    histograms[histogram_of(time)].add(duration, times);
+  }
 
   std::uint64_t& operator[](Stat stat) { return counts[static_cast<std::size_t>(stat)]; }
   std::uint64_t operator[](Stat stat) const { return counts[static_cast<std::size_t>(stat)]; }
   Stats& operator+=(const Stats& other) {
     for (std::size_t i = 0; i < counts.size(); ++i) counts[i] += other.counts[i];
     for (std::size_t i = 0; i < pins.size(); ++i) pins[i] += other.pins[i];
+    for (std::size_t i = 0; i < histograms.size(); ++i) histograms[i] += other.histograms[i];
     return *this;
   }
 };

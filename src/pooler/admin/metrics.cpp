@@ -1,0 +1,139 @@
+#include "pooler/admin/metrics.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+
+#include "pooler/admin/metrics_writer.h"
+#include "pooler/admin/stat_table.h"
+
+namespace cistern {
+namespace {
+
+const std::time_t kProcessStart = std::time(nullptr);
+
+// Adds the pooler's metrics of one subject, which `labels` name.
+struct Subject {
+  MetricsWriter& writer;
+  MetricsWriter::Labels labels;
+
+  template <typename... Value>
+  void add(std::string_view name, std::string_view help, const Value&... value) const {
+    writer.add("cistern_" + std::string(name), help, labels, value...);
+  }
+
+  // No limit has no sample, so that a ratio to it has none either.
+  void add_limit(std::string_view name, std::string_view help, int limit) const {
+    if (limit > 0) add(name, help, limit);
+  }
+
+  void add_by_tls(std::string_view name, std::string_view help, double plain, double tls) const {
+    with("tls", "false").add(name, help, plain);
+    with("tls", "true").add(name, help, tls);
+  }
+
+  Subject with(std::string_view label, std::string_view value) const {
+    Subject narrower = *this;
+    narrower.labels.emplace_back(label, value);
+    return narrower;
+  }
+};
+
+void add_stats(const Subject& pool, const Stats& stats) {
+  for (const StatDeclaration& each : kStatTable) {
+    if (each.columns.per) {
+      pool.add(each.metric, each.help, stats.histograms[Stats::histogram_of(each.stat)],
+               Duration(stats[each.stat]));
+    } else {
+      pool.add(each.metric, each.help, stats[each.stat]);
+    }
+  }
+}
+
+void add_pool(const Subject& all, const MetricsSnapshot::Pool& its) {
+  const Subject pool = all.with("database", its.database).with("user", its.user);
+  pool.add("pool_available",
+           "0 while the pool is paused or disabled, or has no server and failed to open one.",
+           its.available);
+  pool.add_by_tls("client_connections", "Clients of the pool.", its.clients.plain, its.clients.tls);
+  pool.add("waiting_clients", "Clients that are waiting for a server.", its.waiting);
+  pool.add("longest_wait_seconds", "How long the first waiting client has waited.",
+           in_seconds(its.longest_wait));
+  pool.add_by_tls("server_connections", "Open servers.", its.servers.plain, its.servers.tls);
+  pool.add_limit("max_server_connections", "The pool's size with its reserve.", its.max_servers);
+  pool.add("borrowed_servers", "Servers that are lent out.", its.borrowed);
+  pool.add("servers_in_transaction", "Servers in a statement or a transaction.",
+           its.in_transaction);
+  pool.add("pinned_servers", "Servers that session state ties to a client.", its.pinned);
+  pool.add_by_tls("server_logins_total", "Servers opened.", its.server_logins.plain,
+                  its.server_logins.tls);
+  pool.add("server_login_failures_total", "Attempts to open a server that failed.",
+           its.server_logins.failed);
+  for (std::size_t i = 0; i < kPinNames.size(); ++i) {
+    const Subject reason = pool.with("reason", kPinNames[i]);
+    reason.add("held_pins", "Servers that are pinned for this reason.", its.pins[i]);
+    reason.add("pins_total", "Pins begun.", its.stats.pins[i]);
+  }
+  add_stats(pool, its.stats);
+}
+
+void add_database(const Subject& all, const MetricsSnapshot::Database& its) {
+  const Subject database = all.with("database", its.name);
+  database.add("database_server_connections", "Servers that count against max_db_connections.",
+               its.servers);
+  database.add_limit("database_max_server_connections", "max_db_connections.", its.max_servers);
+  database.add("database_paused", "1 after PAUSE.", its.paused);
+}
+
+void add_instance(const Subject& all, const MetricsSnapshot& its) {
+  all.with("version", CISTERN_VERSION)
+      .with("io_backend", its.io_backend)
+      .add("build_info", "Always 1.", 1);
+  all.add("ready", "1 when /readyz succeeds.", its.ready);
+  all.add("workers", "Worker threads.", its.workers);
+  all.add("clients", "Clients that count against max_client_conn.", its.clients);
+  all.add_limit("max_clients", "max_client_conn.", its.max_clients);
+  all.add("clients_logging_in", "Connections that have yet to authenticate.", its.logging_in);
+  all.add("accepted_connections_total", "Connections accepted, with cancel requests and probes.",
+          its.client_counts.accepted);
+  all.add("closed_connections_total", "Accepted connections that have ended.",
+          its.client_counts.closed);
+  for (std::size_t i = 0; i < kLoginFailureNames.size(); ++i) {
+    all.with("step", kLoginFailureNames[i])
+        .add("client_login_failures_total", "Logins refused.", its.client_counts.failed_logins[i]);
+  }
+}
+
+// By the names that Prometheus's client libraries use. What /proc does not give is left out.
+void add_process(MetricsWriter& writer) {
+  writer.add("process_start_time_seconds", "When the process started.", {}, kProcessStart);
+  writer.add("process_cpu_seconds_total", "CPU time of all threads.", {},
+             static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+  if (long pages = 0; std::ifstream("/proc/self/statm") >> pages >> pages) {
+    writer.add("process_resident_memory_bytes", "Resident memory.", {}, pages * getpagesize());
+  }
+  std::error_code error;
+  if (const std::filesystem::directory_iterator open("/proc/self/fd", error); !error) {
+    writer.add("process_open_fds", "Open descriptors.", {}, std::distance(open, {}));
+  }
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    writer.add("process_max_fds", "The limit on descriptors.", {}, limit.rlim_cur);
+  }
+}
+
+}  // namespace
+
+std::string write_metrics(const MetricsSnapshot& snapshot) {
+  MetricsWriter writer;
+  const Subject all{writer};
+  add_instance(all, snapshot);
+  for (const MetricsSnapshot::Database& each : snapshot.databases) add_database(all, each);
+  for (const MetricsSnapshot::Pool& each : snapshot.pools) add_pool(all, each);
+  add_process(writer);
+  return writer.text();
+}
+
+}  // namespace cistern

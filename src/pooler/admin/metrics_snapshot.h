@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pooler/proxy/connection_counts.h"
+#include "pooler/session/session.h"
+#include "pooler/wire/time.h"
+
+namespace cistern {
+
+class Proxy;
+
+// A copy of all that the metrics say of the pooler, for another thread to write out.
+struct MetricsSnapshot {
+  struct ByTls {
+    int plain = 0;
+    int tls = 0;
+
+    void add(bool with_tls) { ++(with_tls ? tls : plain); }
+  };
+
+  struct Pool {
+    std::string database;
+    std::string user;
+    Stats stats;
+    ServerCounts server_logins;
+    ByTls clients;
+    ByTls servers;
+    int waiting = 0;
+    Duration longest_wait{};
+    int borrowed = 0;
+    int in_transaction = 0;
+    int pinned = 0;
+    std::array<int, kPinNames.size()> pins{};
+    int max_servers = 0;  // 0 is unlimited, here and below
+    bool available = false;
+  };
+
+  struct Database {
+    std::string name;
+    int servers = 0;
+    int max_servers = 0;
+    bool paused = false;
+  };
+
+  // For the control thread. It does not copy or describe each client, as SHOW CLIENTS does.
+  static MetricsSnapshot take(Proxy& proxy);
+
+  std::vector<Pool> pools;  // without the console's
+  std::vector<Database> databases;
+  ClientCounts client_counts;
+  int clients = 0;
+  int max_clients = 0;
+  int logging_in = 0;
+  int workers = 0;
+  std::string_view io_backend;
+  bool ready = false;
+};
+
+}  // namespace cistern
