@@ -80,14 +80,19 @@ Buffer& ReplyRouter::client_output() {
 
 void ReplyRouter::handle(const Message& message) {
   const Role owner = role();
+  const auto malformed = [this] {
+    talk_.refuse(sqlstate::kProtocolViolation, "message from the server is malformed");
+  };
   bool shown = owner == Role::Client;
   switch (message.type) {
-    case backend::kReady: return on_ready(Reader(message.body()).byte());
+    case backend::kReady:
+      return message.body().size() == 1 ? on_ready(message.body()[0]) : malformed();
     case backend::kError: return on_error(message);
     case backend::kParameterStatus: {
       Reader reader(message.body());
       const std::string_view name = reader.text();
-      return talk_.server.reported.set(name, reader.text());
+      const std::string_view value = reader.text();
+      return reader.ok() ? talk_.server.reported.set(name, value) : malformed();
     }
     case backend::kNotification: shown = state_.should_forward(message.body()); break;
     case backend::kDataRow:
