@@ -1,6 +1,7 @@
-"""Shows what Cistern does for a throwaway PostgreSQL, and leaves both running to try out."""
+"""Shows what Cistern does for a throwaway PostgreSQL, and leaves both running with a dashboard."""
 
 import argparse
+import json
 import os
 import re
 import resource
@@ -9,14 +10,17 @@ import shlex
 import signal
 import subprocess
 import sys
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from bench.insights.programs import fetch, serving
 from harness.pooler import Pooler
 from harness.postgres import Postgres
 
 PASSWORD = secrets.token_hex(6)
 MAX_CONNECTIONS = 100
 CLIENTS = 1000
+STEADY_LOAD = "-C -c 4 -j 2 -R 40"
 
 # Over TCP the server demands a password. The demo's own set-up goes through the Unix socket.
 HBA = """\
@@ -36,10 +40,10 @@ class Outcome:
         return f"fails: {self.failure}" if self.failure else f"{self.rate:,.0f} {unit} a second"
 
 
-def pgbench(server: Postgres, port: int, *options: str) -> Outcome:
-    """Runs a read-only load, and shows its progress."""
+def pgbench(server: Postgres, port: int, *options: str, quiet: bool = False) -> Outcome:
+    """Runs a read-only load, and shows its progress unless `quiet`."""
     command = [str(server.bin_dir / "pgbench"), "-h", server.host, "-p", str(port)]
-    command += ["-U", "postgres", "-n", "-S", "-P", "1", *options, "postgres"]
+    command += ["-U", "postgres", "-n", "-S", *([] if quiet else ["-P", "1"]), *options, "postgres"]
     output = ""
     with subprocess.Popen(
         command,
@@ -48,10 +52,14 @@ def pgbench(server: Postgres, port: int, *options: str) -> Outcome:
         stderr=subprocess.STDOUT,
         text=True,
     ) as process:
-        for line in process.stdout or ():
-            output += line
-            if progress := re.match(r"progress: (\S+) s, (\S+) tps", line):
-                print(f"    {progress[1]:>5} s {float(progress[2]):>10,.0f} a second", flush=True)
+        try:
+            for line in process.stdout or ():
+                output += line
+                if step := re.match(r"progress: (\S+) s, (\S+) tps", line):
+                    print(f"    {step[1]:>5} s {float(step[2]):>10,.0f} a second", flush=True)
+        except KeyboardInterrupt:
+            process.kill()
+            raise
     rate = re.search(r"^tps = (\S+)", output, re.MULTILINE)
     if process.returncode == 0 and rate:
         return Outcome(rate=float(rate[1]))
@@ -94,19 +102,43 @@ def new_pooler(server: Postgres) -> Pooler:
     )
 
 
-def stay_up(server: Postgres, pooler: Pooler) -> None:
+def dashboard(server: Postgres, pooler: Pooler) -> AbstractContextManager[tuple[str, int]]:
+    """Watches the server with no more rights than pg_monitor gives."""
+    server.sql("create role insights login in role pg_monitor", host=str(server.dir))
+    server.sql("create extension pg_stat_statements", host=str(server.dir))
+    os.environ["PGPASSWORD"] = PASSWORD  # For the console; a command line is there for all to see.
+    database = server.dsn(user="insights", host=str(server.dir))
+    options = ["--pooler", pooler.dsn("pgbouncer"), "--log", server.log_path]
+    return serving(server.dir / "insights.db", database, *options)
+
+
+def hand_over(server: Postgres, pooler: Pooler, address: str, seconds: int) -> bool:
+    """Moves a steady load onto the pooler, and returns whether the dashboard saw the churn fall."""
+    print(f"\nWatch the churn fall at {address}\n(pgbench -S {STEADY_LOAD})", flush=True)
+    logins = []
+    for title, port in ("directly       ", server.port), ("through Cistern", pooler.port):
+        pgbench(server, port, *STEADY_LOAD.split(), "-T", str(seconds), quiet=True)
+        view = json.loads(fetch(f"{address}api/overview?last={seconds // 2}s"))
+        logins.append(view["metrics"]["total_auth_attempts"]["value"] or 0)
+        print(f"  {title}  {logins[-1]:.1f} logins a second reach PostgreSQL", flush=True)
+    return bool(logins[1] < logins[0])
+
+
+def stay_up(server: Postgres, pooler: Pooler, address: str) -> None:
     psql = f"PGPASSWORD={PASSWORD} {shlex.quote(str(server.bin_dir / 'psql'))}"
     psql += f" -h {pooler.host} -p {pooler.port} -U postgres"
     print(f"\nConnect through Cistern:\n  {psql} postgres")
     print(f"Ask its console:\n  {psql} pgbouncer -c 'SHOW POOLS'")
     print(f"Its configuration and log are in {pooler.dir}.")
+    print(f"The steady load goes on for ten minutes. See it on the dashboard:\n  {address}")
     print("\nCtrl-C stops everything and removes it.", flush=True)
+    pgbench(server, pooler.port, *STEADY_LOAD.split(), "-T", "600", quiet=True)
     signal.pause()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
-    parser.add_argument("--once", action="store_true", help="exit after the comparison")
+    parser.add_argument("--once", action="store_true", help="exit after the comparisons")
     arguments = parser.parse_args()
 
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -115,16 +147,22 @@ def main() -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
 
     print(f"Starting PostgreSQL with max_connections = {MAX_CONNECTIONS}", flush=True)
-    with Postgres({"max_connections": MAX_CONNECTIONS}, hba=HBA) as server:
+    settings = {
+        "max_connections": MAX_CONNECTIONS,
+        "shared_preload_libraries": "pg_stat_statements",
+    }
+    with Postgres(settings, hba=HBA) as server:
         server.sql(f"alter role postgres password '{PASSWORD}'", host=str(server.dir))
         server.run("pgbench", "--initialize", "--quiet", "--host", server.dir, "postgres")
-        with new_pooler(server) as pooler:
+        with new_pooler(server) as pooler, dashboard(server, pooler) as (address, _):
             print(f"PostgreSQL {server.version} is on port {server.port}, Cistern on {pooler.port}")
-            if not compare(server, pooler):
+            print(f"The dashboard is at {address}")
+            seconds = 6 if arguments.once else 20
+            if not (compare(server, pooler) and hand_over(server, pooler, address, seconds)):
                 print(f"Cistern's log ends:\n{pooler.log()[-2000:]}", file=sys.stderr)
                 return 1
             if not arguments.once:
-                stay_up(server, pooler)
+                stay_up(server, pooler, address)
     return 0
 
 

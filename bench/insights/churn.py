@@ -33,11 +33,12 @@ def against_pgbadger(log: Path, counts: synthetic_log.Counts, ours: Timed) -> bo
     options = ["--quiet", "--format=stderr", f"--prefix={synthetic_log.PREFIX}", "--disable-query"]
     peer = timed("pgbadger", *options, "--extension=text", "--outfile=-", log)
     found = dict(re.findall(r"Total number of (sessions|connections): (\d+)", peer.output))
-    agreed = found == {"connections": f"{counts.connections}", "sessions": f"{counts.disconnections}"}
+    truth = {"connections": str(counts.connections), "sessions": str(counts.disconnections)}
+    agreed = found == truth
     ratio = peer.cpu_seconds / ours.cpu_seconds
     print(
         f"pgBadger: {peer.cpu_seconds:.1f} s of CPU, {ratio:.0f} times ours, and"
-        f" {peer.megabytes:,.0f} MB resident; its counts {'agree' if agreed else f'differ: {found}'}"
+        f" {peer.megabytes:,.0f} MB resident; counts {'agree' if agreed else f'differ: {found}'}"
     )
     return agreed and ratio >= LEAST_TIMES_PGBADGER
 

@@ -2,14 +2,13 @@
 
 import statistics
 import time
-import urllib.request
 from contextlib import ExitStack
 from pathlib import Path
 
 from harness.postgres import Postgres
 from harness.system import build_dir, run, wait_until
 
-from bench.insights.programs import cpu_seconds, serving
+from bench.insights.programs import cpu_seconds, fetch, serving
 
 SESSIONS = 100
 STATEMENTS = 4000
@@ -23,7 +22,7 @@ def measure_sampling(folder: Path) -> bool:
         server.sql("create role monitor login in role pg_monitor")
         server.sql("create extension pg_stat_statements")
         # Each pattern of two types is a statement of its own.
-        patterns = (",".join("1" if bit == "1" else "1.0" for bit in f"{n:b}") for n in range(STATEMENTS))
+        patterns = (",".join(f"{n:b}").replace("0", "0.0") for n in range(STATEMENTS))
         server.sql(";".join(f"select {pattern}" for pattern in patterns))
         for _ in range(SESSIONS):
             connection = server.connect()
@@ -46,10 +45,8 @@ def measure_sampling(folder: Path) -> bool:
 
 
 def seconds_to_fetch(url: str) -> float:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     start = time.perf_counter()
-    with direct.open(url) as response:
-        response.read()
+    fetch(url)
     return time.perf_counter() - start
 
 
@@ -60,7 +57,7 @@ def measure_week(folder: Path) -> bool:
     print(f"A week at {SESSIONS} active sessions: {history.stat().st_size / 1e6:,.0f} MB")
     slowest = 0.0
     with Postgres() as server, serving(history, server.dsn()) as (address, _):
-        for query in "7d&by=wait", "7d&by=sql", "4d&by=sql", "24h&by=sql", "16h&by=sql", "1h&by=sql":
+        for query in "7d&by=wait", *(f"{span}&by=sql" for span in ("7d", "4d", "16h", "1h")):
             url = f"{address}api/overview?last={query}"
             median = statistics.median(seconds_to_fetch(url) for _ in range(5))
             print(f"  last={query:12}{median * 1000:6.0f} ms")

@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 import time
+import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,7 +40,9 @@ def timed(*command: object) -> Timed:
 def serving(history: Path, dsn: str, *options: object) -> Iterator[tuple[str, int]]:
     """Runs `cistern-insights serve`, and gives its address and process id."""
     command = [insights(), "serve", "--db", dsn, "--history", history, "--listen", 0, *options]
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+    words = list(map(str, command))
+    environment = {**os.environ, "CISTERN_INSIGHTS_TOKEN": ""}
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             address = re.search(r"http://\S+", process.stdout.readline() if process.stdout else "")
             if not address:
@@ -47,6 +50,12 @@ def serving(history: Path, dsn: str, *options: object) -> Iterator[tuple[str, in
             yield address[0], process.pid
         finally:
             process.terminate()
+
+
+def fetch(url: str) -> bytes:
+    """Asks the dashboard, which is local, whatever proxy the environment names."""
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+        return bytes(response.read())
 
 
 def cpu_seconds(pid: int) -> float:

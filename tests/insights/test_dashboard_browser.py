@@ -64,7 +64,8 @@ def test_exploring_the_load(server, history, background, page):
         load.kill()
         calm = serve.wait_for_samples(2)["now"]
         background("psql", "-c", f'select pg_sleep(600) as "{MARKUP}"', server.dsn())
-        serve.wait_for(lambda view: view["now"] > calm + 3 and "Timeout:PgSleep" in top(view, "wait"))
+        serve.wait_for(lambda view: "Timeout:PgSleep" in top(view, "wait"))
+        serve.wait_for_samples(3)
 
         page.browser.get(f"{serve.url}?from={calm - 50}&to={calm + 50}")
         page.wait_for("#top", "UPDATE pgbench_")

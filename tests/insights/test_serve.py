@@ -56,6 +56,10 @@ def test_literals_are_kept_when_asked_for(server, history):
 def test_calls_and_latency_come_from_pg_stat_statements(server, history):
     server.sql('create schema "odd name"; create extension pg_stat_statements schema "odd name"')
     with Serve(history, server.dsn(user="monitor")) as serve:
+        problem = serve.wait_for_samples()["status"]["database"]["statements_problem"]
+        assert "permission denied" in problem
+    server.sql('grant usage on schema "odd name" to monitor')
+    with Serve(history, server.dsn(user="monitor")) as serve:
         serve.wait_for_samples()
         for _ in range(3):
             server.sql("select pg_sleep(1.1)")

@@ -213,10 +213,11 @@ void Tally::fill_series(Counter basis, Report& report) {
 
 void Tally::fill_groups(Counter basis, Report& report) const {
   for (std::size_t trait = 0; trait < groups_.size(); ++trait) {
-    // "connection received" names only the host, and "authenticated" adds only the user.
-    const bool unnamed = (basis == Receipts && trait != Host) ||
-                         (basis == Authentications && trait != Host && trait != User);
-    const Counter counter = unnamed && totals_[Disconnections] > 0 ? Disconnections : basis;
+    // Each stage of a login names only some traits. Disconnections stand in for those it lacks.
+    const auto nameless = groups_[trait].at(NameTable::kUnknown).counts;
+    const bool only_at_end =
+        nameless[basis] == totals_[basis] && nameless[Disconnections] < totals_[Disconnections];
+    const Counter counter = only_at_end && totals_[basis] > 0 ? Disconnections : basis;
     std::vector<Group>& rows = report.groups[trait];
     for (std::uint32_t id = 0; id < groups_[trait].size(); ++id) {
       const auto& [counts, short_sessions, session_ms] = groups_[trait][id];
