@@ -53,8 +53,8 @@ void find_bursts(Report& report) {
     lull = {};
   }
   report.burst_count = std::ssize(bursts);
-  std::ranges::stable_sort(bursts, std::greater(), [](const Burst& burst) {
-    return burst.connections + burst.failed_logins;
+  std::ranges::sort(bursts, {}, [](const Burst& burst) {
+    return std::pair(-(burst.connections + burst.failed_logins), burst.start);
   });
   bursts.resize(std::min(bursts.size(), kBurstsShown));
   std::ranges::sort(bursts, {}, &Burst::start);

@@ -162,8 +162,8 @@ Report Tally::finish() && {
   for (std::size_t i = 0; i < refusals_.size(); ++i) {
     if (refusals_[i] > 0) report.refusals.emplace_back(kRefusalNames[i], refusals_[i]);
   }
-  std::ranges::stable_sort(report.refusals, std::greater(),
-                           [](const auto& row) { return row.second; });
+  std::ranges::sort(report.refusals, {},
+                    [](const auto& row) { return std::pair(-row.second, row.first); });
   report.refused_for_room = refusals_[static_cast<std::size_t>(Refusal::TooMany)];
   return report;
 }

@@ -1,6 +1,7 @@
 #include "insights/collect/pooler_probe.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace cistern::insights {
 namespace {
@@ -63,7 +64,8 @@ Result<> PoolerProbe::read_pins() {
                            rows->text(i, "fingerprint"), rows->integer(i, "pinned_seconds"),
                            rows->integer(i, "server_pid")});
   }
-  std::ranges::stable_sort(facts_.pins, std::greater(), &Pin::seconds);
+  std::ranges::sort(facts_.pins, {},
+                    [](const Pin& pin) { return std::pair(-pin.seconds, pin.server_pid); });
   return {};
 }
 
@@ -99,7 +101,9 @@ void PoolerProbe::add_pools(const Rows& rows, Sample& sample) {
     all.longest_wait_ms = std::max(all.longest_wait_ms, pool.longest_wait_ms);
     facts_.pools.push_back(std::move(pool));
   }
-  std::ranges::stable_sort(facts_.pools, std::greater(), &PoolState::clients);
+  std::ranges::sort(facts_.pools, {}, [](const PoolState& pool) {
+    return std::tuple(-pool.clients, std::string_view(pool.database), std::string_view(pool.user));
+  });
   sample.measure(metric::kPoolerClients, static_cast<double>(all.clients));
   sample.measure(metric::kPoolerWaiting, static_cast<double>(all.waiting));
   sample.measure(metric::kPoolerServersActive, static_cast<double>(all.servers_active));

@@ -30,6 +30,7 @@ char separator_of(std::string_view line) {
   take(line, "\"");
   if (line.size() < 40 || line[4] != '-' || line[13] != ':' || !is_digit(line[0])) return 0;
   for (const char c : line.substr(19, 14)) {
+    if (c == '[') break;  // the usual log_line_prefix
     if (c == ',' || c == ';' || c == '\t') return c;
   }
   return 0;
@@ -101,7 +102,7 @@ bool CsvFormat::split(std::string_view record) {
   }
 }
 
-Reading CsvFormat::interpret(Event& event) {
+[[gnu::flatten]] Reading CsvFormat::interpret(Event& event) {
   if (count_ < ApplicationName) return Reading::Unreadable;
   // A message with a context was raised by a function, whatever it claims to be.
   if (!fields_[Context].empty() && fields_[ErrorSeverity] == "LOG") return Reading::Other;

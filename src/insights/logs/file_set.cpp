@@ -69,7 +69,8 @@ class LogFinder {
 
   FileSet finish() {
     // Of two copies the larger is kept: the other may be compressed, or still being written.
-    std::ranges::stable_sort(files_, std::greater(), &LogFile::size);
+    std::ranges::sort(files_, {},
+                      [](const LogFile& file) { return std::pair(-file.size, file.path); });
     FileSet set;
     std::set<std::pair<std::string, std::int64_t>> contents;
     for (LogFile& file : files_) {

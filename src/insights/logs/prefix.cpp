@@ -90,7 +90,8 @@ bool take_shaped(char escape, std::string_view& text, TimestampReader& clock, Ev
 
 }  // namespace
 
-void guess_prefix(std::string_view prefix, TimestampReader& clock, Event& event) {
+// Flattened, because passing the optional times between calls cost more than reading them.
+[[gnu::flatten]] void guess_prefix(std::string_view prefix, TimestampReader& clock, Event& event) {
   std::optional<Timestamp> latest;
   PidEvidence best = PidEvidence::None;
   const auto offer_pid = [&](std::uint64_t pid, PidEvidence evidence) {
@@ -118,6 +119,8 @@ void guess_prefix(std::string_view prefix, TimestampReader& clock, Event& event)
     const std::int64_t number = take_number(tail);
     if (tail.empty()) {
       offer_pid(number, pid_evidence(before, rest));
+      // Usually only names are left.
+      if (std::ranges::none_of(rest, is_digit) && !rest.contains("[local]")) break;
     } else if (word.size() > 9 && word[8] == '.' &&
                std::ranges::all_of(word.substr(0, 8), is_hex)) {
       tail = word.substr(9);

@@ -35,7 +35,8 @@ std::string_view take_while(std::string_view& text, Predicate holds) {
 }
 
 // Takes the text before `separator` and the separator itself, or everything if there is none.
-inline std::string_view take_until(std::string_view& text, std::string_view separator) {
+[[gnu::always_inline]] inline std::string_view take_until(std::string_view& text,
+                                                          std::string_view separator) {
   const std::size_t at = text.find(separator);
   const std::string_view taken = text.substr(0, at);
   text.remove_prefix(at == kNowhere ? text.size() : at + separator.size());

@@ -51,7 +51,8 @@ std::size_t find_severity_end(std::string_view line, std::size_t at) {
 }
 
 // Splits a line at its first severity that ends after `from`.
-std::optional<StderrLine> split_at_severity(std::string_view line, std::size_t from = 0) {
+[[gnu::always_inline]] inline std::optional<StderrLine> split_at_severity(std::string_view line,
+                                                                          std::size_t from = 0) {
   for (std::size_t end = find_severity_end(line, from); end != kNowhere;
        end = find_severity_end(line, end + 1)) {
     const std::string_view head = line.substr(0, end);
@@ -230,7 +231,10 @@ Reading TextFormat::read_stderr(std::string_view line, Event& event) {
 
   const Reading reading = read_postgres_message(parts->severity, parts->message, event);
   if (reading != Reading::Event) return reading;
+  // A quarter of the lines, and of use only in a log that lacks the next stage.
+  if (event.kind == EventKind::Authenticated && logs_authorization_) return Reading::Other;
   if (is_continuation(parts->prefix) || severity_is_forged(*parts, line)) return Reading::Other;
+  logs_authorization_ |= event.kind == EventKind::Authorized;
   if (prefix_ != nullptr) return reading;
 
   guess_prefix(parts->prefix, clock_, event);

@@ -43,6 +43,7 @@ class TextFormat {
   const PrefixPattern* prefix_;
   PoolerMessageReader pooler_;
   std::string_view name_;
+  bool logs_authorization_ = false;
   bool timed_ = false;  // whether this log's prefix has a time
 
   // For each pid, hashed: the chunk number that would continue its message.

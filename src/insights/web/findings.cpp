@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <tuple>
 
 #include "insights/churn/advice.h"
 #include "insights/text/units.h"
@@ -182,7 +183,8 @@ std::vector<Finding> find_findings(const Overview& view) {
     if (auto finding = find(view)) findings.push_back(std::move(*finding));
   }
   find_full_pools(view, findings);
-  std::ranges::stable_sort(findings, {}, &Finding::severity);
+  std::ranges::sort(findings, {},
+                    [](const Finding& each) { return std::tie(each.severity, each.title); });
   return findings;
 }
 

@@ -77,7 +77,10 @@ function detail(row, dimension, width) {
 function topNote(data, dimension) {
   const database = data.status.database;
   if (dimension !== 'sql') return 'By load, with the waits that make it up.';
-  if (database.has_statements) return 'By load. Calls and latency come from pg_stat_statements.';
+  if (database.has_statements || data.top.sql.some((row) => row.calls)) {
+    return 'By load. Calls and latency come from pg_stat_statements.';
+  }
+  if (!database.up) return 'By load.';
   return database.statements_problem
     ? `By load. pg_stat_statements cannot be read: ${database.statements_problem}`
     : 'By load. For calls and latency, create the extension pg_stat_statements in this database.';
