@@ -35,7 +35,7 @@ struct JsonFormat::Fields {
     }
   }
 
-  void set_text(std::string_view key, std::string_view text) {
+  [[gnu::flatten]] void set_text(std::string_view key, std::string_view text) {
     if (key == "timestamp" || key == "log_time" || key == "time") {
       time = text;
     } else if (key == "user" || key == "user_name") {

@@ -108,7 +108,7 @@ void LogParser::read_line(std::string_view line) {
   if (csv_.inside_record() || CsvFormat::starts_record(line)) {
     reading = csv_.read(line, event);
     format = "csvlog";
-  } else if (line.starts_with("{\"") || line.starts_with("{ \"")) {
+  } else if (std::string_view rest = line; take(rest, "{\"") || take(rest, "{ \"")) {
     reading = json_.read(line, event);
     format = json_.name();
   } else {

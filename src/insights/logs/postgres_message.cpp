@@ -126,7 +126,8 @@ Reading read_login_stage(std::string_view text, Event& event) {
 
 }  // namespace
 
-Reading read_postgres_message(std::string_view severity, std::string_view message, Event& event) {
+[[gnu::flatten]] Reading read_postgres_message(std::string_view severity, std::string_view message,
+                                               Event& event) {
   // log_error_verbosity = verbose puts the SQLSTATE first.
   if (message.size() > 7 && message[5] == ':' && message[6] == ' ' && is_digit(message[1])) {
     message.remove_prefix(7);

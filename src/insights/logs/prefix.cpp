@@ -90,8 +90,7 @@ bool take_shaped(char escape, std::string_view& text, TimestampReader& clock, Ev
 
 }  // namespace
 
-// Flattened, because passing the optional times between calls cost more than reading them.
-[[gnu::flatten]] void guess_prefix(std::string_view prefix, TimestampReader& clock, Event& event) {
+void guess_prefix(std::string_view prefix, TimestampReader& clock, Event& event) {
   std::optional<Timestamp> latest;
   PidEvidence best = PidEvidence::None;
   const auto offer_pid = [&](std::uint64_t pid, PidEvidence evidence) {

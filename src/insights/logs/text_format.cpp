@@ -51,8 +51,7 @@ std::size_t find_severity_end(std::string_view line, std::size_t at) {
 }
 
 // Splits a line at its first severity that ends after `from`.
-[[gnu::always_inline]] inline std::optional<StderrLine> split_at_severity(std::string_view line,
-                                                                          std::size_t from = 0) {
+std::optional<StderrLine> split_at_severity(std::string_view line, std::size_t from = 0) {
   for (std::size_t end = find_severity_end(line, from); end != kNowhere;
        end = find_severity_end(line, end + 1)) {
     const std::string_view head = line.substr(0, end);
@@ -125,7 +124,7 @@ Reading TextFormat::read(std::string_view line, Event& event) {
   if (line.empty() || line[0] == '\t') return Reading::Other;
   // journalctl and some editors indent with spaces where PostgreSQL had a tab. A padded prefix
   // can start with spaces too, but has fewer of them.
-  if (line.starts_with("        ") && prefix_ == nullptr) return Reading::Other;
+  if (line[0] == ' ' && line.starts_with("        ") && prefix_ == nullptr) return Reading::Other;
   if (const auto reading = read_syslog(line, event)) return *reading;
   name_ = "stderr";
   return read_bare(line, event);
@@ -205,7 +204,8 @@ Reading TextFormat::read_bare(std::string_view line, Event& event) {
 }
 
 // "2026-03-02 10:00:00.123 UTC [8741] LOG C-0x55d5: ..."
-std::optional<Reading> TextFormat::read_pooler(std::string_view line, Event& event) {
+[[gnu::flatten]] std::optional<Reading> TextFormat::read_pooler(std::string_view line,
+                                                                Event& event) {
   const std::size_t close = line.substr(0, 48).find(']');
   if (close == kNowhere) return std::nullopt;
   std::string_view message = line.substr(close + 1);
@@ -218,7 +218,7 @@ std::optional<Reading> TextFormat::read_pooler(std::string_view line, Event& eve
   return pooler_.read(message, event);
 }
 
-Reading TextFormat::read_stderr(std::string_view line, Event& event) {
+[[gnu::flatten]] Reading TextFormat::read_stderr(std::string_view line, Event& event) {
   auto parts = split_at_severity(line);
   if (prefix_ != nullptr) {
     for (int tries = 1; parts && !prefix_->match(parts->prefix, clock_, event); ++tries) {
