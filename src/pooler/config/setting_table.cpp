@@ -40,6 +40,9 @@ std::vector<SettingSpec> process_settings() {
        "Worker threads. `auto` follows the CPU affinity and the cgroup's quota.", kRestart},
       {"io_backend", Keyword<IoBackend>{&S::io_backend}, "auto",
        "`auto` takes io_uring where the kernel allows it, and epoll elsewhere.", kRestart},
+      {"busy_batching", Flag{&S::busy_batching}, "1",
+       "While the CPUs have no time to spare, a worker waits up to 0.8 ms for several events "
+       "instead of waking for each."},
       {"peer_id", Integer{&S::peer_id, 0, kMaxPeerId}, "0",
        "This process's number among its `[peers]`. 0 turns peering off."},
       {"service_name", Name{&S::service_name}, "", "No effect: it names a Windows service.",

@@ -25,6 +25,7 @@ struct Settings {
   std::string user;
   int workers{};  // 0 is auto
   IoBackend io_backend{};
+  bool busy_batching{};
   int peer_id{};
   std::string service_name;
   std::string job_name;

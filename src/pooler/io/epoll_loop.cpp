@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <map>
 #include <system_error>
+#include <thread>
 
 #include "pooler/io/loop.h"
 
@@ -56,8 +57,12 @@ class EpollLoop final : public Loop {
   void remove(Stream& stream) override { streams_[stream.fd()] = nullptr; }
 
   void poll(Duration timeout) override {
+    // epoll cannot wait for several events, so this sleeps for about as long as they should take.
+    const int goal = timeout > Duration::zero() ? gathering().goal() : 1;
+    if (goal > 1) std::this_thread::sleep_for(std::min(timeout, kLongestGathering * goal / 32));
     const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
     const int count = epoll_wait(epoll_.get(), events_.data(), events_.size(), milliseconds);
+    if (timeout > Duration::zero()) gathering().note(goal == 1 || 2 * count > goal);
     begin_pass();
     for (int i = 0; i < count; ++i) dispatch(events_[i].data.fd, events_[i].events);
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pooler/io/fd.h"
+#include "pooler/io/gathering.h"
 #include "pooler/io/stream.h"
 #include "pooler/io/task_pool.h"
 #include "pooler/wire/time.h"
@@ -36,6 +37,8 @@ class Loop {
   // Says that the caller of `run_once` has new work. If this pass has yet to wait, it does not.
   void hurry() { hurried_ = true; }
 
+  Gathering& gathering() { return gathering_; }
+
   // When the current pass began.
   Time now() const { return now_; }
 
@@ -45,6 +48,7 @@ class Loop {
 
  protected:
   static constexpr std::size_t kBulkRead = 64 << 10;
+  static constexpr Duration kLongestGathering = std::chrono::microseconds(800);
 
   Loop();
 
@@ -71,6 +75,7 @@ class Loop {
   void service_scheduled();
   void let_go(Stream& stream);
 
+  Gathering gathering_;
   Time now_ = Clock::now();
   std::vector<Stream*> scheduled_;
   std::vector<Stream*> servicing_;

@@ -101,6 +101,7 @@ class Stream {
   bool closed_ = false;
   bool scheduled_ = false;     // in the loop's list of streams to service
   bool send_blocked_ = false;  // the kernel has yet to take `sending_`
+  bool send_fell_short_ = false;
   bool send_cancelled_ = false;
   bool more_to_read_ = false;  // the socket probably holds bytes that no event will announce
   bool hung_up_ = false;

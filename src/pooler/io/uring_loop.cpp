@@ -105,6 +105,10 @@ class UringLoop final : public Loop {
   static constexpr int kTagBits = 3;
   static constexpr std::uint64_t kTagMask = (1 << kTagBits) - 1;
 
+  static constexpr std::size_t kSmallSend = 4 << 10;
+  // A small send that finds the socket full is tried again at the next event, or after this long.
+  static constexpr Duration kShortSendNoticed = std::chrono::milliseconds(20);
+
   struct Watch {
     int fd;
     Task ready;
@@ -116,7 +120,10 @@ class UringLoop final : public Loop {
 
   io_uring_sqe* next_sqe() {
     io_uring_sqe* sqe = nullptr;
-    while ((sqe = io_uring_get_sqe(&uring_)) == nullptr) io_uring_submit(&uring_);
+    while ((sqe = io_uring_get_sqe(&uring_)) == nullptr) {
+      io_uring_submit(&uring_);
+      completing_at_once_ = 0;
+    }
     return sqe;
   }
 
@@ -152,10 +159,15 @@ class UringLoop final : public Loop {
     return !stream.send_blocked_ && stream.receive_ == Stream::Receive::None;
   }
 
+  // A small send is made not to wait, so that it completes while being submitted, and `poll` can
+  // sleep past its completion instead of returning just for it.
   void start_send(Stream& stream, bool last_try) {
+    const bool at_once = stream.sending_.size() <= kSmallSend && !stream.send_fell_short_ &&
+                         stream.phase_ == Stream::Phase::Attached;
+    if (at_once) ++completing_at_once_;
     io_uring_sqe* sqe = next_sqe();
     io_uring_prep_send(sqe, stream.fd(), stream.sending_.data(), stream.sending_.size(),
-                       MSG_NOSIGNAL | (last_try ? MSG_DONTWAIT : 0));
+                       MSG_NOSIGNAL | (at_once || last_try ? MSG_DONTWAIT : 0));
     sqe->user_data = key(stream, kSend);
     stream.send_blocked_ = true;
   }
@@ -186,13 +198,18 @@ class UringLoop final : public Loop {
   }
 
   void poll(Duration timeout) override {
+    const unsigned sends = std::exchange(completing_at_once_, 0);
+    if (sends > 0) timeout = std::min(timeout, kShortSendNoticed);
+    const unsigned goal = gathering().goal();
+    if (goal > 1) timeout = std::min(timeout, kLongestGathering);
     __kernel_timespec limit{.tv_sec = timeout.count() / 1'000'000,
                             .tv_nsec = timeout.count() % 1'000'000 * 1000};
     io_uring_cqe* cqe = nullptr;
     if (timeout == Duration::zero() || io_uring_cq_ready(&uring_) > 0) {
       io_uring_submit_and_get_events(&uring_);
     } else {
-      io_uring_submit_and_wait_timeout(&uring_, &cqe, 1, &limit, nullptr);
+      io_uring_submit_and_wait_timeout(&uring_, &cqe, sends + goal, &limit, nullptr);
+      gathering().note(goal == 1 || io_uring_cq_ready(&uring_) >= sends + goal);
     }
     begin_pass();
     for (unsigned left = io_uring_cq_ready(&uring_); left > 0; --left) {
@@ -225,6 +242,8 @@ class UringLoop final : public Loop {
 
   void complete_send(Stream& stream, int result) {
     stream.send_blocked_ = false;
+    if (result == -EAGAIN && stream.phase_ != Stream::Phase::Abandoning) result = 0;
+    stream.send_fell_short_ = std::cmp_not_equal(result, stream.sending_.size());
     if (stream.phase_ != Stream::Phase::Attached || std::cmp_not_equal(result, stream.backlog())) {
       schedule(stream);
     }
@@ -257,6 +276,7 @@ class UringLoop final : public Loop {
   BufferRing bulk_{1, 64, kBulkRead};
   io_uring uring_{};
   bool open_ = false;
+  unsigned completing_at_once_ = 0;
   std::map<std::uint64_t, Watch> watches_;
   std::uint64_t last_watch_ = 0;
 };

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+
+namespace cistern {
+
+// How many events a loop should wait for before it wakes.
+//
+// On a core with other work, waking for each event costs two context switches, which is more than
+// handling it. The goal climbs while events come fast enough to meet it, and falls when they do
+// not.
+class Gathering {
+ public:
+  // The most to wait for; 1 or less turns gathering off.
+  void set_limit(int limit) { limit_ = std::max(limit, 1); }
+
+  int goal() const { return std::min(goal_, limit_); }
+
+  // Notes whether a wait met its goal in time.
+  void note(bool met) {
+    if (rest_ > 0) {
+      --rest_;
+    } else if (met) {
+      goal_ = std::min(goal_ + 1, limit_);
+    } else if ((goal_ = std::max(goal() / 2, 1)) == 1) {
+      rest_ = kRest;
+    }
+  }
+
+ private:
+  // Passes without gathering after it has failed, so that sparse traffic seldom waits.
+  static constexpr int kRest = 256;
+
+  int limit_ = 1;
+  int goal_ = 1;
+  int rest_ = 0;
+};
+
+}  // namespace cistern
