@@ -141,3 +141,24 @@ def test_running_out_of_descriptors_refuses_new_clients_and_keeps_the_old(new_po
         client.close()
     wait_until(lambda: psutil.Process(pooler.pid).num_fds() < 95)
     assert pooler.client().value("select 1") == "1"
+
+
+def test_old_clients_still_get_new_servers_when_descriptors_run_out(new_pooler):
+    pooler = new_pooler(max_client_conn=1000, default_pool_size=4)
+    pooler.start(launcher=["prlimit", "--nofile=100:100"])
+    old = []
+    with pytest.raises((ServerError, ConnectionError)):
+        while len(old) < 100:
+            old.append(pooler.client())
+    for client in old[:4]:
+        client.query("begin")
+    assert len({client.backend_pid() for client in old[:4]}) == 4
+
+
+def test_a_goodbye_in_the_middle_of_a_large_result_frees_the_server(cistern):
+    pooler = cistern(default_pool_size=1)
+    leaver = pooler.client()
+    leaver.begin("select repeat('x', 1000), generate_series(1, 1000000000)")
+    wait_until(lambda: any(int(row["send_remain"]) > 90_000 for row in pooler.show("SOCKETS")))
+    leaver.close()
+    assert pooler.client().value("select 1") == "1"

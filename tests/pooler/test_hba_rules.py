@@ -139,3 +139,9 @@ def test_reload_reads_the_rules_again(with_rules):
     pooler.write_file("hba.conf", f"\ufeff{CONSOLE}host\tall\tall\tall\tmd5".replace("\n", "\r\n"))
     pooler.reload()
     assert method(pooler) == "md5"
+
+
+def test_a_replication_line_does_not_open_the_console(with_rules):
+    pooler = with_rules("host replication all 127.0.0.1/32 trust\n")
+    with pytest.raises(ServerError, match="takes no replication connections"):
+        pooler.dial().login("postgres", "pgbouncer", parameters={"replication": "true"})

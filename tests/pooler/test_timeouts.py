@@ -166,3 +166,8 @@ def test_pool_idle_timeout_frees_an_empty_pool(cistern):
     pooler.wait_for("POOLS", 0, user="alice")
     assert pooler.show("POOLS", user="bob")
     assert pooler.client("app", "alice").value("select 1") == "1"
+
+
+def test_a_users_timeout_holds_in_the_pool_of_a_forced_user(cistern):
+    pooler = cistern(databases={"app": {"user": "bob"}}, users={"alice": {"client_idle_timeout": 1}})
+    assert "client_idle_timeout" in str(pooler.client(user="alice").last_words().error)

@@ -32,23 +32,31 @@ std::expected<std::shared_ptr<const Runtime>, std::string> prepare(LoadResult lo
 Operations::Operations(Proxy& proxy, CommandLine command_line)
     : proxy_(proxy), command_line_(std::move(command_line)), auth_file_seen_(auth_file_stamp()) {}
 
-Operations::Result Operations::apply(LoadResult loaded) {
-  const auto runtime = prepare(std::move(loaded));
-  if (runtime) proxy_.reconfigure(*runtime);
-  // Even after a failure, so that a rotated log file is let go.
+void Operations::reopen_log() {
   const auto logging =
       configure_log(proxy_.runtime()->settings(), command_line_.quiet, command_line_.verbose);
   if (!logging) log_error("{}", logging.error());
-  if (!runtime) return refused(runtime.error(), sqlstate::kConfigFileError);
-  auth_file_seen_ = auth_file_stamp();
-  return {};
+}
+
+// For a change that leaves the certificates as they are.
+void Operations::adopt(LoadedConfig loaded) {
+  for (const Problem& problem : loaded.warnings) log_warning("{}", problem.text());
+  auto runtime = std::make_shared<Runtime>(*proxy_.runtime());
+  runtime->set_config(std::move(loaded.config));
+  proxy_.reconfigure(std::move(runtime));
 }
 
 Operations::Result Operations::reload() {
   systemd::notify_reloading();
-  const Result result = apply(reload_config(proxy_.runtime()->config));
+  const auto stamp = auth_file_stamp();
+  const auto runtime = prepare(reload_config(proxy_.runtime()->config));
+  if (runtime) {
+    proxy_.reconfigure(*runtime);
+    auth_file_seen_ = stamp;
+  }
+  reopen_log();  // even after a failure, so that a rotated file is let go
   systemd::notify_ready();
-  if (result) return {};
+  if (runtime) return {};
   log_warning("the running configuration is unchanged");
   return refused("RELOAD failed, see logs for additional details", sqlstate::kConfigFileError);
 }
@@ -58,11 +66,13 @@ Operations::Result Operations::set(std::string_view key, std::string_view value)
   if (!loaded) return refused("SET failed: " + loaded.error().front().text());
   // TLS takes several settings, which SET gives one at a time: a step that does not make a working
   // whole is kept, and the last working certificates stay in use.
-  if (lower_case(key).contains("_tls")) {
+  if (const std::string name = lower_case(key); name.contains("_tls") || name == "auth_type") {
     proxy_.reconfigure(Runtime::make_leniently(std::move(loaded->config), *proxy_.runtime()));
-    return {};
+  } else {
+    adopt(std::move(*loaded));
   }
-  return apply(std::move(loaded));
+  reopen_log();
+  return {};
 }
 
 Operations::Result Operations::check_database(std::string_view database) const {
@@ -182,14 +192,10 @@ void Operations::tick() {
   if (proxy_.now() - ticked_at_ < std::chrono::milliseconds(330)) return;
   ticked_at_ = proxy_.now();
   if (const auto stamp = auth_file_stamp(); stamp != std::exchange(auth_file_seen_, stamp)) {
-    if (LoadResult loaded = reload_user_list(proxy_.runtime()->config)) {
-      for (const Problem& problem : loaded->warnings) log_warning("{}", problem.text());
-      auto runtime = std::make_shared<Runtime>(*proxy_.runtime());
-      runtime->set_config(std::move(loaded->config));
-      proxy_.reconfigure(std::move(runtime));
-    }
+    LoadResult loaded = reload_user_list(proxy_.runtime()->config);
+    loaded ? adopt(std::move(*loaded)) : log_error("{}", loaded.error().front().text());
   }
-  if (proxy_.now() - pins_warned_at_ >= std::chrono::seconds(60)) warn_of_pins();
+  if (proxy_.now() >= pins_due_at_) warn_of_pins();
 }
 
 void Operations::warn_of_pins() {
@@ -197,6 +203,7 @@ void Operations::warn_of_pins() {
     int pinned = 0;
     int size = 0;
   };
+  pins_due_at_ = proxy_.now() + std::chrono::seconds(1);
   std::map<std::shared_ptr<Route>, Count> counts;
   proxy_.visit_workers([&](Worker& worker) {
     for (Server* server : worker.servers()) {
@@ -208,7 +215,7 @@ void Operations::warn_of_pins() {
   });
   for (const auto& [route, count] : counts) {
     if (count.size == 0 || 2 * count.pinned <= count.size) continue;
-    pins_warned_at_ = proxy_.now();
+    pins_due_at_ = proxy_.now() + std::chrono::seconds(60);
     log_warning("{}/{}: pinned clients hold {} of the pool's {} servers; see SHOW PINS",
                 route->database->name, route->user->name, count.pinned, count.size);
   }

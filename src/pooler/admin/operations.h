@@ -41,7 +41,8 @@ class Operations {
   void tick();
 
  private:
-  Result apply(LoadResult loaded);
+  void adopt(LoadedConfig loaded);
+  void reopen_log();
   void set_suspended(bool suspended);
   void warn_of_pins();
   std::pair<std::int64_t, std::int64_t> auth_file_stamp() const;
@@ -50,7 +51,7 @@ class Operations {
   const CommandLine command_line_;
   bool suspended_ = false;
   Time ticked_at_;
-  Time pins_warned_at_;
+  Time pins_due_at_;
   std::pair<std::int64_t, std::int64_t> auth_file_seen_;
 };
 

@@ -1,6 +1,7 @@
 #include "pooler/proxy/acceptor.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include <system_error>
 
@@ -12,6 +13,15 @@ namespace cistern {
 namespace {
 
 Fd open_spare() { return Fd(open("/dev/null", O_RDONLY | O_CLOEXEC)); }
+
+void refuse_for_descriptors(Fd socket) {
+  Buffer message;
+  write_error(message, "FATAL", "53300", "no more connections allowed (out of file descriptors)");
+  // Closing with the startup packet unread would reset the connection.
+  std::array<char, 1024> unread{};
+  recv(socket.get(), unread.data(), unread.size(), 0);
+  send(socket.get(), message.data(), message.size(), MSG_NOSIGNAL);
+}
 
 }  // namespace
 
@@ -52,6 +62,11 @@ void Acceptor::accept_all(const Listener& listener) {
       if (errno == ECONNABORTED || errno == EINTR || turn_away(listener)) continue;
       return home_.set_alarm(*this, home_.now() + std::chrono::milliseconds(100));
     }
+    if (!listener.is_unix() && leaves_too_few(socket)) {
+      warn(EMFILE);
+      refuse_for_descriptors(std::move(socket));
+      continue;
+    }
     const Address peer = listener.is_unix() ? listener.address() : Address::from(address.storage);
     Worker& worker = home_.proxy().least_loaded_worker();
     worker.expect_client();
@@ -66,26 +81,36 @@ void Acceptor::accept_all(const Listener& listener) {
   watch(listener);
 }
 
+// The clients that we have need servers, cancels and reloads, so they may not take every
+// descriptor.
+bool Acceptor::leaves_too_few(const Fd& socket) const {
+  constexpr int kFew = 16;
+  if (socket.get() < kFew) return false;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const auto most = static_cast<std::int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
+  Proxy& proxy = home_.proxy();
+  std::int64_t used =
+      kFew + std::min<std::int64_t>(most / 4, 2 * home_.settings().default_pool_size);
+  for (int index = 0; index < proxy.worker_count(); ++index) used += 2 + proxy.worker(index).load();
+  return used >= most || socket.get() >= most - kFew / 2;
+}
+
+void Acceptor::warn(int error) {
+  if (home_.now() - warned_at_ < std::chrono::seconds(1)) return;
+  warned_at_ = home_.now();
+  log_error("cannot accept clients: {}", std::generic_category().message(error));
+}
+
 // Returns whether a client was refused, so that the next may be tried at once.
 bool Acceptor::turn_away(const Listener& listener) {
   const int error = errno;
-  if (home_.now() - warned_at_ >= std::chrono::seconds(1)) {
-    warned_at_ = home_.now();
-    log_error("cannot accept clients: {}", std::generic_category().message(error));
-  }
+  warn(error);
   if (error != EMFILE && error != ENFILE) return false;
   spare_.reset();
   Fd socket(accept4(listener.fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   const bool refused = static_cast<bool>(socket);
-  if (refused) {
-    Buffer message;
-    write_error(message, "FATAL", "53300", "no more connections allowed (out of file descriptors)");
-    // Closing with the startup packet unread would reset the connection.
-    std::array<char, 1024> unread{};
-    recv(socket.get(), unread.data(), unread.size(), 0);
-    send(socket.get(), message.data(), message.size(), MSG_NOSIGNAL);
-  }
-  socket.reset();
+  if (refused) refuse_for_descriptors(std::move(socket));
   spare_ = open_spare();
   return refused;
 }

@@ -19,6 +19,8 @@ class Acceptor final : Alarm {
  private:
   void watch(const Listener& listener);
   void accept_all(const Listener& listener);
+  bool leaves_too_few(const Fd& socket) const;
+  void warn(int error);
   bool turn_away(const Listener& listener);
   void on_alarm() override;
 

@@ -45,6 +45,10 @@ void Authentication::start() {
   challenge();
 }
 
+void Authentication::abandon() {
+  if (lookup_ != nullptr) lookup_->stop_waiting();
+}
+
 const std::string& Authentication::auth_user() const {
   return database_ != nullptr && !database_->auth_user.empty() ? database_->auth_user
                                                                : runtime_->settings().auth_user;
@@ -73,7 +77,8 @@ void Authentication::look_up_secret() {
     return client_.refuse(fmt::format("authentication database \"{}\" is disabled", name));
   }
   Errand::query(worker_, std::move(route), choose(&DatabaseConfig::auth_query, settings.auth_query),
-                startup_.user, [this, client = client_.shared_from_this()](auto answer) {
+                startup_.user, lookup_, [this, client = client_.shared_from_this()](auto answer) {
+                  lookup_ = nullptr;
                   if (client->is_closed()) return;
                   if (answer) {
                     on_lookup(answer->replies);

@@ -6,6 +6,8 @@
 
 namespace cistern {
 
+class Errand;
+
 // Runs `work` on a helper thread, and then `then` with its result on the client's worker, unless
 // the client has been closed meanwhile.
 template <typename Work, typename Then>
@@ -30,6 +32,7 @@ class Authentication {
                  const DatabaseConfig* database, std::shared_ptr<const Runtime> runtime);
 
   void start();
+  void abandon();
 
   enum class Status : std::uint8_t { Working, AwaitsPassword, Passed };
   Status status() const { return status_; }
@@ -57,6 +60,7 @@ class Authentication {
   const Startup& startup_;
   const DatabaseConfig* database_;
   std::shared_ptr<const Runtime> runtime_;
+  Errand* lookup_ = nullptr;  // while auth_query waits or runs
   AuthMethod method_;
   Secret secret_;
   bool known_ = false;

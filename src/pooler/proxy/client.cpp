@@ -53,7 +53,16 @@ Client::Extras& Client::extras() {
 
 void Client::reconfigure() {
   if (route_) route_->refresh_lane(worker_.index(), worker_.runtime());
-  if (!is_closed()) worker_.set_alarm(*this, next_deadline().when);
+  if (is_closed()) return;
+  if (extras_) extras_->own_limits.reset();
+  const Config& config = worker_.runtime()->config;
+  if (user_seat_ && user_seat_->name != route_->user->name &&
+      config.find_user(user_seat_->name) != nullptr) {
+    extras().own_limits = resolve_pool_settings(
+        config, config.find_database(route_->database->name).value_or(DatabaseConfig{}),
+        user_seat_->name);
+  }
+  worker_.set_alarm(*this, next_deadline().when);
 }
 
 bool Client::awaits_server() const {
@@ -221,7 +230,12 @@ void Client::on_console_reply(std::string_view messages) {
 
 // Sends what is written, stops each side's reading while the other is behind, and sets the alarm.
 void Client::update_flow() {
-  if (gone_) out().clear();
+  if (gone_) {
+    // A direct connection would fail to send, too, once it had much to say.
+    if (server_ != nullptr && server_->received > kHighWater / 2)
+      return close("client unexpected eof");
+    out().clear();
+  }
   flush();
   bool stalled = state_ != State::LoggingIn && (state_ != State::Idle || congested());
   if (server_ != nullptr) {
@@ -420,13 +434,13 @@ Deadline Client::next_deadline() {
   Deadline next;
   if (awaits_server()) {
     const Duration notify = told_of_wait_ || login_ ? Duration::zero() : settings.query_wait_notify;
-    next = deadline_while_waiting(lane().settings, since, notify);
+    next = deadline_while_waiting(timeouts(), since, notify);
   } else if (state_ == State::Linked) {
-    next = deadline_while_linked(lane().settings, server_->link(), active_at_);
+    next = deadline_while_linked(timeouts(), server_->link(), active_at_);
   } else if (state_ == State::Shared) {
-    next.consider(since, lane().settings.query_timeout, "query timeout");
+    next.consider(since, timeouts().query_timeout, "query timeout");
   } else if (state_ == State::Idle && !is_console()) {
-    next.consider(active_at_, lane().settings.client_idle_timeout, "client_idle_timeout");
+    next.consider(active_at_, timeouts().client_idle_timeout, "client_idle_timeout");
   }
   if (login_) next.consider(connected_at_, settings.client_login_timeout, "client_login_timeout");
   return next;
@@ -453,7 +467,8 @@ void Client::on_closed(int /*error*/) {
   // What a client sent before its goodbye still runs, as it would on a direct connection.
   const std::size_t begun =
       session_.unread + (server_ != nullptr ? server_->link().requests().streaming() : 0);
-  gone_ = state_ != State::LoggingIn && !is_console() && reaches_goodbye(in_.view(), begun);
+  gone_ = state_ != State::LoggingIn && !is_console() && !congested() &&
+          reaches_goodbye(in_.view(), begun);
   if (gone_) return advance();
   close("client unexpected eof");
   abandon();
@@ -490,6 +505,7 @@ void Client::shut(std::string_view reason, const Refusal* refusal) {
   const bool can_speak = server_ == nullptr || !server_->link().replies().mid_message();
   withdraw();
   state_ = State::Closed;
+  if (login_) login_->abandon();
   if (server_ != nullptr) {
     if (cancelling()) server_->close_reason = "a cancel request may still arrive";
     clean_up_after_client(worker_, *std::exchange(server_, nullptr));

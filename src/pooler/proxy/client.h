@@ -73,6 +73,7 @@ class Client final : public Stream,
     bool cancelling = false;   // a cancel request is on its way to the server
     bool cancel_next = false;  // a cancel came before its request could be sent
     bool subscribed = false;
+    std::optional<PoolSettings> own_limits;  // of a listed user, in a forced user's pool
   };
   Extras& extras();
   bool cancelling() const { return extras_ && extras_->cancelling; }
@@ -91,6 +92,9 @@ class Client final : public Stream,
   void on_alarm() override;
 
   Route::Lane& lane() { return route_->lane(worker_.index()); }
+  const PoolSettings& timeouts() {
+    return extras_ && extras_->own_limits ? *extras_->own_limits : lane().settings;
+  }
   void link(Server& server);
   bool step();
   bool step_unlinked();

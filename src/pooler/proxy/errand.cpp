@@ -85,8 +85,8 @@ void Errand::try_settings(Worker& worker, Server& server, Parameters settings, D
 }
 
 void Errand::query(Worker& worker, std::shared_ptr<Route> route, std::string_view sql,
-                   std::string_view argument, Done done) {
-  auto* errand = new Errand(worker, std::move(route), std::move(done));
+                   std::string_view argument, Errand*& handle, Done done) {
+  Errand* errand = handle = new Errand(worker, std::move(route), std::move(done));
   Buffer& request = errand->request_;
   Writer(request, frontend::kParse).text("").text(sql).u16(0);
   Writer(request, frontend::kBind).text("").text("").u16(0).u16(1).value(argument).u16(0);

@@ -31,7 +31,11 @@ class Errand final : Borrower, Alarm {
   static void try_settings(Worker& worker, Server& server, Parameters settings, Done done);
   // Waits for a server, and runs `sql` with one argument under that server's own defaults.
   static void query(Worker& worker, std::shared_ptr<Route> route, std::string_view sql,
-                    std::string_view argument, Done done);
+                    std::string_view argument, Errand*& handle, Done done);
+  // Ends with a failure, unless it has a server already. The handle lasts until `done` is called.
+  void stop_waiting() {
+    if (server_ == nullptr) on_alarm();
+  }
 
  private:
   Errand(Worker& worker, std::shared_ptr<Route> route, Done done)

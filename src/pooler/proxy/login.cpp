@@ -216,10 +216,14 @@ void Login::on_startup(std::string_view packet) {
         startup_.user, tls != nullptr ? tls->description() : "no",
         startup_.replication == Replication::None ? "no" : replication_name(startup_.replication));
   }
-  if (tls == nullptr && !local && runtime_->client_tls && runtime_->client_tls->required()) {
+  if (tls == nullptr && !local && settings.client_tls_sslmode >= SslMode::Require) {
     return client_.refuse("SSL required");
   }
   const bool console = startup_.database == kConsoleDatabase;
+  // HBA lines for replication match no database, and must not open the console.
+  if (console && startup_.replication != Replication::None) {
+    return client_.refuse("the admin console takes no replication connections");
+  }
   client_.total_seat_ = {worker_.proxy().all_clients(), console ? 0 : settings.max_client_conn};
   if (!client_.total_seat_) return client_.refuse("no more connections allowed (max_client_conn)");
   if (!console && worker_.proxy().shutting_down()) return client_.refuse("pooler is shutting down");
@@ -279,6 +283,8 @@ void Login::admit() {
   if (user == startup_.user && route.learn(authentication_->learnt())) {
     worker_.proxy().retry_logins(client_.route_);
   }
+  if (const auto failure = route.failure(worker_.now())) return client_.refuse(*failure);
+  client_.reconfigure();
   write_authentication(client_.out(), AuthCode::Ok);
   client_.since = worker_.now();
   if (startup_.replication != Replication::None) return ask_for_replication_server();

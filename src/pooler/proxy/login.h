@@ -17,6 +17,11 @@ class Login {
   // Notes that the login has been refused, by how far it got.
   void count_failure();
 
+  // The client is being closed.
+  void abandon() {
+    if (authentication_) authentication_->abandon();
+  }
+
   bool awaits_server() const { return stage_ == Stage::AwaitsServer; }
   // Whether it is waiting for something other than the client's bytes.
   bool busy() const;

@@ -74,16 +74,29 @@ void Proxy::run_once() {
     swept_at_ = now();
     supervisor_.sweep();
     refresh_dns();
+    constexpr int kEnoughToGather = 6;
+    crowded_ = runtime_->settings().busy_batching && all_clients_->clients >= kEnoughToGather &&
+               cpu_pressure_.saturated();
   }
   const bool finished =
       mode_ == Mode::WaitForServers
           ? supervisor_.count_servers({}) == 0
           : mode_ == Mode::WaitForClients && all_clients_->clients <= console_route_->clients;
-  if (finished) {
+  if (finished && last_replies_sent()) {
     log_info("{} connections dropped, exiting",
              mode_ == Mode::WaitForServers ? "server" : "client");
     shut_down(Mode::Stopped);
   }
+}
+
+// A server is free before its client has read everything. Waits for that, up to suspend_timeout.
+bool Proxy::last_replies_sent() {
+  if (exit_by_ == Time()) exit_by_ = expiry(now(), runtime_->settings().suspend_timeout);
+  bool sent = true;
+  visit_workers([&](Worker& each) {
+    each.for_each_client([&](Client& client) { sent &= client.backlog() == 0; });
+  });
+  return sent || now() >= exit_by_;
 }
 
 void Proxy::refresh_dns() {

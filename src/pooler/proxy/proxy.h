@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooler/net/listener.h"
+#include "pooler/process/cpu_pressure.h"
 #include "pooler/proxy/cancel_router.h"
 #include "pooler/proxy/directory.h"
 #include "pooler/proxy/supervisor.h"
@@ -79,6 +80,8 @@ class Proxy {
   int worker_count() const { return static_cast<int>(workers_.size()); }
   Worker& least_loaded_worker();
   std::uint64_t next_id() { return last_id_.fetch_add(1, std::memory_order_relaxed) + 1; }
+  // Whether workers should gather events; see busy_batching.
+  bool crowded() const { return crowded_.load(std::memory_order_relaxed); }
   bool shutting_down() const { return mode_ != Mode::Running; }
   const std::shared_ptr<Account>& all_clients() const { return all_clients_; }
   const std::shared_ptr<Route>& console_route() const { return console_route_; }
@@ -100,6 +103,7 @@ class Proxy {
   Proxy(std::shared_ptr<const Runtime> runtime, int workers, std::unique_ptr<Loop> control);
   std::expected<void, std::string> start_workers(int count, IoBackend backend);
   void on_first_worker(const std::function<void()>& task);
+  bool last_replies_sent();
   void refresh_dns();
 
   std::shared_ptr<const Runtime> runtime_;
@@ -114,7 +118,10 @@ class Proxy {
   std::atomic<Mode> mode_{Mode::Running};
   bool paused_ = false;
   IoBackend backend_ = IoBackend::Auto;
+  CpuPressure cpu_pressure_;
+  std::atomic<bool> crowded_{false};
   Time swept_at_;
+  Time exit_by_;
   Time dns_refreshed_at_;
   CancelRouter cancel_router_{*this};
   std::vector<std::unique_ptr<Worker>> workers_;

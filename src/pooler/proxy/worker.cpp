@@ -32,7 +32,10 @@ std::expected<void, std::string> Worker::start(IoBackend backend) {
 }
 
 void Worker::run() {
+  constexpr int kMostGathered = 20;
   while (!stopping_) {
+    // With a CPU to spare, waking at once costs nothing and answers soonest.
+    loop_->gathering().set_limit(proxy_.crowded() ? std::min(load() / 3, kMostGathered) : 1);
     loop_->run_once(alarms_.empty() ? kNever : alarms_.begin()->first);
     while (!alarms_.empty() && alarms_.begin()->first <= now()) {
       Alarm& alarm = *alarms_.begin()->second;
@@ -138,7 +141,8 @@ void Worker::attach(Server& server) {
 void Worker::release(Server& server) {
   Route& route = *server.route;
   const Duration lifetime = route.lane(index_).settings.server_lifetime;
-  if (server.used && now() - server.connected_at >= lifetime) {
+  // Up to a sixteenth less, so that servers opened together are not all replaced at once.
+  if (server.used && now() - server.connected_at >= lifetime - lifetime / 512 * (server.id % 32)) {
     return server.leave_to_close("server lifetime over");
   }
   server.unlink();

@@ -1,0 +1,44 @@
+#include "pooler/session/short_read.h"
+
+#include <gtest/gtest.h>
+
+namespace cistern {
+namespace {
+
+TEST(ShortRead, PlainReadsQualify) {
+  for (const char* sql : {"select 1", "SELECT count(*) FROM t WHERE a IN (1, 2) AND (b OR c);",
+                          "with x as (select 'update') select * from x -- into"}) {
+    EXPECT_TRUE(fingerprint_read_only(sql)) << sql;
+  }
+}
+
+TEST(ShortRead, WhatMayWriteLockOrReadSessionStateDoesNot) {
+  for (const char* sql :
+       {"", "insert into t values (1)", "select 1; select 2", "select * into u from t",
+        "select * from t for share", "with d as (delete from t returning *) select * from d",
+        "select f(1)", "select app.count(1)", "select \"count\"(1)", "select lastval()",
+        "select set_config('a.b', 'c', false)", "select * from pg_prepared_statements",
+        "select '\\'"}) {
+    EXPECT_FALSE(fingerprint_read_only(sql)) << sql;
+  }
+}
+
+TEST(ShortRead, TheFingerprintIgnoresConstantsOnly) {
+  EXPECT_EQ(fingerprint_read_only("select a from t where b = 1"),
+            fingerprint_read_only("SELECT a  FROM t WHERE b='x'"));
+  EXPECT_NE(fingerprint_read_only("select a from t"), fingerprint_read_only("select a from u"));
+}
+
+TEST(Standings, OneSlowRunUndoesManyFastOnes) {
+  Standings standings;
+  standings.note(5, true);
+  EXPECT_FALSE(standings.is_fast(5));
+  for (int run = 0; run < 20; ++run) standings.note(5, true);
+  EXPECT_TRUE(standings.is_fast(5));
+  standings.note(5, false);
+  standings.note(5, true);
+  EXPECT_FALSE(standings.is_fast(5));
+}
+
+}  // namespace
+}  // namespace cistern
