@@ -9,9 +9,6 @@ namespace {
 
 const SqlEffects kNoEffects;
 
-// The longest that the names at the start of a message may be, and so a Describe or Close.
-constexpr std::size_t kMaxNames = 64 << 10;
-
 bool names_statements(const SqlEffects& effects) {
   return !effects.statements.empty() ||
          effects.has(effect::kAnyStatement | effect::kListsStatements);
@@ -30,38 +27,6 @@ void read_setting_arguments(Reader reader, const std::vector<int>& wanted, SqlEf
 }
 
 }  // namespace
-
-std::optional<Refusal> check_request(const Message& message, const SessionRules& rules) {
-  const auto refusal = [](std::string text) {
-    return Refusal{std::string(sqlstate::kProtocolViolation), std::move(text)};
-  };
-  std::size_t longest = rules.max_packet_size;
-  switch (message.type) {
-    case frontend::kQuery:
-      if (!rules.simple_protocol) return refusal("PQexec disallowed");
-      break;
-    case frontend::kParse:
-    case frontend::kBind:
-    case frontend::kFunctionCall:
-    case frontend::kCopyData:
-    case frontend::kCopyFail: break;
-    case frontend::kDescribe:
-    case frontend::kClose:
-    case frontend::kExecute: longest = kMaxNames; break;
-    case frontend::kSync:
-    case frontend::kFlush:
-    case frontend::kCopyDone:
-    case frontend::kTerminate: longest = kHeaderSize; break;
-    default:
-      return refusal(fmt::format("invalid frontend message type {}",
-                                 static_cast<unsigned char>(message.type)));
-  }
-  if (message.valid() && message.size > rules.max_packet_size) {
-    return refusal(fmt::format("message of {} bytes is larger than max_packet_size", message.size));
-  }
-  if (!message.valid() || message.size > longest) return refusal("invalid message length");
-  return std::nullopt;
-}
 
 void RequestRelay::begin_link() {
   restore_.clear();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooler/session/reply_router.h"
+#include "pooler/session/request_check.h"
 
 namespace cistern {
 
@@ -67,8 +68,5 @@ class RequestRelay {
   bool literals_supplied_ = false;  // for the Bind that is waiting
   Stop stop_ = Stop::NeedsBytes;
 };
-
-// Why a client may not send this message, judged by its header alone.
-std::optional<Refusal> check_request(const Message& message, const SessionRules& rules);
 
 }  // namespace cistern

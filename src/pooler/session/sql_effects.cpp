@@ -8,43 +8,13 @@
 
 #include "common/sql_lexer.h"
 #include "pooler/session/parameters.h"
+#include "pooler/session/sql_tokens.h"
 
 namespace cistern {
 namespace {
 
 using namespace effect;
-
-bool is_name(const Token& token) {
-  return token.kind == TokenKind::Word || token.kind == TokenKind::QuotedName;
-}
-bool is_string(const Token& token) {
-  return token.kind == TokenKind::String || token.kind == TokenKind::DollarString;
-}
-
-// The contents of a string or a quoted name. Escapes are undone as far as finding keywords needs.
-std::string unquote(const Token& token) {
-  std::string_view text = token.text;
-  if (token.kind == TokenKind::DollarString) {
-    const std::size_t tag = text.find('$', 1) + 1;
-    return std::string(text.substr(tag, text.size() - std::min(text.size(), 2 * tag)));
-  }
-  const char quote = token.kind == TokenKind::String ? '\'' : '"';
-  const bool backslashes = text[0] == 'e' || text[0] == 'E';
-  text.remove_prefix(text.find(quote) + 1);
-  std::string contents;
-  for (std::size_t i = 0; i + 1 < text.size(); ++i) {
-    const bool escape = backslashes && text[i] == '\\';
-    if (escape || text[i] == quote) ++i;
-    contents += escape && std::string_view("nrt").contains(text[i]) ? '\n' : text[i];
-  }
-  return contents;
-}
-
-std::string identifier(const Token& token) {
-  std::string name = token.kind == TokenKind::Word ? lower_case(token.text) : unquote(token);
-  name.resize(std::min(name.size(), kMaxNameLength));
-  return name;
-}
+using namespace sql_tokens;
 
 // The effect of a word wherever it stands. The switch keeps ordinary words to one comparison.
 std::uint32_t effect_of_word(const Token& word) {
@@ -149,7 +119,9 @@ class EffectScanner {
         embedded_string(holds_code);
       }
     }
-    if (reset_ && !nested()) {
+    if (reset_ && nested()) {
+      flag(kHiddenReset);
+    } else if (reset_) {
       reset_->end = previous_.text.end() - sql_.begin();
       effects_.resets.push_back(std::move(*reset_));
     }
@@ -276,6 +248,7 @@ class EffectScanner {
     const bool computed = !token.is(',') && !(token.is(':') && skip_cast(ahead, token));
     Token before;
     Token last;
+    const bool to_null = SqlLexer(ahead).next().is("null");
     for (int depth = name.is('(') ? 1 : 0; token && (depth > 0 || !token.is(')'));
          token = ahead.next()) {
       depth += static_cast<int>(token.is('(')) - static_cast<int>(token.is(')'));
@@ -286,7 +259,8 @@ class EffectScanner {
     if (before.is(',') && (last.is("true") || last.text == "'t'" || last.text == "'true'")) return;
     if (!computed && is_string(name)) {
       effects_.add_set_config(unquote(name));
-      if (last.is("null") || nested()) flag(kAnySetting);
+      if (nested()) flag(kAnySetting);
+      if (to_null) flag(kAnySetting | kHiddenReset);
     } else if (!computed && name.kind == TokenKind::Parameter && !nested()) {
       int number = 0;
       std::from_chars(name.text.begin() + 1, name.text.end(), number);

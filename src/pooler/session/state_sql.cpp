@@ -93,22 +93,25 @@ std::string quote_identifier(std::string_view name) {
   return quoted + '"';
 }
 
-std::string settings_change_sql(const Parameters& from, const Parameters& to) {
+std::string settings_change_sql(const Parameters& from, const Parameters& to, bool role_first) {
   if (from == to) return {};
   SetConfigList list;
-  // The login's own privileges apply the settings; the client's role comes last.
+  const auto add_identity = [&] {
+    for (const std::string_view name : {"session_authorization", "role"}) {
+      if (const auto value = to.find(name)) list.add(name, value);
+    }
+  };
   for (const std::string_view name : {"session_authorization", "role"}) {
     if (from.find(name)) list.add(name, std::nullopt);
   }
+  if (role_first) add_identity();
   from.for_each([&](std::string_view name, std::string_view) {
     if (!is_identity_setting(name) && !to.find(name)) list.add(name, std::nullopt);
   });
   to.for_each([&](std::string_view name, std::string_view value) {
     if (!is_identity_setting(name) && from.find(name) != value) list.add(name, value);
   });
-  for (const std::string_view name : {"session_authorization", "role"}) {
-    if (const auto value = to.find(name)) list.add(name, value);
-  }
+  if (!role_first) add_identity();
   return list.take();
 }
 

@@ -16,8 +16,10 @@ namespace cistern {
 std::string quote_literal(std::string_view text);
 std::string quote_identifier(std::string_view name);
 
-// One SELECT that turns the settings `from` into `to`; empty if they are the same.
-std::string settings_change_sql(const Parameters& from, const Parameters& to);
+// One SELECT that turns the settings `from` into `to`; empty if they are the same. It makes them
+// with the login's privileges, or if `role_first` with those of the role in `to`.
+std::string settings_change_sql(const Parameters& from, const Parameters& to,
+                                bool role_first = false);
 
 // One SELECT that gives the setting `name` (all but the role, if it is empty) its value in
 // `startup`; empty if it has none. The first column is called kRestoreColumn.

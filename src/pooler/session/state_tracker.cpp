@@ -39,7 +39,7 @@ void StateTracker::begin_link() {
   names_.clear();
   fingerprint_ = 0;
   rolled_back_ = discarded_ = channels_on_server_ = probe_failed_ = false;
-  unexplained_report_ = false;
+  unexplained_report_ = hidden_reset_ = false;
   talk_.parse_epoch = 0;
   pins_.clear();
   if (talk_.server.sequence_owner != talk_.client->id) talk_.server.sequence_owner = 0;
@@ -94,12 +94,23 @@ void StateTracker::send_prelude(std::uint32_t flags, bool simple) {
 void StateTracker::restore_settings() {
   Parameters& held = talk_.server.settings;
   const Parameters& wanted = talk_.client->settings;
-  if (held.find("statement_timeout")) {
-    // The last client's limit must not apply to the rest of the prelude.
-    talk_.queue.run(Role::Prelude, "RESET statement_timeout");
-    held.erase("statement_timeout");
+  // The last client's time limit must not apply to the rest of the prelude, and only RESET ALL can
+  // undo a setting that the login has no right to make.
+  bool drops_one = false;
+  Parameters identity;
+  held.for_each([&](std::string_view name, std::string_view value) {
+    if (is_identity_setting(name)) return identity.set(name, value);
+    drops_one |= !is_custom_setting(name) && !wanted.find(name);
+  });
+  if (held.find("statement_timeout") || (drops_one && (talk_.tracks || !identity.empty()))) {
+    talk_.queue.run(Role::Prelude, "RESET ALL");
+    held = std::move(identity);
   }
-  if (held != wanted) talk_.queue.run(Role::Prelude, settings_change_sql(held, wanted));
+  const bool role_is_mightier = talk_.client->reported->find("is_superuser") == "on" &&
+                                talk_.client->reported_at_login->find("is_superuser") == "off";
+  if (held != wanted) {
+    talk_.queue.run(Role::Prelude, settings_change_sql(held, wanted, role_is_mightier));
+  }
   held = wanted;
 }
 
@@ -139,6 +150,7 @@ void StateTracker::before(const SqlEffects& effects, bool simple) {
   flags_ |= effects.has(kReadsSequence) ? effects.flags & ~kAdvancesSequence : effects.flags;
   probe_failed_ = false;
   if (effects.fingerprint != 0) fingerprint_ = effects.fingerprint;
+  hidden_reset_ |= effects.has(kHiddenReset);
   if (effects.has(kAffectsParsing)) talk_.parse_epoch = ++talk_.server.statements.clock;
   if (effects.has(kListedFunction)) pin(Pin::Function);
   if (effects.has(kOpaque)) pin(Pin::Other);
@@ -180,7 +192,9 @@ void StateTracker::discard_all() {
   named_.forget_all();
   forget_sequences();
   talk_.server.settings = {};
-  std::erase_if(names_, is_identity_setting);
+  std::erase_if(names_, [&](const std::string& name) {
+    return is_identity_setting(name) || client.startup.find(name);
+  });
   // A custom setting, once named, stays defined and empty.
   client.settings.for_each([&](std::string_view name, std::string_view) {
     if (is_custom_setting(name) && !client.startup.find(name) && talk_.tracks)
@@ -318,14 +332,19 @@ void StateTracker::adopt_settings() {
   ServerSession& server = talk_.server;
   // SET SESSION AUTHORIZATION sets the role to none too.
   const bool role_was_set = lists(names_, "role") || lists(names_, "session_authorization") ||
-                            talk_.client->settings.find("role") == "none";
+                            (talk_.client->settings.find("role") == "none" && !hidden_reset_);
   drop_default_identity(found_settings_, server.user, role_was_set);
   server.settings.overlay(found_settings_);
   // What the server has reset, a direct connection would have back at its startup value.
   talk_.client->settings = talk_.client->startup;
-  talk_.client->settings.overlay(server.settings);
+  server.settings.for_each([&](std::string_view name, std::string_view value) {
+    // A custom setting that has been reset cannot be told from one that is empty.
+    const bool reset = hidden_reset_ && value.empty() && is_custom_setting(name) &&
+                       talk_.client->startup.find(name);
+    if (!reset) talk_.client->settings.set(name, value);
+  });
   names_.clear();
-  rolled_back_ = false;
+  rolled_back_ = hidden_reset_ = false;
   talk_.parse_epoch = 0;
 }
 

@@ -89,6 +89,7 @@ class StateTracker {
   Time last_probe_;
   bool rolled_back_ = false;
   bool discarded_ = false;
+  bool hidden_reset_ = false;
   bool unexplained_report_ = false;  // of a parameter that the SQL did not name
   bool channels_on_server_ = false;
   bool probe_failed_ = false;

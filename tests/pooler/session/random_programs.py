@@ -133,7 +133,9 @@ class Program:
         self._ends_transaction = False
         roll = self.random.random()
         if self._uses_statements and roll < 0.6:
-            return self._statement_message()
+            return self._statement_message() + self.pick([b"", b"", m.FLUSH])
+        if 0.6 < roll < 0.65 and not self.reads_sequence:
+            return m.call()  # Whatever the unnamed statement is by now.
         if roll > 0.9:
             name = self.pick(list(VALUES))
             return m.extended("select set_config($1, $2, false)", name, self.pick(VALUES[name]))

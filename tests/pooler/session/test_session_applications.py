@@ -25,7 +25,7 @@ select lo_from_bytea(4242, 'large');
 def other_traffic(pooler, database):
     """A client that keeps checking that it meets none of a program's settings."""
     client = pooler.client(database)
-    probe = "select current_schema, current_setting('check_function_bodies'), current_setting('row_security')"
+    probe = "select current_schema; show check_function_bodies; show row_security"
     seen, stop = set(), threading.Event()
 
     def work():
@@ -39,7 +39,7 @@ def other_traffic(pooler, database):
     finally:
         stop.set()
         thread.join()
-    assert seen | set(client.query(probe).rows) == {("public", "on", "on")}
+    assert seen | set(client.query(probe).rows) == {("public",), ("on",)}
 
 
 def test_pg_dump_and_pg_restore_beside_other_traffic(cistern, pg, cleanup, tmp_path):

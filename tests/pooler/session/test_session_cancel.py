@@ -56,7 +56,7 @@ def test_a_cancel_while_a_statement_is_prepared_again_keeps_it(cistern, direct, 
 def test_a_cancel_undoes_the_settings_of_its_transaction_only(cistern, gate):
     pooler = cistern(default_pool_size=1)
     client = pooler.client()
-    client.send(m.query("set app.a = 1"), m.query(f"set app.a = 2; {gate.sql}"), m.query("show app.a"))
+    client.send(*map(m.query, ["set app.a = 1", f"set app.a = 2; {gate.sql}", "show app.a"]))
     client.reply()
     gate.wait_for()
     client.cancel()
@@ -85,12 +85,12 @@ def test_a_cancel_between_queries_cancels_nothing(cistern):
     assert client.value("select 1") == "1"
 
 
-@pytest.mark.parametrize("leave", [lambda c: c.vanish(), lambda c: c.socket.close()], ids=["reset", "eof"])
-def test_the_query_of_a_client_that_has_gone_is_cancelled(cistern, gate, leave):
+@pytest.mark.parametrize("reset", [True, False])
+def test_the_query_of_a_client_that_has_gone_is_cancelled(cistern, gate, reset):
     pooler = cistern(default_pool_size=1)
     client = pooler.client()
     client.begin(gate.sql)
     gate.wait_for(1)
-    leave(client)
+    client.vanish() if reset else client.socket.close()
     gate.wait_for(0)
     assert pooler.client().value("select 1") == "1"

@@ -55,7 +55,10 @@ CONVERSATIONS = {
         "execute a(1)",
         call("b"),
     ],
-    "the first of two PREPAREs lasts": ["prepare a as select 1; prepare a as select 2", "execute a"],
+    "the first of two PREPAREs lasts": [
+        "prepare a as select 1; prepare a as select 2",
+        "execute a",
+    ],
     "PREPARE again after DEALLOCATE": [
         "prepare a as select 1; deallocate a; prepare a as select 2",
         "execute a",
@@ -118,6 +121,36 @@ def test_replies_match_a_direct_connection(cistern, direct, name):
     expected = play(direct(**STARTUP), lambda: None)
     for between in [share_the_server, lambda: pooler.admin("RECONNECT")]:
         assert play(pooler.client(**STARTUP), between) == expected
+
+
+def test_a_reset_in_a_do_block_returns_to_the_startup_value_afterwards(cistern):
+    client = cistern().client(**STARTUP)
+    at_startup = client.query(SHOW).rows
+    for change, reset in [
+        ("set app.tenant = 1; set role none; set timezone = 1", "reset all; reset role"),
+        ("set app.tenant = 1", "perform set_config('app.tenant', null, false)"),
+    ]:
+        client.query(change)
+        client.query(f"do $$ begin {reset}; end $$")
+        assert client.query(SHOW).rows == at_startup
+
+
+def test_discard_all_in_a_pipeline_returns_to_the_startup_value(cistern):
+    client = cistern().client(**STARTUP)
+    client.ask(query("set app.tenant = 1"), query("discard all"))
+    client.reply().checked()
+    assert client.value("show app.tenant") == "startup"
+
+
+def test_a_setting_that_only_the_clients_role_may_make_travels(cistern, direct, cleanup):
+    admin = direct()
+    admin.query("grant postgres to alice")
+    cleanup.callback(admin.query, "revoke postgres from alice")
+    pooler = cistern(default_pool_size=1)
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    owner.query("set role postgres; set session_replication_role = replica")
+    assert other.value("show session_replication_role") == "origin"
+    assert owner.value("show session_replication_role") == "replica"
 
 
 def test_constants_read_under_one_clients_local_settings_reach_no_other(cistern):

@@ -67,10 +67,10 @@ def test_the_connection_exists_only_while_someone_listens(cistern):
     client = pooler.client()
     client.query("begin; listen a; rollback")
     assert pooler.show("SERVERS", **LISTENER) == []
-    for leave in [lambda: client.query("unlisten *"), lambda: client.query("discard all"), client.vanish]:
+    for ending in ["unlisten *", "discard all", None]:
         client.query("listen a")
         pooler.wait_for("SERVERS", 1, **LISTENER)
-        leave()
+        client.query(ending) if ending else client.vanish()
         pooler.wait_for("SERVERS", 0, **LISTENER)
 
 

@@ -8,6 +8,7 @@ from harness.system import wait_until
 
 TEMP = "create temp table scratch (n int)"
 LOCK = "select pg_advisory_lock(1)"
+UNLOCK = "select pg_advisory_unlock(1)"
 CURSOR = "declare c cursor with hold for select 1"
 TRACES = """select (select count(*) from pg_class where relname = 'scratch')
     + (select count(*) from pg_locks where locktype = 'advisory')
@@ -31,8 +32,8 @@ def test_a_pin_lasts_as_long_as_its_state(cistern):
         ("temp_object", TEMP, "drop table scratch"),
         ("temp_object", "select 1 into temporary scratch", "discard temp"),
         ("temp_object", "create type pg_temp.mood as enum ()", "discard all"),
-        ("temp_object", f"do $$ begin execute '{TEMP}'; end $$", "do 'begin drop table scratch; end'"),
-        ("advisory_lock", f"{LOCK}; {LOCK}; select pg_advisory_unlock(1)", "select pg_advisory_unlock(1)"),
+        ("temp_object", f"do $$ begin execute '{TEMP}'; end $$", "do 'begin discard temp; end'"),
+        ("advisory_lock", f"{LOCK}; {LOCK}; {UNLOCK}", UNLOCK),
         ("advisory_lock", f"begin; {LOCK}; rollback", "select pg_advisory_unlock_all()"),
         ("held_cursor", CURSOR, "close c"),
         ("other", "select set_config('app.' || 'x', '1', false)", "discard all"),

@@ -11,7 +11,9 @@ INSERT = "insert into t default values"
 
 @pytest.fixture
 def pooler(cistern, direct):
-    direct().query("create table t (id serial); create function next() returns int8 return nextval('t_id_seq')")
+    admin = direct()
+    admin.query("create table t (id serial)")
+    admin.query("create function next() returns int8 return nextval('t_id_seq')")
     return cistern(default_pool_size=1)
 
 

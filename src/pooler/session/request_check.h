@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "pooler/session/session.h"
+
+namespace cistern {
+
+// The longest that the names at the start of a message may be, and so a Describe or Close.
+constexpr std::size_t kMaxNames = 64 << 10;
+
+// Why a client may not send this message, judged by its header alone.
+std::optional<Refusal> check_request(const Message& message, const SessionRules& rules);
+
+}  // namespace cistern

@@ -1,0 +1,34 @@
+#include "pooler/session/sql_tokens.h"
+
+#include <algorithm>
+
+#include "pooler/session/parameters.h"
+#include "pooler/session/sql_effects.h"
+
+namespace cistern::sql_tokens {
+
+std::string unquote(const Token& token) {
+  std::string_view text = token.text;
+  if (token.kind == TokenKind::DollarString) {
+    const std::size_t tag = text.find('$', 1) + 1;
+    return std::string(text.substr(tag, text.size() - std::min(text.size(), 2 * tag)));
+  }
+  const char quote = token.kind == TokenKind::String ? '\'' : '"';
+  const bool backslashes = text[0] == 'e' || text[0] == 'E';
+  text.remove_prefix(text.find(quote) + 1);
+  std::string contents;
+  for (std::size_t i = 0; i + 1 < text.size(); ++i) {
+    const bool escape = backslashes && text[i] == '\\';
+    if (escape || text[i] == quote) ++i;
+    contents += escape && std::string_view("nrt").contains(text[i]) ? '\n' : text[i];
+  }
+  return contents;
+}
+
+std::string identifier(const Token& token) {
+  std::string name = token.kind == TokenKind::Word ? lower_case(token.text) : unquote(token);
+  name.resize(std::min(name.size(), kMaxNameLength));
+  return name;
+}
+
+}  // namespace cistern::sql_tokens

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "common/sql_lexer.h"
+
+// What the lexer's tokens stand for.
+
+namespace cistern::sql_tokens {
+
+inline bool is_name(const Token& token) {
+  return token.kind == TokenKind::Word || token.kind == TokenKind::QuotedName;
+}
+inline bool is_string(const Token& token) {
+  return token.kind == TokenKind::String || token.kind == TokenKind::DollarString;
+}
+
+// The contents of a string or a quoted name. Escapes are undone as far as finding keywords needs.
+std::string unquote(const Token& token);
+
+// A name as PostgreSQL keeps it: folded unless quoted, and cut to length.
+std::string identifier(const Token& token);
+
+}  // namespace cistern::sql_tokens
