@@ -1,9 +1,10 @@
 """The three servers under comparison, each with its own copy of one sysbench data set."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,20 @@ SETTINGS = {
 }
 
 
+@contextmanager
+def _on_one_processor(server: Postgres) -> Iterator[None]:
+    """For new clients and backends. A lone client and its backend take turns, and waking an idle
+    virtual processor for each turn would take as long as the query."""
+    allowed = os.sched_getaffinity(0)
+    for pid in (0, server.pid):
+        os.sched_setaffinity(pid, {max(allowed)})
+    try:
+        yield
+    finally:
+        for pid in (0, server.pid):
+            os.sched_setaffinity(pid, allowed)
+
+
 @dataclass(frozen=True)
 class Load:
     """A sysbench workload with uniform access."""
@@ -43,7 +58,8 @@ class Load:
 
     def rate(self, server: Postgres, seconds: int) -> float:
         """Transactions a second."""
-        report = self.run(server, f"--time={seconds}", "run")
+        with _on_one_processor(server) if self.clients == 1 else nullcontext():
+            report = self.run(server, f"--time={seconds}", "run")
         found = re.search(r"transactions:.*\(([\d.]+) per sec", report)
         if not found:
             raise RuntimeError(f"sysbench reported no rate:\n{report}")

@@ -57,18 +57,12 @@ class SlowStorage:
             print(0, file=self._process.stdin, flush=True)
 
 
-def _apply(files: Iterable[Path], flush: bool) -> None:
-    for file in files:
-        fd = os.open(file, os.O_RDONLY)
-        if flush:
-            os.fdatasync(fd)
-        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
-        os.close(fd)
-
-
 def evict(files: Iterable[Path]) -> None:
     """Writes the files back and drops them from the OS page cache."""
-    _apply(files, flush=True)
+    for file in files:
+        with file.open("rb") as stream:
+            os.fdatasync(stream)
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def load(files: Iterable[Path]) -> None:

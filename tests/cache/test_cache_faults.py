@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from cache_server import PAGE, overwrite
 
-from harness.system import give_to_server, run, server_folder
+from harness.system import as_server, give_to_server, run, server_folder
 
 SPILL = "select sum(id) from (select id from t order by padding, id desc offset 0) sorted"
 
@@ -45,6 +45,11 @@ def fill_disk(folder):
             stream.write(bytes(PAGE))
 
 
+def limit_filler(server, file_size):
+    filler = run(["pgrep", "--parent", server.pid, "--full", "cistern_cache filler"]).strip()
+    run(["prlimit", "--pid", filler, f"--fsize={file_size}:"], **as_server())
+
+
 def assert_logged_once(server, text):
     server.wait_for_log(text)
     server.stop()
@@ -71,7 +76,9 @@ def test_a_disk_that_returns_older_pages(warm_server):
 
 
 def test_a_failing_disk_is_given_up_until_a_reset(warm_server):
-    os.truncate(warm_server.folder / "pages", 0)
+    # Reads fail at the end of the file, and writes at the filler's limit on file sizes.
+    limit_filler(warm_server, PAGE)
+    os.truncate(warm_server.folder / "pages", PAGE)
     warm_server.sql("select pg_prewarm('t', 'read')")
     assert warm_server.total() == 20_000
     warm_server.sql("update t set value = 2")
@@ -80,6 +87,7 @@ def test_a_failing_disk_is_given_up_until_a_reset(warm_server):
     assert stats.state == "suspended" and stats.read_errors > 0
     warm_server.wait_for_log("has stopped using its disk")
 
+    limit_filler(warm_server, "unlimited")
     warm_server.sql("select cistern_cache_reset()")
     warm_server.warm()
     assert warm_server.hits_in(warm_server.total) > 0
@@ -142,7 +150,8 @@ def test_a_second_server_does_not_share_the_directory(warm_server, start_server)
 
 
 def test_the_default_size_follows_free_space(small_disk, start_server):
-    stats = start_server({"cistern_cache.directory": small_disk, "cistern_cache.size": None}).stats()
+    server = start_server({"cistern_cache.directory": small_disk, "cistern_cache.size": None})
+    stats = server.stats()
     assert stats.size == 11 << 20
     assert 3 << 20 < stats.temp_size < 4 << 20
 

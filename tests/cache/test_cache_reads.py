@@ -68,6 +68,7 @@ def test_a_large_scan_leaves_the_hot_set_cached(start_server):
     server.warm("hot")
 
     def scan_fills_cache():
+        server.sql("select pg_prewarm('large', 'read')")  # A scan under any io_method.
         assert server.total("large") == 200_000
         server.settle()
         stats = server.stats()

@@ -16,7 +16,8 @@ VIEWS = ["stats", "databases", "relations", "queries", "standby"]
 
 
 def explain(server, query, options="", flags=""):
-    [plan] = server.value(f"explain (analyze, buffers, format json{flags}) {query}", options=options)
+    command = f"explain (analyze, buffers, format json{flags}) {query}"
+    [plan] = server.value(command, options=options)
     return plan
 
 
@@ -85,7 +86,8 @@ def test_explain_survives_an_error(warm_server):
     with warm_server.connect() as connection:
         with pytest.raises(psycopg.errors.DivisionByZero):
             connection.execute("explain (analyze, buffers) select 1 / (id - 9000) from t")
-        assert "tier hit" in str(connection.execute("explain (analyze, buffers) table t").fetchall())
+        plan = connection.execute("explain (analyze, buffers) table t").fetchall()
+        assert "tier hit" in str(plan)
 
 
 def test_the_wait_event_has_a_name(warm_server):

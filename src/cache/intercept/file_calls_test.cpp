@@ -127,6 +127,18 @@ TEST_F(FileCallsTest, TheOsCacheIsAskedFirst) {
   EXPECT_EQ(host_.total.tier_hits, 0U);
 }
 
+TEST_F(FileCallsTest, RewritesOfAPageInMemoryAreRationedAndNeverStale) {
+  host_.verify = false;
+  // Under load the budget can be earned back between two calls, so this may take a few tries.
+  for (int value = 20; store_->index().used() == 4 && value < 200; ++value) {
+    while (store_->can_spare_write()) {
+    }
+    write(fd_, 0, value);
+    EXPECT_EQ(cached({kTable, 0}).value_or(value), value);
+  }
+  EXPECT_EQ(store_->index().used(), 3U);
+}
+
 TEST_F(FileCallsTest, BothWaysOfAskingTheOsAgree) {
   OsCache os_cache;
   for (const auto& [block, resident] : {std::pair{1, true}, {100, false}}) {

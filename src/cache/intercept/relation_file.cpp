@@ -177,12 +177,16 @@ bool RelationFile::read_tier(const Request& request, Store::Access access) {
   return true;
 }
 
-void RelationFile::admit(const Request& request, size_t pages, Admission admission) {
+void RelationFile::admit(const Request& request, size_t pages, Store::Access access,
+                         bool in_memory) {
+  const Admission admission = in_memory ? Admission::IfRoom : admission_for(access);
+  // A scan finds pages in memory because the OS has just read them ahead.
+  const bool rationed = in_memory && access == Store::Access::Random;
   std::optional<Lsn> redo;
   bool taken = false;
   for (size_t at = 0; at < pages; ++at) {
     const Probe& found = request.probes()[at];
-    if (found.location) continue;
+    if (found.location || (rationed && !tier_.store.can_spare_write())) continue;
     if (!redo) redo = tier_.host.redo_pointer();
     taken |= tier_.store.offer(request.run.first + at, found.ticket, request.pages[at], admission,
                                *redo, Store::Writer::Filler);
@@ -216,7 +220,7 @@ ssize_t RelationFile::read(std::span<const iovec> parts, off_t offset) {
                                      .os_cache_reads = in_memory ? pages : 0,
                                      .storage_time = watch.nanoseconds()});
   }
-  if (cacheable) admit(request, pages, in_memory ? Admission::IfRoom : admission_for(access));
+  if (cacheable) admit(request, pages, access, in_memory);
   return done;
 }
 
@@ -228,7 +232,11 @@ ssize_t RelationFile::write(std::span<const iovec> parts, off_t offset) {
     return pwritev(fd_, parts.data(), static_cast<int>(parts.size()), offset);
   }
   const auto& [first, count] = request.run;
-  const Admission admission = admission_for(writes_.note(first.block, count));
+  const auto access = writes_.note(first.block, count);
+  const Store::Writer writer = tier_.host.writer();
+  // A page that came from the cache disk is not in the OS's memory, so it is always written back.
+  const bool rationed = writer == Store::Writer::Filler && access == Store::Access::Random &&
+                        in_os_cache(request.run);
   const bool cacheable = usable();
   Index& index = tier_.store.index();
 
@@ -247,9 +255,10 @@ ssize_t RelationFile::write(std::span<const iovec> parts, off_t offset) {
   for (size_t at = 0; at < count; ++at) {
     const auto ticket = index.end_write(first + at, writes[at], redo);
     if (!ticket || !complete || !cacheable) continue;
-    taken |= tier_.store.offer(first + at, *ticket, staging[at].bytes.data(),
-                               writes[at].was_cached ? Admission::Always : admission, redo,
-                               tier_.host.writer());
+    if (rationed && !tier_.store.can_spare_write()) continue;
+    const Admission admission = writes[at].was_cached ? Admission::Always : admission_for(access);
+    taken |=
+        tier_.store.offer(first + at, *ticket, staging[at].bytes.data(), admission, redo, writer);
   }
   if (taken) tier_.host.wake_filler();
   errno = error;

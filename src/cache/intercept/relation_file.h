@@ -77,7 +77,7 @@ class RelationFile {
   bool probe(Request& request, Index::Touch touch);
   bool read_tier(const Request& request, Store::Access access);
   bool matches_storage(const Request& request);
-  void admit(const Request& request, size_t pages, Admission admission);
+  void admit(const Request& request, size_t pages, Store::Access access, bool in_memory);
 
   const Tier& tier_;
   int fd_;

@@ -112,6 +112,12 @@ bool Store::offer(const PageKey& key, const Ticket& ticket, const std::byte* pag
   return true;
 }
 
+bool Store::can_spare_write() {
+  if (shared_->in_memory_budget.spend(std::chrono::steady_clock::now())) return true;
+  ++counters().pages_dropped;
+  return false;
+}
+
 void Store::write_run(const FillQueue::Run& run) {
   const Fill& first = run.fills.front();
   const bool attempted = !health().suspended();

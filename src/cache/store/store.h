@@ -7,6 +7,7 @@
 #include "cache/store/fill_queue.h"
 #include "cache/store/health.h"
 #include "cache/store/index.h"
+#include "cache/store/write_budget.h"
 
 namespace cistern::cache {
 
@@ -47,6 +48,10 @@ class Store {
   bool offer(const PageKey& key, const Ticket& ticket, const std::byte* page, Admission admission,
              Lsn redo, Writer writer);
 
+  // Whether to offer a page that the OS has in memory. When all data fits there, following every
+  // change would cost processor time and wear the disk for no hit, so such pages are rationed.
+  bool can_spare_write();
+
   // Writes up to about `limit` queued pages and returns how many. One process at a time.
   size_t drain(size_t limit);
 
@@ -59,6 +64,7 @@ class Store {
   struct Shared {
     Health health;
     Counters counters;
+    WriteBudget in_memory_budget;
   };
 
   // This process's last read from the disk. A page in it is used only if the index, asked again,

@@ -147,6 +147,18 @@ TEST(SharedMutexTest, OutlivesItsHolder) {
   mutex->unlock();
 }
 
+TEST(WriteBudgetTest, AllowsABurstAndThenARate) {
+  WriteBudget budget{};
+  const auto spend_all = [&](std::chrono::seconds time) {
+    int pages = 0;
+    while (budget.spend(std::chrono::steady_clock::time_point(time))) ++pages;
+    return pages;
+  };
+  EXPECT_EQ(spend_all(std::chrono::seconds(100)), WriteBudget::kBurstPages);
+  EXPECT_EQ(spend_all(std::chrono::seconds(101)), WriteBudget::kPagesPerSecond);
+  EXPECT_EQ(spend_all(std::chrono::seconds(999)), WriteBudget::kBurstPages);
+}
+
 TEST(SizingTest, TheDefaultIsBoundedByDiskAndMemory) {
   constexpr uint64_t kGigabyte = 1024 * kMegabyte;
   EXPECT_EQ(default_cache_pages(1000 * kGigabyte, 256 * kGigabyte) * kPageSize, 700 * kGigabyte);
