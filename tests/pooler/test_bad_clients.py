@@ -137,9 +137,11 @@ def test_running_out_of_descriptors_refuses_new_clients_and_keeps_the_old(new_po
             old.append(pooler.client())
     assert len(old) > 20
     assert {client.value("select 1") for client in old} == {"1"}
+    process = psutil.Process(pooler.pid)
+    descriptors = process.num_fds()
     for client in old[:10]:
         client.close()
-    wait_until(lambda: psutil.Process(pooler.pid).num_fds() < 95)
+    wait_until(lambda: process.num_fds() <= descriptors - 10)
     assert pooler.client().value("select 1") == "1"
 
 
