@@ -1,1 +1,1 @@
-cistern_library()
+cistern_library(TEST_LINKS pg_query)
