@@ -1,0 +1,101 @@
+"""The Debian packages that scripts/package makes from the build under test."""
+
+import gzip
+import os
+import re
+import shutil
+
+import pytest
+
+from harness.system import ROOT, build_dir, free_port, run
+
+PROGRAMS = {"cistern": [[]], "cistern-insights": [[], ["churn"], ["serve"]]}
+
+
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    """Copies, since other test processes may be making theirs."""
+    folder = tmp_path_factory.mktemp("packages")
+    script = 'files=$(scripts/package); for file in $files; do cp "$file" "$0"; done'
+    environment = {**os.environ, "CISTERN_BUILD": str(build_dir())}
+    run(["flock", build_dir(), "bash", "-ec", script, folder], cwd=ROOT, env=environment)
+    files = sorted(folder.iterdir())
+    assert len(files) == 3
+    return files
+
+
+@pytest.fixture(scope="module")
+def unpacked(packages, tmp_path_factory):
+    root = tmp_path_factory.mktemp("unpacked")
+    for package in packages:
+        run(["dpkg-deb", "--extract", package, root])
+    return root
+
+
+def test_each_package_needs_only_its_own_libraries(packages):
+    insights, pooler, cache = (run(["dpkg-deb", "--field", each, "Depends"]) for each in packages)
+    assert "liburing" in pooler and "libpq" not in pooler
+    assert "libsqlite3" in insights and "liburing" not in insights
+    assert re.search(r"postgresql-\d+$", cache) and "libsqlite3" not in cache
+
+
+def test_a_release_build_is_hardened(unpacked):
+    if "CMAKE_BUILD_TYPE:STRING=Release" not in (build_dir() / "CMakeCache.txt").read_text():
+        pytest.skip("only release builds are hardened")
+    binaries = [*unpacked.glob("usr/bin/*"), *unpacked.glob("usr/lib/postgresql/*/lib/*.so")]
+    assert len(binaries) == 3
+    for binary in binaries:
+        elf = run(["readelf", "--wide", "--segments", "--dynamic", "--dyn-syms", binary])
+        for mark in ("type is DYN", "GNU_RELRO", "BIND_NOW", "__stack_chk_fail"):
+            assert mark in elf, (binary, mark)
+        assert re.search(r"GNU_STACK.* RW ", elf)
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_man_page_has_every_option(unpacked, program):
+    source = gzip.decompress((unpacked / f"usr/share/man/man1/{program}.1.gz").read_bytes())
+    assert run(["sh", "-c", "groff -man -ww -z 2>&1"], input=source.decode()) == ""
+    usage = [run([unpacked / "usr/bin" / program, *words, "--help"]) for words in PROGRAMS[program]]
+    option = re.compile(r"--[a-z][a-z-]*")
+    documented = option.findall(source.decode().replace("\\-", "-"))
+    assert set(documented) == set(option.findall("".join(usage)))
+
+
+def test_the_example_configuration_is_valid_with_every_line_on(unpacked, tmp_path):
+    folder = shutil.copytree(unpacked / "etc/cistern", tmp_path / "etc")
+    key, certificate = folder / "pooler.key", folder / "pooler.crt"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost".split()
+    run([*request, "-keyout", key, "-out", certificate])
+    shutil.copy(certificate, folder / "database-ca.crt")
+    example = (folder / "cistern.ini").read_text().replace("/etc/cistern", str(folder))
+    for text in (example, re.sub(r"^;(?=\w)", "", example, flags=re.M)):
+        (folder / "cistern.ini").write_text(text)
+        check = [unpacked / "usr/bin/cistern", "--check", folder / "cistern.ini"]
+        assert "is valid" in run(check)
+
+
+def test_systemd_accepts_the_unit_and_rates_it_as_confined(unpacked, tmp_path):
+    unit = (unpacked / "usr/lib/systemd/system/cistern.service").read_text()
+    copy = tmp_path / "cistern.service"
+    copy.write_text(unit.replace("=cistern ", f"={unpacked}/usr/bin/cistern "))
+    assert run(["sh", "-c", 'systemd-analyze verify --man=no "$0" 2>&1', copy]) == ""
+    assert " OK " in run(["systemd-analyze", "security", "--offline=yes", "--threshold=20", copy])
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap needs root")
+def test_the_packages_work_in_a_clean_system(packages, tmp_path):
+    release = run(["sh", "-c", ". /etc/os-release; echo $VERSION_CODENAME"]).strip()
+    root = tmp_path / "root"
+    run(["debootstrap", "--variant=minbase", release, root])
+    for package in packages:
+        shutil.copy(package, root / "tmp")
+    shutil.copy(ROOT / "tests/packaging/try_packages.sh", root / "tmp")
+    # The namespaces end whatever the script has started, and take its mounts with them.
+    isolated = ["unshare", "--fork", "--pid", f"--mount-proc={root}/proc", "chroot", root]
+    try:
+        output = run([*isolated, "bash", "/tmp/try_packages.sh", free_port(), free_port()])
+    finally:
+        shutil.rmtree(root)
+    assert output.endswith("all is well\n")
