@@ -45,6 +45,15 @@ def test_transaction_mode_keeps_the_server_during_a(cistern, opening, answer, en
     assert second.reply().rows == [("second",)]
 
 
+def test_a_write_is_committed_on_a_server_that_another_client_has_used(cistern, direct):
+    observer = direct()
+    observer.query("create table t (n serial)")
+    pooler = cistern(default_pool_size=1)
+    for count, client in enumerate([pooler.client(), pooler.client()] * 2, 1):
+        assert client.query("insert into t default values").status == "I"
+        assert observer.value("select count(*) from t") == str(count)
+
+
 def test_statement_mode_refuses_a_transaction_block(cistern, direct):
     direct().query("create table t (n int)")
     pooler = cistern(pool_mode="statement", default_pool_size=1)
