@@ -91,6 +91,36 @@ class Throughput:
 
 
 @dataclass(frozen=True)
+class CrossThread:
+    """What workers do to each other, counted. These counts limit scaling over many cores."""
+
+    load: Load
+
+    def direct(self, stage: Stage) -> None:
+        return None
+
+    @contextmanager
+    def pooled(self, stage: Stage, contender: Contender) -> Iterator[Turn]:
+        with stage.running(contender, {}, stage.spare_core) as pooler:
+            yield lambda: self._slice(stage, pooler)
+
+    def _slice(self, stage: Stage, pooler: Pooler) -> Sample:
+        def total(table: str, column: str) -> int:
+            return sum(int(row[column]) for row in pooler.show(table))
+
+        def counts() -> list[int]:
+            columns = ["total_messages", "total_pool_locks"]
+            return [total("STATS", "total_xact_count"), *(total("WORKERS", c) for c in columns)]
+
+        with Pgbench(self.load, pooler.port, stage.core) as pgbench:
+            pgbench.warm_up()
+            before = counts()
+            time.sleep(stage.seconds)
+            transactions, messages, locks = (b - a for a, b in zip(before, counts()))
+        return {"messages": messages / transactions, "locks": locks / transactions}
+
+
+@dataclass(frozen=True)
 class LoginStorm:
     """Steady clients beside many that only log in. The pooler has a core to itself."""
 

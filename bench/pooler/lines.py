@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bench.pooler.experiments import Experiment, IdleClients, LoginStorm, Throughput
+from bench.pooler.experiments import CrossThread, Experiment, IdleClients, LoginStorm, Throughput
 from bench.pooler.pgbench import Load
 from harness.pooler import Options
 
@@ -186,5 +186,12 @@ LINES = [
         Throughput(SELECT_1, idle_clients=1000, extra_pools=999),
         variants={"Cistern, 1 pool": {}, "Cistern, 1,000 pools": {}},
         against_itself=Throughput(SELECT_1, idle_clients=1000),
+    ),
+    Line(
+        "workers",
+        "select 1, 64 clients: messages between threads, and locks of the pool",
+        CrossThread(SELECT_1),
+        variants={f"Cistern, {count} workers": {"workers": count} for count in (2, 4, 8)},
+        against_itself=CrossThread(SELECT_1),
     ),
 ]

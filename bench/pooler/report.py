@@ -13,6 +13,8 @@ FIGURES = {
     "cpu per byte": ("Pooler CPU a GB, s", 1e9),
     "added latency": ("Added latency, µs", 1e6),
     "memory": ("Memory a client, bytes", 1),
+    "messages": ("Messages each", 1),
+    "locks": ("Pool locks each", 1),
     "idle cpu": ("CPU while idle, ms a second", 1e3),
 }
 

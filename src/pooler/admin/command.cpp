@@ -14,7 +14,8 @@ std::expected<std::string, std::string> without_quotes(std::string_view text) {
   const char quote = text[0];
   std::string contents;
   for (std::size_t i = 1; i < text.size(); ++i) {
-    if (text[i] == quote && ++i == text.size()) return contents;
+    if (text[i] == quote) ++i;
+    if (i == text.size()) return contents;
     contents += text[i];
   }
   return std::unexpected("unterminated quoted text");

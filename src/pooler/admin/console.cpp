@@ -97,7 +97,7 @@ void Console::on_left(std::uint64_t client) {
   waiting_.remove_if([&](const Waiting& each) { return each.request.client == client; });
   if (client == suspended_by_ && operations_.suspended()) {
     log_info("the console connection that suspended the pooler has gone; resuming");
-    (void)operations_.resume({});
+    if (const auto done = operations_.resume({}); !done) log_warning("{}", done.error().message);
   }
 }
 

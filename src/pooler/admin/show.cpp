@@ -300,6 +300,16 @@ void show_mem(const ShowContext& context) {
   row("client_cache", sizeof(Client), proxy.all_clients()->clients);
 }
 
+void show_workers(const ShowContext& context) {
+  Table table(context.out,
+              "worker:i clients:i servers:i total_passes:n total_messages:n total_pool_locks:n");
+  context.proxy.visit_workers([&](Worker& worker) {
+    const Loop::Counts& counts = worker.loop().counts();
+    table.row({worker.index(), worker.load(), worker.servers().size(), counts.passes,
+               counts.messages, worker.pool_locks()});
+  });
+}
+
 void show_config(const ShowContext& context) {
   Table table(context.out, "key value default changeable");
   for (const SettingRow& row : show_settings(context.proxy.runtime()->settings())) {
@@ -354,6 +364,7 @@ const ShowCommand kShowCommands[] = {
     {"totals", [](Context c) { c.statistics.show_totals(c.out); }},
     {"users", show_users},
     {"version", [](Context c) { Table(c.out, "version").row({kVersionText}); }},
+    {"workers", show_workers},
 };
 
 }  // namespace

@@ -22,8 +22,9 @@ class Gathering {
       --rest_;
     } else if (met) {
       goal_ = std::min(goal_ + 1, limit_);
-    } else if ((goal_ = std::max(goal() / 2, 1)) == 1) {
-      rest_ = kRest;
+    } else {
+      goal_ = std::max(goal() / 2, 1);
+      if (goal_ == 1) rest_ = kRest;
     }
   }
 

@@ -9,6 +9,7 @@ namespace cistern {
 Loop::Loop() : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 void Loop::run_once(Time deadline) {
+  ++counts_.passes;
   hurried_ = false;
   service_scheduled();
   constexpr Duration kLongestWait = std::chrono::seconds(60);
@@ -32,6 +33,7 @@ void Loop::run_mail() {
     const std::lock_guard lock(mailbox_mutex_);
     running_.swap(mailbox_);
   }
+  counts_.messages += running_.size();
   for (Task& task : running_) task();
   running_.clear();
 }

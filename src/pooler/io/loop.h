@@ -37,6 +37,12 @@ class Loop {
   // Says that the caller of `run_once` has new work. If this pass has yet to wait, it does not.
   void hurry() { hurried_ = true; }
 
+  struct Counts {
+    std::uint64_t passes = 0;
+    std::uint64_t messages = 0;  // tasks posted to it
+  };
+  const Counts& counts() const { return counts_; }
+
   Gathering& gathering() { return gathering_; }
 
   // When the current pass began.
@@ -76,6 +82,7 @@ class Loop {
   void let_go(Stream& stream);
 
   Gathering gathering_;
+  Counts counts_;
   Time now_ = Clock::now();
   std::vector<Stream*> scheduled_;
   std::vector<Stream*> servicing_;

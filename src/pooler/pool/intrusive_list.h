@@ -4,14 +4,8 @@
 
 namespace cistern {
 
-// The links that an item of an IntrusiveList<T> carries, as a base class.
-template <typename T>
-struct ListNode {
-  T* list_before = nullptr;
-  T* list_after = nullptr;
-};
-
-// A list that allocates nothing and owns nothing. An item is in at most one list at a time.
+// A list that allocates nothing and owns nothing. An item carries its own links, as the
+// pointers `list_before` and `list_after`, so it is in at most one list at a time.
 template <typename T>
 class IntrusiveList {
  public:

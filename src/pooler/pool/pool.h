@@ -12,7 +12,9 @@
 namespace cistern {
 
 // What a pool knows of a server. While the server is idle, the pool's lock guards these.
-struct PooledServer : ListNode<PooledServer> {
+struct PooledServer {
+  PooledServer* list_before = nullptr;
+  PooledServer* list_after = nullptr;
   std::uint64_t id = 0;
   std::uint64_t settings_hash = 0;
   Time idle_since;
@@ -21,8 +23,10 @@ struct PooledServer : ListNode<PooledServer> {
 };
 
 // One who wants a server. It belongs to one worker, and must stay put while it is queued.
-struct Waiter : ListNode<Waiter> {
+struct Waiter {
   enum class Place : std::uint8_t { None, Waiting, Promised };
+  Waiter* list_before = nullptr;
+  Waiter* list_after = nullptr;
   Time since;
   std::uint16_t worker_index = 0;
   Place place = Place::None;

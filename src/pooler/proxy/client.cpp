@@ -479,9 +479,7 @@ void Client::refuse(std::string_view message) {
 }
 
 void Client::refuse(const Refusal& refusal, std::string_view logged) {
-  // The refusal may belong to the link, which closing gives away.
-  const Refusal copy = refusal;
-  shut(logged.empty() ? copy.message : logged, &copy);
+  shut(logged.empty() ? refusal.message : logged, &refusal);
 }
 
 void Client::kill() {

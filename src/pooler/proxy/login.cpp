@@ -141,7 +141,7 @@ bool Login::read_packet() {
 }
 
 void Login::on_packet(std::string_view packet, bool more_follows) {
-  const std::uint32_t code = load_u32(packet.data());
+  const std::uint32_t code = Reader(packet).u32();
   if (code == kCancelRequestCode) {
     stage_ = Stage::Working;
     const auto close = [client = client_.shared_from_this()](void*) {

@@ -97,6 +97,7 @@ void Worker::borrow(Route& route, Borrower& borrower, Pool::Wish wish, bool urge
   if (const auto failure = route.failure(now())) return borrower.on_no_server(*failure);
   borrower.worker_index = index_;
   while (true) {
+    ++pool_locks_;
     const Pool::Checkout checkout = route.pool.checkout(borrower, wish, now(), urgent);
     if (checkout.ask_for_more) proxy_.ask_for_server(route);
     if (checkout.server == nullptr) return;
@@ -146,6 +147,7 @@ void Worker::release(Server& server) {
     return server.leave_to_close("server lifetime over");
   }
   server.unlink();
+  ++pool_locks_;
   if (Waiter* next = route.pool.pass_on(server, index_, now())) {
     static_cast<Borrower*>(next)->on_server(server);
   } else {
@@ -156,10 +158,12 @@ void Worker::release(Server& server) {
 void Worker::on_server_left(Server& server) {
   *std::ranges::find(servers_, &server) = servers_.back();
   servers_.pop_back();
+  ++pool_locks_;
   proxy_.return_server(server, now(), this);
 }
 
 void Worker::receive(Server& server) {
+  ++pool_locks_;
   if (Waiter* waiter = server.route->pool.claim(index_)) {
     attach(server);
     static_cast<Borrower*>(waiter)->on_server(server);

@@ -63,6 +63,9 @@ class Worker {
   void for_each_client(const std::function<void(Client&)>& visit);
   ClientCounts& client_counts() { return client_counts_; }
 
+  // How often it has locked a pool to borrow or give back a server.
+  std::uint64_t pool_locks() const { return pool_locks_; }
+
   bool suspended() const { return suspended_; }
   void set_suspended(bool suspended);
 
@@ -104,6 +107,7 @@ class Worker {
   std::unique_ptr<SharedPipelines> shared_pipelines_;  // null until first used
   ClientCounts client_counts_;
   std::atomic<int> load_{0};
+  std::uint64_t pool_locks_ = 0;
   bool suspended_ = false;
   bool stopping_ = false;
   std::thread thread_;

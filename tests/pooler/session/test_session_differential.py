@@ -10,9 +10,11 @@ ROUNDS = 40
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("statements", [3, 200])
-def test_random_programs_get_the_replies_of_direct_connections(pg, cleanup, statements):
+@pytest.mark.parametrize(("statements", "shared"), [(3, "off"), (200, "off"), (100, "on")])
+def test_random_programs_get_the_replies_of_direct_connections(pg, cleanup, statements, shared):
     backend = os.environ.get("CISTERN_IO_BACKEND", "auto")
-    stage = Stage(pg, cleanup, max_prepared_statements=statements, io_backend=backend)
+    stage = Stage(
+        pg, cleanup, max_prepared_statements=statements, shared_pipelines=shared, io_backend=backend
+    )
     for seed in range(ROUNDS):
         stage.play_round(statements * 1000 + seed)
