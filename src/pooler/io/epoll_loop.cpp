@@ -59,10 +59,12 @@ class EpollLoop final : public Loop {
   void poll(Duration timeout) override {
     // epoll cannot wait for several events, so this sleeps for about as long as they should take.
     const int goal = timeout > Duration::zero() ? gathering().goal() : 1;
-    if (goal > 1) std::this_thread::sleep_for(std::min(timeout, kLongestGathering * goal / 32));
+    const Duration nap = std::min({timeout, event_gap_ * goal, kLongestGathering});
+    if (goal > 1) std::this_thread::sleep_for(nap);
     const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
     const int count = epoll_wait(epoll_.get(), events_.data(), events_.size(), milliseconds);
     if (timeout > Duration::zero()) gathering().note(goal == 1 || 2 * count > goal);
+    if (goal > 1) event_gap_ = std::max((event_gap_ + nap / std::max(count, 1)) / 2, Duration(2));
     begin_pass();
     for (int i = 0; i < count; ++i) dispatch(events_[i].data.fd, events_[i].events);
   }
@@ -120,6 +122,7 @@ class EpollLoop final : public Loop {
   }
 
   Fd epoll_;
+  Duration event_gap_{10};  // between events, while gathering
   std::vector<Stream*> streams_;
   std::map<int, Task> watches_;
   std::array<epoll_event, 256> events_{};
