@@ -15,7 +15,8 @@ using Literal = ServerStatements::Literal;
 constexpr std::string_view kNoSuchName = "_cistern_0";
 
 absl::string_view significant(std::string_view name) {
-  return {name.data(), std::min(name.size(), kMaxNameLength)};
+  name = name.substr(0, kMaxNameLength);
+  return {name.data(), name.size()};
 }
 
 std::string_view harmless(std::string_view name) {
@@ -342,7 +343,7 @@ void NamedStatements::reconcile() {
 
 void NamedStatements::add(std::string name, std::shared_ptr<Statement> statement) {
   talk_.client->statement_bytes += statement->bytes();
-  talk_.client->statements.emplace(std::move(name), std::move(statement));
+  talk_.client->statements.insert(std::pair(std::move(name), std::move(statement)));
 }
 
 std::shared_ptr<Statement> NamedStatements::remove(std::string_view name) {

@@ -11,7 +11,9 @@ Parameters::Place Parameters::locate(std::string_view name) const {
     const std::size_t offset = packed_.size() - reader.rest().size();
     const std::string_view held = reader.text();
     const std::size_t length = held.size() + reader.text().size() + 2;
-    const int order = strncasecmp(held.data(), name.data(), std::min(held.size(), name.size()));
+    const std::size_t shared = std::min(held.size(), name.size());
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `shared` bounds both
+    const int order = strncasecmp(held.data(), name.data(), shared);
     if (order == 0 && held.size() == name.size()) return {offset, length};
     if (order > 0 || (order == 0 && held.size() > name.size())) return {offset, 0};
   }

@@ -31,7 +31,8 @@ std::vector<std::string> split_options(std::string_view options) {
       continue;
     }
     if (!std::exchange(in_word, true)) words.emplace_back();
-    if (options[i] == '\\' && ++i == options.size()) break;
+    if (options[i] == '\\') ++i;
+    if (i == options.size()) break;
     words.back() += options[i];
   }
   return words;
