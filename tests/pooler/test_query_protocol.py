@@ -49,8 +49,8 @@ CONVERSATIONS = {
         (insert(1) + query("insert into t values (2)") + FLUSH, ""),
         (SYNC, "Z"),
     ],
-    # On PostgreSQL 18 the transaction stays open until the Sync.
-    "a simple query follows a batch": [(insert(1) + query("select 2"), "Z"), (SYNC, "Z")],
+    # On PostgreSQL 18 the transaction stays open until the COMMIT.
+    "a simple query follows a batch": [(insert(1) + query("select 2") + query("commit"), "ZZ")],
     "a function call": [
         (m.message("F", m.int32(INT4ABS) + b"\0\0\0\1" + m.int32(2) + b"-7\0\0"), "Z")
     ],
