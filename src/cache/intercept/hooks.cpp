@@ -24,6 +24,7 @@ FileCalls* hooked_calls = nullptr;
 
 // The server may read errno after a call that succeeded, expecting what it had put there.
 template <auto Method, typename... Arguments>
+// NOLINTNEXTLINE(bugprone-exception-escape): variant::emplace has a throw that it never reaches.
 auto forward(Arguments... arguments) noexcept {
   const int before = errno;
   const auto result = (hooked_calls->*Method)(arguments...);

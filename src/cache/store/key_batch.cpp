@@ -18,7 +18,7 @@ void append_line(std::string& text, std::initializer_list<uint64_t> numbers) {
 template <typename Number>
 bool take_number(std::string_view& text, Number& number) {
   const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end == last || (*end != ' ' && *end != '\n')) return false;
   text = {end + 1, last};
   return true;
