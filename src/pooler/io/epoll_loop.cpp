@@ -60,7 +60,11 @@ class EpollLoop final : public Loop {
     // epoll cannot wait for several events, so this sleeps for about as long as they should take.
     const int goal = timeout > Duration::zero() ? gathering().goal() : 1;
     const Duration nap = std::min({timeout, event_gap_ * goal, kLongestGathering});
-    if (goal > 1) std::this_thread::sleep_for(nap);
+    if (gathering().take_trickle()) {
+      std::this_thread::sleep_for(std::min(timeout, kTrickleWait));
+    } else if (goal > 1) {
+      std::this_thread::sleep_for(nap);
+    }
     const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
     const int count = epoll_wait(epoll_.get(), events_.data(), events_.size(), milliseconds);
     if (timeout > Duration::zero()) gathering().note(goal == 1 || 2 * count > goal);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 namespace cistern {
 
@@ -11,8 +12,15 @@ namespace cistern {
 // not.
 class Gathering {
  public:
-  // The most to wait for; 1 or less turns gathering off.
-  void set_limit(int limit) { limit_ = std::max(limit, 1); }
+  // `limit` is the most events to wait for.
+  void configure(bool on, int limit) {
+    on_ = on;
+    limit_ = on ? std::max(limit, 1) : 1;
+  }
+
+  // A large result is arriving in small pieces: the next wait should let some pile up.
+  void note_trickle() { trickling_ = on_; }
+  bool take_trickle() { return std::exchange(trickling_, false); }
 
   int goal() const { return std::min(goal_, limit_); }
 
@@ -32,6 +40,8 @@ class Gathering {
   // Passes without gathering after it has failed, so that sparse traffic seldom waits.
   static constexpr int kRest = 256;
 
+  bool on_ = false;
+  bool trickling_ = false;
   int limit_ = 1;
   int goal_ = 1;
   int rest_ = 0;

@@ -52,9 +52,13 @@ class Loop {
   virtual void watch(int fd, Task ready) = 0;
   virtual void unwatch(int fd) = 0;
 
+  // The most that one read of a stream gives.
+  static constexpr std::size_t kBulkRead = 128 << 10;
+
  protected:
-  static constexpr std::size_t kBulkRead = 64 << 10;
   static constexpr Duration kLongestGathering = std::chrono::microseconds(800);
+
+  static constexpr Duration kTrickleWait = std::chrono::microseconds(500);
 
   Loop();
 

@@ -25,7 +25,7 @@ class Stream {
   };
 
   // Output beyond this should pause whoever produces it, until `on_drained`.
-  static constexpr std::size_t kHighWater = 96 << 10;
+  static constexpr std::size_t kHighWater = 144 << 10;
 
   Stream(Fd fd, Pace pace) : fd_(std::move(fd)), pace_(pace) {}
   Stream(const Stream&) = delete;

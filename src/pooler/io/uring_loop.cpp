@@ -200,8 +200,9 @@ class UringLoop final : public Loop {
   void poll(Duration timeout) override {
     const unsigned sends = std::exchange(completing_at_once_, 0);
     if (sends > 0) timeout = std::min(timeout, kShortSendNoticed);
-    const unsigned goal = gathering().goal();
-    if (goal > 1) timeout = std::min(timeout, kLongestGathering);
+    const bool trickle = gathering().take_trickle();
+    const unsigned goal = trickle ? 64 : gathering().goal();
+    if (goal > 1) timeout = std::min(timeout, trickle ? kTrickleWait : kLongestGathering);
     __kernel_timespec limit{.tv_sec = timeout.count() / 1'000'000,
                             .tv_nsec = timeout.count() % 1'000'000 * 1000};
     io_uring_cqe* cqe = nullptr;
@@ -209,7 +210,7 @@ class UringLoop final : public Loop {
       io_uring_submit_and_get_events(&uring_);
     } else {
       io_uring_submit_and_wait_timeout(&uring_, &cqe, sends + goal, &limit, nullptr);
-      gathering().note(goal == 1 || io_uring_cq_ready(&uring_) >= sends + goal);
+      if (!trickle) gathering().note(goal == 1 || io_uring_cq_ready(&uring_) >= sends + goal);
     }
     begin_pass();
     for (unsigned left = io_uring_cq_ready(&uring_); left > 0; --left) {
@@ -273,7 +274,7 @@ class UringLoop final : public Loop {
   }
 
   BufferRing chatty_{0, 1024, 2 << 10};
-  BufferRing bulk_{1, 64, kBulkRead};
+  BufferRing bulk_{1, 32, kBulkRead};
   io_uring uring_{};
   bool open_ = false;
   unsigned completing_at_once_ = 0;

@@ -8,6 +8,9 @@
 namespace cistern {
 
 bool CpuPressure::saturated() {
+  // On a large machine /proc/stat is slow to read, which a process with little to do is spared.
+  const std::clock_t used = std::clock();
+  if (used - std::exchange(used_, used) < CLOCKS_PER_SEC / 500) return false;
   cpu_set_t cpus;
   if (sched_getaffinity(0, sizeof cpus, &cpus) != 0) return false;
   std::ifstream proc_stat("/proc/stat");

@@ -74,9 +74,7 @@ void Proxy::run_once() {
     swept_at_ = now();
     supervisor_.sweep();
     refresh_dns();
-    constexpr int kEnoughToGather = 6;
-    crowded_ = runtime_->settings().busy_batching && all_clients_->clients >= kEnoughToGather &&
-               cpu_pressure_.saturated();
+    crowded_ = runtime_->settings().busy_batching && cpu_pressure_.saturated();
   }
   const bool finished =
       mode_ == Mode::WaitForServers

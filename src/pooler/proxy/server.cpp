@@ -65,6 +65,11 @@ void Server::on_data(std::string_view bytes) {
   }
   received += bytes.size();
   feed(in_, bytes, [this](std::string_view all) { return link_.from_server(all, worker_->now()); });
+  // PostgreSQL sends a large result 8 kB at a time.
+  constexpr std::size_t kPiece = 8 << 10;
+  if (bytes.size() >= kPiece && bytes.size() < Loop::kBulkRead && link_.running()) {
+    worker_->loop().gathering().note_trickle();
+  }
   borrower_->on_replies();
 }
 

@@ -32,10 +32,10 @@ std::expected<void, std::string> Worker::start(IoBackend backend) {
 }
 
 void Worker::run() {
-  constexpr int kMostGathered = 20;
+  constexpr int kMostGathered = 28;
   while (!stopping_) {
     // With a CPU to spare, waking at once costs nothing and answers soonest.
-    loop_->gathering().set_limit(proxy_.crowded() ? std::min(load() / 3, kMostGathered) : 1);
+    loop_->gathering().configure(proxy_.crowded(), std::min(load() * 3 / 4, kMostGathered));
     loop_->run_once(alarms_.empty() ? kNever : alarms_.begin()->first);
     while (!alarms_.empty() && alarms_.begin()->first <= now()) {
       Alarm& alarm = *alarms_.begin()->second;
