@@ -8,6 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
+from bench.pooler import failover
 from bench.pooler.lines import LINES
 from bench.pooler.method import measure
 from bench.pooler.report import report
@@ -15,7 +16,8 @@ from bench.pooler.stage import POOL_SIZE, peer, set_stage
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = (f"  {line.name:18}{line.title}" for line in LINES)
+    titles = {line.name: line.title for line in LINES} | {"failover": failover.TITLE}
+    listing = (f"  {name:18}{title}" for name, title in titles.items())
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=__doc__,
@@ -43,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
         "--seconds", type=int, default=1, help="measured in a slice, after a second's warming up"
     )
     arguments = parser.parse_intermixed_args()
-    if unknown := set(arguments.lines) - {"all", *(line.name for line in LINES)}:
+    if unknown := set(arguments.lines) - {"all", *titles}:
         parser.error(f"no line is named {', '.join(sorted(unknown))}; --help lists them")
     if arguments.rounds < 1 or arguments.seconds < 1:
         parser.error("--rounds and --seconds must be at least 1")
@@ -64,6 +66,10 @@ def main() -> None:
     _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
 
+    if "failover" in chosen or "all" in chosen:
+        print(f"## failover: {failover.TITLE}\n\n{failover.report(arguments.rounds)}\n", flush=True)
+    if chosen == ["failover"]:
+        return
     with set_stage(arguments.seconds) as stage:
         print(
             f"PostgreSQL {stage.server.version}, a pool of {POOL_SIZE}, one core. Medians of "

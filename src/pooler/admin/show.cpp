@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "pooler/admin/show_hosts.h"
 #include "pooler/proxy/client.h"
 
 namespace cistern {
@@ -348,6 +349,7 @@ const ShowCommand kShowCommands[] = {
     {"dns_hosts", show_dns_hosts},
     {"dns_zones", show_dns_zones},
     {"fds", show_fds, true},
+    {"hosts", [](Context c) { show_hosts(c.proxy.supervisor().hosts(), c.out); }},
     {"lists", show_lists},
     {"mem", show_mem},
     {"peer_pools", show_peer_pools},

@@ -40,6 +40,9 @@ values::Parsed<std::string> fill_in_names(std::string_view word, const LoginName
             fmt::format("expected %h, %p, %d, %u or %%, not \"{}\"", word.substr(i - 1, 2)));
     }
   }
+  if (result.starts_with('-') && !word.starts_with('-')) {
+    return std::unexpected(fmt::format("the name \"{}\" would be taken for an option", result));
+  }
   return result;
 }
 

@@ -19,6 +19,7 @@ TEST(Command, ANameStaysInsideItsArgument) {
 TEST(Command, SaysWhatIsWrong) {
   EXPECT_EQ(expand_command("token 'a", {}).error(), "a quote is never closed");
   EXPECT_EQ(expand_command("token %x", {}).error(), "expected %h, %p, %d, %u or %%, not \"%x\"");
+  EXPECT_FALSE(expand_command("token %d", {.dbname = "--profile=root"}));
   EXPECT_FALSE(expand_command("token 5%", {}));
   EXPECT_EQ(expand_command("/bin/%u", {}).error(), "the program's own name cannot hold %");
 }

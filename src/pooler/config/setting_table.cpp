@@ -217,13 +217,13 @@ std::vector<SettingSpec> failover_settings() {
   return {
       {"host_check_user", Name{&S::host_check_user}, "",
        "The user who asks hosts for their role. Empty takes the user of one of the pools."},
-      {"host_check_interval", Seconds{&S::host_check_interval}, "1",
+      {"host_check_interval", Seconds{&S::host_check_interval}, "0.2",
        "How often the hosts of a database with `target_session_attrs` are asked."},
       {"host_check_timeout", Seconds{&S::host_check_timeout}, "3",
        "A host that does not answer in this time is down. 0 is unlimited."},
       {"max_replica_lag", Seconds{&S::max_replica_lag}, "0",
        "A replica that is further behind gets no work. 0 allows any lag."},
-      {"server_restart_wait", Seconds{&S::server_restart_wait}, "60",
+      {"server_restart_wait", Seconds{&S::server_restart_wait}, "120",
        "How long clients wait for a working server that has gone down, before "
        "`server_login_retry` refuses them. 0 refuses them at once."},
   };

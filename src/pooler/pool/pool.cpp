@@ -14,7 +14,7 @@ Pool::Checkout Pool::checkout(Waiter& waiter, Wish wish, Time now, bool urgent) 
   const std::lock_guard lock(mutex_);
   Checkout result{.server = choose_idle(wish)};
   if (result.server != nullptr) {
-    idle_.remove(*result.server);
+    take_idle(*result.server);
     if (!needs_check(*result.server, now)) return result;
     ++tended_;
   } else {
@@ -31,13 +31,14 @@ PooledServer* Pool::try_checkout(Time now) {
   const std::lock_guard lock(mutex_);
   PooledServer* server = choose_idle({});
   if (server == nullptr || needs_check(*server, now)) return nullptr;
-  idle_.remove(*server);
+  take_idle(*server);
   return server;
 }
 
 // The last server used, whose caches are warm, unless one near it suits better.
 PooledServer* Pool::choose_idle(Wish wish) const {
   if (rules_.paused) return nullptr;
+  if (!idle_.empty() && idle_.back()->host_load != nullptr) return choose_reader(wish);
   if (rules_.round_robin && wish.server == 0) return idle_.front();
   constexpr int kMostLooks = 32;
   PooledServer* alike = nullptr;
@@ -51,6 +52,27 @@ PooledServer* Pool::choose_idle(Wish wish) const {
     }
   }
   return alike != nullptr ? alike : idle_.back();
+}
+
+// The one whose host has the least work, and among those the same choice as above.
+PooledServer* Pool::choose_reader(Wish wish) const {
+  PooledServer* best = nullptr;
+  std::pair<int, bool> least;
+  for (PooledServer* server = idle_.back(); server != nullptr; server = server->list_before) {
+    if (server->id == wish.server) return server;
+    const int load =
+        server->host_load != nullptr ? server->host_load->load(std::memory_order_relaxed) : 0;
+    const std::pair cost(load, !rules_.round_robin && server->settings_hash != wish.settings_hash);
+    if (best != nullptr && (rules_.round_robin ? cost > least : cost >= least)) continue;
+    best = server;
+    least = cost;
+  }
+  return best;
+}
+
+void Pool::take_idle(PooledServer& server) {
+  idle_.remove(server);
+  server.count_as_busy(1);
 }
 
 void Pool::withdraw(Waiter& waiter) {
@@ -111,6 +133,7 @@ Pool::Return Pool::give_back(PooledServer& server, Time now) {
     return {Return::To::Worker, waiter->worker_index};
   }
   server.idle_since = now;
+  server.count_as_busy(-1);
   idle_.push_back(server);
   return {};
 }
@@ -140,7 +163,7 @@ std::vector<PooledServer*> Pool::remove_idle(
       removed.push_back(server);
     }
   }
-  for (PooledServer* server : removed) idle_.remove(*server);
+  for (PooledServer* server : removed) take_idle(*server);
   return removed;
 }
 

@@ -20,6 +20,12 @@ struct PooledServer {
   Time idle_since;
   // Any thread may set this static text; the server is then closed instead of being used again.
   std::atomic<const char*> close_reason{nullptr};
+  // Where a pool balances over readers: how many such servers of this one's host are not idle.
+  std::atomic<int>* host_load = nullptr;
+
+  void count_as_busy(int change) const {
+    if (host_load != nullptr) host_load->fetch_add(change, std::memory_order_relaxed);
+  }
 };
 
 // One who wants a server. It belongs to one worker, and must stay put while it is queued.
@@ -116,6 +122,8 @@ class Pool {
     return elapsed(server.idle_since, now) >= rules_.check_delay;
   }
   PooledServer* choose_idle(Wish wish) const;
+  PooledServer* choose_reader(Wish wish) const;
+  void take_idle(PooledServer& server);
   Lane* longest_waiting();
   static Waiter* take_first(IntrusiveList<Waiter>& list);
   Census count();

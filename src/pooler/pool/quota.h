@@ -6,8 +6,8 @@
 
 namespace cistern {
 
-// A cap on the server connections of a pool, a database or a user. Connections count from before
-// they open until after they close. One thread owns all quotas and permits.
+// A cap on the server connections of a pool, a database, a user or a host. Connections count from
+// before they open until after they close. One thread owns all quotas and permits.
 struct Quota {
   int cap = 0;  // 0 is unlimited
   int used = 0;
@@ -21,10 +21,11 @@ struct Quota {
   int excess(int extra = 0) const { return cap == 0 ? 0 : used - closing - limit() - extra; }
 };
 
-// The right to one server connection, under the pool's, the database's and the user's quotas.
+// The right to one server connection, under the pool's, the database's, the user's and the host's
+// quotas.
 class Permit {
  public:
-  using Quotas = std::array<Quota*, 3>;
+  using Quotas = std::array<Quota*, 4>;
 
   Permit() = default;
   // The quotas must outlive the permit.
@@ -41,7 +42,7 @@ class Permit {
     if (closing_) change(&Quota::closing, -1);
   }
 
-  bool closing() const { return closing_; }
+  bool counts_in(const Quota& quota) const { return std::ranges::count(quotas_, &quota) > 0; }
   void begin_closing() {
     if (!std::exchange(closing_, true)) change(&Quota::closing, 1);
   }

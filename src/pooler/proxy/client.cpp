@@ -317,9 +317,11 @@ void Client::drop_server(const char* reason) {
 void Client::on_server_lost() {
   const bool told =
       server_->link().replies().said_fatal() || server_->link().replies().mid_message();
-  drop_server("server conn crashed?");
-  if (told) return close("server conn crashed?");
-  refuse({std::string(sqlstate::kConnectionFailure), "server conn crashed?"});
+  const char* reason = server_->cut_reason;
+  if (reason == nullptr) reason = "server conn crashed?";
+  drop_server(reason);
+  if (told) return close(reason);
+  refuse({std::string(sqlstate::kConnectionFailure), reason});
 }
 
 void Client::on_server_unwanted() {

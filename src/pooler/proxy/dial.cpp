@@ -17,32 +17,33 @@ SocketResult<BlockingSocket> connect_to(const Endpoint& endpoint, const Settings
 
 class Dialer {
  public:
-  Dialer(const DialPlan& plan, Resolver& resolver, ScramKeyCache& key_cache)
-      : plan_(plan), settings_(plan.runtime->settings()), resolver_(resolver), keys_(key_cache) {}
+  Dialer(const DialPlan& plan, const DialTools& tools)
+      : plan_(plan), settings_(plan.runtime->settings()), tools_(tools) {}
 
-  std::expected<OpenedServer, DialError> try_host(std::size_t index) {
-    const std::vector<std::string>& hosts = plan_.database.hosts;
-    const std::string& host = hosts.empty() ? settings_.unix_socket_dir : hosts[index];
-    const std::uint16_t port = plan_.database.port_of(index);
-    if (hosts.empty() || is_socket_directory(host)) {
+  std::expected<OpenedServer, DialError> try_host() {
+    const std::string& host = plan_.host;
+    const std::uint16_t port = plan_.port;
+    if (plan_.address) return try_endpoint({host, *plan_.address});
+    if (plan_.database.hosts.empty() || is_socket_directory(host)) {
       return try_endpoint({host, Address::unix_socket(port)});
     }
     name(host + ":" + std::to_string(port));
-    const auto addresses = resolver_.resolve(host, port, deadline());
+    const auto addresses = tools_.resolver.resolve(host, port, deadline());
     if (!addresses) {
-      log_warning("{} DNS lookup failed: {}", label_, addresses.error());
-      return fail(unreachable("server DNS lookup failed"));
+      if (!plan_.quiet) log_warning("{} DNS lookup failed: {}", label_, addresses.error());
+      return fail(dial_error(Fault::Unreachable, "server DNS lookup failed", addresses.error()));
     }
     std::expected<OpenedServer, DialError> result = std::unexpected(DialError{});
     for (const Address& address : *addresses) {
       result = try_endpoint({host, address});
-      if (result || result.error().rejected) break;
+      if (result || result.error().fault == Fault::Rejected) break;
     }
     return result;
   }
 
  private:
-  Time deadline() const { return expiry(Clock::now(), settings_.server_connect_timeout); }
+  Time deadline() const { return expiry(Clock::now(), plan_.timeout); }
+  bool logs_connections() const { return settings_.log_connections && !plan_.quiet; }
 
   void name(std::string_view where) {
     label_ = fmt::format("S-{}: {}/{}@{}", static_cast<const void*>(this), plan_.database.name,
@@ -51,7 +52,9 @@ class Dialer {
   }
 
   std::unexpected<DialError> fail(DialError error) const {
-    if (error.rejected && !plan_.replication.empty()) error.refusal.message = "login failed";
+    if (error.fault == Fault::Rejected && !plan_.replication.empty())
+      error.refusal.message = "login failed";
+    if (plan_.quiet) return std::unexpected(std::move(error));
     log_info("{} closing because: {} (age={}s)", label_, error.refusal.message,
              elapsed(started_, Clock::now()) / std::chrono::seconds(1));
     return std::unexpected(std::move(error));
@@ -69,36 +72,49 @@ class Dialer {
     return opened;
   }
 
+  // A password that was kept from an earlier login may have been rotated since.
   std::expected<OpenedServer, DialError> open(const Endpoint& endpoint, const TlsContext* tls) {
+    LoginAttempt attempt{plan_, tools_, label_};
+    auto opened = open_once(endpoint, tls, attempt);
+    if (opened || !attempt.had_stale_password) return opened;
+    log_info("{} running password_command again", label_);
+    return open_once(endpoint, tls, attempt);
+  }
+
+  std::expected<OpenedServer, DialError> open_once(const Endpoint& endpoint, const TlsContext* tls,
+                                                   LoginAttempt& attempt) {
     auto socket = connect_to(endpoint, settings_, deadline());
     if (!socket) {
-      log_warning("{} could not connect: {}", label_, socket.error().message);
-      return std::unexpected(unreachable("connect failed"));
+      if (!plan_.quiet) log_warning("{} could not connect: {}", label_, socket.error().message);
+      return std::unexpected(
+          dial_error(Fault::Unreachable, "connect failed", socket.error().message));
     }
-    if (settings_.log_connections) {
+    if (logs_connections()) {
       const bool local = endpoint.address.is_unix();
       log_info("{} new connection to server{}", label_,
                local ? "" : " (from " + local_address(socket->fd()).text() + ")");
     }
     if (tls != nullptr) {
       const auto answer = socket->request_tls(*tls, endpoint.host);
-      if (!answer) return std::unexpected(socket_failure(answer.error(), label_));
-      if (*answer == BlockingSocket::TlsAnswer::Refused && tls->required()) {
-        return std::unexpected(unreachable("server refused SSL"));
+      if (!answer && answer.error().kind == SocketError::Kind::Tls && !plan_.quiet) {
+        log_warning("{} TLS handshake error: {}", label_, answer.error().message);
       }
-      if (socket->tls() != nullptr && settings_.log_connections) {
+      if (!answer) return std::unexpected(socket_failure(answer.error()));
+      if (*answer == BlockingSocket::TlsAnswer::Refused && tls->required()) {
+        return std::unexpected(dial_error(Fault::Other, "server refused SSL"));
+      }
+      if (socket->tls() != nullptr && logs_connections()) {
         log_info("{} SSL established: {}", label_, socket->tls()->description());
       }
     }
-    auto opened = log_in(*socket, plan_, keys_, label_);
+    auto opened = log_in(*socket, attempt);
     if (opened) opened->endpoint = endpoint;
     return opened;
   }
 
   const DialPlan& plan_;
   const Settings& settings_;
-  Resolver& resolver_;
-  ScramKeyCache& keys_;
+  const DialTools& tools_;
   std::string label_;
   Time started_;
 };
@@ -109,16 +125,8 @@ bool is_socket_directory(std::string_view host) {
   return host.starts_with('/') || host.starts_with('@');
 }
 
-std::expected<OpenedServer, DialError> dial(const DialPlan& plan, Resolver& resolver,
-                                            ScramKeyCache& key_cache) {
-  Dialer dialer(plan, resolver, key_cache);
-  const std::size_t count = std::max<std::size_t>(plan.database.hosts.size(), 1);
-  for (std::size_t tried = 1;; ++tried) {
-    const std::size_t index = (plan.first_host + tried - 1) % count;
-    auto opened = dialer.try_host(index);
-    if (opened) opened->host_index = index;
-    if (opened || tried == count) return opened;
-  }
+std::expected<OpenedServer, DialError> dial(const DialPlan& plan, const DialTools& tools) {
+  return Dialer(plan, tools).try_host();
 }
 
 SocketResult<> send_cancel(const Endpoint& endpoint, std::string_view key, const Runtime& runtime,

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "pooler/cluster/host_state.h"
 #include "pooler/net/blocking_socket.h"
 #include "pooler/net/resolver.h"
+#include "pooler/proxy/password_source.h"
 #include "pooler/proxy/route.h"
 
 // Opening, cancelling and closing server connections. These block, and run on helper threads: they
@@ -22,12 +24,16 @@ struct OpenedServer {
   Endpoint endpoint;
   std::string cancel_key;  // the body of BackendKeyData
   std::shared_ptr<const Defaults> defaults;
-  std::size_t host_index = 0;
+  int max_connections = 0;  // if it was asked for
 };
 
 struct DialError {
-  Refusal refusal;
-  bool rejected = false;  // the server refused this login, and is not just out of reach
+  Refusal refusal;  // for clients
+  Fault fault = Fault::Other;
+  std::string detail;  // for operators
+  bool timed_out = false;
+
+  std::string text() const { return refusal.message + (detail.empty() ? "" : ": " + detail); }
 };
 
 struct DialPlan {
@@ -35,13 +41,24 @@ struct DialPlan {
   DatabaseConfig database;
   std::string user;
   LearntCredentials learnt;
-  std::size_t first_host = 0;
-  Parameters replication;  // if any, the startup parameters of a replication connection
+  std::string host;
+  std::uint16_t port = 0;
+  std::optional<Address> address;  // if set, the only one of the host's to try
+  Duration timeout{};              // for each address
+  Parameters replication;          // if any, the startup parameters of a replication connection
+  bool ask_max_connections = false;
+  bool quiet = false;  // one of many attempts, whose outcome the caller logs
 };
 
-// Tries each host from `first_host` on, and each of its addresses, and logs every failure.
-std::expected<OpenedServer, DialError> dial(const DialPlan& plan, Resolver& resolver,
-                                            ScramKeyCache& key_cache);
+// What all dials share. Each is thread-safe.
+struct DialTools {
+  Resolver& resolver;
+  ScramKeyCache& keys;
+  PasswordSource& passwords;
+};
+
+// Tries each of the host's addresses, and logs every failure.
+std::expected<OpenedServer, DialError> dial(const DialPlan& plan, const DialTools& tools);
 
 // Sends a CancelRequest, and waits for the other end to close, by when it has taken effect.
 SocketResult<> send_cancel(const Endpoint& endpoint, std::string_view key, const Runtime& runtime,

@@ -48,7 +48,6 @@ std::expected<std::unique_ptr<Proxy>, std::string> Proxy::start(
     started = proxy->start_workers(workers, IoBackend::Epoll);
   }
   if (!started) return std::unexpected(started.error());
-  proxy->supervisor_.reconfigure(nullptr);
   return proxy;
 }
 
@@ -66,6 +65,8 @@ std::expected<void, std::string> Proxy::start_workers(int count, IoBackend backe
 
 void Proxy::listen(std::vector<Listener> listeners) {
   on_first_worker([&] { acceptor_ = std::make_unique<Acceptor>(worker(0), std::move(listeners)); });
+  supervisor_.allow_dials(true);
+  supervisor_.reconfigure(nullptr);
 }
 
 void Proxy::run_once() {

@@ -73,6 +73,7 @@ class Proxy {
   CancelRouter& cancel_router() { return cancel_router_; }
   Resolver& resolver() { return resolver_; }
   ScramKeyCache& key_cache() { return key_cache_; }
+  DialTools dial_tools() { return {resolver_, key_cache_, passwords_}; }
   TaskPool& blocking() { return blocking_; }        // waits for servers and peers
   TaskPool& computing() { return computing_; }      // TLS handshakes, PBKDF2
   TaskPool& directories() { return directories_; }  // PAM, LDAP, the system's users
@@ -111,6 +112,7 @@ class Proxy {
   Directory directory_;
   Resolver resolver_;
   ScramKeyCache key_cache_;
+  PasswordSource passwords_;
   Supervisor supervisor_{*this};
   const std::shared_ptr<Account> all_clients_ = std::make_shared<Account>("");
   const std::shared_ptr<Route> console_route_;

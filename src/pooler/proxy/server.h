@@ -70,6 +70,9 @@ class Server final : public Stream, public PooledServer {
   const Replication replication;
   const Time connected_at = Clock::now();
 
+  // Set by the supervisor when it cuts the connection under its holder: what to tell the client.
+  std::atomic<const char*> cut_reason{nullptr};
+
   ServerSession session;
   Time last_request = connected_at;
   std::size_t received = 0;  // bytes, in this link

@@ -1,7 +1,7 @@
 #include "pooler/proxy/server_login.h"
 
 #include "pooler/auth/scram.h"
-#include "pooler/auth/secret.h"
+#include "pooler/config/values.h"
 #include "pooler/log/log.h"
 #include "pooler/session/reply_queue.h"
 #include "pooler/session/startup.h"
@@ -14,22 +14,46 @@ namespace {
 using Step = std::expected<void, DialError>;
 
 Secret secret_for(const DialPlan& plan) {
-  if (plan.user == plan.database.user && !plan.database.password.empty()) {
-    return parse_secret(plan.database.password);
+  Secret stored = stored_secret(plan.runtime->config, plan.database, plan.user);
+  return std::holds_alternative<NoPassword>(stored) ? parse_secret(plan.learnt.secret) : stored;
+}
+
+// The host's checks may be a moment old, and do not see this user's own settings. Servers before
+// PostgreSQL 14 report neither parameter.
+Step check_role(TargetSessionAttrs target, const Parameters& reported) {
+  using enum TargetSessionAttrs;
+  const auto standby = reported.find("in_hot_standby");
+  if (standby == "on" && (target == ReadWrite || target == Primary)) {
+    return std::unexpected(dial_error(Fault::Restarting, "the server is a standby"));
   }
-  const std::string* listed = plan.runtime->config.find_secret(plan.user);
-  return parse_secret(listed != nullptr && !listed->empty() ? *listed : plan.learnt.secret);
+  const auto read_only = reported.find("default_transaction_read_only");
+  if (standby == "off" && (target == Standby || (target == ReadOnly && read_only == "off"))) {
+    return std::unexpected(dial_error(Fault::Restarting, "the server is not a standby"));
+  }
+  if (read_only == "on" && target == ReadWrite) {
+    return std::unexpected(dial_error(Fault::Other, "the session is read-only"));
+  }
+  return {};
 }
 
 class ServerLogin {
  public:
-  ServerLogin(BlockingSocket& socket, const DialPlan& plan, ScramKeyCache& key_cache,
-              std::string_view label)
-      : socket_(socket), plan_(plan), keys_(key_cache), label_(label), secret_(secret_for(plan)) {}
+  ServerLogin(BlockingSocket& socket, LoginAttempt& attempt)
+      : socket_(socket),
+        attempt_(attempt),
+        plan_(attempt.plan),
+        label_(attempt.label),
+        secret_(secret_for(plan_)),
+        password_request_{
+            std::string(
+                resolve_password_command(plan_.runtime->config, plan_.database, plan_.user)),
+            {plan_.host, std::to_string(plan_.port), plan_.database.dbname, plan_.user}} {}
 
   std::expected<OpenedServer, DialError> run() {
     write_startup();
     Step step = converse();
+    if (step) step = check_role(plan_.database.target(), defaults_.reported);
+    if (step && plan_.ask_max_connections) step = ask_max_connections();
     if (step && !plan_.database.connect_query.empty() && plan_.replication.empty()) {
       step = run_connect_query();
     }
@@ -37,11 +61,18 @@ class ServerLogin {
     return OpenedServer{.fd = socket_.release_fd(),
                         .tls = socket_.release_tls(),
                         .cancel_key = std::move(cancel_key_),
-                        .defaults = std::make_shared<const Defaults>(std::move(defaults_))};
+                        .defaults = std::make_shared<const Defaults>(std::move(defaults_)),
+                        .max_connections = max_connections_};
   }
 
  private:
-  static constexpr std::size_t kLargestMessage = 16 << 20;
+  enum class Stage : std::uint8_t {
+    Authenticating,
+    Starting,
+    AskingMaxConnections,
+    ConnectQuery,
+    Probing
+  };
 
   void write_startup() {
     const DatabaseConfig& database = plan_.database;
@@ -65,18 +96,11 @@ class ServerLogin {
     while (true) {
       if (!out_.empty()) {
         const auto sent = socket_.send(out_.view());
-        if (!sent) return std::unexpected(socket_failure(sent.error(), label_));
+        if (!sent) return std::unexpected(socket_failure(sent.error()));
         out_.clear();
       }
-      const auto message = peek_message(in_.view());
-      if (message && (!message->valid() || message->size > kLargestMessage)) {
-        return std::unexpected(unreachable("invalid message from the server"));
-      }
-      if (!message || !message->whole()) {
-        const auto received = socket_.receive(in_);
-        if (!received) return std::unexpected(socket_failure(received.error(), label_));
-        continue;
-      }
+      const auto message = receive_message(socket_, in_);
+      if (!message) return std::unexpected(message.error());
       Step step = handle(*message);
       in_.consume(message->size);
       if (!step || message->type == backend::kReady) return step;
@@ -87,8 +111,9 @@ class ServerLogin {
     Reader reader(message.body());
     if (message.type == backend::kError) return on_error(message.body());
     if (message.type == backend::kNotice) return {};
-    if ((message.type == backend::kAuthentication) == authenticated_) {
-      return std::unexpected(unreachable("unexpected message from the server during login"));
+    if ((message.type == backend::kAuthentication) != (stage_ == Stage::Authenticating)) {
+      return std::unexpected(
+          dial_error(Fault::Other, "unexpected message from the server during login"));
     }
     switch (message.type) {
       case backend::kAuthentication: {
@@ -102,7 +127,11 @@ class ServerLogin {
       }
       case backend::kBackendKeyData: cancel_key_ = message.body(); return {};
       case backend::kDataRow:
-        if (const auto row = probing_ ? read_probe_row(message.body()) : std::nullopt) {
+        if (stage_ == Stage::AskingMaxConnections && reader.u16() == 1) {
+          max_connections_ = values::parse_integer(reader.value().value_or("")).value_or(0);
+        }
+        if (const auto row =
+                stage_ == Stage::Probing ? read_probe_row(message.body()) : std::nullopt) {
           defaults_.settings.set(lower_case(row->name), row->value);
         }
         return {};
@@ -114,24 +143,38 @@ class ServerLogin {
   }
 
   Step on_error(std::string_view body) {
-    const std::string_view code = error_field(body, 'C');
-    const std::string_view text = error_field(body, 'M');
-    if (ready_ && !is_fatal(body)) {
+    DialError error = server_error(body);
+    const std::string& text = error.refusal.message;
+    if (stage_ >= Stage::ConnectQuery && !is_fatal(body)) {
       log_warning("{} error in connect_query: {}", label_, text);
       return {};
     }
-    log_warning("{} server login failed: {} {}", label_, error_field(body, 'S'), text);
-    // A server that is starting, stopping or full may well take the same login soon.
-    const bool passing = code.starts_with("57") || code == "53300";
-    return std::unexpected(DialError{
-        {std::string(code.size() == 5 ? code : sqlstate::kProtocolViolation), std::string(text)},
-        !passing});
+    if (!plan_.quiet)
+      log_warning("{} server login failed: {} {}", label_, error_field(body, 'S'), text);
+    if (commanded_ && error.refusal.code.starts_with("28")) {
+      attempt_.tools.passwords.forget(password_request_, commanded_->text);
+      attempt_.had_stale_password = !commanded_->fresh;
+    }
+    return std::unexpected(std::move(error));
   }
 
   static Step reject(std::string_view why) {
     return std::unexpected(DialError{
         {std::string(sqlstate::kProtocolViolation), fmt::format("server login failed: {}", why)},
-        true});
+        Fault::Rejected});
+  }
+
+  // Only once the server asks, so that no program runs for one that is down or trusts us.
+  Step run_password_command() {
+    auto password = attempt_.tools.passwords.get(password_request_, plan_.runtime->settings());
+    if (!password) {
+      log_warning("{} password_command failed: {}", label_, password.error());
+      return reject("password_command failed; see the pooler's log");
+    }
+    secret_ = PlainPassword{password->text};
+    commanded_ = std::move(*password);
+    socket_.set_deadline(expiry(Clock::now(), plan_.timeout));
+    return {};
   }
 
   Step authenticate(AuthCode code, std::string_view data) {
@@ -143,8 +186,11 @@ class ServerLogin {
         (code != AuthCode::Ok || !scram_->verified())) {
       return reject("authentication request out of turn");
     }
+    if (code != AuthCode::Ok && !commanded_ && !password_request_.command.empty()) {
+      if (Step step = run_password_command(); !step) return step;
+    }
     switch (code) {
-      case AuthCode::Ok: authenticated_ = true; return {};
+      case AuthCode::Ok: stage_ = Stage::Starting; return {};
       case AuthCode::Cleartext: {
         const auto* plain = std::get_if<PlainPassword>(&secret_);
         return send_password(plain != nullptr ? std::optional(plain->text) : std::nullopt);
@@ -191,21 +237,28 @@ class ServerLogin {
       return reject(read.error().message);
     const auto* plain = std::get_if<PlainPassword>(&secret_);
     const auto proof = scram_->prove(
-        plain != nullptr ? keys_.derive(plain->text, scram_->parameters()) : *plan_.learnt.keys);
+        plain != nullptr ? attempt_.tools.keys.derive(plain->text, scram_->parameters())
+                         : *plan_.learnt.keys);
     if (!proof) return reject(proof.error().message);
     Writer(out_, frontend::kPassword).bytes(*proof);
     return {};
   }
 
+  Step ask_max_connections() {
+    stage_ = Stage::AskingMaxConnections;
+    Writer(out_, frontend::kQuery).text("show max_connections");
+    return converse();
+  }
+
   // What it sets is part of every client's starting state, so the server is asked for that.
   Step run_connect_query() {
-    ready_ = true;
+    stage_ = Stage::ConnectQuery;
     ReplyQueue requests(out_);
     requests.query(Role::Support, plan_.database.connect_query);
     if (Step step = converse(); !step) return step;
     SqlEffects effects;
     scan_sql(plan_.database.connect_query, true, {}, effects);
-    probing_ = true;
+    stage_ = Stage::Probing;
     requests.run(Role::Probe, probe_sql(effect::kAnySetting, effects.settings));
     requests.sync(Role::Probe);
     Step step = converse();
@@ -214,36 +267,70 @@ class ServerLogin {
   }
 
   BlockingSocket& socket_;
+  LoginAttempt& attempt_;
   const DialPlan& plan_;
-  ScramKeyCache& keys_;
   std::string_view label_;
   Secret secret_;
+  PasswordSource::Request password_request_;
+  std::optional<PasswordSource::Password> commanded_;
   std::optional<ScramClient> scram_;
   Buffer in_;
   Buffer out_;
   Defaults defaults_;
   std::string cancel_key_;
-  bool authenticated_ = false;
-  bool ready_ = false;
-  bool probing_ = false;
+  int max_connections_ = 0;
+  Stage stage_ = Stage::Authenticating;
 };
 
 }  // namespace
 
-DialError unreachable(std::string message) {
-  return {{std::string(sqlstate::kConnectionFailure), std::move(message)}};
+std::expected<OpenedServer, DialError> log_in(BlockingSocket& socket, LoginAttempt& attempt) {
+  return ServerLogin(socket, attempt).run();
 }
 
-DialError socket_failure(const SocketError& error, std::string_view label) {
-  if (error.kind == SocketError::Kind::Timeout) return unreachable("connect timeout");
-  if (error.kind != SocketError::Kind::Tls) return unreachable("server conn crashed?");
-  log_warning("{} TLS handshake error: {}", label, error.message);
-  return unreachable("TLS handshake error: " + error.message);
+Secret stored_secret(const Config& config, const DatabaseConfig& database, std::string_view user) {
+  if (user == database.user && !database.password.empty()) return parse_secret(database.password);
+  const std::string* listed = config.find_secret(user);
+  return listed != nullptr ? parse_secret(*listed) : NoPassword{};
 }
 
-std::expected<OpenedServer, DialError> log_in(BlockingSocket& socket, const DialPlan& plan,
-                                              ScramKeyCache& key_cache, std::string_view label) {
-  return ServerLogin(socket, plan, key_cache, label).run();
+std::expected<Message, DialError> receive_message(BlockingSocket& socket, Buffer& in) {
+  constexpr std::size_t kLargestMessage = 16 << 20;
+  while (true) {
+    const auto message = peek_message(in.view());
+    if (message && (!message->valid() || message->size > kLargestMessage)) {
+      return std::unexpected(dial_error(Fault::Other, "invalid message from the server"));
+    }
+    if (message && message->whole()) return *message;
+    if (const auto received = socket.receive(in); !received)
+      return std::unexpected(socket_failure(received.error()));
+  }
+}
+
+DialError dial_error(Fault fault, std::string message, std::string detail) {
+  return {
+      {std::string(sqlstate::kConnectionFailure), std::move(message)}, fault, std::move(detail)};
+}
+
+DialError socket_failure(const SocketError& error) {
+  if (error.kind == SocketError::Kind::Tls)
+    return dial_error(Fault::Other, "TLS handshake error: " + error.message);
+  const bool late = error.kind == SocketError::Kind::Timeout;
+  DialError result =
+      dial_error(Fault::Unreachable, late ? "connect timeout" : "server conn crashed?");
+  result.timed_out = late;
+  return result;
+}
+
+DialError server_error(std::string_view body) {
+  const std::string_view code = error_field(body, 'C');
+  // A server that is starting, stopping or full may well take the same login soon.
+  const Fault fault = code.starts_with("57P")                     ? Fault::Restarting
+                      : code.starts_with("57") || code == "53300" ? Fault::Other
+                                                                  : Fault::Rejected;
+  return {{std::string(code.size() == 5 ? code : sqlstate::kProtocolViolation),
+           std::string(error_field(body, 'M'))},
+          fault};
 }
 
 }  // namespace cistern

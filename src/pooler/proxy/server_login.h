@@ -1,14 +1,30 @@
 #pragma once
 
+#include "pooler/auth/secret.h"
 #include "pooler/proxy/dial.h"
+#include "pooler/wire/message.h"
 
 namespace cistern {
 
-// Logs in over a connected socket and runs connect_query. Blocks. `label` starts its log lines.
-std::expected<OpenedServer, DialError> log_in(BlockingSocket& socket, const DialPlan& plan,
-                                              ScramKeyCache& key_cache, std::string_view label);
+struct LoginAttempt {
+  const DialPlan& plan;
+  const DialTools& tools;
+  std::string_view label;  // starts its log lines
+  // Set if the server refused an earlier answer of password_command, which is now forgotten.
+  bool had_stale_password = false;
+};
 
-DialError unreachable(std::string message);
-DialError socket_failure(const SocketError& error, std::string_view label);
+// Logs in over a connected socket, checks the server's role, and runs connect_query. Blocks.
+std::expected<OpenedServer, DialError> log_in(BlockingSocket& socket, LoginAttempt& attempt);
+
+// What the configuration itself holds for a login.
+Secret stored_secret(const Config& config, const DatabaseConfig& database, std::string_view user);
+
+// Waits for a whole message at the start of `in`, from where the caller consumes it.
+std::expected<Message, DialError> receive_message(BlockingSocket& socket, Buffer& in);
+
+DialError dial_error(Fault fault, std::string message, std::string detail = {});
+DialError socket_failure(const SocketError& error);
+DialError server_error(std::string_view body);  // of an ErrorResponse
 
 }  // namespace cistern

@@ -1,28 +1,17 @@
 #pragma once
 
-#include <deque>
-#include <map>
-
+#include "pooler/proxy/host_watch.h"
 #include "pooler/proxy/reports.h"
-#include "pooler/proxy/server.h"
+#include "pooler/proxy/server_opener.h"
 
 namespace cistern {
 
-class Proxy;
-
-// A replication client's request for a server of its own.
-struct ReplicationRequest {
-  Replication kind;
-  Parameters parameters;
-  std::weak_ptr<void> client;  // the request lapses with it
-  std::move_only_function<void(std::expected<Server*, Refusal>)> deliver;
-};
-
-// Decides when servers are opened and closed, and owns them. It runs on the control thread alone,
-// which makes every limit exact with no lock, and keeps all of this off the query path.
+// Owns the servers, and has them opened and closed as the configuration, the pools and the hosts
+// require. It runs on the control thread alone, which makes every limit exact with no lock, and
+// keeps all of this off the query path.
 class Supervisor {
  public:
-  explicit Supervisor(Proxy& proxy) : proxy_(proxy) {}
+  explicit Supervisor(Proxy& proxy);
 
   // Opens a server for the route if it needs one and may have one.
   void tend(const std::shared_ptr<Route>& route);
@@ -39,6 +28,11 @@ class Supervisor {
   void reconnect(const std::shared_ptr<Route>& route, const char* reason);
   void retry_logins(const std::shared_ptr<Route>& route);
 
+  // For a live upgrade, in which only one of the two processes may open servers.
+  void allow_dials(bool allowed) { opener_.allow_dials(allowed); }
+  // Owns and counts a server that the old process opened.
+  Server& adopt(std::unique_ptr<Server> server);
+
   void request_replication(const std::shared_ptr<Route>& route, ReplicationRequest request);
   void set_listening(const std::shared_ptr<Route>& route, bool listening);
 
@@ -47,49 +41,23 @@ class Supervisor {
   // What can be said of each server without asking the worker that holds it.
   std::vector<ConnectionInfo> describe_servers();
   bool is_dialing(const Route& route) const;
+  const Hosts& hosts() const { return hosts_; }
 
  private:
-  struct Owned {
-    std::unique_ptr<Server> server;
-    Permit permit;
-  };
-  struct Tended {
-    std::shared_ptr<Route> route;
-    std::optional<DatabaseConfig> database;  // empty once a reload has removed it
-    PoolSettings settings;
-    Quota quota;
-    std::map<const Server*, Owned> servers;
-    std::optional<Permit> dialing;
-    std::deque<ReplicationRequest> replication;
-    std::uint64_t generation = 0;  // a server dialled in an earlier one is out of date
-    std::size_t next_host = 0;
-    Time retry_at;
-    Time active_at;
-    Time unstalling_until;  // until then it may keep one more server, for a listener's sake
-    bool paused = false;
-    bool ever_connected = false;
-
-    Permit::Quotas quotas() { return {&quota, &route->database->servers, &route->user->servers}; }
-    int live() const { return quota.used - quota.closing; }
-    int minimum() const;
-  };
-
-  Tended& tended(const std::shared_ptr<Route>& route);
-  void configure(Tended& pool);
-  void grow(Tended& pool);
-  bool make_room(Tended& pool, bool insist);
-  bool evict_for(Tended& pool, Quota& quota, bool insist);
-  void dial_for(Tended& pool, std::optional<ReplicationRequest> request);
-  void on_dialed(Tended& pool, OpenedServer opened, std::uint64_t generation,
-                 std::optional<ReplicationRequest> request);
-  void on_dial_failed(Tended& pool, const DialError& error);
-  void close_idle(Tended& pool, const std::function<const char*(Server&)>& reason);
-  void expire_idle(Tended& pool, bool look_at_sockets);
-  bool is_disused(Tended& pool) const;
+  TendedPool& tended(const std::shared_ptr<Route>& route);
+  void configure_hosts(const Runtime* before);
+  void configure(TendedPool& pool);
+  void follow_hosts(const HostList& list);
+  bool is_disused(TendedPool& pool) const;
 
   Proxy& proxy_;
-  std::map<const Route*, Tended> pools_;
-  std::deque<const Route*> starved_;  // by a database's or user's quota, the longest first
+  Hosts hosts_;
+  TendedPools pools_;
+  HostWatch watch_;
+  ServerCloser closer_;
+  Rationing rationing_{proxy_, pools_, hosts_, closer_};
+  ServerOpener opener_{proxy_, pools_, rationing_};
+  bool knows_hosts_ = false;
   Time sockets_checked_at_;
 };
 

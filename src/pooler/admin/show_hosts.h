@@ -1,0 +1,11 @@
+#pragma once
+
+#include "pooler/proxy/hosts.h"
+#include "pooler/wire/buffer.h"
+
+namespace cistern {
+
+// SHOW HOSTS: a row for each host of each [databases] entry.
+void show_hosts(const Hosts& hosts, Buffer& out);
+
+}  // namespace cistern

@@ -1,0 +1,116 @@
+#include "pooler/cluster/host_group.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cistern {
+
+HostGroup::HostGroup(TargetSessionAttrs target, std::vector<const HostState*> hosts)
+    : target_(target),
+      hosts_(std::move(hosts)),
+      standings_(hosts_.size(),
+                 target == TargetSessionAttrs::Any ? Standing::Fit : Standing::Undecided) {}
+
+bool HostGroup::wants_writer() const {
+  return target_ == TargetSessionAttrs::ReadWrite || target_ == TargetSessionAttrs::Primary;
+}
+
+bool HostGroup::any_fit() const { return std::ranges::count(standings_, Standing::Fit) > 0; }
+
+bool HostGroup::update(Duration max_lag) {
+  if (target_ == TargetSessionAttrs::Any) return false;
+  writer_ = elect();
+  std::vector<Standing> next;
+  next.reserve(hosts_.size());
+  for (std::size_t i = 0; i < hosts_.size(); ++i) {
+    next.push_back(wants_writer() ? writer_standing(i) : reader_standing(i, max_lag));
+  }
+  if (target_ == TargetSessionAttrs::PreferStandby && writer_ &&
+      std::ranges::count(next, Standing::Fit) == 0) {
+    next[*writer_] = Standing::Fit;
+  }
+  const std::uint32_t timeline =
+      writer_ ? hosts_[*writer_]->report().value_or(HostReport{}).timeline : 0;
+  const bool new_timeline = std::exchange(writer_timeline_, timeline) != timeline;
+  return std::exchange(standings_, next) != next || new_timeline;
+}
+
+// The writer
+
+// A host that is down counts with its last report, so the death of a new writer does not bring the
+// old one back.
+bool HostGroup::superseded(const HostState& host) const {
+  const auto& its = host.report();
+  return its && !its->standby && std::ranges::any_of(hosts_, [&](const HostState* other) {
+           const auto& theirs = other->report();
+           return theirs && theirs->system == its->system && theirs->timeline > its->timeline;
+         });
+}
+
+bool HostGroup::can_write(const HostState& host) const {
+  const auto& report = host.report();
+  return host.up() && report && !report->standby && !superseded(host) &&
+         !(report->read_only && target_ == TargetSessionAttrs::ReadWrite);
+}
+
+// A primary that turns up may be an old one, so the others are heard first. A promotion needs no
+// such wait, which could be for the very host whose silence caused it.
+bool HostGroup::confirmed(const HostState& claimant) const {
+  return claimant.seen_promoted() || std::ranges::all_of(hosts_, [&](const HostState* other) {
+           if (other == &claimant) return true;
+           return other->up() ? other->asked_at() >= claimant.role_since()
+                              : other->status() != HostState::Status::Unknown;
+         });
+}
+
+// Where timelines do not decide, the writer stays, or else the first in the list wins.
+std::optional<std::size_t> HostGroup::elect() const {
+  if (writer_ && can_write(*hosts_[*writer_])) return writer_;
+  for (std::size_t i = 0; i < hosts_.size(); ++i) {
+    if (can_write(*hosts_[i])) return confirmed(*hosts_[i]) ? std::optional(i) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+HostGroup::Standing HostGroup::writer_standing(std::size_t index) const {
+  const HostState& host = *hosts_[index];
+  if (writer_) return hosts_[*writer_] == &host ? Standing::Fit : Standing::Deposed;
+  if (superseded(host)) return Standing::Deposed;
+  if (host.status() == HostState::Status::Unknown || can_write(host)) return Standing::Undecided;
+  return host.status() == HostState::Status::Lost ? Standing::Lost : Standing::Unfit;
+}
+
+// Readers
+
+std::optional<Duration> HostGroup::lag(std::size_t host) const {
+  const auto& its = hosts_[host]->report();
+  if (!its || !hosts_[host]->up()) return std::nullopt;
+  const HostState* primary = nullptr;
+  for (const HostState* other : hosts_) {
+    const auto& theirs = other->report();
+    if (!theirs || theirs->standby || theirs->system != its->system || superseded(*other)) continue;
+    if (primary == nullptr || (other->up() && !primary->up())) primary = other;
+  }
+  return hosts_[host]->lag_behind(primary);
+}
+
+HostGroup::Standing HostGroup::reader_standing(std::size_t index, Duration max_lag) const {
+  const HostState& host = *hosts_[index];
+  const auto& report = host.report();
+  if (host.status() == HostState::Status::Lost) return Standing::Lost;
+  if (superseded(host)) return Standing::Deposed;
+  if (host.status() == HostState::Status::Unknown) return Standing::Undecided;
+  if (!host.up() || !report) return Standing::Unfit;
+  if (!report->standby) {
+    if (target_ == TargetSessionAttrs::PreferStandby && !writer_) return Standing::Undecided;
+    const bool fit = target_ == TargetSessionAttrs::ReadOnly && report->read_only;
+    return fit ? Standing::Fit : Standing::Unfit;
+  }
+  // Each change costs connections, so one that hovers around the limit stays out.
+  const Duration allowed = standings_[index] == Standing::Lagging ? max_lag / 2 : max_lag;
+  const bool lagging =
+      max_lag > Duration::zero() && lag(index).value_or(Duration::zero()) > allowed;
+  return lagging ? Standing::Lagging : Standing::Fit;
+}
+
+}  // namespace cistern

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "pooler/cluster/host_state.h"
+#include "pooler/config/keywords.h"
+
+namespace cistern {
+
+// Decides which of a database's hosts may have its work. Only these hosts are compared: a restored
+// copy in another entry may well be on a higher timeline.
+class HostGroup {
+ public:
+  enum class Standing : std::uint8_t {
+    Fit,
+    Undecided,  // until more checks have answered: no new connections, but those it has stay
+    Unfit,      // no new work, but what runs may finish
+    Lagging,    // likewise
+    Deposed,    // another host is the writer: its connections must end now
+    Lost,       // likewise, because it is out of reach
+  };
+
+  // The states must outlive the group. Every host is fit for a target of `Any`.
+  HostGroup(TargetSessionAttrs target, std::vector<const HostState*> hosts);
+
+  // Follows the states. Returns whether a standing, or the writer's timeline, has changed.
+  bool update(Duration max_lag);
+
+  Standing standing(std::size_t host) const { return standings_[host]; }
+  bool any_fit() const;
+  std::optional<Duration> lag(std::size_t host) const;
+
+  TargetSessionAttrs target() const { return target_; }
+  bool wants_writer() const;
+  bool wants_readers() const { return target_ != TargetSessionAttrs::Any && !wants_writer(); }
+
+ private:
+  bool superseded(const HostState& host) const;
+  bool can_write(const HostState& host) const;
+  bool confirmed(const HostState& claimant) const;
+  std::optional<std::size_t> elect() const;
+  Standing writer_standing(std::size_t index) const;
+  Standing reader_standing(std::size_t index, Duration max_lag) const;
+
+  TargetSessionAttrs target_;
+  std::vector<const HostState*> hosts_;
+  std::vector<Standing> standings_;
+  std::optional<std::size_t> writer_;
+  std::uint32_t writer_timeline_ = 0;
+};
+
+}  // namespace cistern

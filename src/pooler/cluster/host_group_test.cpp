@@ -1,0 +1,223 @@
+#include "pooler/cluster/host_group.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+
+namespace cistern {
+namespace {
+
+using namespace std::chrono_literals;
+using Target = TargetSessionAttrs;
+
+HostReport primary_on(std::uint32_t timeline, std::uint64_t position = 100) {
+  return {.system = 7, .timeline = timeline, .position = position};
+}
+
+HostReport standby_at(std::uint64_t position = 100, std::uint32_t timeline = 1) {
+  return {.standby = true,
+          .system = 7,
+          .timeline = timeline,
+          .position = position,
+          .received = position};
+}
+
+// Three hosts, whose checks take a millisecond.
+class Trio {
+ public:
+  explicit Trio(Target target, Duration max_lag = {})
+      : group_(target, {&hosts_[0], &hosts_[1], &hosts_[2]}), max_lag_(max_lag) {}
+
+  bool hear(std::size_t host, const HostReport& report) {
+    hosts_[host].observe(report, now_, now_ + 1ms);
+    now_ += 1ms;
+    return group_.update(max_lag_);
+  }
+  void hear_all(const std::array<HostReport, 3>& reports) {
+    for (std::size_t i = 0; i < 6; ++i) hear(i % 3, reports[i % 3]);
+  }
+  void miss(std::size_t host, Fault fault = Fault::Unreachable) {
+    hosts_[host].fail(fault, "no answer", now_, 3s);
+    group_.update(max_lag_);
+  }
+  void wait(Duration time) { now_ += time; }
+  std::optional<Duration> lag(std::size_t host) const { return group_.lag(host); }
+
+  // A letter for each: Fit, undecided (?), unfit (-), Behind, Deposed or Lost.
+  std::string standings() const {
+    std::string letters;
+    for (std::size_t i = 0; i < 3; ++i) letters += "F?-BDL"[static_cast<int>(group_.standing(i))];
+    return letters;
+  }
+
+ private:
+  std::array<HostState, 3> hosts_;
+  HostGroup group_;
+  Duration max_lag_;
+  Time now_ = Time(1h);
+};
+
+TEST(Writer, EveryHostIsFitWithoutATarget) { EXPECT_EQ(Trio(Target::Any).standings(), "FFF"); }
+
+TEST(Writer, IsNotChosenBeforeEveryHostIsHeard) {
+  Trio trio(Target::ReadWrite);
+  trio.hear(0, primary_on(1));
+  trio.hear(1, standby_at());
+  EXPECT_EQ(trio.standings(), "?-?");
+  trio.hear(2, primary_on(2));
+  EXPECT_EQ(trio.standings(), "D-?");
+  trio.hear(0, primary_on(1));
+  trio.miss(1);
+  EXPECT_EQ(trio.standings(), "DDF");
+}
+
+TEST(Writer, APromotionCountsAtOnceThoughTheOldWriterSeemsWell) {
+  Trio trio(Target::ReadWrite);
+  trio.hear_all({primary_on(1), standby_at(), standby_at()});
+  EXPECT_EQ(trio.standings(), "FDD");
+  EXPECT_FALSE(trio.hear(0, primary_on(1, 200)));
+  EXPECT_TRUE(trio.hear(1, primary_on(2)));
+  EXPECT_EQ(trio.standings(), "DFD");
+}
+
+TEST(Writer, AnOldOneStaysOutEvenWhenTheNewOneDies) {
+  Trio trio(Target::ReadWrite);
+  trio.hear_all({primary_on(1), primary_on(2), standby_at()});
+  trio.miss(1);
+  trio.hear(0, primary_on(1));
+  trio.hear(2, standby_at());
+  EXPECT_EQ(trio.standings(), "D--");
+}
+
+TEST(Writer, OneThatReturnsWaitsForNewsOfAPromotion) {
+  Trio trio(Target::ReadWrite);
+  trio.hear_all({primary_on(1), standby_at(), standby_at()});
+  trio.miss(0);
+  trio.hear(0, primary_on(1));
+  trio.hear(1, standby_at());
+  EXPECT_EQ(trio.standings(), "?--");
+  trio.hear(2, standby_at());
+  EXPECT_EQ(trio.standings(), "FDD");
+}
+
+TEST(Writer, AStandbyOnAHigherTimelineDeposesIt) {
+  Trio trio(Target::Primary);
+  trio.hear_all({primary_on(1), standby_at(100, 2), standby_at()});
+  EXPECT_EQ(trio.standings(), "D--");
+}
+
+TEST(Writer, StaysWhereTimelinesDoNotDecide) {
+  Trio trio(Target::ReadWrite);
+  HostReport stranger = primary_on(9);
+  stranger.system = 8;
+  trio.hear_all({standby_at(), primary_on(2), standby_at()});
+  trio.hear_all({primary_on(2), primary_on(2), stranger});
+  EXPECT_EQ(trio.standings(), "DFD");
+}
+
+TEST(Writer, ANewTimelineOnTheSameHostIsAChange) {
+  Trio trio(Target::ReadWrite);
+  trio.hear_all({primary_on(1), standby_at(), standby_at()});
+  EXPECT_TRUE(trio.hear(0, primary_on(2)));
+}
+
+TEST(Writer, IsLostOnlyAfterLastingSilence) {
+  for (const Fault fault : {Fault::Unreachable, Fault::Restarting, Fault::Rejected}) {
+    Trio trio(Target::ReadWrite);
+    trio.hear_all({primary_on(1), standby_at(), standby_at()});
+    trio.miss(0, fault);
+    EXPECT_EQ(trio.standings(), "---");
+    trio.wait(3s);
+    trio.miss(0, fault);
+    EXPECT_EQ(trio.standings(), fault == Fault::Unreachable ? "L--" : "---");
+  }
+}
+
+TEST(Targets, AReadOnlyPrimaryIsJudgedAsLibpqDoes) {
+  HostReport fenced = primary_on(1);
+  fenced.read_only = true;
+  for (const auto& [target, expected] : {std::pair{Target::ReadWrite, "---"},
+                                         {Target::Primary, "FDD"},
+                                         {Target::ReadOnly, "FFF"},
+                                         {Target::Standby, "-FF"},
+                                         {Target::PreferStandby, "-FF"}}) {
+    Trio trio(target);
+    trio.hear_all({fenced, standby_at(), standby_at()});
+    EXPECT_EQ(trio.standings(), expected) << keyword(target);
+  }
+}
+
+TEST(Readers, OnlyPreferStandbyFallsBackToTheWriter) {
+  for (const Target target : {Target::PreferStandby, Target::Standby, Target::ReadOnly}) {
+    Trio trio(target);
+    trio.hear_all({primary_on(1), standby_at(), standby_at()});
+    trio.miss(1);
+    trio.miss(2);
+    EXPECT_EQ(trio.standings(), target == Target::PreferStandby ? "F--" : "---");
+    trio.hear(2, standby_at());
+    EXPECT_EQ(trio.standings(), "--F");
+  }
+}
+
+TEST(Readers, AnIdleClusterHasNoLag) {
+  Trio trio(Target::Standby, 10s);
+  HostReport idle = standby_at();
+  idle.replay_age = 5h;
+  trio.hear_all({primary_on(1), idle, idle});
+  trio.wait(1h);
+  trio.hear_all({primary_on(1, 200), idle, idle});
+  EXPECT_EQ(trio.standings(), "-FF");
+  EXPECT_LT(trio.lag(1), 1s);
+}
+
+TEST(Readers, OneThatLagsIsOutUntilItIsWellWithinTheLimit) {
+  Trio trio(Target::Standby, 10s);
+  trio.hear_all({primary_on(1), standby_at(), standby_at()});
+  for (const std::uint64_t position : {200, 300, 400}) {
+    trio.hear(0, primary_on(1, position));
+    trio.wait(4s);
+  }
+  trio.hear(1, standby_at(100));
+  trio.hear(2, standby_at(200));
+  EXPECT_EQ(trio.standings(), "-BF");
+  trio.hear(1, standby_at(200));
+  EXPECT_EQ(trio.standings(), "-BF");
+  trio.hear(1, standby_at(300));
+  EXPECT_EQ(trio.standings(), "-FF");
+}
+
+TEST(Readers, LagFromBeforeTheFirstCheckCounts) {
+  Trio trio(Target::Standby, 10s);
+  HostReport stale = standby_at(50);
+  stale.replay_age = 1min;
+  trio.hear_all({primary_on(1), stale, standby_at()});
+  EXPECT_EQ(trio.standings(), "-BF");
+}
+
+TEST(Readers, StayFitWhileTheWriterIsDown) {
+  Trio trio(Target::Standby, 10s);
+  trio.hear_all({primary_on(1), standby_at(), standby_at()});
+  trio.miss(0);
+  trio.wait(1h);
+  HostReport cut_off = standby_at();
+  cut_off.received.reset();
+  trio.hear(1, cut_off);
+  EXPECT_EQ(trio.standings(), "-FF");
+}
+
+TEST(Readers, WithoutAListedWriterEachIsJudgedByItsOwnStream) {
+  Trio trio(Target::Standby, 10s);
+  trio.hear_all({standby_at(), standby_at(), standby_at()});
+  HostReport cut_off = standby_at();
+  cut_off.received.reset();
+  HostReport stuck = standby_at();
+  stuck.received = 200;
+  trio.hear_all({standby_at(), cut_off, stuck});
+  EXPECT_EQ(trio.standings(), "FFF");
+  trio.wait(11s);
+  trio.hear_all({standby_at(), cut_off, stuck});
+  EXPECT_EQ(trio.standings(), "FBB");
+}
+
+}  // namespace
+}  // namespace cistern

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "pooler/cluster/wal_history.h"
+
+namespace cistern {
+
+// A host's answer to a check.
+struct HostReport {
+  bool standby = false;
+  bool read_only = false;  // by its configuration, whatever its role
+
+  // The rest is empty for a host that does not show its WAL.
+  std::int64_t system = 0;  // the same on a primary and all its copies
+  std::uint32_t timeline = 0;
+  std::uint64_t position = 0;             // flushed by a primary, replayed by a standby
+  std::optional<std::uint64_t> received;  // by a standby that is streaming
+  std::optional<Duration> replay_age;     // of the last transaction that a standby replayed
+};
+
+// Why a login or a check failed.
+enum class Fault : std::uint8_t {
+  Unreachable,  // no answer at all
+  Restarting,   // it is starting, stopping or changing its role
+  Rejected,     // it will refuse the same login again
+  Other,
+};
+
+// What the checks of one host have shown.
+class HostState {
+ public:
+  enum class Status : std::uint8_t {
+    Unknown,
+    Up,
+    Down,
+    Lost,  // unreachable for so long that its connections are given up
+  };
+
+  // `asked` is when the check began.
+  void observe(const HostReport& report, Time asked, Time now);
+  // The host is lost once it has been unreachable for `patience`; 0 means never.
+  void fail(Fault fault, std::string error, Time now, Duration patience);
+  // There are new credentials to try.
+  void forget_rejection();
+
+  Status status() const { return status_; }
+  bool up() const { return status_ == Status::Up; }
+  bool rejects_checks() const { return status_ == Status::Down && fault_ == Fault::Rejected; }
+  // The last report and the last error, however old.
+  const std::optional<HostReport>& report() const { return report_; }
+  const std::string& last_error() const { return last_error_; }
+
+  Time asked_at() const { return asked_at_; }
+  // Since when it has been up in its present role.
+  Time role_since() const { return role_since_; }
+  // Whether it took that role by a promotion between one check and the next.
+  bool seen_promoted() const { return seen_promoted_; }
+
+  // How far behind this standby was at its last check; nothing if that cannot be told. `primary`
+  // is the last known one of its cluster, or null.
+  std::optional<Duration> lag_behind(const HostState* primary) const;
+
+ private:
+  Duration lag_by_history_of(const HostState& source) const;
+
+  Status status_ = Status::Unknown;
+  Fault fault_ = Fault::Other;
+  std::optional<HostReport> report_;
+  std::string last_error_;
+  WalHistory history_;  // of what a primary has flushed, or a standby has received
+  Time first_seen_ = kNever;
+  Time asked_at_;
+  Time role_since_;
+  Time streamed_at_ = kNever;
+  Time unreachable_since_ = kNever;
+  bool seen_promoted_ = false;
+};
+
+}  // namespace cistern

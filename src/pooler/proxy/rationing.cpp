@@ -1,0 +1,139 @@
+#include "pooler/proxy/rationing.h"
+
+#include "pooler/proxy/proxy.h"
+
+namespace cistern {
+namespace {
+
+void set_budget(Host& host, const Settings& settings) {
+  const bool known = settings.max_connections_percent > 0 && host.max_connections > 0;
+  host.budget.cap = known ? std::max(host.percent(settings.max_connections_percent), 1) : 0;
+}
+
+int servers_under(const TendedPool& pool, const Quota& quota) {
+  return static_cast<int>(std::ranges::count_if(pool.servers, [&](const auto& entry) {
+    return !entry.second.closing && entry.second.permit.counts_in(quota);
+  }));
+}
+
+}  // namespace
+
+// Until a login has learnt the size of the budget, there is one login at a time.
+bool Rationing::budget_has_room(Host& host) {
+  const Settings& settings = proxy_.runtime()->settings();
+  set_budget(host, settings);
+  const bool unknown = settings.max_connections_percent > 0 && host.max_connections == 0;
+  return unknown ? host.dials == 0 : host.budget.has_room();
+}
+
+bool Rationing::has_spare_room(TendedPool& pool, Host& host) {
+  return budget_has_room(host) &&
+         std::ranges::all_of(pool.quotas(&host), [](Quota* quota) { return quota->has_room(); });
+}
+
+bool Rationing::make_room(TendedPool& pool, Host& host, bool insist) {
+  const bool in_budget = budget_has_room(host);
+  Quota* full = nullptr;
+  for (Quota* quota : {&host.budget, &pool.route->user->servers, &pool.route->database->servers}) {
+    if (!quota->has_room()) full = quota;
+  }
+  if (in_budget && full == nullptr) {
+    satisfied(pool);
+    return true;
+  }
+  if (std::ranges::count(starved_, &pool) == 0) starved_.push_back(&pool);
+  // Busy pools share a host evenly, whichever came first.
+  const auto has_more = [&, ours = servers_under(pool, host.budget)](const auto& other) {
+    return other.second.live() > ours + 1 && servers_under(other.second, host.budget) > ours + 1;
+  };
+  if (full == &host.budget && full->closing == 0 && !insist) {
+    insist = std::ranges::any_of(pools_, has_more);
+  }
+  if (full != nullptr) evict_for(pool, *full, insist);
+  return false;
+}
+
+void Rationing::evict_for(TendedPool& pool, Quota& quota, bool insist) {
+  if (quota.closing > 0) return;
+  TendedPool* idlest = nullptr;
+  TendedPool* largest = nullptr;
+  Time idle_since = kNever;
+  int most = 0;
+  for (auto& [route, other] : pools_) {
+    const int count = servers_under(other, quota);
+    if (count == 0 || (&other == &pool && pool.replication.empty())) continue;
+    other.for_each_idle([&, candidate = &other](Server& server, const TendedPool::Owned& owned) {
+      if (!owned.permit.counts_in(quota) || server.idle_since >= idle_since) return;
+      idle_since = server.idle_since;
+      idlest = candidate;
+    });
+    if (count > most) largest = &other;
+    most = std::max(most, count);
+  }
+  if (idlest != nullptr) {
+    bool found = false;
+    closer_.close_idle(*idlest, [&](Server& server) -> const char* {
+      if (!idlest->servers.at(&server).permit.counts_in(quota)) return nullptr;
+      return std::exchange(found, true) ? nullptr : "evicted";
+    });
+  } else if (insist && largest != nullptr) {
+    largest->route->pool.set_yielding(true);
+  }
+}
+
+std::vector<TendedPool*> Rationing::starved() {
+  std::vector<TendedPool*> pools = starved_;
+  std::ranges::stable_sort(pools, {}, &TendedPool::live);
+  return pools;
+}
+
+// A pool's listener may be on any of its hosts.
+void Rationing::count_listeners() {
+  for (const auto& host : hosts_.all()) host->budget.listeners = 0;
+  for (const auto& [route, pool] : pools_) {
+    if (!pool.hosts) continue;
+    for (const auto& host : pool.hosts->hosts) host->budget.listeners += pool.quota.listeners;
+  }
+}
+
+void Rationing::trim_hosts() {
+  const Settings& settings = proxy_.runtime()->settings();
+  for (const auto& host : hosts_.all()) {
+    set_budget(*host, settings);
+    const bool limits_idle =
+        settings.max_idle_connections_percent < 100 && host->max_connections > 0;
+    if (const int excess = host->budget.excess(); excess > 0 || limits_idle) trim(*host, excess);
+  }
+}
+
+void Rationing::trim(Host& host, int excess) {
+  const Settings& settings = proxy_.runtime()->settings();
+  const auto is_unused = [&](const Server& server) {
+    return elapsed(server.idle_since, proxy_.now()) >= settings.max_idle_connections_delay;
+  };
+  std::vector<TendedPool*> its_pools;
+  int unwanted = -host.percent(settings.max_idle_connections_percent);
+  for (auto& [route, pool] : pools_) {
+    if (servers_under(pool, host.budget) == 0) continue;
+    its_pools.push_back(&pool);
+    pool.for_each_idle([&](Server& server, const TendedPool::Owned& owned) {
+      if (owned.host.get() == &host && is_unused(server)) ++unwanted;
+    });
+  }
+  for (TendedPool* pool : its_pools) {
+    int spare = pool->live() - pool->minimum();
+    closer_.close_idle(*pool, [&](Server& server) -> const char* {
+      if (pool->servers.at(&server).host.get() != &host) return nullptr;
+      if (excess <= 0 && (unwanted <= 0 || spare <= 0 || !is_unused(server))) return nullptr;
+      --spare;
+      if (is_unused(server)) --unwanted;
+      return excess-- > 0 ? "over max_connections_percent" : "over max_idle_connections_percent";
+    });
+  }
+  // Pools that are never idle shrink as their servers come back.
+  for (TendedPool* pool : its_pools) {
+    if (excess-- > 0) pool->route->pool.set_yielding(true);
+  }
+}
+
+}  // namespace cistern

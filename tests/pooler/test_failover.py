@@ -1,0 +1,252 @@
+"""Clients outlive the loss of the writer, and only the true writer gets their writes."""
+
+import pytest
+
+from harness import messages as m
+from harness.client import ServerError, scram_secret
+from harness.partition import private_network, why_no_partitions
+from harness.postgres import TRUST_ALL
+from harness.replicas import catch_up, host_list, promote, replicated, start_as_standby
+from harness.system import wait_until
+
+PORT = "current_setting('port')"
+SCRAM_HBA = f"host all carol 127.0.0.1/32 scram-sha-256\n{TRUST_ALL}"
+
+
+def insert(n):
+    return f"insert into t values ({n}) returning {PORT}"
+
+
+def stored(server):
+    return [n for (n,) in server.sql("select n from t order by n")]
+
+
+@pytest.fixture
+def new_pair(cleanup):
+    """Starts a primary and a standby, with a table `t`."""
+
+    def start(**options):
+        primary, standby = cleanup.enter_context(replicated(1, **options))
+        primary.sql("create table t (n int); grant all on t to public")
+        catch_up(primary, standby)
+        return primary, standby
+
+    return start
+
+
+@pytest.fixture
+def follower(cistern):
+    """Starts a pooler whose database `app` follows the writer among the servers."""
+
+    def start(*servers, **settings):
+        databases = {"app": host_list(servers, "read-write")}
+        return cistern(databases=databases, **{"host_check_timeout": 30, **settings})
+
+    return start
+
+
+def wait_for_waiter(pooler):
+    pooler.wait_for("CLIENTS", state="waiting")
+
+
+@pytest.mark.threaded
+def test_a_killed_writer_takes_only_the_clients_that_were_using_it(new_pair, follower):
+    old, new = new_pair()
+    pooler = follower(new, old)
+    idle, in_transaction, running, pinned = (pooler.client() for _ in range(4))
+    idle.query("set work_mem = '77MB'")
+    idle.ask(m.parse(insert("$1"), "add"), m.SYNC).checked()
+    assert idle.value(insert(1)) == str(old.port)
+    in_transaction.query("begin; insert into t values (-1)")
+    pinned.query("create temp table scratch ()")
+    running.begin("insert into t select -2 from pg_sleep(60)")
+    wait_until(lambda: old.sql("select 1 from pg_stat_activity where wait_event = 'PgSleep'"))
+    catch_up(old, new)
+
+    old.kill()
+    for client in (in_transaction, running, pinned):
+        assert client.last_words().error.sqlstate == "08006"
+    idle.send(m.call("add", 2), m.SYNC)
+    wait_for_waiter(pooler)
+    newcomer = pooler.client()
+    promote(new)
+
+    assert idle.reply().checked().rows == [(str(new.port),)]
+    assert idle.value("show work_mem") == "77MB"
+    assert newcomer.value(insert(3)) == str(new.port)
+    assert stored(new) == [1, 2, 3]
+    [down] = pooler.wait_for("HOSTS", port=old.port, role="down", timeline=1)
+    assert "Connection refused" in down["last_error"]
+    assert pooler.show("HOSTS", port=new.port, role="primary", timeline=2, state="active")
+
+
+def test_a_planned_switchover_and_back(new_pair, follower):
+    old, new = new_pair()
+    pooler = follower(old, new)
+    client = pooler.client()
+    for n in (1, 2):
+        assert client.value(insert(n)) == str(old.port)
+        old.stop()
+        client.begin(insert(10 * n))
+        wait_for_waiter(pooler)
+        promote(new)
+        assert client.reply().checked().rows == [(str(new.port),)]
+        start_as_standby(old, new)
+        catch_up(new, old)
+        pooler.wait_for("HOSTS", port=old.port, role="standby", state="unused")
+        old, new = new, old
+    assert stored(old) == [1, 2, 10, 20]
+
+
+def test_an_old_writer_that_returns_gets_no_writes(new_pair, follower):
+    old, new = new_pair()
+    pooler = follower(old, new)
+    client = pooler.client()
+    old.stop()
+    promote(new)
+    assert client.value(insert(1)) == str(new.port)
+    old.start()
+    pooler.wait_for("HOSTS", port=old.port, role="primary", state="fenced")
+    assert client.value(insert(2)) == str(new.port)
+    assert follower(old, new).client().value(insert(3)) == str(new.port)
+
+    new.stop()
+    pooler.reload(query_wait_timeout=1)
+    with pytest.raises(ServerError, match="query_wait_timeout"):
+        client.query(insert(4))
+    assert stored(old) == []
+
+    # The operator's way back.
+    pooler.databases["app"] = host_list([old], "read-write")
+    pooler.reload(query_wait_timeout=30)
+    assert pooler.client().value(insert(5)) == str(old.port)
+
+
+def test_of_two_writers_the_higher_timeline_wins_even_in_a_transaction(new_pair, follower):
+    old, new = new_pair()
+    pooler = follower(old, new)
+    idle, busy = pooler.client(), pooler.client()
+    busy.query("begin; insert into t values (-1)")
+    promote(new)
+    assert "no longer the writer" in str(busy.last_words().error)
+    assert idle.value(insert(1)) == str(new.port)
+    assert (stored(old), stored(new)) == ([], [1])
+
+
+@pytest.fixture
+def network(pg, cleanup):
+    """Depends on `pg` so that the shared server does not start in here."""
+    if reason := why_no_partitions():
+        pytest.skip(reason)
+    return cleanup.enter_context(private_network())
+
+
+def test_a_promotion_ends_the_wait_for_a_partitioned_writer(network, new_pair, follower):
+    old, new = new_pair()
+    patient = {"host_check_timeout": 600, "server_connect_timeout": 600}
+    pooler = follower(old, new, default_pool_size=2, **patient)
+    busy, dialing = pooler.client(), pooler.client()
+    busy.query("begin")
+    network.silence(old.port)
+    busy.begin("insert into t values (-1); commit")
+    dialing.begin(insert(1))
+    pooler.wait_for("POOLS", database="app", sv_login=1)
+    promote(new)
+    assert dialing.reply().checked().rows == [(str(new.port),)]
+    assert "no longer the writer" in str(busy.last_words().error)
+
+    # What was sent into the partition does not arrive when it heals.
+    network.heal()
+    pooler.wait_for("HOSTS", port=old.port, servers=0)
+    pooler.client().query("select pg_sleep(1)")
+    assert (stored(old), stored(new)) == ([], [1])
+
+
+def test_a_silent_writer_is_noticed_and_taken_back(network, new_postgres, follower):
+    server = new_postgres()
+    pooler = follower(server, host_check_timeout=1)
+    idle, busy = pooler.client(), pooler.client()
+    busy.query("begin")
+    network.silence(server.port)
+    pooler.wait_for("HOSTS", role="down")
+    idle.begin("select 1")
+    assert "stopped answering" in str(busy.last_words().error)
+    network.heal()
+    assert idle.reply().checked().rows == [("1",)]
+
+
+def test_checks_work_with_scram_secrets_alone_and_no_privilege(new_pair, follower):
+    old, new = new_pair(hba=SCRAM_HBA)
+    secret = scram_secret("sesame")
+    old.sql(f"create role carol login password '{secret}'")
+    catch_up(old, new)
+    pooler = follower(
+        old, new, auth_type="scram-sha-256", passwords={"carol": secret}, host_check_user="carol"
+    )
+    pooler.wait_for_log('host_check_user "carol" has only a SCRAM secret')
+    pooler.wait_for_log("host checks start with the first client")
+    client = pooler.client(user="carol", password="sesame")
+    assert client.value(insert(1)) == str(old.port)
+    old.kill()
+    promote(new)
+    assert client.value(insert(2)) == str(new.port)
+    assert pooler.show("HOSTS", port=new.port, timeline=2)
+
+
+def test_clients_are_told_when_no_check_can_log_in(follower, pg):
+    pooler = follower(pg, passwords={"by_scram": "wrong"})
+    with pytest.raises(ServerError, match="check the role.*password authentication failed"):
+        pooler.client(user="by_scram")
+    assert pooler.client().value("select 1") == "1"
+
+
+def test_a_lost_check_connection_disturbs_nobody(follower, pg, backends):
+    checks = "application_name = 'cistern host check' and query like 'select%'"
+    client = follower(pg).client()
+    pid = client.backend_pid()
+    [check] = backends(checks)
+    pg.sql("select pg_terminate_backend(%s)", [check])
+    wait_until(lambda: backends(checks) - {check})
+    assert client.backend_pid() == pid
+
+
+def test_a_host_that_hides_its_wal_is_followed_by_its_role(new_postgres, follower):
+    server = new_postgres()
+    server.sql("create role alice login; revoke all on function pg_control_system from public")
+    pooler = follower(server)
+    assert pooler.client(user="alice").value("select 1") == "1"
+    pooler.wait_for_log("does not show its timeline")
+    assert pooler.show("HOSTS", role="primary", timeline=None)
+
+
+@pytest.mark.parametrize("mode", ["fast", "immediate"])
+def test_a_restart_of_a_single_server_is_ridden_out(cistern, new_postgres, mode):
+    server = new_postgres()
+    pooler = cistern(server=server, server_login_retry=600)
+    first, second = pooler.client(), pooler.client()
+    first.query("set work_mem = '77MB'")
+    pooler.wait_for("SERVERS", state="idle")
+    server.stop(mode)
+    first.begin("show work_mem")
+    pooler.wait_for_log("connect failed")
+    second.begin("select 2")
+    pooler.wait_for("CLIENTS", 2, state="waiting")
+    server.start()
+    assert first.reply().checked().rows == [("77MB",)]
+    assert second.reply().checked().rows == [("2",)]
+
+
+@pytest.mark.parametrize("wait", [0, 0.3])
+def test_server_login_retry_applies_after_server_restart_wait(cistern, new_postgres, wait):
+    server = new_postgres()
+    pooler = cistern(server=server, server_login_retry=600, server_restart_wait=wait)
+    first = pooler.client()
+    server.stop()
+    first.begin("select 1")
+
+    def refusal():
+        client = pooler.client()
+        client.begin("select 1")
+        return None if client.silent() else client.last_words().error
+
+    assert "cached error: connect failed (server_login_retry)" in str(wait_until(refusal))
