@@ -3,7 +3,7 @@
 import pytest
 
 from harness.client import ServerError
-from harness.messages import FLUSH, SYNC, extended, query
+from harness.messages import FLUSH, SYNC, extended, parse, query
 
 
 def test_session_mode_keeps_the_server_until_the_client_leaves(cistern):
@@ -119,3 +119,18 @@ def test_idle_servers_are_reused_last_first_or_in_turn(cistern, round_robin, ser
         for client in clients:
             client.query(sql)
     assert len({clients[0].backend_pid() for _ in range(6)}) == servers_used
+
+
+def test_a_query_before_a_batchs_sync_does_not_harm_the_next_client(cistern, direct):
+    direct().query("create table t (n int)")
+    pooler = cistern(default_pool_size=1)
+    odd, other = pooler.client(), pooler.client()
+    odd.send(extended("insert into t values (1)"), query("select 2"), SYNC)
+    assert [odd.reply().error, odd.reply().error] == [None, None]
+    assert other.value("select 3") == "3"
+
+
+def test_a_parsed_insert_does_not_put_the_next_statement_in_a_pipeline(cistern, direct):
+    direct().query("create table t (n serial)")
+    batch = [parse("insert into t default values", "add"), extended("vacuum t"), SYNC]
+    assert cistern().client().ask(*batch).transcript() == direct().ask(*batch).transcript()

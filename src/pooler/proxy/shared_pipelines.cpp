@@ -77,6 +77,7 @@ void SharedBatch::open(const std::shared_ptr<Route>& route, const ClientSession&
   session_.id = UINT64_MAX;
   session_.settings = first.settings;
   session_.reported = first.reported;
+  session_.reported_at_login = first.reported_at_login;
   session_.awaits_sync = false;
   rules_.mode = PoolMode::Transaction;
   const SessionRules& pool_rules = route->lane(worker_.index()).rules;

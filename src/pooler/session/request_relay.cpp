@@ -199,6 +199,11 @@ void RequestRelay::include_executed(SqlEffects& effects) const {
 
 bool RequestRelay::on_query(const Message& message) {
   ReplyQueue& queue = talk_.queue;
+  // From PostgreSQL 18, a Query in an unsynced batch can make a later statement fail.
+  if (queue.batch_open() && queue.back().role != Role::Prelude &&
+      talk_.server.reported.find("server_version") >= "18") {
+    talk_.server.spoilt = true;
+  }
   if (!talk_.tracks || message.size > talk_.rules->max_session_state) {
     return pass_unread(message, Request::Query);
   }

@@ -72,6 +72,7 @@ struct ServerSession {
   Parameters reported;
   std::uint64_t sequence_owner = 0;  // the only client since DISCARD SEQUENCES, or 0
   ServerStatements statements;
+  bool spoilt = false;  // fit only for its present client
 };
 
 enum class Pin : std::uint8_t {

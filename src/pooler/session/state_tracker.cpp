@@ -77,19 +77,15 @@ void StateTracker::send_prelude(std::uint32_t flags, bool simple) {
   if (!sequences && !channels && !settings) return;
 
   unnamed_.displace();
-  // No rollback undoes DISCARD SEQUENCES, so that alone can share a plain query's transaction.
-  // Not a simple Query's: PostgreSQL 18 would leave that transaction open until a Sync.
-  const bool apart =
-      settings || channels || simple || (flags & kUtility) != 0 || (flags & kUsesSequences) == 0;
   // The last client's default may be a level at which a transaction waits to begin.
-  if (apart) queue.run(Role::Prelude, "BEGIN ISOLATION LEVEL READ COMMITTED");
+  queue.run(Role::Prelude, "BEGIN ISOLATION LEVEL READ COMMITTED");
   if (settings) restore_settings();
   if (sequences) {
     queue.run(Role::Prelude, "DISCARD SEQUENCES");
     claim_sequences();
   }
   if (channels) restore_channels();
-  if (apart) queue.run(Role::Prelude, "COMMIT");
+  queue.run(Role::Prelude, "COMMIT");
 }
 
 void StateTracker::restore_settings() {
