@@ -57,6 +57,20 @@ groups:
         annotations:
           summary: "{{ $labels.database }}/{{ $labels.user }} keeps failing to open servers. The log says why."
 
+      - alert: CisternHostDown
+        expr: max without (database) (cistern_host_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.host }}:{{ $labels.port }} fails its checks. SHOW HOSTS says why."
+
+      - alert: CisternHostNearBudget
+        expr: cistern_host_server_connections / cistern_host_max_server_connections > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 90% of the budget for {{ $labels.host }}:{{ $labels.port }} is open."
+
       - alert: CisternNearClientLimit
         expr: cistern_clients / cistern_max_clients > 0.9
         for: 5m

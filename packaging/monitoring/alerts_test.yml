@@ -125,6 +125,38 @@ tests:
             exp_annotations:
               summary: "app/alice keeps failing to open servers. The log says why."
 
+  - name: a host that two databases list alerts once
+    interval: 1m
+    input_series:
+      - series: cistern_host_up{host="db1", port="5432", database="app"}
+        values: 1 0x8
+      - series: cistern_host_up{host="db1", port="5432", database="reports"}
+        values: 1 0x8
+    alert_rule_test:
+      - {alertname: CisternHostDown, eval_time: 4m, exp_alerts: []}
+      - alertname: CisternHostDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: db1, port: "5432"}
+            exp_annotations:
+              summary: "db1:5432 fails its checks. SHOW HOSTS says why."
+
+  - name: a host near its budget
+    interval: 1m
+    input_series:
+      - series: cistern_host_server_connections{host="db1", port="5432"}
+        values: 50x20 69x20
+      - series: cistern_host_max_server_connections{host="db1", port="5432"}
+        values: 70x41
+    alert_rule_test:
+      - {alertname: CisternHostNearBudget, eval_time: 20m, exp_alerts: []}
+      - alertname: CisternHostNearBudget
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: db1, port: "5432"}
+            exp_annotations:
+              summary: "Over 90% of the budget for db1:5432 is open."
+
   - name: clients near their limit
     interval: 1m
     input_series:

@@ -77,6 +77,8 @@ def instances(new_pooler):
     """They, HAProxy and the peers' forwarding all use one address, which is the hardest case."""
     poolers = [
         new_pooler(
+            databases={"app": {"target_session_attrs": "read-write"}},
+            host_check_timeout=30,
             peer_id=number,
             proxy_protocol_networks=LOOPBACK,
             metrics_listen=metrics_address(),

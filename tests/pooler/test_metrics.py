@@ -10,6 +10,7 @@ import pytest
 from harness import messages as m
 from harness.client import ServerError
 from harness.monitoring import Scrape, fetch, metrics_address
+from harness.replicas import host_list, promote, replicated
 from harness.system import ROOT, free_port, run, wait_until
 
 MONITORING = ROOT / "packaging/monitoring"
@@ -125,6 +126,26 @@ def test_refused_logins_are_counted_by_step(metered):
     assert [metric("pool_available", database=name) for name in ("app", "lost")] == [1, 0]
 
 
+def test_hosts_are_followed_through_a_failover(metered):
+    def hosts(name):
+        metric = Scrape(pooler)
+        return [metric(f"host_{name}", port=str(server.port)) for server in servers]
+
+    with replicated(1) as servers:
+        databases = {"app": host_list(servers, "read-write")}
+        pooler = metered(databases=databases, host_check_user="postgres", host_check_timeout=30)
+        pooler.wait_for("HOSTS", role="standby")
+        client = pooler.client()
+        assert hosts("up") == [1, 1]
+        assert hosts("primary") == hosts("active") == hosts("server_connections") == [1, 0]
+        servers[0].stop()
+        wait_until(lambda: hosts("up") == [0, 1] and Scrape(pooler)("pool_available") == 0)
+        promote(servers[1])
+        client.query("select 1")
+        assert hosts("primary") == hosts("active") == [0, 1]
+        assert (hosts("timeline"), Scrape(pooler)("pool_available")) == ([1, 2], 1)
+
+
 def test_any_name_is_a_valid_label(metered):
     pooler = metered(databases={"*": {"dbname": "app"}})
     names = {
@@ -183,8 +204,12 @@ def test_a_port_that_another_program_has_stops_the_start(new_pooler):
 
 
 def test_the_manual_rules_and_dashboard_name_real_metrics(metered):
-    pooler = metered(max_db_connections=5)
-    pooler.client()
+    pooler = metered(
+        databases={"app": {"target_session_attrs": "read-write"}},
+        max_db_connections=5,
+        max_connections_percent=50,
+    )
+    pooler.client().query("select 1")
     served = set(re.findall(r"^# TYPE (\w+)", Scrape(pooler).text, re.M))
     manual = (ROOT / "docs/metrics.md").read_text()
     assert set(re.findall(r"^\| `((?:cistern|process)_\w+)`", manual, re.M)) == served

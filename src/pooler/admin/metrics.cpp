@@ -88,6 +88,24 @@ void add_database(const Subject& all, const MetricsSnapshot::Database& its) {
   database.add("database_paused", "1 after PAUSE.", its.paused);
 }
 
+void add_host(const Subject& all, const MetricsSnapshot::Host& its) {
+  const Subject host = all.with("host", its.name).with("port", its.port);
+  host.add("host_server_connections", "Servers of all pools on the host.", its.servers);
+  host.add_limit("host_max_server_connections", "Its budget by max_connections_percent.",
+                 its.max_servers);
+}
+
+void add_member(const Subject& all, const MetricsSnapshot::Member& its) {
+  const Subject host =
+      all.with("database", its.entry).with("host", its.host.name).with("port", its.host.port);
+  host.add("host_up", "1 if the host answered its last check.", its.up);
+  host.add("host_primary", "1 if it is up and not a standby.", its.primary);
+  host.add("host_active", "1 if it gets this database's work.", its.active);
+  if (its.timeline != 0) host.add("host_timeline", "Its last known timeline.", its.timeline);
+  if (its.lag)
+    host.add("host_lag_seconds", "A standby's lag; 0 for a primary.", in_seconds(*its.lag));
+}
+
 void add_instance(const Subject& all, const MetricsSnapshot& its) {
   all.with("version", CISTERN_VERSION)
       .with("io_backend", its.io_backend)
@@ -132,6 +150,8 @@ std::string write_metrics(const MetricsSnapshot& snapshot) {
   add_instance(all, snapshot);
   for (const MetricsSnapshot::Database& each : snapshot.databases) add_database(all, each);
   for (const MetricsSnapshot::Pool& each : snapshot.pools) add_pool(all, each);
+  for (const MetricsSnapshot::Host& each : snapshot.hosts) add_host(all, each);
+  for (const MetricsSnapshot::Member& each : snapshot.members) add_member(all, each);
   add_process(writer);
   return writer.text();
 }

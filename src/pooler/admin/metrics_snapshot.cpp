@@ -13,6 +13,7 @@ MetricsSnapshot::Pool describe_route(Proxy& proxy, Route& route) {
   const Account& database = *route.database;
   const PoolSettings settings = resolve_pool_settings(
       config, config.find_database(database.name).value_or(DatabaseConfig{}), route.user->name);
+  const auto hosts = proxy.supervisor().hosts().list_for(database.name);
   const Pool::Census census = route.pool.census();
   return {
       .database = database.name,
@@ -21,8 +22,29 @@ MetricsSnapshot::Pool describe_route(Proxy& proxy, Route& route) {
       .waiting = census.waiting,
       .longest_wait = elapsed(census.longest_wait, Clock::now()),
       .max_servers = settings.pool_size > 0 ? settings.pool_size + settings.reserve_pool_size : 0,
-      .available = !proxy.paused() && !database.paused && !database.disabled,
+      .available = !proxy.paused() && !database.paused && !database.disabled && hosts &&
+                   hosts->group.any_fit(),
   };
+}
+
+MetricsSnapshot::Host describe_host(const Host& host) {
+  return {host.name, std::to_string(host.port), host.budget.used, host.budget.cap};
+}
+
+void describe_hosts(const Hosts& hosts, MetricsSnapshot& snapshot) {
+  for (const auto& host : hosts.all()) snapshot.hosts.push_back(describe_host(*host));
+  for (const auto& [entry, list] : hosts.lists()) {
+    for (std::size_t i = 0; i < list->hosts.size(); ++i) {
+      const Host& host = *list->hosts[i];
+      const bool repeated = list->index_of(host) != i;
+      if (repeated || host.state.status() == HostState::Status::Unknown) continue;
+      const bool primary = host.state.up() && host.state.report() && !host.state.report()->standby;
+      snapshot.members.push_back({entry, describe_host(host), host.state.up(), primary,
+                                  list->group.standing(i) == HostGroup::Standing::Fit,
+                                  host.timeline(),
+                                  primary ? Duration::zero() : list->group.lag(i)});
+    }
+  }
 }
 
 void count_clients(Worker& worker, const PoolSnapshots& pools, MetricsSnapshot& snapshot) {
@@ -73,6 +95,7 @@ MetricsSnapshot MetricsSnapshot::take(Proxy& proxy) {
     snapshot.databases.push_back({account->name, account->servers.used, account->servers.cap,
                                   account->paused || proxy.paused()});
   }
+  describe_hosts(proxy.supervisor().hosts(), snapshot);
   for (const ConnectionInfo& server : proxy.supervisor().describe_servers()) {
     if (const auto pool = pools.find(server.route); pool != pools.end()) {
       pool->second->servers.add(!server.tls.empty());

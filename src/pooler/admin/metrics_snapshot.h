@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,11 +45,31 @@ struct MetricsSnapshot {
     bool paused = false;
   };
 
+  struct Host {
+    std::string name;
+    std::string port;
+    int servers = 0;
+    int max_servers = 0;
+  };
+
+  // A host that has been checked, as one [databases] entry sees it.
+  struct Member {
+    std::string entry;
+    Host host;
+    bool up = false;
+    bool primary = false;
+    bool active = false;
+    std::uint32_t timeline = 0;  // 0 if unknown
+    std::optional<Duration> lag;
+  };
+
   // For the control thread. It does not copy or describe each client, as SHOW CLIENTS does.
   static MetricsSnapshot take(Proxy& proxy);
 
   std::vector<Pool> pools;  // without the console's
   std::vector<Database> databases;
+  std::vector<Host> hosts;
+  std::vector<Member> members;
   ClientCounts client_counts;
   int clients = 0;
   int max_clients = 0;
