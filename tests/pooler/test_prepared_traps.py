@@ -186,3 +186,10 @@ def test_a_limit_of_zero_passes_names_through_as_pgbouncer_does(cistern):
     client = pooler.client()
     client.ask(parse("select 1", "mine"), SYNC).checked()
     assert client.value("select name from pg_prepared_statements") == "mine"
+
+
+def test_a_bind_after_a_failed_prepare_of_its_name_finds_the_transaction_failed(cistern):
+    client = cistern().client()
+    client.ask(m.parse("select 1", "one"), m.SYNC).checked()
+    assert client.ask(m.query("begin; prepare one as select 2")).error.sqlstate == "42P05"
+    assert client.ask(m.call("one"), m.SYNC).error.sqlstate == "25P02"

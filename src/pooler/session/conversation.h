@@ -31,6 +31,9 @@ struct Conversation {
   // prepared from then on is shared with nobody.
   std::uint64_t parse_epoch = 0;
 
+  // In a failed transaction, a request has gone to a name that may hold a stand-in.
+  bool named_a_stand_in = false;
+
   std::optional<Refusal> refusal;  // once set, the client must be disconnected
 
   void refuse(std::string_view code, std::string message) {

@@ -214,6 +214,12 @@ void ReplyRouter::report_error(const Message& message) {
       error_field(message.body(), 'R') == "RevalidateCachedQuery") {
     named_.distrust_copies();
   }
+  // The server counts a Bind's parameters before it looks at the transaction.
+  if (talk_.named_a_stand_in && code == sqlstate::kProtocolViolation) {
+    return write_error(
+        client_output(), "ERROR", sqlstate::kFailedTransaction,
+        "current transaction is aborted, commands ignored until end of transaction block");
+  }
   // What could not be prepared is missing, or has failed the transaction: give the first cause.
   if (!kept_error_.empty() &&
       (code == sqlstate::kUnknownStatement || code == sqlstate::kFailedTransaction)) {
@@ -258,6 +264,7 @@ void ReplyRouter::on_ready(char status) {
     return talk_.refuse(sqlstate::kProtocolViolation, "unexpected ReadyForQuery from the server");
   }
   queue.set_status(status);
+  if (status != 'E') talk_.named_a_stand_in = false;
   failed_ = status == 'E';
   if (owner == Role::Probe) state_.finish_probe();
   if (owner != Role::Client) return;

@@ -177,7 +177,10 @@ std::optional<std::string_view> RequestRelay::server_name(std::string_view name)
   Statement* statement = named_.find(name);
   // A utility statement may contest its own name, or be the ROLLBACK of a failed transaction.
   const bool utility = statement != nullptr && statement->effects.has(effect::kUtility);
-  if (!utility && named_.is_contested(name)) return name;
+  if (!utility && named_.is_contested(name)) {
+    talk_.named_a_stand_in = talk_.queue.status() == 'E';
+    return name;
+  }
   if (statement == nullptr && !talk_.tracks) {
     talk_.refuse(sqlstate::kProtocolViolation, "prepared statement did not exist");
     return std::nullopt;
