@@ -75,6 +75,45 @@ def test_zones_in_the_rds_prefix(log, zone, start):
     assert report["period"]["start"] == f"2026-03-02T{start}"
 
 
+@pytest.mark.parametrize(
+    "header, prefix",
+    [
+        ("", "%m %h "),
+        ("", "%m %r %p "),
+        ("", "%m 5432 %p "),
+        ("Mar 02 10:00:00 db postgres[55]: ", "%m "),
+        ("Mar 02 10:00:00 db postgres[55]: ", "[%p] "),
+    ],
+)
+@pytest.mark.parametrize("order", ["abcabcabc", "aababccbc"])
+def test_logins_that_overlap_all_count_when_a_number_is_no_process_id(log, header, prefix, order):
+    sessions = {name: iter(session(0, 0, ord(name), host="::1")) for name in "abc"}
+    lines = stderr((next(sessions[name]) for name in order), prefix).splitlines(keepends=True)
+    report = churn(log("".join(header + line for line in lines)))
+    assert totals(report) == (3, 3, 0)
+    assert connections_by(report, "host") == {"::1": 3}
+
+
+def test_a_carriage_return_in_the_first_statement_is_not_the_line_ending(log):
+    first = session(0, 1, 50)[1]._replace(message="statement: select 1\rfrom t")
+    check_story(churn(log(stderr([first, *story()]))))
+
+
+@pytest.mark.parametrize(
+    "reason, expected",
+    [
+        ("not allowed", (0, 0, 1)),
+        ("transaction blocks not allowed in statement pooling mode", (1, 1, 0)),
+    ],
+)
+def test_a_poolers_refusal_of_a_statement_is_not_a_failed_login(log, reason, expected):
+    line = "2026-03-02 10:00:00.000 UTC [9] {} C-0x55d5: shop/app@10.0.0.7:5000 {}\n".format
+    text = line("LOG", "login attempt: db=shop user=app tls=no")
+    text += line("LOG", f"closing because: {reason} (age=0s)")
+    text += line("WARNING", f"pooler error: {reason}")
+    assert totals(churn(log(text))) == expected
+
+
 def test_an_ambiguous_zone_is_flagged_and_tz_settles_it(log):
     path = log(stderr(story(), zone=("CST", 8)))
     assert "CST is ambiguous" in churn(path)["notes"][0]

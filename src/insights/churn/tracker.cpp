@@ -9,6 +9,7 @@ constexpr std::size_t kMostNames = 20'000;
 constexpr std::size_t kLongestName = 255;
 constexpr std::size_t kMostSessions = 50'000;
 constexpr std::size_t kMostArrivingHosts = 256;
+constexpr std::uint64_t kSessionsBeforePidReuse = 64;
 
 }  // namespace
 
@@ -22,6 +23,33 @@ std::uint32_t NameTable::id(std::string_view name) {
 }
 
 void SessionTracker::add(const Event& event) {
+  if (!has_shared_id(event)) {
+    dispatch(event);
+    return;
+  }
+  Event nameless = event;
+  nameless.session = 0;
+  dispatch(nameless);
+}
+
+// What passes for a process id may be a port, a piece of an IPv6 address, or the postmaster's id in
+// the journal. That shows when a session arrives or leaves under the id of one that is logging in.
+bool SessionTracker::has_shared_id(const Event& event) {
+  if (event.source != Source::Postgres) return false;
+  if (!shared_ids_.empty() && shared_ids_.contains(event.session)) return true;
+  const bool leaves = event.kind == EventKind::Disconnected && seen_authorized_;
+  if (event.kind != EventKind::Received && !leaves) return false;
+  const auto found = sessions_.find(event.session);
+  if (found == sessions_.end()) return false;
+  const Session& other = found->second;
+  if (other.open || serial_ - other.serial >= kSessionsBeforePidReuse) return false;
+  sessions_.erase(found);
+  if (shared_ids_.size() >= kMostSessions) shared_ids_.clear();
+  shared_ids_.insert(event.session);
+  return true;
+}
+
+void SessionTracker::dispatch(const Event& event) {
   switch (event.kind) {
     case EventKind::Received: on_received(event); break;
     case EventKind::Authenticated:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <array>
 #include <cstdint>
@@ -69,6 +70,8 @@ class SessionTracker {
     std::uint64_t serial = 0;
   };
 
+  bool has_shared_id(const Event& event);
+  void dispatch(const Event& event);
   void on_received(const Event& event);
   void on_authorized(const Event& event);
   void on_disconnected(const Event& event);
@@ -81,6 +84,7 @@ class SessionTracker {
   SessionObserver& observer_;
   std::array<NameTable, kTraitNames.size()> names_;
   absl::flat_hash_map<std::uint64_t, Session> sessions_;
+  absl::flat_hash_set<std::uint64_t> shared_ids_;
   Session nameless_;  // stands in when an event has no session
   std::uint64_t serial_ = 0;
   bool seen_authorized_ = false;

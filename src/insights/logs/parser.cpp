@@ -1,5 +1,7 @@
 #include "insights/logs/parser.h"
 
+#include <algorithm>
+
 #include "insights/logs/scan.h"
 
 namespace cistern::insights {
@@ -55,9 +57,12 @@ void LogParser::choose_layout() {
   std::string_view head = first;
   take(head, kByteOrderMark);
   layout_ = ObjectSplitter::recognizes(head) ? Layout::Document : Layout::Lines;
-  // Old Macs end lines with a carriage return alone.
+  // Old Macs end lines with a carriage return alone. A statement may hold a few of those too.
   const std::size_t after = head.find_first_not_of('\r', head.find_first_of("\r\n"));
-  if (after != kNowhere && head[after] != '\n') line_end_ = '\r';
+  if (after != kNowhere && head[after] != '\n' &&
+      std::ranges::count(head, '\r') > std::ranges::count(head, '\n')) {
+    line_end_ = '\r';
+  }
   feed(head);
 }
 

@@ -13,7 +13,6 @@ std::optional<Refusal> pooler_refusal(std::string_view reason) {
       {"login rejected", Refusal::HbaRule},
       {"SSL required", Refusal::HbaRule},
       {"no such user", Refusal::Role},
-      {"not allowed", Refusal::Role},
       {"no such database", Refusal::Database},
       {"does not allow connections", Refusal::Database},
       {"\" is disabled", Refusal::Database},
@@ -22,6 +21,8 @@ std::optional<Refusal> pooler_refusal(std::string_view reason) {
       {"client_login_timeout", Refusal::Other},
       {"unsupported startup parameter", Refusal::Other},
       {"no username supplied", Refusal::Other}};
+  // Elsewhere in a reason, these words are about a statement of a client that has logged in.
+  if (reason.starts_with("not allowed")) return Refusal::Role;
   for (const auto& [text, refusal] : kReasons) {
     if (reason.contains(text)) return refusal;
   }
