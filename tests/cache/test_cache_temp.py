@@ -104,6 +104,22 @@ def test_files_are_found_again_after_the_server_closes_them(start_server):
             connection.execute("select sum(id) from s0")
 
 
+def test_tables_outlive_a_disk_that_turns_read_only(start_server):
+    server = start_server({**SETTINGS, "max_files_per_process": 64})
+    with server.connect() as connection:
+        for table in range(100):
+            connection.execute(f"create temp table s{table} as select generate_series(1, 500) id")
+        for file in server.folder.glob("temp*"):
+            file.chmod(0o400)
+        connection.execute("insert into s0 select generate_series(501, 1000)")
+        assert connection.execute("select sum(id) from s0").fetchone() == (500_500,)
+        for table in range(1, 100):
+            assert connection.execute(f"select sum(id) from s{table}").fetchone() == (125_250,)
+    assert server.stats().temp_overflows > 0
+    server.wait_for_log("could not write a temporary file: Permission denied")
+    assert_all_released(server)
+
+
 def test_a_crash_leaves_nothing_behind(server):
     with server.connect() as connection:
         connection.execute(SCRATCH)

@@ -235,6 +235,20 @@ TEST_F(FileCallsTest, ATemporaryFileReleasesItsSpace) {
   EXPECT_EQ(temp_counters_.used, 0);
 }
 
+TEST_F(FileCallsTest, LaterSegmentsOfATemporaryTableGetTwinsToo) {
+  constexpr const char* kSecondSegment = "base/5/t3_16400.1";
+  const int fd = calls_->open(kSecondSegment, O_RDWR | O_CREAT, 0600);
+  write(fd, 0, 7);
+  EXPECT_EQ(temp_counters_.used, kPageSize);
+  EXPECT_EQ(std::filesystem::file_size(kSecondSegment), 0U);
+
+  // Once it has moved to storage, the same flags must not hide it behind an empty twin.
+  write(fd, 4, 8);
+  calls_->close(fd);
+  EXPECT_EQ(read(calls_->open(kSecondSegment, O_RDWR | O_CREAT, 0600), 0), 7);
+  EXPECT_EQ(temp_counters_.used, 0);
+}
+
 TEST_F(FileCallsTest, ALostTwinIsAnErrorAndNotAnEmptyFile) {
   write(create(kTempPath), 0, 1);
   temp_->clear();

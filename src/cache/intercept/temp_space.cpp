@@ -67,6 +67,18 @@ Fd TempSpace::create_twin(const char* path, int fd, mode_t mode) {
   return Fd();
 }
 
+Fd TempSpace::open_twin(const char* path, int access) {
+  const Path name = twin_name(path);
+  Fd twin = folder_.open_file(name.data(), access);
+  if (!twin && (errno == EROFS || errno == EACCES)) {
+    // A failing disk often turns read-only. The first write then fails, and so moves the twin.
+    record_error(errno);
+    twin = folder_.open_file(name.data(), O_RDONLY);
+  }
+  if (!twin && errno == ENOENT) errno = EIO;  // The server takes ENOENT for the end of a file.
+  return twin;
+}
+
 int TempSpace::open(const char* path, int flags, mode_t mode, std::optional<TempFile>& file) {
   Fd fd(::open(path, flags, mode));
   if (!fd || !can_have_twin(path)) return fd.release();
@@ -74,7 +86,8 @@ int TempSpace::open(const char* path, int flags, mode_t mode, std::optional<Temp
   if (fstat(fd.get(), &status) != 0) return -1;
 
   const mode_t permissions = status.st_mode & ACCESSPERMS;
-  const bool is_new = (flags & O_CREAT) != 0 && (flags & (O_EXCL | O_TRUNC)) != 0;
+  // The server creates a table's later segments with neither O_EXCL nor O_TRUNC.
+  const bool is_new = (flags & O_CREAT) != 0 && status.st_size == 0;
   if (has_twin(status) && (flags & O_TRUNC) != 0) {
     if (fchmod(fd.get(), permissions) != 0) return -1;
     remove_twin(path);
@@ -82,8 +95,7 @@ int TempSpace::open(const char* path, int flags, mode_t mode, std::optional<Temp
   }
   Fd twin;
   if (has_twin(status)) {
-    twin = folder_.open_file(twin_name(path).data(), flags & O_ACCMODE);
-    if (!twin && errno == ENOENT) errno = EIO;  // The server takes ENOENT for the end of a file.
+    twin = open_twin(path, flags & O_ACCMODE);
     if (!twin || fstat(twin.get(), &status) != 0) return -1;
   } else if (is_new) {
     twin = create_twin(path, fd.get(), permissions);

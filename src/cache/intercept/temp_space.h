@@ -56,6 +56,7 @@ class TempSpace {
 
  private:
   Fd create_twin(const char* path, int fd, mode_t mode);
+  Fd open_twin(const char* path, int access);
 
   const Folder& folder_;
   Counters& counters_;
