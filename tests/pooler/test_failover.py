@@ -245,7 +245,10 @@ def test_server_login_retry_applies_after_server_restart_wait(cistern, new_postg
     first.begin("select 1")
 
     def refusal():
-        client = pooler.client()
+        try:
+            client = pooler.client()
+        except ServerError as error:
+            return error
         client.begin("select 1")
         return None if client.silent() else client.last_words().error
 
