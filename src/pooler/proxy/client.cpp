@@ -17,6 +17,8 @@ using namespace std::literals;
 
 // How long a closed client has to read its last bytes.
 constexpr Duration kLinger = 5s;
+// How long what a client sent before its goodbye may run, once the client has hung up.
+constexpr Duration kLastRequests = 1s;
 
 // Whether whole requests lead up to a Terminate, after the last `begun` bytes of an earlier one.
 bool reaches_goodbye(std::string_view requests, std::size_t begun) {
@@ -185,8 +187,9 @@ bool Client::step_linked() {
   // While a cancel is on its way, a new request could be the one that it hits.
   if (!in_.empty() && !server_->congested() && !cancelling()) {
     if (extras_ && extras_->cancel_next && link.at_rest()) cancel_buffered_request();
-    in_.consume(link.from_client(in_.view(), worker_.now()));
-    server_->last_request = worker_.now();
+    const std::size_t used = link.from_client(in_.view(), worker_.now());
+    in_.consume(used);
+    if (used > 0) server_->last_request = worker_.now();
     if (link.requests().stop() == RequestRelay::Stop::Terminate &&
         (!link.running() || link.replies().copying_in())) {
       close("client close request");
@@ -407,6 +410,7 @@ void Client::cancel_buffered_request() {
   const bool simple = message->type == frontend::kQuery || message->type == frontend::kFunctionCall;
   answer_cancelled(session_, !simple, out());
   if (simple) session_.unread = message->size;
+  if (simple) flush_notifications();
 }
 
 // The server stays with this client until the cancel has arrived, so it can hit no one else.
@@ -439,6 +443,7 @@ Deadline Client::next_deadline() {
     next = deadline_while_waiting(timeouts(), since, notify);
   } else if (state_ == State::Linked) {
     next = deadline_while_linked(timeouts(), server_->link(), active_at_);
+    if (gone_) next.consider(server_->last_request, kLastRequests, "client unexpected eof");
   } else if (state_ == State::Shared) {
     next.consider(since, timeouts().query_timeout, "query timeout");
   } else if (state_ == State::Idle && !is_console()) {

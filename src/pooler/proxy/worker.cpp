@@ -146,7 +146,7 @@ void Worker::release(Server& server) {
   if (server.used && now() - server.connected_at >= lifetime - lifetime / 512 * (server.id % 32)) {
     return server.leave_to_close("server lifetime over");
   }
-  if (server.session.spoilt) return server.leave_to_close("a query came before a batch's Sync");
+  if (server.session.spoilt) return server.leave_to_close("it holds state that cannot be removed");
   server.unlink();
   ++pool_locks_;
   if (Waiter* next = route.pool.pass_on(server, index_, now())) {

@@ -160,6 +160,8 @@ class EffectScanner {
     } else if (previous_.is("execute")) {
       effects_.statements.push_back({identifier(token_), true});
       flag(kAdvancesSequence);
+    } else if (name.is("into") && !previous_.is("insert") && !previous_.is("merge")) {
+      flag(kTempObjects);  // as for CREATE
     } else if (name.is("hold") && previous_.is("with")) {
       flag(kHeldCursors);
     } else if (name.is("pg_settings") && first.is("update")) {
@@ -186,9 +188,9 @@ class EffectScanner {
 
   // A setting's name in any of its spellings; empty if the text breaks off or computes it.
   std::string setting_name() {
-    if (accept("time")) return "timezone";
-    if (accept("authorization")) return "session_authorization";
-    if (accept("xml")) return "xmloption";
+    if (accept_scope("time")) return "timezone";
+    if (accept_scope("authorization")) return "session_authorization";
+    if (accept_scope("xml")) return "xmloption";
     std::string name;
     while (is_name(token_)) {
       name += lower_case(identifier(token_));
@@ -214,7 +216,9 @@ class EffectScanner {
     if (accept_scope("transaction") || accept_scope("constraints")) return;
     if (accept_scope("characteristics")) return flag(kAnySetting);
     std::string name = setting_name();
-    if (name.starts_with("transaction_") && name != "transaction_timeout") return;
+    if (name.starts_with("transaction_") && name != "transaction_timeout" &&
+        !is_custom_setting(name))
+      return;
     if (name == "timezone") accept("zone");
     flag(effect_of_setting(name));
     // Dynamic SQL such as 'SET app.tenant_' || n.

@@ -15,15 +15,31 @@ class SetConfigList {
  public:
   // Without a value, the setting is reset.
   void add(std::string_view name, std::optional<std::string_view> value, bool local = false) {
-    sql_ += fmt::format("{} pg_catalog.set_config({}, {}, {})", sql_.empty() ? "SELECT" : ",",
-                        quote_literal(name), value ? quote_literal(*value) : "NULL", local);
-    if (!std::exchange(named_, true)) sql_ += fmt::format(" AS {}", kRestoreColumn);
+    const std::string quoted = quote_literal(name);
+    const auto call = [&](std::string_view to) {
+      return fmt::format("pg_catalog.set_config({}, {}, {})", quoted, to, local);
+    };
+    // A DateStyle such as "ISO" keeps the order of day and month that it finds.
+    if (value && name == "datestyle") add_column(call("NULL"));
+    if (value != "" || !is_custom_setting(name)) {
+      return add_column(call(value ? quote_literal(*value) : "NULL"));
+    }
+    // An extension's setting that was reset reads as empty until its library is loaded, after which
+    // an empty value may be invalid.
+    add_column(
+        fmt::format("CASE WHEN {} = '' THEN '' WHEN NOT EXISTS (SELECT FROM pg_catalog.pg_settings"
+                    " WHERE name = {} AND vartype <> 'string') THEN {} END",
+                    call("NULL"), quoted, call("''")));
   }
   std::string take() { return std::move(sql_); }
 
  private:
+  void add_column(std::string_view expression) {
+    sql_ += sql_.empty() ? fmt::format("SELECT {} AS {}", expression, kRestoreColumn)
+                         : fmt::format(", {}", expression);
+  }
+
   std::string sql_;
-  bool named_ = false;
 };
 
 // Settings and channels travel in the server's encoding, as a startup packet gives them and as an

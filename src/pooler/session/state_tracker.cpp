@@ -151,6 +151,8 @@ void StateTracker::before(const SqlEffects& effects, bool simple) {
   if (effects.has(kAffectsParsing)) talk_.parse_epoch = ++talk_.server.statements.clock;
   if (effects.has(kListedFunction)) pin(Pin::Function);
   if (effects.has(kOpaque)) pin(Pin::Other);
+  // DISCARD ALL does not remove a library, a seed, or an extension's own state.
+  if (effects.has(kListedFunction | kOpaque)) talk_.server.spoilt = true;
   if (effects.has(kMayUnpin)) flags_ |= pinned_flags();
   if (!effects.has(kSettings)) return;
   for (const std::string& name : effects.settings) {

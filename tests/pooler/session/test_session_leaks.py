@@ -1,0 +1,56 @@
+"""What one client does to a server's session does not reach the next client of a pool of 1."""
+
+import pytest
+
+
+@pytest.fixture
+def pooler(cistern):
+    return cistern(default_pool_size=1)
+
+
+def test_a_partial_datestyle_does_not_take_the_last_clients_field_order(pooler, direct):
+    owner = pooler.dial().login("postgres", "app", parameters={"DateStyle": "ISO"})
+    pooler.client().query("set datestyle = 'SQL, DMY'")
+    read = "select '01/02/2020'::date"
+    assert owner.value(read) == direct(DateStyle="ISO").value(read)
+
+
+@pytest.mark.parametrize("name", ["transaction_ctx.uid", "xml.tenant", "time.tenant"])
+def test_a_custom_setting_that_starts_like_a_keyword_is_followed(pooler, name):
+    owner, read = pooler.client(), f"select current_setting('{name}', true)"
+    owner.query(f"set {name} = 'mine'")
+    assert not pooler.client().value(read)
+    assert owner.value(read) == "mine"
+
+
+def test_select_into_under_a_temporary_search_path_pins(pooler):
+    owner = pooler.client()
+    owner.query("set search_path = pg_temp, public")
+    owner.query("select 1 as n into basket")
+    pooler.wait_for("PINS", reason="temp_object")
+
+
+def test_a_seed_leaves_with_its_client(pooler):
+    numbers = set()
+    for _ in range(2):
+        with pooler.client() as owner:
+            owner.query("select setseed(0.5)")
+        numbers.add(pooler.client().value("select random()"))
+    assert len(numbers) == 2
+
+
+def test_an_extensions_setting_can_be_reset_before_its_library_is_loaded(pooler, direct):
+    direct().query("create extension pg_trgm")
+    owner = pooler.client()
+    owner.query("set pg_trgm.similarity_threshold = 0.5")
+    owner.query("discard all")
+    pooler.client().query("select similarity('a', 'b')")
+    assert owner.value("show pg_trgm.similarity_threshold") == "0.3"
+
+
+def test_a_query_is_cancelled_after_its_client_has_said_goodbye(pooler, gate):
+    leaver = pooler.client()
+    leaver.begin(gate.sql)
+    gate.wait_for()
+    leaver.close()
+    gate.wait_for(0)
