@@ -3,6 +3,7 @@
 #include "pooler/auth/secret.h"
 #include "pooler/log/log.h"
 #include "pooler/proxy/proxy.h"
+#include "pooler/proxy/server_login.h"
 
 namespace cistern {
 namespace {
@@ -118,7 +119,7 @@ void HostWatch::start_check(const std::shared_ptr<Watched>& watched) {
   }
   watched->checking = true;
   proxy_.blocking().run(
-      [this, watched, runtime = proxy_.runtime(), logins = std::move(logins)]() mutable {
+      [this, watched = watched, runtime = proxy_.runtime(), logins = std::move(logins)]() mutable {
         const Time asked = Clock::now();
         const bool offered_logins = watched->checker.needs_login();
         auto answer = watched->checker.check(runtime, std::move(logins));
@@ -209,7 +210,7 @@ std::vector<DialPlan> HostWatch::logins_for(const Watched& watched) const {
   std::erase_if(routes, [&](const auto& route) {
     return std::ranges::count(watched.lists, hosts_.list_for(route->database->name)) == 0;
   });
-  std::ranges::stable_partition(routes, [](const auto& route) { return route->clients > 0; });
+  std::ranges::partition(routes, [](const auto& route) { return route->clients > 0; });
   for (const auto& route : routes)
     add(route->database->name, route->user->name, route->credentials());
   return logins;

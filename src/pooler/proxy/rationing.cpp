@@ -82,8 +82,11 @@ void Rationing::evict_for(TendedPool& pool, Quota& quota, bool insist) {
 }
 
 std::vector<TendedPool*> Rationing::starved() {
-  std::vector<TendedPool*> pools = starved_;
-  std::ranges::stable_sort(pools, {}, &TendedPool::live);
+  std::multimap<int, TendedPool*> by_size;
+  for (TendedPool* pool : starved_) by_size.emplace(pool->live(), pool);
+  std::vector<TendedPool*> pools;
+  pools.reserve(by_size.size());
+  for (const auto& [size, pool] : by_size) pools.push_back(pool);
   return pools;
 }
 

@@ -10,16 +10,17 @@ namespace {
 // The permit is held until the server has closed its end, so that it never sees one too many.
 void hang_up(Server& server, const Runtime& runtime) {
   if (server.needs_cancel() && server.cut_reason == nullptr) {
-    (void)send_cancel(server.endpoint, server.cancel_key, runtime, server.cipher() != nullptr);
+    std::ignore =
+        send_cancel(server.endpoint, server.cancel_key, runtime, server.cipher() != nullptr);
   }
   const bool can_say_goodbye = server.backlog() == 0 && server.link().requests().streaming() == 0;
   std::unique_ptr<TlsSession> tls(static_cast<TlsSession*>(server.take_cipher().release()));
   BlockingSocket socket(server.take_fd(), std::move(tls), Clock::now() + std::chrono::seconds(2));
   Buffer goodbye;
   write_empty(goodbye, frontend::kTerminate);
-  if (can_say_goodbye) (void)socket.send(goodbye.view());
+  if (can_say_goodbye) std::ignore = socket.send(goodbye.view());
   shutdown(socket.fd(), SHUT_WR);
-  (void)socket.wait_for_close();
+  std::ignore = socket.wait_for_close();
 }
 
 // Whichever thread holds the server finds its socket closed. Without lingering, the kernel drops
