@@ -1,4 +1,4 @@
-"""With shared_pipelines on, short reads share a server and each client still gets its own answer."""
+"""With shared_pipelines on, short reads share a server and each client gets its own answer."""
 
 import signal
 from concurrent.futures import ThreadPoolExecutor

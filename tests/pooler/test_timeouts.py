@@ -169,5 +169,6 @@ def test_pool_idle_timeout_frees_an_empty_pool(cistern):
 
 
 def test_a_users_timeout_holds_in_the_pool_of_a_forced_user(cistern):
-    pooler = cistern(databases={"app": {"user": "bob"}}, users={"alice": {"client_idle_timeout": 1}})
+    users = {"alice": {"client_idle_timeout": 1}}
+    pooler = cistern(databases={"app": {"user": "bob"}}, users=users)
     assert "client_idle_timeout" in str(pooler.client(user="alice").last_words().error)
