@@ -27,18 +27,18 @@ struct Conversation {
   bool tracks = false;      // session state is followed through the SQL
   bool translates = false;  // prepared statements are the pooler's
 
-  // Not zero once the transaction has changed a setting by which constants are read. What is
-  // prepared from then on is shared with nobody.
+  // Not zero once the transaction has changed a custom setting, or one by which constants are read.
+  // What is prepared from then on is shared with no other client.
   std::uint64_t parse_epoch = 0;
-
-  // In a failed transaction, a request has gone to a name that may hold a stand-in.
-  bool named_a_stand_in = false;
 
   std::optional<Refusal> refusal;  // once set, the client must be disconnected
 
   void refuse(std::string_view code, std::string message) {
     if (!refusal) refusal = {std::string(code), std::move(message)};
   }
+
+  // From PostgreSQL 18, whatever follows an Execute in its batch is in a transaction block.
+  bool batches_are_blocks() const { return server.reported.find("server_version") >= "18"; }
 
   bool standard_strings() const {
     return client->reported->find("standard_conforming_strings") != "off";

@@ -48,7 +48,8 @@ void NamedStatements::close_foreign_literals() {
 }
 
 bool NamedStatements::is_contested(std::string_view name) const {
-  return std::ranges::find(contested_, name.substr(0, kMaxNameLength)) != contested_.end();
+  name = name.substr(0, kMaxNameLength);
+  return std::ranges::find(contested_, name, &Contest::name) != contested_.end();
 }
 
 bool NamedStatements::any_contested(const SqlEffects& effects) const {
@@ -65,6 +66,12 @@ Statement* NamedStatements::find(std::string_view name) const {
 void NamedStatements::parse(std::string_view name, std::string_view fields, SqlEffects& effects) {
   ReplyQueue& queue = talk_.queue;
   std::string key(significant(name));
+  if (is_contested(name)) {
+    auto statement = std::make_shared<Statement>(fields);
+    statement->effects = std::move(effects);
+    send_parse(Role::Client, name, *statement);
+    return record(Offered{std::move(key), std::move(statement)});
+  }
   if (const Statement* held = find(name); held != nullptr && held->skipped) {
     remove(name);
   } else if (held != nullptr) {
@@ -93,7 +100,8 @@ void NamedStatements::parse(std::string_view name, std::string_view fields, SqlE
 void NamedStatements::close(std::string_view name) {
   talk_.queue.close(Role::Client, harmless(name));
   std::string key(significant(name));
-  std::erase_if(talk_.server.statements.literals, [&](auto& held) { return held.name == key; });
+  end_contest(key);  // a contested name has waited for an empty queue, so nothing skips this Close
+  forget_literal(key);
   if (auto statement = remove(name)) record(Removed{std::move(key), std::move(statement)});
 }
 
@@ -108,7 +116,9 @@ std::optional<std::string_view> NamedStatements::resolve(std::string_view name,
   }
   const auto found = server.copies.find(key_of(*statement));
   Copy* copy = found == server.copies.end() ? nullptr : &found->second;
-  const bool suits = copy != nullptr && copy->shape == statement->shape;
+  // An older copy may predate a schema change that its shape does not show, such as a collation's.
+  const bool suits =
+      copy != nullptr && copy->shape == statement->shape && copy->made_after >= statement->id;
   if (!suits && (copy == nullptr || copy->made_for != statement->id)) {
     copy = &make_copy(talk_.client->statements.at(significant(name)), Role::Support);
   }
@@ -127,7 +137,8 @@ NamedStatements::Key NamedStatements::key_of(const Statement& statement) {
     settings_seen_ = settings.hash();
     parse_settings_ = 0;
     settings.for_each([this](std::string_view name, std::string_view value) {
-      if (name == "application_name" || is_custom_setting(name)) return;
+      // Custom settings count: a plan keeps what an IMMUTABLE function has read from one.
+      if (name == "application_name" || (value.empty() && is_custom_setting(name))) return;
       parse_settings_ = absl::HashOf(parse_settings_, name, value);
     });
   }
@@ -144,6 +155,7 @@ NamedStatements::Copy& NamedStatements::make_copy(const std::shared_ptr<Statemen
   copy.last_used = ++server.clock;
   copy.name = std::string(kOwnPrefix) + std::to_string(copy.last_used);
   copy.made_for = statement->id;
+  copy.made_after = Statement::latest_id();
   send_parse(role, copy.name, *statement);
   record(Copied{key});
   if (!statement->effects.has(effect::kUtility)) {
@@ -223,6 +235,7 @@ bool NamedStatements::supply_literal(const std::string& name, bool real, Role ro
     if (!real || held->statement == statement->id) return false;
     literals.erase(held);
   }
+  std::erase(talk_.server.statements.strays, name);
   talk_.queue.close(role, name);
   if (real) {
     send_parse(role, name, *statement);
@@ -236,7 +249,15 @@ bool NamedStatements::supply_literal(const std::string& name, bool real, Role ro
 }
 
 void NamedStatements::contest(const std::string& name) {
-  if (!is_contested(name)) contested_.push_back(name);
+  if (!is_contested(name)) contested_.push_back({name, talk_.queue.sent()});
+}
+
+void NamedStatements::end_contest(std::string_view name) {
+  std::erase_if(contested_, [&](const Contest& contest) { return contest.name == name; });
+}
+
+void NamedStatements::forget_literal(std::string_view name) {
+  std::erase_if(talk_.server.statements.literals, [&](auto& held) { return held.name == name; });
 }
 
 void NamedStatements::describe(const Message& description) {
@@ -255,7 +276,21 @@ void NamedStatements::describe(const Message& description) {
   }
 }
 
-void NamedStatements::undo(std::size_t count) {
+void NamedStatements::confirm() {
+  if (auto* offered = std::get_if<Offered>(&changes_.front().what)) {
+    end_contest(offered->name);
+    forget_literal(offered->name);
+    talk_.server.statements.literals.push_back({offered->name, offered->statement->id});
+    remove(offered->name);
+    add(std::move(offered->name), std::move(offered->statement));
+  }
+  changes_.pop_front();
+}
+
+void NamedStatements::undo(std::uint64_t failed, std::size_t count) {
+  std::erase_if(contested_, [&](const Contest& contest) {
+    return contest.request >= failed && contest.request < talk_.queue.answered();
+  });
   for (std::size_t i = count; i > 0; --i) revert(changes_[i - 1]);
   changes_.erase(changes_.begin(), changes_.begin() + count);
 }
@@ -283,11 +318,11 @@ void NamedStatements::revert(Change& change) {
                    }
                  },
                  [&](Supplied& supplied) {
-                   std::erase_if(server.literals,
-                                 [&](auto& held) { return held.name == supplied.name; });
-                   std::erase(contested_, supplied.name);
+                   forget_literal(supplied.name);
+                   end_contest(supplied.name);
                    server.strays.push_back(std::move(supplied.name));
                  },
+                 [](Offered&) {},
              },
              change.what);
 }
@@ -311,6 +346,8 @@ void NamedStatements::forget_all() {
 
 void NamedStatements::observe(std::string_view name, std::string_view sql, std::string_view types,
                               bool from_sql) {
+  std::vector<std::string>& strays = talk_.server.statements.strays;
+  if (std::ranges::find(strays, name) != strays.end()) return;
   const Statement* known = find(name);
   const auto& literals = talk_.server.statements.literals;
   const auto supplied = std::ranges::find(literals, name, &Literal::name);
@@ -329,12 +366,12 @@ void NamedStatements::observe(std::string_view name, std::string_view sql, std::
     remove(name);
     add(std::string(name), std::move(statement));
   } else {
-    talk_.server.statements.strays.emplace_back(name);
+    strays.emplace_back(name);
   }
 }
 
 void NamedStatements::reconcile() {
-  for (const std::string& name : contested_) {
+  for (const auto& [name, request] : contested_) {
     if (std::ranges::find(observed_, name, &Literal::name) == observed_.end()) remove(name);
   }
   contested_.clear();

@@ -11,7 +11,8 @@ namespace cistern {
 //
 // A Bind goes to a copy that clients share. SQL (EXECUTE, DEALLOCATE, PREPARE) gets a literal under
 // the client's own name. After SQL has prepared or deallocated a name, the server's literal is the
-// truth about it until the next probe: the name is "contested".
+// truth about it until the next probe, or until the client closes or parses it: the name is
+// "contested". No name is both a stray and a literal, or both a stray and contested.
 //
 // Bookkeeping changes when a request is sent, and is undone if the server fails or skips it.
 class NamedStatements {
@@ -42,8 +43,10 @@ class NamedStatements {
 
   // Replies to the oldest request marked `changes_named`.
   void describe(const Message& description);
-  void confirm() { changes_.pop_front(); }
-  void undo(std::size_t count);
+  void confirm();
+  // The requests from number `failed` up to the front of the queue, `count` of them so marked, have
+  // failed or been skipped.
+  void undo(std::uint64_t failed, std::size_t count);
 
   // A Bind found its copy out of date. Which copy is not recorded, so all are replaced.
   void distrust_copies();
@@ -81,9 +84,17 @@ class NamedStatements {
   struct Supplied {
     std::string name;
   };
+  struct Offered {  // under a contested name, which is the client's if the server accepts it
+    std::string name;
+    std::shared_ptr<Statement> statement;
+  };
   struct Change {
     std::uint64_t request;
-    std::variant<Added, Removed, Copied, Closed, Described, Supplied> what;
+    std::variant<Added, Removed, Copied, Closed, Described, Supplied, Offered> what;
+  };
+  struct Contest {
+    std::string name;
+    std::uint64_t request;  // the SQL runs only if this one does
   };
 
   std::uint64_t first_change() const { return changes_.front().request; }
@@ -101,12 +112,14 @@ class NamedStatements {
   void close_on_server(std::string name, Role role);
   bool supply_literal(const std::string& name, bool real, Role role);
   void contest(const std::string& name);
+  void end_contest(std::string_view name);
+  void forget_literal(std::string_view name);
   void add(std::string name, std::shared_ptr<Statement> statement);
   std::shared_ptr<Statement> remove(std::string_view name);
 
   Conversation& talk_;
   std::deque<Change> changes_;
-  std::vector<std::string> contested_;
+  std::vector<Contest> contested_;
   std::vector<ServerStatements::Literal> observed_;
   std::uint64_t settings_seen_ = 0;  // `parse_settings_` is for settings with this hash
   std::uint64_t parse_settings_ = 0;

@@ -34,9 +34,10 @@ enum class Role : std::uint8_t {
 struct Expected {
   Request request;
   Role role = Role::Client;
-  bool changes_named = false;    // NamedStatements has a change to confirm or undo
-  bool changes_unnamed = false;  // likewise UnnamedStatement
-  bool hides_restore = false;    // the Query has statements of ours inside it
+  bool changes_named = false;      // NamedStatements has a change to confirm or undo
+  bool changes_unnamed = false;    // likewise UnnamedStatement
+  bool hides_restore = false;      // the Query has statements of ours inside it
+  bool may_meet_stand_in = false;  // a Bind of a contested name, in a failed transaction
 };
 
 // The requests that one server has been sent and has not yet answered, in order, and the buffer
@@ -59,6 +60,9 @@ class ReplyQueue {
   // Whether a request of an earlier batch is unanswered. An error could yet undo it without
   // skipping the current batch, so nothing may build on it.
   bool in_doubt(std::uint64_t number) const { return number >= answered_ && number < batch_start_; }
+
+  // The number of the first request after the last Sync or Query.
+  std::uint64_t batch_start() const { return batch_start_; }
 
   // Notes a request that the caller writes to `out`.
   void push(Expected expected);

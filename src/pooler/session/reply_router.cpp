@@ -215,7 +215,8 @@ void ReplyRouter::report_error(const Message& message) {
     named_.distrust_copies();
   }
   // The server counts a Bind's parameters before it looks at the transaction.
-  if (talk_.named_a_stand_in && code == sqlstate::kProtocolViolation) {
+  if (code == sqlstate::kProtocolViolation && !talk_.queue.empty() &&
+      talk_.queue.front().may_meet_stand_in) {
     return write_error(
         client_output(), "ERROR", sqlstate::kFailedTransaction,
         "current transaction is aborted, commands ignored until end of transaction block");
@@ -234,14 +235,15 @@ void ReplyRouter::report_error(const Message& message) {
 void ReplyRouter::skip_to_sync() {
   ReplyQueue& queue = talk_.queue;
   auto outcome = UnnamedStatement::Outcome::Failed;
+  const std::uint64_t failed = queue.answered();
   std::size_t changes = 0;
   for (; !queue.empty() && queue.front().request != Request::Sync; queue.pop()) {
     if (queue.front().changes_named) ++changes;
     if (queue.front().changes_unnamed) unnamed_.settle(outcome);
     outcome = UnnamedStatement::Outcome::Skipped;
   }
-  named_.undo(changes);
-  unnamed_.displace();
+  named_.undo(failed, changes);
+  unnamed_.undo(failed);
   if (queue.empty()) {
     queue.set_batch_open(true);
     talk_.client->awaits_sync = true;
@@ -264,7 +266,6 @@ void ReplyRouter::on_ready(char status) {
     return talk_.refuse(sqlstate::kProtocolViolation, "unexpected ReadyForQuery from the server");
   }
   queue.set_status(status);
-  if (status != 'E') talk_.named_a_stand_in = false;
   failed_ = status == 'E';
   if (owner == Role::Probe) state_.finish_probe();
   if (owner != Role::Client) return;

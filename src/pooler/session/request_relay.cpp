@@ -177,10 +177,7 @@ std::optional<std::string_view> RequestRelay::server_name(std::string_view name)
   Statement* statement = named_.find(name);
   // A utility statement may contest its own name, or be the ROLLBACK of a failed transaction.
   const bool utility = statement != nullptr && statement->effects.has(effect::kUtility);
-  if (!utility && named_.is_contested(name)) {
-    talk_.named_a_stand_in = talk_.queue.status() == 'E';
-    return name;
-  }
+  if (!utility && named_.is_contested(name)) return name;
   if (statement == nullptr && !talk_.tracks) {
     talk_.refuse(sqlstate::kProtocolViolation, "prepared statement did not exist");
     return std::nullopt;
@@ -203,8 +200,7 @@ void RequestRelay::include_executed(SqlEffects& effects) const {
 bool RequestRelay::on_query(const Message& message) {
   ReplyQueue& queue = talk_.queue;
   // From PostgreSQL 18, a Query in an unsynced batch can make a later statement fail.
-  if (queue.batch_open() && queue.back().role != Role::Prelude &&
-      talk_.server.reported.find("server_version") >= "18") {
+  if (queue.batch_open() && queue.back().role != Role::Prelude && talk_.batches_are_blocks()) {
     talk_.server.spoilt = true;
   }
   if (!talk_.tracks || message.size > talk_.rules->max_session_state) {
@@ -286,8 +282,6 @@ bool RequestRelay::on_parse(const Message& message) {
   if (name.empty()) {
     pass(message, Request::Parse);
     unnamed_.replace(fields, effects_);
-  } else if (named_.is_contested(name)) {
-    pass(message, Request::Parse);
   } else if (const Statement* held = named_.find(name); held && !held->skipped && !talk_.tracks) {
     talk_.refuse("42P05", fmt::format("prepared statement '{}' was already prepared", name));
   } else {
@@ -340,7 +334,8 @@ bool RequestRelay::on_bind(const Message& message) {
       .text(*target)
       .promise(message.size - kept_from);
   send(message, kept_from);
-  talk_.queue.push({Request::Bind});
+  const bool stand_in = router_.in_failed_transaction() && named_.is_contested(*target);
+  talk_.queue.push({.request = Request::Bind, .may_meet_stand_in = stand_in});
   return true;
 }
 
@@ -372,7 +367,7 @@ bool RequestRelay::on_close(const Message& message) {
   if (!reader.ok()) return malformed(message);
   if (translated && !name.empty() && await_name(name)) return stop_for(Stop::NeedsReplies);
   if (!open(kNoEffects, false)) return false;
-  if (translated && !name.empty() && !named_.is_contested(name)) {
+  if (translated && !name.empty()) {
     named_.close(name);
     return true;
   }

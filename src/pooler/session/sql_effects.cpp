@@ -56,6 +56,7 @@ std::uint32_t effect_of_setting(std::string_view name) {
   // The state of random() cannot be read, and a server that has used a temporary table refuses
   // another temp_buffers.
   if (name == "seed" || name == "temp_buffers") return kOpaque;
+  if (is_custom_setting(name)) return kAffectsPlans;
   return std::ranges::binary_search(kReadConstants, name) ? kAffectsParsing : 0;
 }
 
@@ -239,7 +240,7 @@ class EffectScanner {
     accept_scope("session");
     const bool all = accept_scope("all");
     std::string name = all ? "" : setting_name();
-    flag(all ? kAffectsParsing : effect_of_setting(name) & kAffectsParsing);
+    flag(all ? kAffectsParsing : effect_of_setting(name) & ~kOpaque);
     if (is_custom_setting(name)) effects_.settings.push_back(name);
     if (all || !name.empty()) reset_ = {std::move(name), false, 0};
   }
@@ -258,8 +259,8 @@ class EffectScanner {
       depth += static_cast<int>(token.is('(')) - static_cast<int>(token.is(')'));
       before = std::exchange(last, token);
     }
-    if (is_string(name) && !name.text.contains('.'))
-      flag(effect_of_setting(lower_case(unquote(name))));
+    const bool built_in = is_string(name) && !computed && !name.text.contains('.');
+    flag(built_in ? effect_of_setting(lower_case(unquote(name))) : kAffectsPlans);
     if (before.is(',') && (last.is("true") || last.text == "'t'" || last.text == "'true'")) return;
     if (!computed && is_string(name)) {
       effects_.add_set_config(unquote(name));

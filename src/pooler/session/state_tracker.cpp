@@ -59,6 +59,8 @@ bool StateTracker::needs_channels(std::uint32_t flags, bool simple) const {
 }
 
 bool StateTracker::must_drain(std::uint32_t flags, bool simple) const {
+  // What the earlier batches notify must reach the client before DISCARD ALL ends its listening.
+  if ((flags & kResetsSession) != 0 && involves_channels()) return true;
   return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(flags, simple) ||
          ((flags & kBegins) != 0 && needs_sequences(flags));
 }
@@ -131,15 +133,26 @@ void StateTracker::claim_sequences() {
   sequences_claimed_by_ = talk_.queue.sent() - 1;
 }
 
-void StateTracker::before(const SqlEffects& effects, bool simple) {
-  if (effects.has(kUsesSequences) && !owns_sequences()) {
-    if (simple && !talk_.queue.batch_open()) {
-      talk_.queue.query(Role::Literal, "DISCARD SEQUENCES");
-    } else {
-      talk_.queue.run_aside(Role::Support, "DISCARD SEQUENCES");
-    }
-    claim_sequences();
+// For a request that came too late for the prelude.
+void StateTracker::discard_sequences(const SqlEffects& effects, bool simple) {
+  ReplyQueue& queue = talk_.queue;
+  if (simple && !queue.batch_open()) {
+    queue.query(Role::Literal, "DISCARD SEQUENCES");
+    return claim_sequences();
   }
+  queue.run_aside(Role::Support, "DISCARD SEQUENCES");
+  claim_sequences();
+  // A DO or CALL that is the first to run in its transaction may commit, so it must stay the first.
+  const bool first = last_run_ <= queue.batch_start() && queue.status() == 'I' &&
+                     (flags_ & (kBegins | kOpaque)) == 0;
+  if (first && effects.has(kUtility) && talk_.batches_are_blocks()) {
+    queue.run_aside(Role::Support, "COMMIT");
+  }
+}
+
+void StateTracker::before(const SqlEffects& effects, bool simple) {
+  if (effects.has(kUsesSequences) && !owns_sequences()) discard_sequences(effects, simple);
+  last_run_ = talk_.queue.sent() + 1;
   if (effects.has(kReadsSequence)) {
     talk_.client->reads_sequences = true;
     flags_ &= ~kAdvancesSequence;
@@ -149,6 +162,9 @@ void StateTracker::before(const SqlEffects& effects, bool simple) {
   if (effects.fingerprint != 0) fingerprint_ = effects.fingerprint;
   hidden_reset_ |= effects.has(kHiddenReset);
   if (effects.has(kAffectsParsing)) talk_.parse_epoch = ++talk_.server.statements.clock;
+  if (effects.has(kAffectsPlans) && talk_.parse_epoch == 0) {
+    talk_.parse_epoch = ~talk_.client->id;  // the same next time, so that its copies serve again
+  }
   if (effects.has(kListedFunction)) pin(Pin::Function);
   if (effects.has(kOpaque)) pin(Pin::Other);
   // DISCARD ALL does not remove a library, a seed, or an extension's own state.

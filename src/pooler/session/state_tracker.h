@@ -66,6 +66,7 @@ class StateTracker {
     return talk_.server.sequence_owner == talk_.client->id &&
            talk_.client->sequence_server == talk_.server.id;
   }
+  void discard_sequences(const SqlEffects& effects, bool simple);
   void claim_sequences();
   void forget_sequences();
   bool needs_sequences(std::uint32_t flags) const;
@@ -86,6 +87,7 @@ class StateTracker {
   std::uint64_t fingerprint_ = 0;
   std::uint64_t reported_at_start_ = 0;
   std::uint64_t sequences_claimed_by_ = 0;  // a request's number
+  std::uint64_t last_run_ = 0;              // the number of the last Bind or Query, plus one
   Time last_probe_;
   bool rolled_back_ = false;
   bool discarded_ = false;

@@ -36,10 +36,7 @@ class DefinitionTable {
   absl::flat_hash_map<std::string_view, std::weak_ptr<const std::string>> table_;
 };
 
-std::uint64_t next_statement_id() {
-  static std::atomic<std::uint64_t> last{0};
-  return last.fetch_add(1, std::memory_order_relaxed) + 1;
-}
+std::atomic<std::uint64_t> last_statement_id{0};
 
 }  // namespace
 
@@ -62,6 +59,8 @@ std::uint64_t hash_row_description(std::string_view body) {
 }
 
 Statement::Statement(std::string_view fields)
-    : id(next_statement_id()), definition(intern_definition(fields)) {}
+    : id(++last_statement_id), definition(intern_definition(fields)) {}
+
+std::uint64_t Statement::latest_id() { return last_statement_id; }
 
 }  // namespace cistern

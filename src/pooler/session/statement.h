@@ -37,6 +37,9 @@ std::uint64_t hash_row_description(std::string_view body);
 struct Statement {
   explicit Statement(std::string_view fields);
 
+  // Ids rise, across all threads.
+  static std::uint64_t latest_id();
+
   // What it counts towards max_session_state.
   std::size_t bytes() const { return definition->size() + sizeof(Statement) + kMaxNameLength; }
 
@@ -63,7 +66,8 @@ struct ServerStatements {
     Definition definition;
     std::string name;
     Shape shape;
-    std::uint64_t made_for = 0;  // a Statement's id
+    std::uint64_t made_for = 0;    // a Statement's id
+    std::uint64_t made_after = 0;  // the latest id at the time
     std::uint64_t last_used = 0;
   };
 

@@ -11,6 +11,10 @@ class UnnamedStatement {
 
   // The server's unnamed statement may not be the client's any more.
   void displace() { in_place_ = false; }
+  // The requests from number `failed` up to the front of the queue have failed or been skipped.
+  void undo(std::uint64_t failed) {
+    if (placed_by_ >= failed && placed_by_ < talk_.queue.answered()) displace();
+  }
   void begin_link();
 
   // The request just queued replaces the unnamed statement: with these fields of a Parse and their

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.messages import query
 from harness.system import wait_until
 
 LISTENER = {"application_name": "cistern listener"}
@@ -135,3 +136,11 @@ def test_a_listener_that_never_reads_is_disconnected(cistern, direct):
     flood = "select pg_notify('a', repeat('x', 7000) || n) from generate_series(1, 100) n"
     wait_until(lambda: sender.query(flood) and not listener.silent(0.05))
     assert "max_session_state" in str(listener.last_words().error)
+
+
+def test_a_notification_arrives_although_discard_all_follows_in_the_pipeline(cistern):
+    client = cistern().client()
+    for number in range(20):
+        client.query("listen a")
+        first = client.ask(query(f"notify a, '{number}'"), query("discard all"))
+        assert received(first) + received(client.reply()) == [f"a:{number}"]
