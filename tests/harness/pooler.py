@@ -121,6 +121,7 @@ class Pooler:
         self.peers = {name: dict(options) for name, options in (peers or {}).items()}
         self.passwords = {"postgres": "", **(passwords or {})}
         self.process: subprocess.Popen[bytes] | None = None
+        self.predecessors: list[subprocess.Popen[bytes]] = []  # Those that `upgrade` replaced.
         self._connections = ExitStack()
         self._console: Client | None = None
         self.log_path.touch()
@@ -205,6 +206,17 @@ class Pooler:
         wait_until(self._ready, what="the pooler to listen")
         return self
 
+    def upgrade(self, *arguments: object, **options: Any) -> None:
+        """Has a new process take over. If that fails, it raises and keeps the old one."""
+        assert self.process, "the pooler has not been started"
+        before = len(self.log())
+        new = self.spawn("-R", *arguments, self.ini_path.name, **options)
+        wait_until(lambda: "process up" in self.log()[before:] or new.poll() is not None, 60)
+        if new.poll() is not None:
+            raise RuntimeError(f"the new process failed:\n{self.log()[before:]}")
+        self.predecessors.append(self.process)
+        self.process = new
+
     def _ready(self) -> bool:
         if not self.running:
             raise RuntimeError(f"the pooler did not start:\n{self.log()}")
@@ -250,14 +262,14 @@ class Pooler:
         """Stops it and removes its folder. Raises if it crashed or a sanitizer objected."""
         try:
             self._connections.close()
-            status = self._stop()
+            status = self._stop() or sum(abs(old.wait(30)) for old in self.predecessors)
             reports = [path.read_text(errors="replace") for path in self.dir.glob("sanitizer.*")]
             if status or any(map(_SANITIZER_REPORT.search, [*reports, self.log()])):
                 output = "\n".join([self.log()[-6000:], *reports])
                 raise RuntimeError(f"the pooler failed (exit status {status}):\n{output}")
         finally:
-            if self.process:
-                self.process.kill()
+            for process in filter(None, [self.process, *self.predecessors]):
+                process.kill()
             shutil.rmtree(self.dir, ignore_errors=True)
 
     def _stop(self) -> int:

@@ -32,6 +32,7 @@ class Operations {
   Result kill_client(std::uint64_t id);
   void shut_down(Proxy::Mode mode);
 
+  const CommandLine& command_line() const { return command_line_; }
   bool suspended() const { return suspended_; }
   // Whether every client's output has been sent. With `force`, drops those whose has not.
   bool flushed(bool force);

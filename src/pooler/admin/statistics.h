@@ -10,7 +10,9 @@ namespace cistern {
 // Sums the pools' counters by database, keeps their averages over stats_period, and shows both.
 class Statistics {
  public:
-  explicit Statistics(Proxy& proxy) : proxy_(proxy), period_start_(proxy.now()) {}
+  // After a live upgrade the totals do not start at zero.
+  explicit Statistics(Proxy& proxy)
+      : proxy_(proxy), period_start_(proxy.now()), at_period_start_(totals()) {}
 
   // Ends the period, and logs it, when its time has come.
   void tick();

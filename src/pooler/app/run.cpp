@@ -14,6 +14,8 @@
 #include "pooler/process/resources.h"
 #include "pooler/process/systemd.h"
 #include "pooler/process/user.h"
+#include "pooler/upgrade/new_process.h"
+#include "pooler/upgrade/old_process.h"
 
 namespace cistern {
 namespace {
@@ -32,12 +34,13 @@ void report_file_limit(const Settings& settings) {
   }
 }
 
-void serve(Proxy& proxy, Operations& operations, const Fd& signals) {
+// Returns when the pooler has stopped, or has given its clients to a new process.
+void serve(Proxy& proxy, Operations& operations, const Fd& signals, OldProcess& upgrades) {
   Console console(proxy, operations);
   obey_signals(signals, proxy, operations);
   const auto watchdog_period = systemd::watchdog_period();
   Time watchdog_due;
-  while (proxy.mode() != Proxy::Mode::Stopped) {
+  const auto run_once = [&] {
     proxy.run_once();
     operations.tick();
     console.tick();
@@ -45,17 +48,56 @@ void serve(Proxy& proxy, Operations& operations, const Fd& signals) {
       systemd::notify_watchdog();
       watchdog_due = proxy.now() + *watchdog_period;
     }
+  };
+  while (proxy.mode() != Proxy::Mode::Stopped) {
+    run_once();
+    if (upgrades.tend_door() &&
+        upgrades.hand_over({run_once, [&] { return operations.suspended(); }})) {
+      return;
+    }
   }
+}
+
+// What makes a process the one that serves.
+struct Office {
+  PidFile pid_file;
+  Fd door;
+};
+
+std::expected<Office, std::string> start_afresh(Proxy& proxy, const Settings& settings) {
+  auto pid_file = PidFile::create(settings.pidfile);
+  if (!pid_file) return std::unexpected(pid_file.error());
+  auto door = open_door(settings);
+  auto listeners = open_listeners(settings);
+  if (!listeners) return std::unexpected(listeners.error());
+  if (!door) log_info("{}; until it is free, -R will not find this process", door.error());
+  proxy.listen(std::move(*listeners));
+  return Office{std::move(*pid_file), std::move(door).value_or(Fd())};
+}
+
+std::expected<Office, std::string> start_by_takeover(Proxy& proxy, const Settings& settings) {
+  auto line = knock(settings);
+  if (!line) return std::unexpected("cannot take over: " + line.error());
+  if (!*line) {
+    log_info("no running process to take over from; starting normally");
+    return start_afresh(proxy, settings);
+  }
+  // The old process keeps the pid file until this closes.
+  UpgradeChannel channel(std::move(*line), kNewProcessPatience);
+  Fd door = take_over(proxy, channel);
+  auto pid_file = PidFile::take_over(settings.pidfile);
+  if (!pid_file) log_error("{}", pid_file.error());
+  return Office{std::move(pid_file).value_or(PidFile()), std::move(door)};
 }
 
 // Helper threads may be waiting on a dead server, and the kernel closes sockets best: so the
 // process ends without unwinding.
-[[noreturn]] void exit_now() {
+[[noreturn]] void exit_now(int status) {
   flush_log();
 #ifdef __SANITIZE_ADDRESS__
   __lsan_do_leak_check();
 #endif
-  _exit(0);
+  _exit(status);
 }
 
 }  // namespace
@@ -81,7 +123,6 @@ int check(const CommandLine& command_line) {
 }
 
 int run(const CommandLine& command_line) {
-  if (command_line.reboot) return fatal("-R is not supported; restart behind so_reuseport instead");
   LoadResult loaded = load_config(command_line.config_file);
   const Settings settings = loaded ? loaded->config.settings : Settings();
   // Keys may be readable by root alone; the log and the sockets belong to the user.
@@ -108,20 +149,18 @@ int run(const CommandLine& command_line) {
     daemon = std::move(*started);
   }
   const Fd signals = capture_signals();
-  auto pid_file = PidFile::create(settings.pidfile);
-  if (!pid_file) return fatal(pid_file.error());
   report_file_limit(settings);
-  auto listeners = open_listeners(settings);
-  if (!listeners) return fatal(listeners.error());
   start_log_thread();
   const auto started =
       Proxy::start(*runtime, settings.workers > 0 ? settings.workers : available_cpus());
   if (!started) return fatal(started.error());
   Proxy& proxy = **started;
   Operations operations(proxy, command_line);
-  const auto metrics = MetricsServer::start(proxy, operations);
+  auto metrics = MetricsServer::start(proxy, operations);
   if (!metrics) return fatal(metrics.error());
-  proxy.listen(std::move(*listeners));
+  auto office = (command_line.reboot ? start_by_takeover : start_afresh)(proxy, settings);
+  if (!office) exit_now(fatal(office.error()));
+  OldProcess upgrades(proxy, std::move(office->door));
   log_info("process up: {}, {} workers on {}, adns: {}, tls: {}", kVersionText,
            proxy.worker_count(), keyword(proxy.backend()), dns_library_version(),
            tls_library_version());
@@ -129,9 +168,11 @@ int run(const CommandLine& command_line) {
   if (daemon) daemon->ready();
   systemd::notify_ready();
 
-  serve(proxy, operations, signals);
-  *pid_file = PidFile();
-  exit_now();
+  serve(proxy, operations, signals, upgrades);
+  metrics->reset();
+  office->pid_file = PidFile();
+  upgrades.relay_to_the_end(signals);
+  exit_now(0);
 }
 
 }  // namespace cistern

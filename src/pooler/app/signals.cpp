@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "pooler/log/log.h"
+#include "pooler/upgrade/spawn.h"
 
 namespace cistern {
 namespace {
@@ -23,6 +24,10 @@ void obey(unsigned signal, Proxy& proxy, Operations& operations) {
   } else if (signal == SIGUSR2) {
     log_info("got SIGUSR2, continuing from PAUSE");
     result = operations.resume({});
+  } else if (std::cmp_equal(signal, SIGRTMIN)) {
+    log_info("got SIGRTMIN, starting a new process to take over");
+    const auto spawned = spawn_successor(operations.command_line());
+    if (!spawned) log_error("{}", spawned.error());
   } else if (signal == SIGQUIT) {
     log_info("got SIGQUIT, fast exit");
     operations.shut_down(Mode::Stopped);
@@ -45,7 +50,7 @@ Fd capture_signals() {
   std::signal(SIGPIPE, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGRTMIN}) {
     sigaddset(&signals, signal);
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);

@@ -36,6 +36,8 @@ class HostGroup {
   bool wants_readers() const { return target_ != TargetSessionAttrs::Any && !wants_writer(); }
 
  private:
+  friend struct Handover;
+
   bool superseded(const HostState& host) const;
   bool can_write(const HostState& host) const;
   bool confirmed(const HostState& claimant) const;

@@ -64,6 +64,8 @@ class HostState {
   std::optional<Duration> lag_behind(const HostState* primary) const;
 
  private:
+  friend struct Handover;
+
   Duration lag_by_history_of(const HostState& source) const;
 
   Status status_ = Status::Unknown;

@@ -20,6 +20,8 @@ class WalHistory {
   Time passed(std::uint64_t position) const;
 
  private:
+  friend struct Handover;
+
   struct Sample {
     std::uint64_t position;
     Time time;

@@ -28,6 +28,17 @@ void Loop::post(Task task) {
   if (first) eventfd_write(doorbell_.get(), 1);
 }
 
+bool Loop::has_mail() {
+  const std::lock_guard lock(mailbox_mutex_);
+  return !mailbox_.empty();
+}
+
+void Loop::discard_mail() {
+  std::vector<Task> discarded;
+  const std::lock_guard lock(mailbox_mutex_);
+  discarded.swap(mailbox_);
+}
+
 void Loop::run_mail() {
   {
     const std::lock_guard lock(mailbox_mutex_);

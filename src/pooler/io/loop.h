@@ -18,7 +18,8 @@ namespace cistern {
 // One thread's event loop. Each pass waits once, hands out what arrived, runs the mailbox, and then
 // sends everything that the pass produced.
 //
-// Create a loop on the thread that runs it. Only `post` may be called from other threads.
+// Create a loop on the thread that runs it. Only `post` and `has_mail` may be called from other
+// threads.
 class Loop {
  public:
   // Fails, with the reason, where the kernel lacks or forbids what it needs.
@@ -33,6 +34,9 @@ class Loop {
 
   // Runs `task` in the loop's next pass. Tasks run in the order of their posting.
   void post(Task task);
+  bool has_mail();
+  // For a loop that will not run again: frees what its tasks hold.
+  void discard_mail();
 
   // Says that the caller of `run_once` has new work. If this pass has yet to wait, it does not.
   void hurry() { hurried_ = true; }

@@ -16,11 +16,13 @@ void Stream::attach(Loop& loop) {
 
 void Stream::detach() {
   if (phase_ == Phase::Attached) phase_ = Phase::Detaching;
+  held_ = false;
   loop_->schedule(*this);
 }
 
 void Stream::abandon() {
   phase_ = Phase::Abandoning;
+  held_ = false;
   loop_->schedule(*this);
 }
 
@@ -33,6 +35,12 @@ void Stream::flush() {
 void Stream::set_reading(bool reading) {
   if (reading == reading_) return;
   reading_ = reading;
+  loop_->schedule(*this);
+}
+
+void Stream::hold(bool held) {
+  if (held == held_ || phase_ != Phase::Attached) return;
+  held_ = held;
   loop_->schedule(*this);
 }
 
@@ -54,6 +62,7 @@ void Stream::receive(std::string_view bytes) {
 }
 
 bool Stream::stage() {
+  if (held_) return false;
   if (!sending_.empty()) return true;
   if (out_.empty()) return false;
   if (!cipher_) {

@@ -49,6 +49,17 @@ class Stream {
   // Stops or resumes reading. Bytes that were on their way may still arrive.
   void set_reading(bool reading);
 
+  // Stops or resumes reading and writing, and takes back what the kernel was asked to do. Once the
+  // stream is `still`, its socket may go to another process. Detaching ends the hold.
+  void hold(bool held);
+  bool still() const {
+    return held_ && receive_ == Receive::None && (!send_blocked_ || registered_epoll_ >= 0);
+  }
+  // The bytes that leave before `out`, already encrypted. Change them only when still.
+  Buffer& staged() { return sending_; }
+  // Whether the kernel has been offered bytes that it has yet to take.
+  bool blocked() const { return send_blocked_; }
+
   // Encrypts from here on. What is in `out` already leaves as it is.
   void set_cipher(std::unique_ptr<Cipher> cipher);
   Cipher* cipher() const { return cipher_.get(); }
@@ -58,7 +69,7 @@ class Stream {
 
   int fd() const { return fd_.get(); }
 
-  // These need a detached stream.
+  // These need a detached or still stream.
   Fd take_fd() { return std::move(fd_); }
   std::unique_ptr<Cipher> take_cipher() { return std::move(cipher_); }
 
@@ -80,7 +91,7 @@ class Stream {
   enum class Phase : std::uint8_t { Detached, Attached, Detaching, Abandoning };
   enum class Receive : std::uint8_t { None, Armed, Cancelling };
 
-  bool wants_bytes() const { return phase_ == Phase::Attached && reading_ && !closed_; }
+  bool wants_bytes() const { return phase_ == Phase::Attached && reading_ && !closed_ && !held_; }
   bool at_rest() const { return receive_ == Receive::None && backlog() == 0; }
   // Moves `out_` to `sending_` when that is free; returns whether there is something to send.
   bool stage();
@@ -98,6 +109,7 @@ class Stream {
   Phase phase_ = Phase::Detached;
   Receive receive_ = Receive::None;
   bool reading_ = true;
+  bool held_ = false;
   bool closed_ = false;
   bool scheduled_ = false;     // in the loop's list of streams to service
   bool send_blocked_ = false;  // the kernel has yet to take `sending_`

@@ -147,7 +147,7 @@ class UringLoop final : public Loop {
     const bool abandoning = stream.phase_ == Stream::Phase::Abandoning;
     if (!stream.send_blocked_) {
       if (stream.stage()) start_send(stream, abandoning);
-    } else if (abandoning && !std::exchange(stream.send_cancelled_, true)) {
+    } else if ((abandoning || stream.held_) && !std::exchange(stream.send_cancelled_, true)) {
       cancel(key(stream, kSend));
     }
 
@@ -190,11 +190,11 @@ class UringLoop final : public Loop {
   void stop_receive(Stream& stream) {
     const bool chatty = stream.pace_ == Stream::Pace::Chatty;
     // A lone read is bounded, so a pause can let it be.
-    if (!chatty && stream.phase_ == Stream::Phase::Attached) return;
+    if (!chatty && stream.phase_ == Stream::Phase::Attached && !stream.held_) return;
     cancel(key(stream, chatty ? kReceiveChatty : kReceiveBulk));
     stream.receive_ = Stream::Receive::Cancelling;
     // A standing request overshoots a pause by up to the whole ring: allow that only once.
-    stream.pace_ = Stream::Pace::Bulk;
+    if (!stream.held_) stream.pace_ = Stream::Pace::Bulk;
   }
 
   void poll(Duration timeout) override {
@@ -247,6 +247,11 @@ class UringLoop final : public Loop {
     stream.send_fell_short_ = std::cmp_not_equal(result, stream.sending_.size());
     if (stream.phase_ != Stream::Phase::Attached || std::cmp_not_equal(result, stream.backlog())) {
       schedule(stream);
+    }
+    // A send that was taken back for a hold is made again afterwards.
+    if (stream.phase_ != Stream::Phase::Abandoning &&
+        std::exchange(stream.send_cancelled_, false) && result == -ECANCELED) {
+      return;
     }
     if (result >= 0) {
       stream.sent(result);

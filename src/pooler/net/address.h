@@ -57,6 +57,8 @@ class Address {
   bool operator==(const Address&) const = default;
 
  private:
+  friend struct Handover;
+
   std::array<std::uint8_t, 16> bytes_{};
   std::uint32_t scope_or_pid_ = 0;
   std::uint16_t port_ = 0;

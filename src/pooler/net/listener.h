@@ -30,6 +30,7 @@ class Listener {
   // While a listener owns its Unix socket file, closing removes the file, unless another process
   // has replaced it. Those from open_listeners() own theirs, except the ones from systemd.
   void own_file();
+  bool owns_file() const { return owned_inode_.has_value(); }
   void disown_file() { owned_inode_.reset(); }
 
   // Applies tune_socket() and tcp_defer_accept. Linux copies all of tune_socket()'s options to

@@ -50,4 +50,6 @@ void notify_status(std::string_view text) {
 
 void notify_watchdog() { notify("WATCHDOG=1"); }
 
+void notify_main_pid(int pid) { notify(fmt::format("MAINPID={}", pid)); }
+
 }  // namespace cistern::systemd

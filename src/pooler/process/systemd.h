@@ -16,6 +16,7 @@ void notify_reloading();
 void notify_stopping();
 void notify_status(std::string_view text);
 void notify_watchdog();
+void notify_main_pid(int pid);  // makes another process the main one
 
 // How often to call notify_watchdog(), if the service has a watchdog.
 std::optional<std::chrono::microseconds> watchdog_period();

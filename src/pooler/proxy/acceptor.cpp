@@ -115,10 +115,11 @@ bool Acceptor::turn_away(const Listener& listener) {
   return refused;
 }
 
-void Acceptor::on_alarm() {
+void Acceptor::set_accepting(bool accepting) {
+  home_.clear_alarm(*this);
   for (const Listener& listener : listeners_) {
     home_.loop().unwatch(listener.fd());
-    watch(listener);
+    if (accepting) watch(listener);
   }
 }
 

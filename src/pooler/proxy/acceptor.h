@@ -14,7 +14,9 @@ class Acceptor final : Alarm {
   void tune(const Settings& settings);
   // The Unix socket stays, so that the console can be reached during a shutdown.
   void close_tcp();
-  const std::vector<Listener>& listeners() const { return listeners_; }
+  // While it does not accept, new clients wait in the kernel's backlog.
+  void set_accepting(bool accepting);
+  std::vector<Listener>& listeners() { return listeners_; }
 
  private:
   void watch(const Listener& listener);
@@ -22,7 +24,7 @@ class Acceptor final : Alarm {
   bool leaves_too_few(const Fd& socket) const;
   void warn(int error);
   bool turn_away(const Listener& listener);
-  void on_alarm() override;
+  void on_alarm() override { set_accepting(true); }
 
   Worker& home_;
   std::vector<Listener> listeners_;

@@ -24,6 +24,8 @@ class ChannelListener final : Borrower, Alarm {
   ChannelListener(Worker& worker, std::shared_ptr<Route> route);
 
  private:
+  friend struct Handover;
+
   void proceed();
   void send_changes();
   void apply_changes();

@@ -417,7 +417,7 @@ void Client::cancel_buffered_request() {
 void Client::send_cancel_to_server() {
   extras_->cancelling = true;
   worker_.proxy().blocking().run([self = shared_from_this(), endpoint = server_->endpoint,
-                                  key = server_->cancel_key, tls = server_->cipher() != nullptr,
+                                  key = server_->cancel_key, tls = server_->uses_tls(),
                                   runtime = worker_.runtime()]() mutable {
     const bool arrived = send_cancel(endpoint, key, *runtime, tls).has_value();
     Worker& worker = self->worker_;

@@ -52,6 +52,7 @@ class Client final : public Stream,
   ConnectionInfo describe();
 
  private:
+  friend struct Handover;
   friend class Login;
 
   enum class State : std::uint8_t {
@@ -74,6 +75,9 @@ class Client final : public Stream,
     bool cancel_next = false;  // a cancel came before its request could be sent
     bool subscribed = false;
     std::optional<PoolSettings> own_limits;  // of a listed user, in a forced user's pool
+    // Where an earlier process keeps up the client's TLS: what this one's socket cannot tell.
+    std::string relayed_tls;
+    Address relayed_local;
   };
   Extras& extras();
   bool cancelling() const { return extras_ && extras_->cancelling; }

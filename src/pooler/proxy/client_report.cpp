@@ -52,6 +52,10 @@ ConnectionInfo Client::describe() {
   if (const auto peer = peer_.is_unix() ? peer_credentials(fd()) : std::nullopt) {
     info.remote_pid = peer->pid;
   }
+  if (extras_ && !extras_->relayed_tls.empty()) {
+    info.tls = extras_->relayed_tls;
+    info.local = extras_->relayed_local;
+  }
   if (server_ == nullptr) return info;
   info.server_pid = server_->session.pid;
   const Pins& pins = server_->link().state().pins();

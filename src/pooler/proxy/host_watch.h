@@ -25,6 +25,8 @@ class HostWatch {
   void retry_logins(const HostList& list);
 
  private:
+  friend struct Handover;
+
   struct Watched {
     Watched(std::shared_ptr<Host> its_host, const DialTools& tools)
         : host(std::move(its_host)), checker(tools) {}

@@ -68,6 +68,8 @@ class Hosts {
   std::vector<std::shared_ptr<Host>> all() const;
 
  private:
+  friend struct Handover;
+
   std::shared_ptr<HostList> list_of(const DatabaseConfig& database, const Config& config);
 
   Lists lists_;

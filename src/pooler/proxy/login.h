@@ -25,10 +25,16 @@ class Login {
   bool awaits_server() const { return stage_ == Stage::AwaitsServer; }
   // Whether it is waiting for something other than the client's bytes.
   bool busy() const;
+  // Whether it has acted on nothing but a load balancer's header.
+  bool untouched() const {
+    return stage_ <= Stage::Startup && !asked_for_tls_ && !asked_for_gss_ && !direct_tls_;
+  }
   std::string_view database() const { return startup_.database; }
   std::string_view user() const { return startup_.user; }
 
  private:
+  friend struct Handover;
+
   enum class Stage : std::uint8_t {
     ProxyHeader,
     Startup,

@@ -48,6 +48,7 @@ std::expected<std::unique_ptr<Proxy>, std::string> Proxy::start(
     started = proxy->start_workers(workers, IoBackend::Epoll);
   }
   if (!started) return std::unexpected(started.error());
+  proxy->supervisor_.reconfigure(nullptr);
   return proxy;
 }
 

@@ -33,6 +33,7 @@ class Proxy {
 
   // For the control thread
 
+  // Begins to accept clients and to open servers.
   void listen(std::vector<Listener> listeners);
   void run_once();
   Time now() const { return control_->now(); }
@@ -101,6 +102,8 @@ class Proxy {
   void on_console_closed(std::uint64_t client);
 
  private:
+  friend struct Handover;
+
   Proxy(std::shared_ptr<const Runtime> runtime, int workers, std::unique_ptr<Loop> control);
   std::expected<void, std::string> start_workers(int count, IoBackend backend);
   void on_first_worker(const std::function<void()>& task);

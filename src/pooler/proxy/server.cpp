@@ -13,11 +13,11 @@ Server::Server(OpenedServer opened, std::shared_ptr<Route> its_route, std::uint6
     : Stream(std::move(opened.fd), Pace::Bulk),
       route(std::move(its_route)),
       endpoint(std::move(opened.endpoint)),
-      local(local_address(fd())),
       cancel_key(std::move(opened.cancel_key)),
-      tls_description(opened.tls ? opened.tls->description() : ""),
       defaults(std::move(opened.defaults)),
-      replication(kind) {
+      replication(kind),
+      local(local_address(fd())),
+      tls_description(opened.tls ? opened.tls->description() : "") {
   if (opened.tls) set_cipher(std::move(opened.tls));
   id = session.id = its_id;
   session.pid = Reader(cancel_key).u32();

@@ -58,17 +58,20 @@ class Server final : public Stream, public PooledServer {
   // Whether closing should cancel a query first.
   bool needs_cancel() const { return !lost_ && link_.running(); }
 
+  bool uses_tls() const { return !tls_description.empty(); }
+
   std::string label() const;
   void describe(ConnectionInfo& info) const;
 
   const std::shared_ptr<Route> route;
   const Endpoint endpoint;
-  const Address local;
   const std::string cancel_key;
-  const std::string tls_description;
   const std::shared_ptr<const Defaults> defaults;
   const Replication replication;
-  const Time connected_at = Clock::now();
+  // Constant too, once a live upgrade has set them. After one, TLS has no cipher in this process.
+  Address local;
+  std::string tls_description;
+  Time connected_at = Clock::now();
 
   // Set by the supervisor when it cuts the connection under its holder: what to tell the client.
   std::atomic<const char*> cut_reason{nullptr};
@@ -79,6 +82,8 @@ class Server final : public Stream, public PooledServer {
   bool used = false;         // by a client's request
 
  private:
+  friend struct Handover;
+
   void on_data(std::string_view bytes) override;
   void on_closed(int error) override;
   void on_drained() override;

@@ -10,8 +10,7 @@ namespace {
 // The permit is held until the server has closed its end, so that it never sees one too many.
 void hang_up(Server& server, const Runtime& runtime) {
   if (server.needs_cancel() && server.cut_reason == nullptr) {
-    std::ignore =
-        send_cancel(server.endpoint, server.cancel_key, runtime, server.cipher() != nullptr);
+    std::ignore = send_cancel(server.endpoint, server.cancel_key, runtime, server.uses_tls());
   }
   const bool can_say_goodbye = server.backlog() == 0 && server.link().requests().streaming() == 0;
   std::unique_ptr<TlsSession> tls(static_cast<TlsSession*>(server.take_cipher().release()));

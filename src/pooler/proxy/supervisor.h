@@ -44,6 +44,8 @@ class Supervisor {
   const Hosts& hosts() const { return hosts_; }
 
  private:
+  friend struct Handover;
+
   TendedPool& tended(const std::shared_ptr<Route>& route);
   void configure_hosts(const Runtime* before);
   void configure(TendedPool& pool);

@@ -30,7 +30,7 @@ class Alarm {
 
 // A thread with an event loop. Its clients stay with it for life; servers come and go.
 //
-// Other threads may call only `post`, `load` and `expect_client`.
+// Other threads may call only `post`, `between_passes`, `load` and `expect_client`.
 class Worker {
  public:
   Worker(Proxy& proxy, int index, std::shared_ptr<const Runtime> runtime);
@@ -39,6 +39,10 @@ class Worker {
   // Returns once the thread runs, or with the reason why `backend` cannot be used.
   std::expected<void, std::string> start(IoBackend backend);
   void post(Task task) { loop_->post(std::move(task)); }
+  // Runs `task` outside the loop, so that it may run passes of its own. One at a time.
+  void between_passes(Task task) {
+    post([this, task = std::move(task)]() mutable { interlude_ = std::move(task); });
+  }
 
   Proxy& proxy() const { return proxy_; }
   Loop& loop() const { return *loop_; }
@@ -92,6 +96,8 @@ class Worker {
   void clear_alarm(Alarm& alarm) { move_alarm(alarm, kNever); }
 
  private:
+  friend struct Handover;
+
   void run();
   void move_alarm(Alarm& alarm, Time when);
   bool still_alive(Server& server);
@@ -108,6 +114,7 @@ class Worker {
   ClientCounts client_counts_;
   std::atomic<int> load_{0};
   std::uint64_t pool_locks_ = 0;
+  Task interlude_;
   bool suspended_ = false;
   bool stopping_ = false;
   std::thread thread_;

@@ -29,6 +29,8 @@ class CancelKey {
   bool count_hop();
 
  private:
+  friend struct Handover;
+
   std::array<char, 36> bytes_{};
   std::uint8_t size_ = 0;
 };

@@ -49,6 +49,8 @@ class Link {
   StateTracker& state() { return state_; }
 
  private:
+  friend struct Handover;
+
   Conversation talk_;
   NamedStatements named_{talk_};
   UnnamedStatement unnamed_{talk_};

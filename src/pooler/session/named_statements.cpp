@@ -1,9 +1,8 @@
 #include "pooler/session/named_statements.h"
 
-#include <absl/hash/hash.h>
-
 #include <algorithm>
 
+#include "pooler/wire/hash.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -139,7 +138,7 @@ NamedStatements::Key NamedStatements::key_of(const Statement& statement) {
     settings.for_each([this](std::string_view name, std::string_view value) {
       // Custom settings count: a plan keeps what an IMMUTABLE function has read from one.
       if (name == "application_name" || (value.empty() && is_custom_setting(name))) return;
-      parse_settings_ = absl::HashOf(parse_settings_, name, value);
+      parse_settings_ = stable_hash(value, stable_hash(name, parse_settings_));
     });
   }
   return {statement.definition.get(), parse_settings_ + talk_.parse_epoch};

@@ -59,6 +59,8 @@ class NamedStatements {
   void reconcile();
 
  private:
+  friend struct Handover;
+
   using Key = ServerStatements::Key;
   using Copy = ServerStatements::Copy;
 

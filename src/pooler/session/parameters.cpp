@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "pooler/wire/hash.h"
+
 namespace cistern {
 
 Parameters::Place Parameters::locate(std::string_view name) const {
@@ -45,7 +47,7 @@ void Parameters::overlay(const Parameters& other) {
   other.for_each([this](std::string_view name, std::string_view value) { set(name, value); });
 }
 
-void Parameters::rehash() { hash_ = empty() ? 0 : std::hash<std::string>{}(packed_); }
+void Parameters::rehash() { hash_ = empty() ? 0 : stable_hash(packed_); }
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);

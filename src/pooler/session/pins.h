@@ -33,6 +33,8 @@ class Pins {
   void clear() { held_ = 0; }
 
  private:
+  friend struct Handover;
+
   static unsigned bit(Pin pin) { return 1U << static_cast<unsigned>(pin); }
 
   unsigned held_ = 0;

@@ -47,6 +47,8 @@ class ReplyRouter {
   bool prelude_cancelled() const { return prelude_cancelled_; }
 
  private:
+  friend struct Handover;
+
   Role role() { return talk_.queue.empty() ? Role::Client : talk_.queue.front().role; }
   void forward(std::string_view bytes);
   Buffer& client_output();

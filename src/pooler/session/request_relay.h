@@ -29,6 +29,8 @@ class RequestRelay {
   std::size_t streaming() const { return streaming_; }
 
  private:
+  friend struct Handover;
+
   // Each returns whether it took the message, as far as that has arrived.
   bool dispatch(const Message& message);
   bool on_query(const Message& message);

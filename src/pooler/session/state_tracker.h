@@ -62,6 +62,8 @@ class StateTracker {
   bool leaves_state() const { return pins_.need_cleaning() || (flags_ & effect::kProbed) != 0; }
 
  private:
+  friend struct Handover;
+
   bool owns_sequences() const {
     return talk_.server.sequence_owner == talk_.client->id &&
            talk_.client->sequence_server == talk_.server.id;

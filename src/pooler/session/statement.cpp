@@ -1,10 +1,9 @@
 #include "pooler/session/statement.h"
 
-#include <absl/hash/hash.h>
-
 #include <atomic>
 #include <mutex>
 
+#include "pooler/wire/hash.h"
 #include "pooler/wire/message.h"
 
 namespace cistern {
@@ -40,12 +39,14 @@ std::atomic<std::uint64_t> last_statement_id{0};
 
 }  // namespace
 
+void continue_statement_ids(std::uint64_t last) { last_statement_id = last; }
+
 Definition intern_definition(std::string_view fields) {
   static DefinitionTable table;
   return table.intern(fields);
 }
 
-std::uint64_t hash_parameter_description(std::string_view body) { return absl::HashOf(body) | 1; }
+std::uint64_t hash_parameter_description(std::string_view body) { return stable_hash(body) | 1; }
 
 std::uint64_t hash_row_description(std::string_view body) {
   std::uint64_t hash = 0;
@@ -53,7 +54,7 @@ std::uint64_t hash_row_description(std::string_view body) {
   for (int left = reader.u16(); left > 0 && reader.ok(); --left) {
     const std::string_view name = reader.text();
     reader.bytes(6);  // where the column comes from, which PostgreSQL lets change
-    hash = absl::HashOf(hash, name, reader.bytes(12));
+    hash = stable_hash(reader.bytes(12), stable_hash(name, hash));
   }
   return hash | 1;
 }

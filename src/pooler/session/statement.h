@@ -53,6 +53,9 @@ struct Statement {
   bool skipped = false;
 };
 
+// Ids stay unique across a live upgrade.
+void continue_statement_ids(std::uint64_t last);
+
 // The pooler's own statements and portals have names that begin so.
 constexpr std::string_view kOwnPrefix = "_cistern_";
 

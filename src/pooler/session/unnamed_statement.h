@@ -33,6 +33,8 @@ class UnnamedStatement {
   void settle(Outcome outcome);
 
  private:
+  friend struct Handover;
+
   void note(std::string_view fields);
 
   Conversation& talk_;

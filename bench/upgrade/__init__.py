@@ -1,0 +1,1 @@
+"""The pause in a live upgrade."""

@@ -1,0 +1,231 @@
+#pragma once
+
+#include "pooler/proxy/channel_listener.h"
+#include "pooler/proxy/client.h"
+#include "pooler/proxy/hosts.h"
+#include "pooler/upgrade/archive.h"
+#include "pooler/upgrade/handover.h"
+#include "pooler/upgrade/snapshot.h"
+
+namespace cistern {
+
+// The hand-over format: each record's fields, in order.
+//
+// Every later release must read what this one writes. So add a field only at the end of its list,
+// with a default that is right for state that lacks it, and put a Retired in the place of one that
+// goes. Likewise, add enumerators and flags only at the end.
+//
+// `except` names the members that stay behind, because the new process works them out or because
+// they mean nothing at a standstill. A test fails for a member that is in neither list.
+struct Handover::Format {
+  struct Retired {};
+  static void fields(auto& /*archive*/, Retired& /*x*/) {}
+  static void except(const auto&... /*members*/) {}
+
+  template <typename T>
+  static std::shared_ptr<const void> make(auto fill) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      std::string text;
+      fill(text);
+      return intern_definition(text);
+    } else if constexpr (std::is_same_v<T, Statement>) {
+      auto statement = std::make_shared<Statement>("");
+      fill(*statement);
+      return statement;
+    } else {
+      auto object = std::make_shared<T>();
+      fill(*object);
+      return object;
+    }
+  }
+
+  // The outline
+
+  static void fields(auto& archive, Envelope& x) { archive(x.version, x.table, x.snapshot); }
+  static void fields(auto& archive, Snapshot& x) {
+    archive(x.last_id, x.last_statement_id, x.paused, x.settings, x.door, x.client_counts,
+            x.listeners, x.hosts, x.host_lists, x.databases, x.routes, x.newcomers);
+  }
+  static void fields(auto& archive, SavedListener& x) { archive(x.socket, x.owns_file); }
+  static void fields(auto& archive, SavedDatabase& x) { archive(x.name, x.paused, x.disabled); }
+  static void fields(auto& archive, SavedRoute& x) {
+    archive(x.database, x.user, x.target, x.defaults, x.credentials, x.stats, x.server_counts,
+            x.idle, x.clients, x.channels);
+  }
+  static void fields(auto& archive, SavedServer& x) {
+    archive(x.id, x.socket, x.unsent, x.timeline, x.endpoint, x.cancel_key, x.defaults,
+            x.replication, x.retired, x.state);
+  }
+  static void fields(auto& archive, SavedClient& x) {
+    archive(x.socket, x.unsent, x.peer, x.user, x.relayed_tls, x.relayed_local, x.waiting, x.server,
+            x.state, x.awaits_proxy_header);
+  }
+  static void fields(auto& archive, SavedChannels& x) { archive(x.server, x.by_client, x.state); }
+
+  // Hosts
+
+  static void fields(auto& archive, SavedHost& x) { archive(x.name, x.state); }
+  static void fields(auto& archive, SavedHostList& x) {
+    archive(x.entry, x.target, x.hosts, x.group);
+  }
+  static void fields(auto& archive, Host& x) {
+    archive(x.state, x.checked_address, x.has_worked, x.max_connections);
+    except(x.name, x.port, x.budget, x.dials, x.busy);
+  }
+  static void fields(auto& archive, HostState& x) {
+    archive(x.status_, x.fault_, x.report_, x.last_error_, x.history_, x.first_seen_, x.asked_at_,
+            x.role_since_, x.streamed_at_, x.unreachable_since_, x.seen_promoted_);
+  }
+  static void fields(auto& archive, HostReport& x) {
+    archive(x.standby, x.read_only, x.system, x.timeline, x.position, x.received, x.replay_age);
+  }
+  static void fields(auto& archive, WalHistory& x) { archive(x.samples_); }
+  static void fields(auto& archive, WalHistory::Sample& x) { archive(x.position, x.time); }
+  static void fields(auto& archive, HostGroup& x) {
+    archive(x.standings_, x.writer_, x.writer_timeline_);
+    except(x.target_, x.hosts_);
+  }
+
+  // Pools
+
+  // Only what `same_server_as` compares.
+  static void fields(auto& archive, DatabaseConfig& x) {
+    archive(x.dbname, x.hosts, x.ports, x.user, x.password, x.client_encoding, x.datestyle,
+            x.timezone, x.application_name, x.connect_query, x.target_session_attrs);
+  }
+  static void fields(auto& archive, Defaults& x) { archive(x.reported, x.settings); }
+  static void fields(auto& archive, LearntCredentials& x) { archive(x.secret, x.keys); }
+  static void fields(auto& archive, ScramKeys& x) {
+    archive(x.parameters, x.client_key, x.server_key);
+  }
+  static void fields(auto& archive, ScramParameters& x) { archive(x.salt, x.iterations); }
+  static void fields(auto& archive, Stats& x) { archive(x.counts, x.pins, x.histograms); }
+  static void fields(auto& archive, Histogram& x) { archive(x.buckets); }
+  static void fields(auto& archive, ClientCounts& x) {
+    archive(x.accepted, x.closed, x.failed_logins);
+  }
+  static void fields(auto& archive, ServerCounts& x) {
+    archive(x.plain, x.tls, x.failed, x.failing);
+  }
+
+  // Connections
+
+  static void fields(auto& archive, Address& x) {
+    archive(x.family_, x.bytes_, x.port_, x.scope_or_pid_);
+  }
+  static void fields(auto& archive, Endpoint& x) { archive(x.host, x.address); }
+  static void fields(auto& archive, CancelKey& x) { archive(x.bytes_, x.size_); }
+  static void fields(auto& archive, Client& x) {
+    archive(x.session_, x.in_, x.key_, x.extras_, x.connected_at_, x.active_at_, x.since, x.listens,
+            x.console_, x.replication_, x.told_of_wait_, x.gone_);
+    except(x.route_, x.server_, x.login_, x.total_seat_, x.database_seat_, x.user_seat_, x.peer_,
+           x.state_, x.advancing_, x.batch_, x.on_trial_);
+  }
+  static void fields(auto& archive, Client::Extras& x) {
+    archive(x.notifications, x.cancel_next, x.subscribed);
+    except(x.receipts, x.cancelling, x.relayed_tls, x.relayed_local, x.own_limits);
+  }
+  static void fields(auto& archive, Server& x) {
+    archive(x.session, x.link_, x.in_, x.local, x.tls_description, x.connected_at, x.last_request,
+            x.idle_since, x.used, x.settings_hash);
+    except(x.route, x.endpoint, x.cancel_key, x.defaults, x.replication, x.worker_, x.borrower_,
+           x.lost_, x.cut_reason, x.received);
+  }
+  static void fields(auto& archive, ChannelListener& x) {
+    archive(x.session_, x.replies_, x.deserted_);
+    except(x.route_, x.server_, x.waiting_, x.stats_, x.subscribers_, x.audiences_, x.asked_,
+           x.sent_, x.query_running_);
+  }
+
+  // Sessions
+
+  static void fields(auto& archive, Parameters& x) {
+    archive(x.packed_);
+    if (archive.kReads) x.rehash();
+    except(x.hash_);
+  }
+  static void fields(auto& archive, ClientSession& x) {
+    archive(x.id, x.tls, x.startup, x.settings, x.reported_at_login, x.reported, x.statements,
+            x.unnamed, x.channels, x.sequence_server, x.wants_server, x.reads_sequences,
+            x.awaits_sync, x.unread);
+    // What a statement counts for depends on the build.
+    x.statement_bytes = 0;
+    for (const auto& entry : x.statements) {
+      if (entry.second) x.statement_bytes += entry.second->bytes();
+    }
+  }
+  static void fields(auto& archive, ServerSession& x) {
+    archive(x.id, x.pid, x.user, x.settings, x.reported, x.sequence_owner, x.statements, x.spoilt);
+  }
+  static void fields(auto& archive, Statement& x) {
+    archive(x.id, x.definition, x.resolved_types, x.shape, x.effects, x.skipped);
+  }
+  static void fields(auto& archive, Shape& x) { archive(x.parameters, x.columns, x.returns_rows); }
+  static void fields(auto& archive, SqlEffects& x) {
+    archive(x.flags, x.settings, x.setting_arguments, x.statements, x.resets, x.fingerprint);
+  }
+  static void fields(auto& archive, SqlEffects::StatementUse& x) { archive(x.name, x.executes); }
+  static void fields(auto& archive, SqlEffects::Reset& x) { archive(x.name, x.local, x.end); }
+  static void fields(auto& archive, ServerStatements& x) {
+    archive(x.copies, x.literals, x.strays, x.clock);
+  }
+  static void fields(auto& archive, ServerStatements::Copy& x) {
+    archive(x.definition, x.name, x.shape, x.made_for, x.last_used, x.made_after);
+  }
+  static void fields(auto& archive, ServerStatements::Literal& x) { archive(x.name, x.statement); }
+
+  // Conversations
+
+  static void fields(auto& archive, Link& x) {
+    archive(x.talk_, x.named_, x.unnamed_, x.state_, x.router_, x.relay_);
+  }
+  static void fields(auto& archive, Conversation& x) {
+    archive(x.queue, x.now, x.mode, x.tracks, x.translates, x.refusal, x.parse_epoch);
+    except(x.client, x.to_client, x.rules, x.stats);
+  }
+  static void fields(auto& archive, Refusal& x) { archive(x.code, x.message); }
+  static void fields(auto& archive, ReplyQueue& x) {
+    archive(x.ring_, x.sent_, x.answered_, x.batch_start_, x.flushed_, x.batch_open_, x.status_);
+  }
+  static void fields(auto& archive, Expected& x) {
+    archive(x.request, x.role, x.changes_named, x.changes_unnamed, x.hides_restore,
+            x.may_meet_stand_in);
+  }
+  static void fields(auto& archive, NamedStatements& x) {
+    archive(x.changes_, x.contested_, x.observed_, x.settings_seen_, x.parse_settings_);
+  }
+  static void fields(auto& archive, NamedStatements::Change& x) { archive(x.request, x.what); }
+  static void fields(auto& archive, NamedStatements::Added& x) { archive(x.name, x.key); }
+  static void fields(auto& archive, NamedStatements::Removed& x) { archive(x.name, x.statement); }
+  static void fields(auto& archive, NamedStatements::Copied& x) { archive(x.key); }
+  static void fields(auto& archive, NamedStatements::Closed& x) { archive(x.name); }
+  static void fields(auto& archive, NamedStatements::Described& x) {
+    archive(x.key, x.statement, x.parameters);
+  }
+  static void fields(auto& archive, NamedStatements::Supplied& x) { archive(x.name); }
+  static void fields(auto& archive, NamedStatements::Offered& x) { archive(x.name, x.statement); }
+  static void fields(auto& archive, NamedStatements::Contest& x) { archive(x.name, x.request); }
+  static void fields(auto& archive, UnnamedStatement& x) {
+    archive(x.unsettled_, x.effects_, x.placed_by_, x.in_place_);
+  }
+  static void fields(auto& archive, StateTracker& x) {
+    archive(x.flags_, x.names_, x.fingerprint_, x.reported_at_start_, x.sequences_claimed_by_,
+            x.last_probe_, x.rolled_back_, x.discarded_, x.unexplained_report_,
+            x.channels_on_server_, x.probe_failed_, x.pins_, x.probed_, x.found_, x.found_settings_,
+            x.found_channels_, x.hidden_reset_, x.last_run_);
+  }
+  static void fields(auto& archive, Pins& x) { archive(x.held_, x.causes_); }
+  static void fields(auto& archive, Pins::Cause& x) { archive(x.since, x.fingerprint); }
+  static void fields(auto& archive, ReplyRouter& x) {
+    archive(x.streaming_, x.kept_error_, x.query_start_, x.transaction_start_, x.fence_,
+            x.ignored_syncs_, x.spare_readies_, x.hiding_, x.copying_in_, x.holds_ready_,
+            x.said_fatal_, x.prelude_cancelled_, x.failed_);
+    except(x.run_);
+  }
+  static void fields(auto& archive, RequestRelay& x) {
+    archive(x.effects_, x.restore_, x.streaming_, x.prelude_end_, x.reset_end_, x.resets_session_,
+            x.literals_supplied_, x.stop_);
+  }
+};
+
+}  // namespace cistern
