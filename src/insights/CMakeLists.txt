@@ -34,6 +34,9 @@ static constexpr std::pair<std::string_view, std::string_view> kEmbedded[] = {
   target_include_directories(${target} SYSTEM PRIVATE ${folder})
 endfunction()
 
+# One unit a folder, so that the libraries' large headers are parsed once.
+set(CMAKE_UNITY_BUILD ON)
+
 # Folders are added from the lowest layer up.
 add_subdirectory(text)
 add_subdirectory(logs)
