@@ -22,6 +22,13 @@ std::string_view harmless(std::string_view name) {
   return name.starts_with(kOwnPrefix) ? kNoSuchName : name;
 }
 
+// If so, the client's present statement never runs, and it may well have become invalid.
+bool replaced_before(const SqlEffects::StatementUse& use, const SqlEffects& effects) {
+  return std::any_of(effects.statements.data(), &use, [&](const auto& earlier) {
+    return earlier.replaces && earlier.name == use.name;
+  });
+}
+
 template <typename... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;
@@ -213,7 +220,7 @@ bool NamedStatements::supply_literals(const SqlEffects& effects, bool only_execu
     for (const auto& entry : talk_.client->statements) supply_literal(entry.first, lists, role);
   }
   for (const auto& use : effects.statements) {
-    if (use.executes) supply_literal(use.name, true, role);
+    if (use.executes && !replaced_before(use, effects)) supply_literal(use.name, true, role);
   }
 
   for (const auto& use : effects.statements) {

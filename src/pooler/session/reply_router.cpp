@@ -196,7 +196,12 @@ void ReplyRouter::report_error(const Message& message) {
       if (!talk_.queue.batch_open()) return;
       state_.finish_probe();
       break;  // it has failed the client's batch
-    case Role::Literal: kept_error_ = message.bytes; return;
+    case Role::Literal:
+      // A Query of ours that met a failed transaction is the cause of nothing.
+      if (code != sqlstate::kFailedTransaction || talk_.queue.front().request != Request::Query) {
+        kept_error_ = message.bytes;
+      }
+      return;
     case Role::ShapeChanged: return write_shape_error(client_output());
     case Role::StateLimit:
       return write_error(

@@ -131,6 +131,14 @@ bool RequestRelay::pass_unread(const Message& message, Request request) {
   return true;
 }
 
+// Whether a prelude can be sent. A Close begins no transaction, and DISCARD ALL ends its own, even
+// in the middle of a batch.
+bool RequestRelay::before_transaction() const {
+  const ReplyQueue& queue = talk_.queue;
+  return queue.idle() || queue.sent() == closes_end_ ||
+         (state_.discarded() && queue.empty() && queue.sent() == reset_end_);
+}
+
 // Comes before each request. Returns false if the request must wait.
 bool RequestRelay::open(const SqlEffects& effects, bool simple) {
   ReplyQueue& queue = talk_.queue;
@@ -138,10 +146,10 @@ bool RequestRelay::open(const SqlEffects& effects, bool simple) {
       (named_.must_wait() || (named_.any_contested(effects) && await_probe()))) {
     return stop_for(Stop::NeedsReplies);
   }
-  // DISCARD ALL ends its transaction, even in the middle of a batch.
-  if (queue.idle() || (state_.discarded() && queue.empty() && queue.sent() == reset_end_)) {
+  if (before_transaction()) {
+    const std::uint64_t start = queue.sent();
     state_.send_prelude(effects.flags, simple);
-    prelude_end_ = queue.sent();
+    if (queue.sent() != start) prelude_end_ = queue.sent();
   } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects.flags, simple)) {
     return stop_for(Stop::NeedsReplies);
   }
@@ -365,13 +373,19 @@ bool RequestRelay::on_close(const Message& message) {
   const bool translated = of_statement && talk_.translates;
   const std::string_view name = reader.text();
   if (!reader.ok()) return malformed(message);
-  if (translated && !name.empty() && await_name(name)) return stop_for(Stop::NeedsReplies);
+  // Whatever a contested name holds, it is gone after a Close that nothing can skip.
+  if (translated && !name.empty() &&
+      (named_.must_wait() || (named_.is_contested(name) && !talk_.queue.empty()))) {
+    return stop_for(Stop::NeedsReplies);
+  }
+  const bool leading = before_transaction();
   if (!open(kNoEffects, false)) return false;
   if (translated && !name.empty()) {
     named_.close(name);
-    return true;
+  } else {
+    pass(message, Request::Close);
   }
-  pass(message, Request::Close);
+  if (leading) closes_end_ = talk_.queue.sent();
   if (translated && name.empty()) unnamed_.remove();
   if (!of_statement && !name.empty()) state_.on_close_portal();
   return true;

@@ -45,6 +45,7 @@ class RequestRelay {
 
   bool stop_for(Stop reason);
   bool malformed(const Message& message);
+  bool before_transaction() const;
   bool open(const SqlEffects& effects, bool simple);
   bool await_name(std::string_view name);
   bool await_probe();
@@ -66,6 +67,7 @@ class RequestRelay {
   std::size_t streaming_ = 0;
   std::uint64_t prelude_end_ = 0;  // requests' numbers, plus one
   std::uint64_t reset_end_ = 0;
+  std::uint64_t closes_end_ = 0;    // of the Closes that come before a transaction
   bool resets_session_ = false;     // the portal just bound does
   bool literals_supplied_ = false;  // for the Bind that is waiting
   Stop stop_ = Stop::NeedsBytes;

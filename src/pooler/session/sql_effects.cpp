@@ -284,7 +284,7 @@ class EffectScanner {
   void name_statement() {
     if (token_.is("transaction") && is_string(SqlLexer(lexer_).next())) return;
     flag(kStatements);
-    if (is_name(token_)) effects_.statements.push_back({identifier(token_), false});
+    if (is_name(token_)) effects_.statements.push_back({identifier(token_), false, !nested()});
     if (depth_ > 1) flag(kAnyStatement);  // dynamic SQL may go on to complete the name
   }
 

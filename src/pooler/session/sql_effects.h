@@ -41,7 +41,8 @@ struct SqlEffects {
   // A prepared statement that the SQL names.
   struct StatementUse {
     std::string name;
-    bool executes;  // or else prepares or deallocates
+    bool executes;          // or else prepares or deallocates
+    bool replaces = false;  // outside a DO block, so later statements run only if it succeeds
   };
   // A top-level RESET or SET TO DEFAULT.
   struct Reset {

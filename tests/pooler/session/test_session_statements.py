@@ -65,6 +65,24 @@ CONVERSATIONS = {
         call(),
         "rollback",
     ],
+    "an invalid statement is replaced and executed in one string": [
+        "alter table t add m int",
+        "prepare a as select m from t",
+        "alter table t drop m",
+        "deallocate a; prepare a as select n from t; execute a",
+    ],
+    "an unknown name is reported as such after ROLLBACK in the same string": [
+        extended("select 1") + extended("begin") + extended("select 1/0"),
+        "rollback; do $$ begin deallocate a; end $$",
+    ],
+    "BEGIN sets its isolation level in a batch that opens with Close": [
+        close_statement("a") + extended("begin isolation level serializable"),
+        "show transaction_isolation; commit",
+    ],
+    "DISCARD ALL follows the Close of a name that SQL has prepared": [
+        "begin; prepare a as select 1",
+        extended("rollback") + close_statement("a") + extended("discard all"),
+    ],
     "a DO block commits in a batch that opens with Close": [
         close_statement("a") + extended("do $$ begin commit; end $$"),
     ],
@@ -112,6 +130,14 @@ def test_a_plan_made_for_one_tenant_serves_no_other(cistern, direct, choose):
         client.query("begin; " + choose.format(tenant))
         assert client.ask(call("s"), SYNC).rows == [(tenant,)]
         client.query("commit")
+
+
+def test_lastval_is_never_anothers_after_a_batch_that_opens_with_close(cistern):
+    pooler = cistern(default_pool_size=1)
+    client, other = pooler.client(), pooler.client()
+    other.query("create sequence if not exists drawn; select nextval('drawn')")
+    client.ask(close_statement("a"), extended("begin"), extended("select 1/0"), SYNC)
+    assert ("E", "55000") in client.ask(query("rollback; select lastval()")).transcript()
 
 
 def test_a_fresh_statement_meets_no_copy_from_before_a_change_of_collation(cistern, direct):
