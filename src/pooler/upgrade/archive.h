@@ -225,6 +225,8 @@ class Unpacker {
         take(entry);
         items.insert(std::move(entry));
       }
+    } else if constexpr (requires { take(items.emplace_back()); }) {
+      for (items.clear(); !in_.empty();) take(items.emplace_back());
     } else if constexpr (requires { items.clear(); }) {
       for (items.clear(); !in_.empty();) {
         typename T::value_type item{};
