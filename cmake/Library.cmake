@@ -34,7 +34,7 @@ function(cistern_library)
     add_executable(${name}_test ${tests})
     target_link_libraries(${name}_test PRIVATE ${name} ${ARG_TEST_LINKS} GTest::gmock GTest::gtest_main)
     # GoogleTest's headers and macros dominate these builds: parse them once, and do not optimize.
-    target_compile_options(${name}_test PRIVATE -O0)
+    target_compile_options(${name}_test PRIVATE -O0 -U_FORTIFY_SOURCE)
     set_target_properties(${name}_test PROPERTIES
       UNITY_BUILD ON
       RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
