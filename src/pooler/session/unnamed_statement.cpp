@@ -1,12 +1,14 @@
 #include "pooler/session/unnamed_statement.h"
 
+#include <utility>
+
 #include "pooler/wire/writer.h"
 
 namespace cistern {
 
 void UnnamedStatement::begin_link() {
   unsettled_.clear();
-  in_place_ = false;
+  displace();
 }
 
 void UnnamedStatement::replace(std::string_view fields, SqlEffects& effects) {
@@ -40,7 +42,7 @@ const SqlEffects& UnnamedStatement::effects() {
 }
 
 void UnnamedStatement::put_in_place() {
-  if (in_place_) return;
+  if (std::exchange(in_place_, true) || parsed_here_) return;
   const std::string_view fields = talk_.client->unnamed;
   if (fields.empty()) {
     talk_.queue.close(Role::Support, "");
@@ -48,7 +50,6 @@ void UnnamedStatement::put_in_place() {
     const std::string_view sql = sql_of(fields);
     talk_.queue.parse(Role::Support, "", sql, fields.substr(sql.size() + 1));
   }
-  in_place_ = true;
   placed_by_ = talk_.queue.sent() - 1;
 }
 
@@ -56,7 +57,10 @@ void UnnamedStatement::settle(Outcome outcome) {
   const Message noted = *peek_message(unsettled_.view());
   std::string& unnamed = talk_.client->unnamed;
   // PostgreSQL drops the old statement before it parses the new.
-  if (outcome != Outcome::Skipped) unnamed = outcome == Outcome::Done ? noted.body() : "";
+  if (outcome != Outcome::Skipped) {
+    unnamed = outcome == Outcome::Done ? noted.body() : "";
+    parsed_here_ = !unnamed.empty();
+  }
   constexpr std::size_t kWorthFreeing = 16 << 10;
   if (unnamed.capacity() > unnamed.size() + kWorthFreeing) unnamed.shrink_to_fit();
   unsettled_.consume(noted.size);

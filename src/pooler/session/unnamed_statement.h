@@ -10,10 +10,10 @@ class UnnamedStatement {
   explicit UnnamedStatement(Conversation& talk) : talk_(talk) {}
 
   // The server's unnamed statement may not be the client's any more.
-  void displace() { in_place_ = false; }
+  void displace() { in_place_ = parsed_here_ = false; }
   // The requests from number `failed` up to the front of the queue have failed or been skipped.
   void undo(std::uint64_t failed) {
-    if (placed_by_ >= failed && placed_by_ < talk_.queue.answered()) displace();
+    if (placed_by_ >= failed && placed_by_ < talk_.queue.answered()) in_place_ = false;
   }
   void begin_link();
 
@@ -41,7 +41,8 @@ class UnnamedStatement {
   Buffer unsettled_;  // for each such request, a length and the fields
   SqlEffects effects_;
   std::uint64_t placed_by_ = 0;  // a request's number
-  bool in_place_ = false;
+  bool in_place_ = false;        // once all that has been sent has run
+  bool parsed_here_ = false;  // the server has the settled statement, from the client's own Parse
 };
 
 }  // namespace cistern

@@ -65,6 +65,12 @@ CONVERSATIONS = {
         call(),
         "rollback",
     ],
+    "the unnamed statement outlives a Parse that is skipped": [
+        "begin",
+        extended("select 1 / $1::int", 0) + extended("select 2"),
+        call(),
+        "rollback",
+    ],
     "an invalid statement is replaced and executed in one string": [
         "alter table t add m int",
         "prepare a as select m from t",
