@@ -4,6 +4,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from harness import messages as m
@@ -27,6 +28,11 @@ def in_one_pass(pooler):
     """What clients send in this block, the pooler reads all at once."""
     pooler.signal(signal.SIGSTOP)
     try:
+        threads = [psutil.Process(each.id) for each in psutil.Process(pooler.pid).threads()]
+        wait_until(
+            lambda: all(thread.status() == psutil.STATUS_STOPPED for thread in threads),
+            what="the pooler to stop",
+        )
         yield
     finally:
         pooler.signal(signal.SIGCONT)

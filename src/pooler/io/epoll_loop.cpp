@@ -58,7 +58,7 @@ class EpollLoop final : public Loop {
 
   void poll(Duration timeout) override {
     // epoll cannot wait for several events, so this sleeps for about as long as they should take.
-    const int goal = timeout > Duration::zero() ? gathering().goal() : 1;
+    const int goal = timeout > Duration::zero() ? gathering().next_goal() : 1;
     const Duration nap = std::min({timeout, event_gap_ * goal, kLongestGathering});
     if (gathering().take_trickle()) {
       std::this_thread::sleep_for(std::min(timeout, kTrickleWait));
@@ -67,7 +67,7 @@ class EpollLoop final : public Loop {
     }
     const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
     const int count = epoll_wait(epoll_.get(), events_.data(), events_.size(), milliseconds);
-    if (timeout > Duration::zero()) gathering().note(goal == 1 || 2 * count > goal);
+    gathering().count(2 * count);  // the nap is a guess, so half is good enough
     if (goal > 1) event_gap_ = std::max((event_gap_ + nap / std::max(count, 1)) / 2, Duration(2));
     begin_pass();
     for (int i = 0; i < count; ++i) dispatch(events_[i].data.fd, events_[i].events);

@@ -22,18 +22,20 @@ class Gathering {
   void note_trickle() { trickling_ = on_; }
   bool take_trickle() { return std::exchange(trickling_, false); }
 
-  int goal() const { return std::min(goal_, limit_); }
+  // Adds to what the last wait brought. One read may bring the replies of many clients.
+  void count(int events) { counted_ += events; }
 
-  // Notes whether a wait met its goal in time.
-  void note(bool met) {
+  // The goal for the next wait, by how the last one went.
+  int next_goal() {
+    const int last = std::min(goal_, limit_);
+    const bool met = std::exchange(counted_, 0) >= last || last == 1;
     if (rest_ > 0) {
       --rest_;
-    } else if (met) {
-      goal_ = std::min(goal_ + 1, limit_);
     } else {
-      goal_ = std::max(goal() / 2, 1);
-      if (goal_ == 1) rest_ = kRest;
+      goal_ = met ? std::min(goal_ + 1, limit_) : last / 2;
+      if (!met && goal_ == 1) rest_ = kRest;
     }
+    return std::min(goal_, limit_);
   }
 
  private:
@@ -44,6 +46,7 @@ class Gathering {
   bool trickling_ = false;
   int limit_ = 1;
   int goal_ = 1;
+  int counted_ = 0;
   int rest_ = 0;
 };
 

@@ -200,18 +200,19 @@ class UringLoop final : public Loop {
   void poll(Duration timeout) override {
     const unsigned sends = std::exchange(completing_at_once_, 0);
     if (sends > 0) timeout = std::min(timeout, kShortSendNoticed);
+    const bool waits = timeout > Duration::zero() && io_uring_cq_ready(&uring_) == 0;
     const bool trickle = gathering().take_trickle();
-    const unsigned goal = trickle ? 64 : gathering().goal();
+    const unsigned goal = trickle ? 64 : waits ? gathering().next_goal() : 1;
     if (goal > 1) timeout = std::min(timeout, trickle ? kTrickleWait : kLongestGathering);
     __kernel_timespec limit{.tv_sec = timeout.count() / 1'000'000,
                             .tv_nsec = timeout.count() % 1'000'000 * 1000};
     io_uring_cqe* cqe = nullptr;
-    if (timeout == Duration::zero() || io_uring_cq_ready(&uring_) > 0) {
+    if (!waits) {
       io_uring_submit_and_get_events(&uring_);
     } else {
       io_uring_submit_and_wait_timeout(&uring_, &cqe, sends + goal, &limit, nullptr);
-      if (!trickle) gathering().note(goal == 1 || io_uring_cq_ready(&uring_) >= sends + goal);
     }
+    gathering().count(static_cast<int>(io_uring_cq_ready(&uring_) - sends));
     begin_pass();
     for (unsigned left = io_uring_cq_ready(&uring_); left > 0; --left) {
       const io_uring_cqe& next = uring_.cq.cqes[*uring_.cq.khead & uring_.cq.ring_mask];

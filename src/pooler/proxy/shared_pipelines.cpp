@@ -162,6 +162,7 @@ void SharedBatch::deliver_replies() {
     if (Client* client = std::exchange(member.client, nullptr)) {
       client->on_shared_reply(member.request_size, all.substr(delivered, end - delivered));
     }
+    worker_.loop().gathering().count(1);
     delivered = end;
     progress_at_ = worker_.now();
   }

@@ -35,7 +35,7 @@ void Worker::run() {
   constexpr int kMostGathered = 28;
   while (!stopping_) {
     // With a CPU to spare, waking at once costs nothing and answers soonest.
-    loop_->gathering().configure(proxy_.crowded(), std::min(load() * 3 / 4, kMostGathered));
+    loop_->gathering().configure(proxy_.crowded(), std::min(load() / 2 - 2, kMostGathered));
     if (interlude_) std::exchange(interlude_, nullptr)();
     loop_->run_once(alarms_.empty() ? kNever : alarms_.begin()->first);
     while (!alarms_.empty() && alarms_.begin()->first <= now()) {
