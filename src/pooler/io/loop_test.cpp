@@ -1,9 +1,11 @@
 #include "pooler/io/loop.h"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <array>
+#include <deque>
 #include <thread>
 
 namespace cistern {
@@ -57,6 +59,7 @@ class LoopTest : public testing::TestWithParam<std::string> {
 
   std::unique_ptr<Recorder> chatty;
   std::unique_ptr<Recorder> bulk;
+  std::deque<Recorder> crowd;
   std::unique_ptr<Loop> loop;
 };
 
@@ -83,6 +86,32 @@ TEST_P(LoopTest, SmallSendsToAFullSocketArriveInOrder) {
   EXPECT_TRUE(bulk->congested());
   chatty->set_reading(true);
   EXPECT_TRUE(run_until([&] { return chatty->received == sent; }));
+}
+
+// On io_uring this fills the submission queue, empties both buffer rings and overflows the
+// completion queue, each of which ends standing requests.
+TEST_P(LoopTest, ABurstOnThousandsOfStreamsLosesNothing) {
+  constexpr std::size_t kPairs = 2500;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur < 3 * kPairs) {
+    GTEST_SKIP() << "too few descriptors";
+  }
+  for (std::size_t i = 0; i < kPairs; ++i) {
+    std::array<int, 2> ends{};
+    ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
+    crowd.emplace_back(Fd(ends[0]), Stream::Pace::Chatty).attach(*loop);
+    crowd.emplace_back(Fd(ends[1]), Stream::Pace::Bulk).attach(*loop);
+  }
+  loop->run_once(Clock::now());
+  const auto message = [](std::size_t sender) { return std::to_string(sender) + pattern(3000); };
+  for (std::size_t i = 0; i < crowd.size(); ++i) crowd[i].send(message(i));
+  std::size_t whole = 0;
+  EXPECT_TRUE(run_until([&] {
+    while (whole < crowd.size() && crowd[whole].received == message(whole ^ 1)) ++whole;
+    return whole == crowd.size();
+  }));
 }
 
 TEST_P(LoopTest, ADetachedStreamMissesNothing) {
