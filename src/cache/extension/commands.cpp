@@ -35,20 +35,32 @@ Fork fork_of(Relation relation, ForkNumber fork) {
 #endif
 }
 
-int64 load_fork(Runtime& cache, const Fork& fork, uint64_t blocks) {
-  static_assert(kSegmentPages % RelationFile::kMostPages == 0);
-  int64 pages = 0;
-  for (uint64_t block = 0; block < blocks; block += RelationFile::kMostPages) {
+// The cache refuses a page while it is being written, or while an earlier copy waits in the queue.
+// Both pass quickly, so this tries again for a while.
+int64 load_run(Runtime& cache, const PageRun& run) {
+  constexpr int kAttempts = 12;
+  for (int attempt = 1;; ++attempt) {
     CHECK_FOR_INTERRUPTS();
-    const PageRun run{{fork, static_cast<uint32_t>(block)},
-                      static_cast<uint32_t>(std::min(blocks - block, RelationFile::kMostPages))};
     const auto warmed = cache.calls.warm(run);
     if (!warmed) {
       ereport(ERROR, errcode_for_file_access(),
               errmsg("could not read file \"%s\": %m",
                      cache.layout.path_of(run.first.segment()).data()));
     }
-    pages += warmed->present + warmed->loaded;
+    const int64 pages = warmed->present + warmed->loaded;
+    if (pages == run.count || attempt == kAttempts || cache.store->health().suspended()) {
+      return pages;
+    }
+    pg_usleep(250L << attempt);
+  }
+}
+
+int64 load_fork(Runtime& cache, const Fork& fork, uint64_t blocks) {
+  static_assert(kSegmentPages % RelationFile::kMostPages == 0);
+  int64 pages = 0;
+  for (uint64_t block = 0; block < blocks; block += RelationFile::kMostPages) {
+    const auto count = static_cast<uint32_t>(std::min(blocks - block, RelationFile::kMostPages));
+    pages += load_run(cache, {{fork, static_cast<uint32_t>(block)}, count});
   }
   return pages;
 }
