@@ -12,7 +12,7 @@ void Pool::set_rules(Rules rules) {
 
 Pool::Checkout Pool::checkout(Waiter& waiter, Wish wish, Time now, bool urgent) {
   const std::lock_guard lock(mutex_);
-  Checkout result{.server = choose_idle(wish)};
+  Checkout result{.server = choose_idle(wish, now)};
   if (result.server != nullptr) {
     take_idle(*result.server);
     if (!needs_check(*result.server, now)) return result;
@@ -29,32 +29,38 @@ Pool::Checkout Pool::checkout(Waiter& waiter, Wish wish, Time now, bool urgent) 
 
 PooledServer* Pool::try_checkout(Time now) {
   const std::lock_guard lock(mutex_);
-  PooledServer* server = choose_idle({});
+  PooledServer* server = choose_idle({}, now);
   if (server == nullptr || needs_check(*server, now)) return nullptr;
   take_idle(*server);
   return server;
 }
 
-// The last server used, whose caches are warm, unless one near it suits better.
-PooledServer* Pool::choose_idle(Wish wish) const {
+// The last server used, whose caches are warm, unless one near it suits better. One that another
+// client awaits is the last resort, and then the one that has been awaited longest.
+PooledServer* Pool::choose_idle(Wish wish, Time now) const {
   if (rules_.paused) return nullptr;
   if (!idle_.empty() && idle_.back()->host_load != nullptr) return choose_reader(wish);
   if (rules_.round_robin && wish.server == 0) return idle_.front();
   constexpr int kMostLooks = 32;
-  PooledServer* alike = nullptr;
+  constexpr auto kAwaitedFor = std::chrono::seconds(1);
+  PooledServer* best = nullptr;
+  int least = 0;
   PooledServer* server = idle_.back();
   for (int looks = 0; server != nullptr && looks < kMostLooks;
        ++looks, server = server->list_before) {
     if (server->id == wish.server) return server;
-    if (alike == nullptr && server->settings_hash == wish.settings_hash) {
-      alike = server;
-      if (wish.server == 0) break;
+    const bool awaited = server->awaited && elapsed(server->idle_since, now) < kAwaitedFor;
+    const int cost = (awaited ? 2 : 0) + (server->settings_hash != wish.settings_hash ? 1 : 0);
+    if (best == nullptr || cost < least || (cost == least && awaited)) {
+      best = server;
+      least = cost;
     }
+    if (least == 0 && wish.server == 0) break;
   }
-  return alike != nullptr ? alike : idle_.back();
+  return best;
 }
 
-// The one whose host has the least work, and among those the same choice as above.
+// The one whose host has the least work, and among those the last used that suits.
 PooledServer* Pool::choose_reader(Wish wish) const {
   PooledServer* best = nullptr;
   std::pair<int, bool> least;

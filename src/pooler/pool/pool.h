@@ -18,6 +18,7 @@ struct PooledServer {
   std::uint64_t id = 0;
   std::uint64_t settings_hash = 0;
   Time idle_since;
+  bool awaited = false;  // its last client may come back for currval or lastval
   // Any thread may set this static text; the server is then closed instead of being used again.
   std::atomic<const char*> close_reason{nullptr};
   // Where a pool balances over readers: how many such servers of this one's host are not idle.
@@ -121,7 +122,7 @@ class Pool {
   bool needs_check(const PooledServer& server, Time now) const {
     return elapsed(server.idle_since, now) >= rules_.check_delay;
   }
-  PooledServer* choose_idle(Wish wish) const;
+  PooledServer* choose_idle(Wish wish, Time now) const;
   PooledServer* choose_reader(Wish wish) const;
   void take_idle(PooledServer& server);
   Lane* longest_waiting();

@@ -38,6 +38,21 @@ TEST_F(PoolTest, LendsTheLastServerUsedUnlessAnotherSuitsBetter) {
   }
 }
 
+TEST_F(PoolTest, AServerThatAClientAwaitsIsLentLastForAWhile) {
+  const auto choice = [this](Duration idle) {
+    pool.give_back(first, now - idle);
+    pool.give_back(second, now - idle);
+    const PooledServer* chosen = pool.try_checkout(now);
+    pool.try_checkout(now);
+    return chosen;
+  };
+  second.awaited = true;
+  EXPECT_EQ(choice(1ms), &first);
+  EXPECT_EQ(choice(1s), &second);
+  first.awaited = true;
+  EXPECT_EQ(choice(1ms), &first);
+}
+
 TEST_F(PoolTest, AServerGoesToTheWorkerWithTheLongestWait) {
   ask(late, 0, 1ms);
   ask(early, 1, 2ms);

@@ -300,6 +300,7 @@ void Client::release_server() {
   Server& server = *std::exchange(server_, nullptr);
   if (debug_logging()) log_debug("{} released {}", label(), server.label());
   if (state_ == State::Linked) state_ = State::Idle;
+  server.awaited = session_.wants_server == server.id;
   if (const std::uint64_t key = std::exchange(on_trial_, 0)) {
     worker_.shared_pipelines().observe(key, elapsed(server.last_request, worker_.now()),
                                        server.received);

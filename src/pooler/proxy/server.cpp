@@ -37,6 +37,7 @@ void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_clien
   borrower_ = &borrower;
   last_request = worker_->now();
   received = 0;
+  awaited = false;
   link_.begin(client, to_client, rules, stats);
   set_reading(true);
 }

@@ -52,7 +52,7 @@ struct ClientSession {
   std::vector<std::string> channels;  // sorted, in the server's encoding
 
   std::uint64_t sequence_server = 0;  // the server that has this client's currval and lastval
-  std::uint64_t wants_server = 0;     // the same, while the last transaction may have set them
+  std::uint64_t wants_server = 0;     // the same, if SQL may have set them there
   bool reads_sequences = false;
 
   bool tls = false;

@@ -264,9 +264,14 @@ void StateTracker::end_transaction() {
     flags_ |= kAnySetting;
   }
   if (pins_.any() && talk_.now - last_probe_ >= kPinRecheck) flags_ |= pinned_flags();
+  // Other transactions may come before currval or lastval, such as one that only parses it.
+  if (!owns_sequences()) {
+    talk_.client->wants_server = 0;
+  } else if ((flags_ & kUsesSequences) != 0) {
+    talk_.client->wants_server = talk_.server.id;
+  }
   // A client that has used currval or lastval will probably ask after this INSERT too.
   pins_.remove(Pin::Sequence);
-  talk_.client->wants_server = (flags_ & kUsesSequences) != 0 ? talk_.server.id : 0;
   if ((flags_ & kAdvancesSequence) != 0 && talk_.client->reads_sequences) pin(Pin::Sequence);
   flags_ &= kProbed;
   if (flags_ == 0) rolled_back_ = false;

@@ -127,7 +127,7 @@ struct Handover::Format {
   }
   static void fields(auto& archive, Server& x) {
     archive(x.session, x.link_, x.in_, x.local, x.tls_description, x.connected_at, x.last_request,
-            x.idle_since, x.used, x.settings_hash);
+            x.idle_since, x.used, x.settings_hash, x.awaited);
     except(x.route, x.endpoint, x.cancel_key, x.defaults, x.replication, x.worker_, x.borrower_,
            x.lost_, x.cut_reason, x.received);
   }
@@ -164,7 +164,9 @@ struct Handover::Format {
   static void fields(auto& archive, SqlEffects& x) {
     archive(x.flags, x.settings, x.setting_arguments, x.statements, x.resets, x.fingerprint);
   }
-  static void fields(auto& archive, SqlEffects::StatementUse& x) { archive(x.name, x.executes); }
+  static void fields(auto& archive, SqlEffects::StatementUse& x) {
+    archive(x.name, x.executes, x.replaces);
+  }
   static void fields(auto& archive, SqlEffects::Reset& x) { archive(x.name, x.local, x.end); }
   static void fields(auto& archive, ServerStatements& x) {
     archive(x.copies, x.literals, x.strays, x.clock);
@@ -206,7 +208,7 @@ struct Handover::Format {
   static void fields(auto& archive, NamedStatements::Offered& x) { archive(x.name, x.statement); }
   static void fields(auto& archive, NamedStatements::Contest& x) { archive(x.name, x.request); }
   static void fields(auto& archive, UnnamedStatement& x) {
-    archive(x.unsettled_, x.effects_, x.placed_by_, x.in_place_);
+    archive(x.unsettled_, x.effects_, x.placed_by_, x.in_place_, x.parsed_here_);
   }
   static void fields(auto& archive, StateTracker& x) {
     archive(x.flags_, x.names_, x.fingerprint_, x.reported_at_start_, x.sequences_claimed_by_,
@@ -224,7 +226,7 @@ struct Handover::Format {
   }
   static void fields(auto& archive, RequestRelay& x) {
     archive(x.effects_, x.restore_, x.streaming_, x.prelude_end_, x.reset_end_, x.resets_session_,
-            x.literals_supplied_, x.stop_);
+            x.literals_supplied_, x.stop_, x.closes_end_);
   }
 };
 

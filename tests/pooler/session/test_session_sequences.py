@@ -4,6 +4,7 @@ import pytest
 
 from harness import messages as m
 from harness.messages import SYNC, query
+from harness.system import wait_until
 
 NOT_YET_DEFINED = "55000"
 INSERT = "insert into t default values"
@@ -61,3 +62,36 @@ def test_a_client_that_uses_lastval_keeps_its_server_for_a_moment(pooler):
     other.query(INSERT)  # Once the moment has passed.
     counts = [list(row.values()) for row in pooler.show("PIN_COUNTS", database="app")]
     assert {reason: n for _, reason, n in counts if n} == {"sequence": 1}
+
+
+def open_two_servers(pooler):
+    clients = [pooler.client(), pooler.client()]
+    for sql in ["begin", "commit"]:
+        for client in clients:
+            client.query(sql)
+    pooler.wait_for("SERVERS", 2, state="idle")
+    return clients
+
+
+def test_a_first_lastval_finds_its_server_after_other_transactions(cistern, direct):
+    direct().query("create table t (id serial)")
+    client, _ = open_two_servers(cistern(default_pool_size=2, server_round_robin=1))
+    client.query(INSERT)
+    client.ask(m.parse("select lastval()", "last"), SYNC).checked()
+    assert client.ask(m.call("last"), SYNC).checked().rows == [("1",)]
+
+
+def test_others_take_another_idle_server_than_the_one_with_a_new_value(cistern, direct):
+    direct().query("create table t (id serial)")
+    pooler = cistern(default_pool_size=2)
+    other, _ = open_two_servers(pooler)
+
+    def first_lastval_is_right():
+        with pooler.client() as client:
+            inserted = client.query(f"{INSERT} returning id").rows
+            pooler.wait_for("SERVERS", 2, state="idle")
+            other.query("select 1")
+            return client.ask(query("select lastval()")).rows == inserted
+
+    wait_until(first_lastval_is_right)  # The preference lapses if the machine stalls.
+    assert not any(list(row.values())[-1] for row in pooler.show("PIN_COUNTS", database="app"))
