@@ -204,10 +204,15 @@ def main():
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the first round")
     parser.add_argument("--differences", type=int, default=1, help="stop after this many")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the pooler"
+    )
     options = parser.parse_args()
+    settings = dict(setting.split("=", 1) for setting in options.set)
     programs = differences = 0
     with ExitStack() as cleanup:
-        stage = Stage(cleanup.enter_context(Postgres({"autovacuum_naptime": 5})), cleanup)
+        server = cleanup.enter_context(Postgres({"autovacuum_naptime": 5}))
+        stage = Stage(server, cleanup, **settings)
         while programs < options.programs and differences < options.differences:
             try:
                 stage.play_round(options.seed + programs // CLIENTS)

@@ -135,6 +135,16 @@ def test_a_reset_in_a_do_block_returns_to_the_startup_value_afterwards(cistern):
         assert client.query(SHOW).rows == at_startup
 
 
+def test_reset_role_fails_where_the_session_user_may_not_take_the_startup_role(cistern):
+    """A direct connection checks no privilege here, and no SQL can do the same."""
+    client = cistern().client(**STARTUP)
+    client.query("set session authorization alice")
+    assert client.ask(query("reset role")).error.sqlstate == "42501"
+    assert client.value("select current_user") == "alice"
+    client.query("reset session authorization")
+    assert client.value("select current_user") == "bob"
+
+
 def test_discard_all_in_a_pipeline_returns_to_the_startup_value(cistern):
     client = cistern().client(**STARTUP)
     client.ask(query("set app.tenant = 1"), query("discard all"))

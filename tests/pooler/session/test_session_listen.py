@@ -144,3 +144,11 @@ def test_a_notification_arrives_although_discard_all_follows_in_the_pipeline(cis
         client.query("listen a")
         first = client.ask(query(f"notify a, '{number}'"), query("discard all"))
         assert received(first) + received(client.reply()) == [f"a:{number}"]
+
+
+def test_leaving_a_channel_and_returning_in_one_string_is_like_staying(cistern):
+    """A direct connection would miss the notification from in between."""
+    client = cistern().client()
+    client.query("listen a")
+    client.query("begin; unlisten *; notify a, 'between'")
+    assert received(client.query("commit; listen a")) == ["a:between"]
