@@ -60,8 +60,8 @@ std::vector<std::string> DnsCache::claim_expired(Time now) {
   return expired;
 }
 
-void DnsCache::record(const std::string& name, const HostAnswer& answer, Time now) {
-  using Kind = HostAnswer::Kind;
+void DnsCache::record(const std::string& name, const DnsAnswer& answer, Time now) {
+  using Kind = DnsAnswer::Kind;
   Name& entry = names_.at(name);
   entry.looking_up = false;
   entry.failed = answer.kind != Kind::Found;

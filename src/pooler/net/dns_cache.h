@@ -33,7 +33,7 @@ class DnsCache {
 
   // Forgets unused names and returns the expired ones. The caller must record() each.
   std::vector<std::string> claim_expired(Time now);
-  void record(const std::string& name, const HostAnswer& answer, Time now);
+  void record(const std::string& name, const DnsAnswer& answer, Time now);
 
   // The zones to check, if it is time. A new serial expires the zone's names.
   std::vector<std::string> claim_zones(Time now);

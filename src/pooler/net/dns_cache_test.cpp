@@ -12,7 +12,7 @@ using testing::IsEmpty;
 class DnsRules : public testing::Test {
  protected:
   using Next = DnsCache::Next;
-  using Kind = HostAnswer::Kind;
+  using Kind = DnsAnswer::Kind;
 
   void SetUp() override {
     Settings settings;
@@ -24,7 +24,7 @@ class DnsRules : public testing::Test {
   }
 
   void answer(std::initializer_list<const char*> hosts) {
-    HostAnswer found{Kind::Found};
+    DnsAnswer found{Kind::Found};
     for (const char* host : hosts) found.addresses.push_back(Address::parse(host, 0).value());
     cache_.record(name_, found, now_);
   }

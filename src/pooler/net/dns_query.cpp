@@ -89,7 +89,7 @@ std::vector<Address> distinct_addresses(const ares_addrinfo& found) {
 }
 
 void on_addresses(void* result, int status, int /*timeouts*/, ares_addrinfo* found) {
-  HostAnswer& answer = *static_cast<HostAnswer*>(result);
+  DnsAnswer& answer = *static_cast<DnsAnswer*>(result);
   if (found != nullptr) {
     answer.addresses = distinct_addresses(*found);
     ares_freeaddrinfo(found);
@@ -98,11 +98,11 @@ void on_addresses(void* result, int status, int /*timeouts*/, ares_addrinfo* fou
   if (status == ARES_SUCCESS && answer.addresses.empty()) status = ARES_ENODATA;
   answer.error = ares_strerror(status);
   switch (status) {
-    case ARES_SUCCESS: answer.kind = HostAnswer::Kind::Found; break;
+    case ARES_SUCCESS: answer.kind = DnsAnswer::Kind::Found; break;
     case ARES_ENOTFOUND:
     case ARES_ENODATA:
-    case ARES_EBADNAME: answer.kind = HostAnswer::Kind::NoSuchName; break;
-    default: answer.kind = HostAnswer::Kind::Failed;
+    case ARES_EBADNAME: answer.kind = DnsAnswer::Kind::NoSuchName; break;
+    default: answer.kind = DnsAnswer::Kind::Failed;
   }
 }
 
@@ -115,9 +115,9 @@ void on_soa(void* result, int status, int /*timeouts*/, unsigned char* reply, in
 
 }  // namespace
 
-std::vector<HostAnswer> query_hosts(const DnsSource& source, std::span<const std::string> names,
-                                    Time deadline) {
-  std::vector<HostAnswer> answers(names.size());
+std::vector<DnsAnswer> query_hosts(const DnsSource& source, std::span<const std::string> names,
+                                   Time deadline) {
+  std::vector<DnsAnswer> answers(names.size());
   if (!names.empty()) {
     AresChannel channel(source);
     const ares_addrinfo_hints hints{

@@ -19,7 +19,7 @@ struct DnsSource {
   std::string name_servers;  // empty for those of resolv.conf
 };
 
-struct HostAnswer {
+struct DnsAnswer {
   enum class Kind : std::uint8_t {
     Found,
     NoSuchName,
@@ -32,8 +32,8 @@ struct HostAnswer {
   std::string error = "timed out";
 };
 
-std::vector<HostAnswer> query_hosts(const DnsSource& source, std::span<const std::string> names,
-                                    Time deadline);
+std::vector<DnsAnswer> query_hosts(const DnsSource& source, std::span<const std::string> names,
+                                   Time deadline);
 
 std::vector<std::optional<std::uint32_t>> query_serials(const DnsSource& source,
                                                         std::span<const std::string> zones,

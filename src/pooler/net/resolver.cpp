@@ -36,10 +36,10 @@ void Resolver::State::look_up(std::unique_lock<std::mutex>& lock,
                               const std::vector<std::string>& names, Time deadline) {
   const DnsSource asked = source;
   lock.unlock();
-  const std::vector<HostAnswer> answers = query_hosts(asked, names, deadline);
+  const std::vector<DnsAnswer> answers = query_hosts(asked, names, deadline);
   lock.lock();
   for (std::size_t i = 0; i < names.size(); ++i) {
-    if (answers[i].kind != HostAnswer::Kind::Found) {
+    if (answers[i].kind != DnsAnswer::Kind::Found) {
       log_warning("DNS lookup failed: {}: {}", names[i], answers[i].error);
     }
     cache.record(names[i], answers[i], Clock::now());
