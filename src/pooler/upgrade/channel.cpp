@@ -149,6 +149,7 @@ Handover::Result<std::string> UpgradeChannel::read(std::size_t size) {
       }
     }
     if ((message.msg_flags & MSG_CTRUNC) != 0) {
+      sockets.clear();  // Reporting the failure may need a descriptor.
       return std::unexpected("the new process ran out of descriptors; raise its ulimit -n");
     }
   }
