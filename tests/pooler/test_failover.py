@@ -75,8 +75,8 @@ def test_a_killed_writer_takes_only_the_clients_that_were_using_it(new_pair, fol
     assert idle.value("show work_mem") == "77MB"
     assert newcomer.value(insert(3)) == str(new.port)
     assert stored(new) == [1, 2, 3]
-    [down] = pooler.wait_for("HOSTS", port=old.port, role="down", timeline=1)
-    assert "Connection refused" in down["last_error"]
+    refused = "connect failed: Connection refused"
+    pooler.wait_for("HOSTS", port=old.port, role="down", timeline=1, last_error=refused)
     assert pooler.show("HOSTS", port=new.port, role="primary", timeline=2, state="active")
 
 
