@@ -50,7 +50,7 @@ std::vector<Piece> mask_literals(std::string_view sql) {
     // With standard_conforming_strings off, which we cannot see, \' does not end a string. Where
     // the two readings part, the rest may be the inside of a literal.
     if (token.kind == TokenKind::String && token.text.contains("\\'") &&
-        SqlLexer({token.text.data(), sql.end()}, false).next().text.size() != token.text.size()) {
+        SqlLexer({token.text.begin(), sql.end()}, false).next().text.size() != token.text.size()) {
       pieces.push_back({kEllipsis, true});
       break;
     }

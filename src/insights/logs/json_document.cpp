@@ -22,15 +22,14 @@ void ObjectSplitter::feed(std::string_view bytes, std::size_t limit,
   };
   for (std::size_t i = 0; i < bytes.size(); ++i) {
     const char c = bytes[i];
-    if (state_ == State::Escape) {
-      state_ = State::String;
-    } else if (state_ == State::String) {
+    if (state_ == State::String) {
       state_ = c == '\\' ? State::Escape : c == '"' ? State::Structure : State::String;
-    } else if (c == '"') {
+    } else if (state_ == State::Escape || c == '"') {
       state_ = State::String;
-    } else if (c == '{' && depth_++ == 0) {
-      start = i;
-    } else if (c == '}' && depth_ > 0 && --depth_ == 0) {
+    } else if (c == '{') {
+      if (depth_++ == 0) start = i;
+    } else if (c == '}' && depth_ > 0) {
+      if (--depth_ > 0) continue;
       keep(i + 1);
       on_object(object_.size() <= limit ? std::string_view(object_) : "");
       object_.clear();

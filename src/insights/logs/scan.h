@@ -20,7 +20,7 @@ constexpr bool is_high(char c) { return static_cast<unsigned char>(c) >= 0x80; }
 // Takes a literal. Its length is a constant, so the comparison is a few instructions.
 template <std::size_t N>
 [[gnu::always_inline]] inline bool take(std::string_view& text, const char (&literal)[N]) {
-  if (text.size() < N - 1 || std::memcmp(text.data(), literal, N - 1) != 0) return false;
+  if (text.size() < N - 1 || std::memcmp(text.begin(), literal, N - 1) != 0) return false;
   text.remove_prefix(N - 1);
   return true;
 }
@@ -29,7 +29,7 @@ template <typename Predicate>
 std::string_view take_while(std::string_view& text, Predicate holds) {
   std::size_t length = 0;
   while (length < text.size() && holds(text[length])) ++length;
-  const std::string_view taken(text.data(), length);
+  const std::string_view taken(text.begin(), length);
   text.remove_prefix(length);
   return taken;
 }

@@ -68,7 +68,7 @@ std::optional<StderrLine> split_at_severity(std::string_view line, std::size_t f
 bool severity_is_forged(const StderrLine& parts, std::string_view line) {
   const auto next = split_at_severity(line, parts.message.data() - line.data());
   if (!next) return false;
-  const std::string_view between(parts.message.data(), next->message.data());
+  const std::string_view between(parts.message.begin(), next->message.begin());
   return !between.contains(" application_name=") && !between.contains(" user \"");
 }
 

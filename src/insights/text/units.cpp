@@ -78,7 +78,7 @@ std::optional<std::int64_t> parse_duration(std::string_view text) {
   const auto number = parse_integer(text.substr(0, text.size() - 1));
   if (!number || *number <= 0 || *number > 1'000'000'000) return std::nullopt;
   switch (text.back()) {
-    case 's': return *number;
+    case 's': return number;
     case 'm': return *number * 60;
     case 'h': return *number * 3600;
     case 'd': return *number * 86400;
