@@ -32,6 +32,16 @@ bool lists(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
+// Whether the request at the front, which has failed, is this one or makes the server skip it.
+bool error_reaches(ReplyQueue& queue, std::uint64_t number) {
+  if (number < queue.answered()) return false;
+  if (queue.front().request == Request::Query) return number == queue.answered();
+  for (auto earlier = queue.answered(); earlier < number; ++earlier) {
+    if (queue.at(earlier).request == Request::Sync) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 void StateTracker::begin_link() {
@@ -61,6 +71,8 @@ bool StateTracker::needs_channels(std::uint32_t flags, bool simple) const {
 bool StateTracker::must_drain(std::uint32_t flags, bool simple) const {
   // What the earlier batches notify must reach the client before DISCARD ALL ends its listening.
   if ((flags & kResetsSession) != 0 && involves_channels()) return true;
+  // An error may yet skip our DISCARD SEQUENCES, and leave another client's values in place.
+  if (talk_.queue.in_doubt(sequences_claimed_by_) && owns_sequences()) return true;
   return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(flags, simple) ||
          ((flags & kBegins) != 0 && needs_sequences(flags));
 }
@@ -184,8 +196,7 @@ std::uint32_t StateTracker::pinned_flags() const {
 
 void StateTracker::on_error() {
   rolled_back_ = true;
-  // The DISCARD SEQUENCES may be what failed, or be skipped.
-  if (sequences_claimed_by_ >= talk_.queue.answered()) talk_.server.sequence_owner = 0;
+  if (error_reaches(talk_.queue, sequences_claimed_by_)) talk_.server.sequence_owner = 0;
 }
 
 void StateTracker::on_command_tag(std::string_view tag) {

@@ -1,6 +1,7 @@
 """Random requests that use every kind of session state, in every way that SQL can be sent.
 
-They keep clear of the differences that docs/session-state.md lists, and never wait for a lock.
+They never wait for a lock. Of the differences that docs/session-state.md lists, they meet only the
+two that it names under "Checking it".
 """
 
 from harness import messages as m

@@ -40,6 +40,33 @@ def test_another_client_finds_no_value_after_a_failed_transaction_in_a_pipeline(
     assert [other.reply() for _ in range(3)][-1].error.sqlstate == NOT_YET_DEFINED
 
 
+@pytest.mark.parametrize(
+    "asking",
+    [
+        [query("select lastval()")],
+        [m.extended("select 1") + m.extended("select lastval()") + SYNC],
+        [query("begin; select 1/0"), query("rollback; select lastval()")],
+    ],
+    ids=["simple", "extended", "after a failed transaction"],
+)
+def test_another_client_finds_no_value_after_an_insert_that_is_skipped(pooler, asking):
+    pooler.client().query(INSERT)
+    other = pooler.client()
+    other.send(m.extended("select 1/0") + m.extended(INSERT) + SYNC + b"".join(asking))
+    assert other.reply().error.sqlstate == "22012"
+    assert ("E", NOT_YET_DEFINED) in [other.reply() for _ in asking][-1].transcript()
+
+
+@pytest.mark.parametrize(
+    "failure", [query("select 1/0"), m.extended("select 1/0") + SYNC], ids=["simple", "extended"]
+)
+def test_the_value_outlasts_an_error_in_an_earlier_batch_of_its_pipeline(pooler, failure):
+    client = pooler.client()
+    assert client.ask(failure + query(INSERT)).error.sqlstate == "22012"
+    client.reply().checked()
+    assert client.value("select lastval()") == "1"
+
+
 def test_a_transaction_has_its_own_value_however_it_got_it(pooler):
     client = pooler.client()
     for sql in ["begin isolation level serializable", "select next()"]:
