@@ -98,6 +98,39 @@ def test_a_planned_switchover_and_back(new_pair, follower):
     assert stored(old) == [1, 2, 10, 20]
 
 
+def test_a_switchover_that_begins_by_making_the_writer_read_only(new_pair, follower):
+    old, new = new_pair()
+    pooler = follower(old, new, host_check_interval=600)
+    first, second = pooler.client(), pooler.client()
+    old.configure({"default_transaction_read_only": True})
+    old.reload()
+    wait_until(lambda: first.value("show default_transaction_read_only") == "on")
+    old.sql("select pg_terminate_backend(%s::int)", [first.backend_pid()])
+    pooler.wait_for("SERVERS", 0)
+    first.begin(insert(1))
+    pooler.wait_for_log("the session is read-only")
+    assert first.silent()
+    second.begin(insert(2))
+    pooler.wait_for("CLIENTS", 2, state="waiting")
+    pooler.reload(host_check_interval=0.2)
+    promote(new)
+    for client in (first, second):
+        assert client.reply().checked().rows == [(str(new.port),)]
+
+
+def test_a_user_who_may_only_read_is_told_that_there_is_no_writer(new_postgres, follower):
+    server = new_postgres()
+    server.sql("create role alice login; alter role alice set default_transaction_read_only = on")
+    pooler = follower(server, query_wait_timeout=0.3)
+
+    def refusal():
+        with pytest.raises(ServerError) as error:
+            pooler.client(user="alice")
+        return "the session is read-only" in str(error.value)
+
+    wait_until(refusal)
+
+
 def test_an_old_writer_that_returns_gets_no_writes(new_pair, follower):
     old, new = new_pair()
     pooler = follower(old, new)
@@ -122,6 +155,30 @@ def test_an_old_writer_that_returns_gets_no_writes(new_pair, follower):
     assert pooler.client().value(insert(5)) == str(old.port)
 
 
+def test_an_address_that_goes_back_to_the_old_writer_gets_no_writes(new_pair, follower):
+    old, new = new_pair()
+    old.stop()
+    promote(new)
+    pooler = follower(new)
+    client = pooler.client()
+    new.stop()
+    pooler.wait_for("HOSTS", role="down")
+    old.configure({"port": new.port})
+    old.start()
+    client.begin(insert(1))
+    pooler.wait_for("HOSTS", state="fenced", timeline=1)
+    pooler.upgrade()
+    assert client.silent(0.5)
+
+    # The operator's way back.
+    pooler.databases["app"]["target_session_attrs"] = "any"
+    pooler.reload()
+    client.reply().checked()
+    pooler.databases["app"]["target_session_attrs"] = "read-write"
+    pooler.reload()
+    assert client.value("table t") == "1"
+
+
 def test_of_two_writers_the_higher_timeline_wins_even_in_a_transaction(new_pair, follower):
     old, new = new_pair()
     pooler = follower(old, new)
@@ -141,12 +198,19 @@ def network(pg, cleanup):
     return cleanup.enter_context(private_network())
 
 
-def test_a_promotion_ends_the_wait_for_a_partitioned_writer(network, new_pair, follower):
-    old, new = new_pair()
+@pytest.mark.parametrize("relayed", [False, True])
+def test_a_promotion_ends_the_wait_for_a_partitioned_writer(
+    network, new_pair, follower, authority, relayed
+):
+    identity = authority.issue()
+    files = {"ssl_cert_file": identity.cert, "ssl_key_file": identity.key}
+    old, new = new_pair(settings={"ssl": relayed, **files})
     patient = {"host_check_timeout": 600, "server_connect_timeout": 600}
     pooler = follower(old, new, default_pool_size=2, **patient)
     busy, dialing = pooler.client(), pooler.client()
     busy.query("begin")
+    if relayed:
+        pooler.upgrade()
     network.silence(old.port)
     busy.begin("insert into t values (-1); commit")
     dialing.begin(insert(1))
@@ -156,6 +220,7 @@ def test_a_promotion_ends_the_wait_for_a_partitioned_writer(network, new_pair, f
     assert "no longer the writer" in str(busy.last_words().error)
 
     # What was sent into the partition does not arrive when it heals.
+    dialing.query("select pg_sleep(0.3)")
     network.heal()
     pooler.wait_for("HOSTS", port=old.port, servers=0)
     pooler.client().query("select pg_sleep(1)")

@@ -90,6 +90,16 @@ def test_the_old_process_carries_on_if_the_new_one_dies_or_refuses(at_work):
     at_work.upgrade()
 
 
+def test_interrupting_the_new_process_ends_the_upgrade_and_not_the_pooler(at_work):
+    login = stalled_login(at_work)
+    new = at_work.spawn("-R", at_work.ini_path.name)
+    at_work.wait_for_log(f"handing over to process {new.pid}")
+    new.send_signal(signal.SIGINT)
+    login.close()
+    assert new.wait(30) == 1
+    at_work.wait_for_log("carries on: the new process was told to stop")
+
+
 @pytest.mark.slow
 def test_the_old_process_carries_on_if_the_new_one_hangs(at_work):
     hanging = Successor(at_work)

@@ -43,7 +43,8 @@ bool HostGroup::superseded(const HostState& host) const {
   const auto& its = host.report();
   return its && !its->standby && std::ranges::any_of(hosts_, [&](const HostState* other) {
            const auto& theirs = other->report();
-           return theirs && theirs->system == its->system && theirs->timeline > its->timeline;
+           return theirs && theirs->system == its->system &&
+                  other->highest_timeline() > its->timeline;
          });
 }
 

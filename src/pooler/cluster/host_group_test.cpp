@@ -121,6 +121,27 @@ TEST(Writer, ANewTimelineOnTheSameHostIsAChange) {
   EXPECT_TRUE(trio.hear(0, primary_on(2)));
 }
 
+TEST(Writer, ANameThatGoesBackToTheOldOneIsFencedUntilItReturns) {
+  Trio trio(Target::ReadWrite);
+  trio.hear_all({primary_on(2), standby_at(), standby_at()});
+  trio.hear_all({primary_on(1), standby_at(), standby_at()});
+  EXPECT_EQ(trio.standings(), "D--");
+  trio.hear_all({primary_on(2), standby_at(), standby_at()});
+  EXPECT_EQ(trio.standings(), "FDD");
+}
+
+TEST(Writer, AHostThatIsRebuiltLosesItsOldTimeline) {
+  HostReport stranger = primary_on(1);
+  stranger.system = 8;
+  Trio trio(Target::ReadWrite);
+  trio.hear_all({primary_on(1), primary_on(2), standby_at()});
+  trio.hear_all({primary_on(1), standby_at(), standby_at()});
+  EXPECT_EQ(trio.standings(), "FDD");
+  trio.hear(0, primary_on(3));
+  trio.hear_all({stranger, standby_at(), standby_at()});
+  EXPECT_EQ(trio.standings(), "FDD");
+}
+
 TEST(Writer, IsLostOnlyAfterLastingSilence) {
   for (const Fault fault : {Fault::Unreachable, Fault::Restarting, Fault::Rejected}) {
     Trio trio(Target::ReadWrite);

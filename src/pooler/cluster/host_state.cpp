@@ -5,9 +5,12 @@
 namespace cistern {
 
 void HostState::observe(const HostReport& report, Time asked, Time now) {
-  const bool same_role = report_ && report_->system == report.system &&
-                         report_->standby == report.standby &&
+  const bool same_system = report_ && report_->system == report.system;
+  const bool same_role = same_system && report_->standby == report.standby &&
                          (report.standby || report_->timeline == report.timeline);
+  // A standby may have been rebuilt from any writer, so its past says nothing.
+  if (!same_system || report.standby) highest_timeline_ = 0;
+  highest_timeline_ = std::max(highest_timeline_, report.timeline);
   if (!same_role) history_.clear();
   if (!same_role || !up()) {
     role_since_ = now;

@@ -52,6 +52,8 @@ class HostState {
   // The last report and the last error, however old.
   const std::optional<HostReport>& report() const { return report_; }
   const std::string& last_error() const { return last_error_; }
+  // Above its report's when its name or address has gone back to an old writer.
+  std::uint32_t highest_timeline() const { return highest_timeline_; }
 
   Time asked_at() const { return asked_at_; }
   // Since when it has been up in its present role.
@@ -79,6 +81,7 @@ class HostState {
   Time streamed_at_ = kNever;
   Time unreachable_since_ = kNever;
   bool seen_promoted_ = false;
+  std::uint32_t highest_timeline_ = 0;
 };
 
 }  // namespace cistern

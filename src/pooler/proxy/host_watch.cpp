@@ -29,6 +29,10 @@ std::string role_of(const HostState& state) {
   const auto& report = state.report();
   if (!state.up() || !report) return "down: " + state.last_error();
   if (report->standby) return "a standby";
+  if (report->timeline < state.highest_timeline()) {
+    return fmt::format("a primary on timeline {}, and is fenced because it has been on timeline {}",
+                       report->timeline, state.highest_timeline());
+  }
   return fmt::format("a {}primary on timeline {}", report->read_only ? "read-only " : "",
                      report->timeline);
 }

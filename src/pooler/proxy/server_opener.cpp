@@ -11,6 +11,15 @@ constexpr Duration kRestartRetry = std::chrono::milliseconds(100);
 
 bool is_outage(Fault fault) { return fault == Fault::Unreachable || fault == Fault::Restarting; }
 
+// Whether a host is fit only by a check that began before `time`.
+bool awaits_check(const HostList& list, Time time) {
+  for (std::size_t i = 0; i < list.hosts.size(); ++i) {
+    const bool fit = list.group.standing(i) == HostGroup::Standing::Fit;
+    if (fit && list.hosts[i]->state.asked_at() < time) return list.watched();
+  }
+  return false;
+}
+
 // Once it is out of the pool, the dial's result is ignored.
 TendedPool::Dial take_dial(std::optional<TendedPool::Dial>& dialing) {
   TendedPool::Dial dial = dialing ? std::move(*dialing) : TendedPool::Dial{};
@@ -205,11 +214,14 @@ bool ServerOpener::rides_out(TendedPool& pool, const DialError& error) {
   const bool watched = pool.hosts->watched();
   const bool has_worked =
       std::ranges::any_of(pool.hosts->hosts, [](const auto& host) { return host->has_worked; });
-  if (!is_outage(error.fault) || !(watched || has_worked)) {
+  const Time since = std::min(pool.down_since, proxy_.now());
+  // A switchover may begin by making the writer read-only, which a login can see before a check.
+  const bool may_be_switchover = error.fault == Fault::Other && awaits_check(*pool.hosts, since);
+  if (!may_be_switchover && (!is_outage(error.fault) || !(watched || has_worked))) {
     pool.down_since = kNever;
     return false;
   }
-  pool.down_since = std::min(pool.down_since, proxy_.now());
+  pool.down_since = since;
   return watched ||
          elapsed(pool.down_since, proxy_.now()) < proxy_.runtime()->settings().server_restart_wait;
 }

@@ -74,7 +74,8 @@ struct Handover::Format {
   }
   static void fields(auto& archive, HostState& x) {
     archive(x.status_, x.fault_, x.report_, x.last_error_, x.history_, x.first_seen_, x.asked_at_,
-            x.role_since_, x.streamed_at_, x.unreachable_since_, x.seen_promoted_);
+            x.role_since_, x.streamed_at_, x.unreachable_since_, x.seen_promoted_,
+            x.highest_timeline_);
   }
   static void fields(auto& archive, HostReport& x) {
     archive(x.standby, x.read_only, x.system, x.timeline, x.position, x.received, x.replay_age);

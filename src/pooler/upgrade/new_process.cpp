@@ -1,5 +1,7 @@
 #include "pooler/upgrade/new_process.h"
 
+#include <csignal>
+
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
 #include "pooler/upgrade/restorer.h"
@@ -19,6 +21,18 @@ T or_give_up(Handover::Result<T> result, UpgradeChannel& channel) {
   if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
 
+// Signals are blocked, and read only by a process that serves. Whoever interrupts a slow upgrade
+// wants to end that, not the pooler.
+Handover::Result<> check_not_interrupted() {
+  sigset_t pending;
+  sigpending(&pending);
+  for (const int signal : {SIGINT, SIGQUIT, SIGTERM}) {
+    if (sigismember(&pending, signal) == 1)
+      return std::unexpected("the new process was told to stop");
+  }
+  return {};
+}
+
 }  // namespace
 
 Fd take_over(Proxy& proxy, UpgradeChannel& channel) {
@@ -30,9 +44,9 @@ Fd take_over(Proxy& proxy, UpgradeChannel& channel) {
   {
     const Standstill standstill(proxy);
     or_give_up(restorer.restore(envelope), channel);
+    or_give_up(check_not_interrupted(), channel);
     or_give_up(channel.say(Word::Ready), channel);
     or_give_up(channel.await(Word::Go), channel);
-    restorer.resume();
   }
   log_info("took over {} clients and {} servers", restorer.client_count(),
            proxy.supervisor().count_servers({}));

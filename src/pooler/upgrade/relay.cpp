@@ -45,8 +45,9 @@ class TlsRelay::End final : public Stream {
 
 class TlsRelay::Tunnel {
  public:
-  Tunnel(TlsRelay& relay, Stream& secured, Fd plain)
+  Tunnel(TlsRelay& relay, Stream& secured, Peer peer, Fd plain)
       : relay_(relay),
+        peer_(peer),
         outer_(secured.take_fd(), inner_, [this] { begin_ending(); }),
         inner_(std::move(plain), outer_, [this] { on_pooler_done(); }) {
     outer_.out().swap(secured.staged());
@@ -66,7 +67,7 @@ class TlsRelay::Tunnel {
     if (abandoned_) return outer_.detached() && inner_.detached();
     const bool inward = outer_.pass_on_end();
     const bool outward = inner_.pass_on_end();
-    const bool overdue = relay_.loop_->now() >= give_up_at_;
+    const bool overdue = relay_.loop_->now() >= give_up_at_ || cut_off();
     if (overdue) {
       // What a server has not taken by now must not reach it when a partition heals.
       const linger none{.l_onoff = 1, .l_linger = 0};
@@ -87,6 +88,12 @@ class TlsRelay::Tunnel {
     if (!std::exchange(ending_, true)) relay_.ending_.push_back(this);
   }
 
+  // The pooler says goodbye to a server by closing one direction, and cuts it off by closing both.
+  bool cut_off() const {
+    pollfd pooler{.fd = inner_.fd()};
+    return peer_ == Peer::Server && !outer_.ended() && poll(&pooler, 1, 0) > 0;
+  }
+
   void on_pooler_done() {
     constexpr auto kLinger = std::chrono::seconds(5);
     give_up_at_ = std::min(give_up_at_, relay_.loop_->now() + kLinger);
@@ -94,6 +101,7 @@ class TlsRelay::Tunnel {
   }
 
   TlsRelay& relay_;
+  Peer peer_;
   End outer_;
   End inner_;
   Time give_up_at_ = kNever;
@@ -105,8 +113,8 @@ TlsRelay::TlsRelay(std::unique_ptr<Loop> loop) : loop_(std::move(loop)) {}
 
 TlsRelay::~TlsRelay() = default;
 
-void TlsRelay::add(Stream& secured, Fd plain) {
-  tunnels_.emplace_front(*this, secured, std::move(plain));
+void TlsRelay::add(Stream& secured, Peer peer, Fd plain) {
+  tunnels_.emplace_front(*this, secured, peer, std::move(plain));
   tunnels_.front().place = tunnels_.begin();
 }
 

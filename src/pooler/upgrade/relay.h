@@ -12,12 +12,14 @@ namespace cistern {
 // Fill it on one thread, and then run it on one.
 class TlsRelay {
  public:
+  enum class Peer : std::uint8_t { Client, Server };
+
   // `loop` must be one that any thread may run.
   explicit TlsRelay(std::unique_ptr<Loop> loop);
   ~TlsRelay();
 
   // Takes the socket, cipher and staged bytes of `secured`, which must be still.
-  void add(Stream& secured, Fd plain);
+  void add(Stream& secured, Peer peer, Fd plain);
 
   // Returns when the last connection has closed.
   void run();

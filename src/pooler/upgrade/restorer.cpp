@@ -37,6 +37,7 @@ Handover::Result<> Handover::Restorer::restore(std::string_view packed) {
   proxy_.last_id_ = snapshot_.last_id;
   continue_statement_ids(snapshot_.last_statement_id);
   if (!intact_ || !unpacker_.ok()) return damaged;
+  resume_clients();
   return {};
 }
 
@@ -167,7 +168,8 @@ void Handover::Restorer::restore_channels(const SavedChannels& saved,
   }
 }
 
-void Handover::Restorer::resume() {
+// What this has to send stays in buffers until the workers run.
+void Handover::Restorer::resume_clients() {
   for (Server* server : idle_) proxy_.return_server(*server, server->idle_since, nullptr);
   // Waiters queue again in their old order, and their waits go on from where they began.
   std::ranges::sort(clients_, {}, [](const Restored& each) {

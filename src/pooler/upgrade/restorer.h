@@ -17,10 +17,9 @@ class Handover::Restorer {
  public:
   Restorer(Proxy& proxy, std::vector<Fd> sockets) : proxy_(proxy), sockets_(std::move(sockets)) {}
 
-  // These two need the workers at a standstill. `restore` does all that can fail, and uses no
-  // socket. `resume` is for when the sockets are ours.
+  // Does all that can fail, and moves no byte on any socket. The workers must be at a standstill,
+  // and stay so until the sockets are ours.
   Result<> restore(std::string_view envelope);
-  void resume();
 
   // With the workers running: accepts clients, and treats whatever differs from the old process's
   // configuration as a reload would. Returns the door.
@@ -37,6 +36,7 @@ class Handover::Restorer {
   void restore_client(const SavedClient& saved, const std::shared_ptr<Route>& route);
   Server& restore_server(const SavedServer& saved, const std::shared_ptr<Route>& route);
   void restore_channels(const SavedChannels& saved, const std::shared_ptr<Route>& route);
+  void resume_clients();
   bool setting_changed(std::string_view prefix) const;
 
   struct Restored {

@@ -93,7 +93,7 @@ SavedClient Handover::Saver::save_client(Client& client) {
       .user = client.user_seat_ ? client.user_seat_->name : "",
       .waiting = client.state_ == Client::State::Waiting || client.state_ == Client::State::Shared,
       .state = packer_.pack(client)};
-  save_stream(client, saved.socket, saved.unsent);
+  save_stream(client, TlsRelay::Peer::Client, saved.socket, saved.unsent);
   if (client.uses_tls()) {
     ConnectionInfo info = client.describe();
     saved.relayed_tls = std::move(info.tls);
@@ -114,11 +114,12 @@ SavedServer Handover::Saver::save_server(Server& server) {
                     .replication = server.replication,
                     .retired = server.close_reason != nullptr,
                     .state = packer_.pack(server)};
-  save_stream(server, saved.socket, saved.unsent);
+  save_stream(server, TlsRelay::Peer::Server, saved.socket, saved.unsent);
   return saved;
 }
 
-void Handover::Saver::save_stream(Stream& stream, std::size_t& socket, std::string& unsent) {
+void Handover::Saver::save_stream(Stream& stream, TlsRelay::Peer peer, std::size_t& socket,
+                                  std::string& unsent) {
   if (stream.cipher() == nullptr) {
     plain_.push_back(&stream);
     socket = add_socket(stream.fd());
@@ -129,7 +130,7 @@ void Handover::Saver::save_stream(Stream& stream, std::size_t& socket, std::stri
       error_ = errno;
       return;
     }
-    secured_.push_back({&stream, Fd(pair[0]), Fd(pair[1])});
+    secured_.push_back({&stream, peer, Fd(pair[0]), Fd(pair[1])});
     socket = add_socket(pair[1]);
   }
   unsent += stream.out().view();
@@ -142,7 +143,8 @@ std::size_t Handover::Saver::add_socket(int fd) {
 
 void Handover::Saver::fill(std::deque<TlsRelay>& relays) {
   for (std::size_t i = 0; i < secured_.size(); ++i) {
-    relays[i % relays.size()].add(*secured_[i].stream, std::move(secured_[i].kept));
+    Secured& each = secured_[i];
+    relays[i % relays.size()].add(*each.stream, each.peer, std::move(each.kept));
   }
 }
 

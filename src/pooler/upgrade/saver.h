@@ -32,12 +32,13 @@ class Handover::Saver {
   // A TLS connection and the socket pair that stands in for it.
   struct Secured {
     Stream* stream;
+    TlsRelay::Peer peer;
     Fd kept;
     Fd sent;
   };
 
   std::size_t add_socket(int fd);
-  void save_stream(Stream& stream, std::size_t& socket, std::string& unsent);
+  void save_stream(Stream& stream, TlsRelay::Peer peer, std::size_t& socket, std::string& unsent);
   SavedServer save_server(Server& server);
   SavedClient save_client(Client& client);
   void save_hosts(Snapshot& snapshot);
