@@ -11,3 +11,8 @@ foreach(folder wire config auth session pool cluster log external_auth io net pr
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+# It has one thread, which leaves ThreadSanitizer nothing to watch.
+if(CISTERN_TESTS AND NOT CISTERN_SANITIZE STREQUAL "thread")
+  add_subdirectory(simulator)
+endif()

@@ -1,0 +1,41 @@
+#include <charconv>
+#include <cinttypes>
+
+#include "pooler/simulator/simulator.h"
+
+namespace {
+
+bool read_number(std::string_view text, std::uint64_t& number) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace cistern::simulator;
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+  if (argc < 2 || argc > 3 || !read_number(argv[1], first) || !read_number(argv[argc - 1], last) ||
+      last < first) {
+    std::fputs(
+        "Usage: cistern-simulator SEED         replays one seed, and prints all that happens\n"
+        "       cistern-simulator FIRST LAST   runs those seeds, and prints the ones that fail\n",
+        stderr);
+    return 2;
+  }
+  Outcome total;
+  std::uint64_t failures = 0;
+  for (std::uint64_t i = 0; i <= last - first; ++i) {
+    const Outcome outcome = simulate(first + i, argc == 2 ? stdout : nullptr);
+    for (std::size_t n = 0; n < total.counts.size(); ++n) total.counts[n] += outcome.counts[n];
+    if (outcome.violation.empty()) continue;
+    ++failures;
+    std::printf("seed %" PRIu64 ": %s\n", first + i, outcome.violation.c_str());
+  }
+  for (std::size_t n = 0; n < total.counts.size(); ++n) {
+    std::printf("%12" PRIu64 " %s\n", total.counts[n], std::string(kCountNames[n]).c_str());
+  }
+  std::printf("%" PRIu64 " of %" PRIu64 " seeds failed\n", failures, last - first + 1);
+  return failures == 0 ? 0 : 1;
+}

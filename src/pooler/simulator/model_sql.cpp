@@ -1,0 +1,237 @@
+#include "pooler/simulator/model_sql.h"
+
+#include <algorithm>
+
+#include "pooler/simulator/world.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern::simulator {
+namespace {
+
+// Padded with End tokens, so that looking a few ahead is safe.
+std::vector<Token> tokens_of(std::string_view sql) {
+  std::vector<Token> tokens;
+  tokens.reserve(32);
+  SqlLexer lexer(sql);
+  while (const Token token = lexer.next()) tokens.push_back(token);
+  tokens.resize(tokens.size() + 7);
+  return tokens;
+}
+
+std::string text_of(const Token& token) {
+  const std::size_t quote = token.text.find_first_of("'\"");
+  if (quote == std::string_view::npos) return std::string(token.text);
+  return std::string(token.text.substr(quote + 1, token.text.size() - quote - 2));
+}
+
+void write_row(Buffer& out, std::initializer_list<std::string_view> columns) {
+  Writer row(out, backend::kDataRow);
+  row.u16(columns.size());
+  for (const std::string_view column : columns) row.value(column);
+}
+
+}  // namespace
+
+void ModelSql::describe(std::string_view sql, Buffer& out) {
+  SqlLexer lexer(sql);
+  if (!lexer.next().is("select")) return write_empty(out, backend::kNoData);
+  Token name = lexer.next();
+  while (const Token token = lexer.next()) {
+    if (token.is("as")) name = lexer.next();
+  }
+  Writer(out, backend::kRowDescription).u16(1).text(name.text).bytes(std::string(18, '\0'));
+}
+
+void ModelSql::check_usable(std::string_view sql) const {
+  if (status_ != 'E') return;
+  const Token first = SqlLexer(sql).next();
+  if (first && !first.is("commit") && !first.is("rollback")) {
+    throw SqlError{
+        sqlstate::kFailedTransaction,
+        "current transaction is aborted, commands ignored until end of transaction block"};
+  }
+}
+
+void ModelSql::run(std::string_view sql, std::string_view bound, bool describe_rows, Buffer& out) {
+  check_usable(sql);
+  const std::vector<Token> tokens = tokens_of(sql);
+  if (!tokens[0]) return write_empty(out, backend::kEmptyQuery);
+  if (tokens[0].is("execute")) return run(prepared(tokens[1].text).sql, "", describe_rows, out);
+  if (tokens[0].is("copy")) {
+    copying_ = true;
+    Writer(out, backend::kCopyInResponse).byte(0).u16(0);
+    return;
+  }
+  std::string tag = "SELECT";
+  if (tokens[0].is("select")) {
+    if (describe_rows) describe(sql, out);
+    select(sql, tokens, bound, out);
+  } else {
+    tag = run_command(sql, tokens);
+  }
+  Writer(out, backend::kCommandComplete).text(tag);
+}
+
+// Returns the command's tag.
+std::string ModelSql::run_command(std::string_view sql, Tokens tokens) {
+  const Token& verb = tokens[0];
+  if (verb.is("begin")) {
+    status_ = 'T';
+  } else if (verb.is("commit") || verb.is("rollback")) {
+    const bool commit = verb.is("commit") && status_ != 'E';
+    end_transaction(commit);
+    return commit ? "COMMIT" : "ROLLBACK";
+  } else if (verb.is("set")) {
+    const bool local = tokens[1].is("local");
+    tokens = tokens.subspan(local ? 2 : 1);
+    const Token& last = tokens[tokens[1].is('.') ? 2 : 0];
+    set({tokens[0].text.begin(), last.text.end()}, (&last)[2], local);
+  } else if (verb.is("reset") && tokens[1].is("all")) {
+    current_.settings.clear();
+    local_.clear();
+  } else if (verb.is("reset")) {
+    set({tokens[1].text.begin(), sql.end()}, Token{}, false);
+  } else if (verb.is("create")) {
+    if (!current_.temporary_table.empty()) throw SqlError{"42P07", "relation already exists"};
+    current_.temporary_table = tokens[5].text;  // CREATE TEMP TABLE t (owner text)
+  } else if (verb.is("drop")) {
+    if (current_.temporary_table.empty()) throw SqlError{"42P01", "table does not exist"};
+    current_.temporary_table.clear();
+  } else if (verb.is("prepare")) {
+    prepare(tokens[1].text, {{tokens[3].text.begin(), sql.end()}, std::string(sql)});
+  } else if (verb.is("deallocate") && !tokens[1].is("all")) {
+    prepared(tokens[1].text);
+    forget(tokens[1].text);
+  } else if (verb.is("deallocate")) {
+    std::erase_if(statements_, [](const auto& entry) { return !entry.first.empty(); });
+    return "DEALLOCATE ALL";
+  } else if (verb.is("discard") && tokens[1].is("sequences")) {
+    sequence_owner_.clear();
+    return "DISCARD SEQUENCES";
+  } else if (verb.is("discard")) {
+    if (status_ != 'I') throw SqlError{"25001", "cannot run inside a transaction block"};
+    *this = ModelSql(startup_);
+    return "DISCARD ALL";
+  } else {
+    throw Violation("the model does not know this SQL: " + std::string(sql));
+  }
+  return std::string(verb.text);
+}
+
+// Transactions
+
+void ModelSql::end_transaction(bool commit) {
+  commit ? committed_ = current_ : current_ = committed_;
+  local_.clear();
+  status_ = 'I';
+}
+
+void ModelSql::commit_unless_in_block() {
+  if (status_ == 'I') end_transaction(true);
+}
+
+void ModelSql::on_error() {
+  const bool in_block = status_ != 'I';
+  end_transaction(false);
+  if (in_block) status_ = 'E';
+  copying_ = false;
+}
+
+// Settings
+
+std::string_view ModelSql::setting(std::string_view name) const {
+  for (const SettingValues* layer : {&local_, &current_.settings, &startup_}) {
+    if (const auto found = layer->find(name); found != layer->end()) return found->second;
+  }
+  return name == "work_mem" ? "4MB" : "";
+}
+
+// Anything but a string resets it.
+void ModelSql::set(const std::string& name, const Token& value, bool local) {
+  if (!local) local_.erase(name);
+  SettingValues& layer = local ? local_ : current_.settings;
+  if (value.kind == TokenKind::String) {
+    layer[name] = text_of(value);
+  } else {
+    layer.erase(name);
+  }
+}
+
+// Statements
+
+void ModelSql::prepare(std::string_view name, Prepared statement) {
+  if (!statements_.emplace(name, std::move(statement)).second) {
+    throw SqlError{"42P05", "prepared statement already exists"};
+  }
+}
+
+const ModelSql::Prepared& ModelSql::prepared(std::string_view name) const {
+  const auto found = statements_.find(name);
+  if (found != statements_.end()) return found->second;
+  throw SqlError{sqlstate::kUnknownStatement, "prepared statement does not exist"};
+}
+
+int ModelSql::count_statements(std::string_view prefix) const {
+  return static_cast<int>(std::ranges::count_if(
+      statements_, [&](const auto& entry) { return entry.first.starts_with(prefix); }));
+}
+
+// Queries
+
+void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view bound, Buffer& out) {
+  const Token& function = tokens[1];
+  if (function.is("report")) return report(tokens.subspan(3), bound, out);
+  if (function.is("fail")) throw SqlError{"P0001", text_of(tokens[3])};
+  if (function.is("nextval")) {
+    sequence_owner_ = text_of(tokens[3]);
+  } else if (function.is("lastval")) {
+    // Through a pool, a client's own value may have become undefined.
+    const bool foreign = !sequence_owner_.empty() && sequence_owner_ != text_of(tokens[3]);
+    write_row(out, {foreign ? "the value of " + sequence_owner_ : "own or undefined"});
+  } else if (sql.contains("set_config")) {
+    for (std::size_t i = 0; tokens[i]; ++i) {
+      if (tokens[i].is("set_config")) {
+        set(text_of(tokens[i + 2]), tokens[i + 4], tokens[i + 6].is("true"));
+      }
+    }
+    write_row(out, {"set"});
+  } else {
+    probe(sql, tokens, out);
+  }
+}
+
+void ModelSql::report(Tokens arguments, std::string_view bound, Buffer& out) const {
+  for (int rows = std::stoi(text_of(arguments[2])); rows > 0; --rows) {
+    write_row(out, {arguments[0].text, bound, setting("work_mem"), setting("app.tenant"),
+                    setting("application_name"), current_.temporary_table});
+  }
+}
+
+// Knows each part of the pooler's probe by the catalog that it reads.
+void ModelSql::probe(std::string_view sql, Tokens tokens, Buffer& out) const {
+  const bool settings = sql.contains("current_setting");
+  const bool statements = sql.contains("pg_prepared_statements");
+  const bool temporary = sql.contains("pg_my_temp_schema");
+  if (!settings && !statements && !temporary) {
+    throw Violation("the model does not know this SQL: " + std::string(sql));
+  }
+  for (const Token& token : tokens) {
+    if (settings && token.text.starts_with("E'")) {
+      write_row(out, {"s", text_of(token), setting(text_of(token)), ""});
+    }
+  }
+  if (sql.contains("pg_settings")) {
+    for (const auto& [name, value] : current_.settings) {
+      if (!name.contains('.')) write_row(out, {"s", name, value, ""});
+    }
+  }
+  for (const auto& [name, statement] : statements_) {
+    if (!statements || name.empty() || name.starts_with("_cistern_")) continue;
+    const bool from_sql = !statement.prepare.empty();
+    write_row(out, {from_sql ? "q" : "p", name, from_sql ? statement.prepare : statement.sql,
+                    std::string_view("\0\0", 2)});
+  }
+  if (temporary && !current_.temporary_table.empty()) write_row(out, {"t", "", "", ""});
+}
+
+}  // namespace cistern::simulator

@@ -1,0 +1,118 @@
+#include "pooler/simulator/workload.h"
+
+#include "pooler/wire/writer.h"
+
+namespace cistern::simulator {
+
+Workload::Workload(World& world, std::string client)
+    : world_(world),
+      client_(std::move(client)),
+      favourite_(static_cast<Topic>(world.between(0, 5))) {}
+
+Workload::Topic Workload::topic() {
+  if (world_.one_in(3)) return favourite_;
+  return world_.one_in(3) ? Topic::Reads : static_cast<Topic>(world_.between(0, 5));
+}
+
+std::string Workload::setting_name() {
+  return world_.one_of({"work_mem", "app.tenant", "application_name"});
+}
+
+SettingValues Workload::startup_settings() {
+  SettingValues settings;
+  while (world_.one_in(3)) settings[setting_name()] = client_;
+  return settings;
+}
+
+// Half have a text that other clients use too, so that they share prepared statements.
+std::string Workload::read() {
+  const int rows = world_.one_in(12) ? 60 : 1;
+  return fmt::format("SELECT report('{}', {})", world_.one_in(2) ? tag() : "anyone", rows);
+}
+
+std::string Workload::statement() {
+  switch (topic()) {
+    case Topic::Transactions:
+      if (world_.one_in(6)) return fmt::format("SELECT fail('{}')", tag());
+      return world_.one_of({"BEGIN", "COMMIT", "COMMIT", "ROLLBACK"});
+    case Topic::Settings:
+      if (world_.one_in(4)) return "RESET " + (world_.one_in(3) ? "ALL" : setting_name());
+      if (const std::string name = setting_name(); !world_.one_in(4)) {
+        return fmt::format("SET {}{} = '{}'", world_.one_in(5) ? "LOCAL " : "", name, tag());
+      } else {
+        return fmt::format("SELECT set_config('{}', '{}', false)", name, tag());
+      }
+    case Topic::Tables:
+      return world_.one_in(2) ? fmt::format("CREATE TEMP TABLE t ({} text)", tag())
+                              : "DROP TABLE t";
+    case Topic::Sequences:
+      return fmt::format("SELECT {}('{}')", world_.one_of({"nextval", "lastval"}), client_);
+    default: return read();
+  }
+}
+
+// docs/session-state.md lists how these may differ when they share a query string.
+std::string Workload::lone_statement() {
+  const std::string name = statement_name();
+  switch (world_.between(0, 8)) {
+    case 0: return world_.one_of({"DISCARD ALL", "DEALLOCATE ALL"});
+    case 1: return "DEALLOCATE " + name;
+    case 2:
+    case 3:
+    case 4: return fmt::format("PREPARE {} AS {}", name, read());
+    default: return "EXECUTE " + name;
+  }
+}
+
+void Workload::write_call(std::string_view name, Buffer& out) {
+  const std::string bound = tag() + std::string(world_.one_in(20) ? 1000 : 0, '-');
+  Writer(out, frontend::kBind).text("").text(name).u16(0).u16(1).value(bound).u16(0);
+  if (world_.one_in(3)) Writer(out, frontend::kDescribe).byte('P').text("");
+  Writer(out, frontend::kExecute).text("").u32(0);
+}
+
+void Workload::write_step(Buffer& out) {
+  if (world_.one_in(10)) write_empty(out, frontend::kFlush);
+  if (topic() != Topic::Statements && !world_.one_in(3)) {
+    if (!world_.one_in(6)) Writer(out, frontend::kParse).text("").text(statement()).u16(0);
+    return write_call("", out);
+  }
+  const std::string name = statement_name();
+  if (world_.one_in(4)) Writer(out, frontend::kClose).byte('S').text(name);
+  if (world_.one_in(2)) Writer(out, frontend::kParse).text(name).text(read()).u16(0);
+  if (!world_.one_in(4)) write_call(name, out);
+}
+
+void Workload::write_batch(Buffer& out) {
+  if (world_.one_in(2)) {
+    for (int steps = world_.between(1, 3); steps > 0; --steps) write_step(out);
+    write_empty(out, frontend::kSync);
+  } else if (world_.one_in(20)) {
+    Writer(out, frontend::kQuery).text("COPY data FROM STDIN");
+    Writer(out, frontend::kCopyData).bytes(tag());
+    write_empty(out, world_.one_in(3) ? frontend::kCopyFail : frontend::kCopyDone);
+  } else if (topic() == Topic::Statements) {
+    Writer(out, frontend::kQuery).text(lone_statement());
+  } else {
+    std::string sql = statement();
+    while (world_.one_in(3)) {
+      const std::string next = statement();
+      // docs/session-state.md gives this as a case in which lastval may be another client's.
+      if (next.contains("lastval") && (sql.contains("ROLLBACK") || sql.contains("COMMIT"))) break;
+      sql += ";" + next;
+    }
+    Writer(out, frontend::kQuery).text(sql);
+  }
+}
+
+void Workload::write_read(Buffer& out) {
+  if (world_.one_in(2)) {
+    Writer(out, frontend::kQuery).text(read());
+    return;
+  }
+  Writer(out, frontend::kParse).text("").text(read()).u16(0);
+  write_call("", out);
+  write_empty(out, frontend::kSync);
+}
+
+}  // namespace cistern::simulator

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "pooler/simulator/model_sql.h"
+#include "pooler/simulator/world.h"
+
+namespace cistern::simulator {
+
+// One client's random requests. Whatever they leave in a session bears the client's name, and
+// clients use the same few names for statements, so that any mix-up shows in a reply.
+class Workload {
+ public:
+  Workload(World& world, std::string client);
+
+  SettingValues startup_settings();
+  // Requests that end with exactly one ReadyForQuery.
+  void write_batch(Buffer& out);
+  // The same, but only a read, which a cancel may hit anywhere.
+  void write_read(Buffer& out);
+
+ private:
+  enum class Topic : std::uint8_t { Reads, Transactions, Settings, Statements, Tables, Sequences };
+
+  Topic topic();
+  std::string tag() { return fmt::format("{}_{}", client_, ++tags_); }
+  std::string statement_name() { return fmt::format("s{}", world_.between(0, 2)); }
+  std::string setting_name();
+  std::string read();
+  std::string statement();
+  std::string lone_statement();
+  void write_step(Buffer& out);
+  void write_call(std::string_view name, Buffer& out);
+
+  World& world_;
+  std::string client_;
+  Topic favourite_;  // so that a short life still goes deep into one
+  int tags_ = 0;
+};
+
+}  // namespace cistern::simulator
