@@ -52,6 +52,7 @@ class Packer {
   const std::vector<std::string>& table() const { return table_; }
 
   void operator()(const auto&... values) { (put(values), ...); }
+  void require(bool /*holds*/) {}
 
  private:
   void put(const auto& value) {
@@ -140,6 +141,8 @@ class Unpacker {
   bool ok() const { return ok_; }
 
   void operator()(auto&... values) { (take(values), ...); }
+  // What was read is not well formed unless this holds.
+  void require(bool holds) { ok_ &= holds; }
 
  private:
   void take(auto& value) {

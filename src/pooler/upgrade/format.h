@@ -152,7 +152,9 @@ struct Handover::Format {
     // What a statement counts for depends on the build.
     x.statement_bytes = 0;
     for (const auto& entry : x.statements) {
-      if (entry.second) x.statement_bytes += entry.second->bytes();
+      const bool whole = entry.second && entry.second->definition;
+      archive.require(whole);
+      if (whole) x.statement_bytes += entry.second->bytes();
     }
   }
   static void fields(auto& archive, ServerSession& x) {
