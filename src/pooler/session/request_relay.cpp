@@ -223,6 +223,13 @@ bool RequestRelay::on_query(const Message& message) {
   // These are a PREPARE's, whose EXECUTE may follow in the same string.
   if (!effects_.setting_arguments.empty()) effects_.flags |= effect::kAnySetting;
   if (!open(effects_, true)) return false;
+  if (!queue.batch_open() && queue.status() == 'E' &&
+      state_.may_read_foreign_sequences(effects_.flags)) {
+    talk_.refuse(sqlstate::kFeatureNotSupported,
+                 "cannot read currval or lastval here; end the failed transaction first, in a "
+                 "query of its own");
+    return false;
+  }
   if (names_statements(effects_)) {
     // A batch of our own keeps a failure to prepare from making the server skip the Query. Its
     // Sync would also end the skipping after a failed prelude, so that must be answered first.

@@ -62,6 +62,10 @@ bool StateTracker::needs_sequences(std::uint32_t flags) const {
          ((flags & (kUsesSequences | kBegins)) != 0 || talk_.client->reads_sequences);
 }
 
+bool StateTracker::may_read_foreign_sequences(std::uint32_t flags) const {
+  return (flags & kReadsSequence) != 0 && (flags & kUtility) != 0 && needs_sequences(flags);
+}
+
 // A lone query that names no channel cannot tell whether the server listens to the client's.
 bool StateTracker::needs_channels(std::uint32_t flags, bool simple) const {
   return talk_.tracks && !talk_.client->channels.empty() && !channels_on_server_ &&
@@ -73,6 +77,7 @@ bool StateTracker::must_drain(std::uint32_t flags, bool simple) const {
   if ((flags & kResetsSession) != 0 && involves_channels()) return true;
   // An error may yet skip our DISCARD SEQUENCES, and leave another client's values in place.
   if (talk_.queue.in_doubt(sequences_claimed_by_) && owns_sequences()) return true;
+  if (simple && may_read_foreign_sequences(flags)) return true;
   return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(flags, simple) ||
          ((flags & kBegins) != 0 && needs_sequences(flags));
 }

@@ -27,6 +27,9 @@ class StateTracker {
   bool discarded() const { return discarded_; }
   // Sends the prelude that the first request of a transaction needs, if any.
   void send_prelude(std::uint32_t flags, bool simple);
+  // Whether this Query could end a failed transaction, in which nothing can be discarded, and then
+  // read another client's currval.
+  bool may_read_foreign_sequences(std::uint32_t flags) const;
   // Notes SQL that is about to be sent to run.
   void before(const SqlEffects& effects, bool simple);
 

@@ -40,6 +40,19 @@ def test_another_client_finds_no_value_after_a_failed_transaction_in_a_pipeline(
     assert [other.reply() for _ in range(3)][-1].error.sqlstate == NOT_YET_DEFINED
 
 
+@pytest.mark.parametrize("pipelined", [False, True])
+def test_another_client_gets_no_value_where_it_cannot_be_discarded(pooler, pipelined):
+    pooler.client().query(INSERT)
+    other = pooler.client()
+    other.send(*(m.extended(sql) for sql in ["select 1", "begin", "select 1/0"]), SYNC)
+    if not pipelined:
+        assert other.reply().error.sqlstate == "22012"
+    other.send(query("rollback; select lastval()"))
+    if pipelined:
+        assert other.reply().error.sqlstate == "22012"
+    assert other.last_words().error.sqlstate == "0A000"
+
+
 @pytest.mark.parametrize(
     "asking",
     [
