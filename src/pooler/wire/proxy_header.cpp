@@ -43,6 +43,10 @@ ParsedHeader parse_text_header(std::string_view bytes) {
   constexpr std::size_t kLongest = 107;
   const std::size_t end = bytes.substr(0, kLongest).find("\r\n");
   if (end == std::string_view::npos) {
+    // Its sender now waits for an answer. Only after UNKNOWN may anything precede the CRLF.
+    if (bytes.find('\n') < kLongest && !bytes.starts_with("PROXY UNKNOWN")) {
+      return std::unexpected("its line ends with LF, not CRLF");
+    }
     if (bytes.size() < kLongest) return std::nullopt;
     return std::unexpected("no CRLF in its first 107 bytes");
   }

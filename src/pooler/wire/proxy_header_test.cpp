@@ -72,6 +72,12 @@ TEST(ProxyHeader, TextMustMatchExactly) {
   EXPECT_EQ(header_problem("PROXY \r\n"), "unknown protocol");
 }
 
+TEST(ProxyHeader, ALoneLineFeedIsRejectedAtOnce) {
+  EXPECT_EQ(header_problem("PROXY TCP4 192.0.2.7 192.0.2.1 1 2\n"),
+            "its line ends with LF, not CRLF");
+  expect_header("PROXY UNKNOWN \n\r\n", std::nullopt);
+}
+
 TEST(ProxyHeader, BinaryGivesTheSource) {
   expect_header(binary_header(0x21, 0x11, address_block(kSource4)), kSource4);
   expect_header(binary_header(0x21, 0x21, address_block(kSource6)), kSource6);
