@@ -5,21 +5,21 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <mutex>
 
 #include "pooler/net/resolver.h"
 
 namespace cistern {
 namespace {
 
+// c-ares must be set up before any other thread starts.
+const int kAresStatus = ares_library_init(ARES_LIB_INIT_ALL);
+
 // A channel is not thread-safe, so each call has its own. Destroying it runs the callbacks of
 // unanswered queries, so their results must outlive it.
 class AresChannel {
  public:
   explicit AresChannel(const DnsSource& source) {
-    static std::once_flag once;
-    std::call_once(once, [] { ares_library_init(ARES_LIB_INIT_ALL); });
-
+    if (status_ != ARES_SUCCESS) return;
     ares_options options{};
     options.sock_state_cb = on_socket_state;
     options.sock_state_cb_data = this;
@@ -70,7 +70,7 @@ class AresChannel {
   }
 
   ares_channel channel_ = nullptr;
-  int status_;
+  int status_ = kAresStatus;
   std::vector<pollfd> sockets_;
 };
 

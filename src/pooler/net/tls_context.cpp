@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "pooler/config/text.h"
 #include "pooler/log/log.h"
@@ -68,7 +69,8 @@ std::unexpected<std::string> setup_failure(fmt::format_string<Args...> format, A
                          describe_tls_error(take_tls_error()));
 }
 
-void set_protocols(SSL_CTX* context, const Settings::List& words) {
+void set_protocols(SSL_CTX* context, const TlsSide& side) {
+  const Settings::List& words = side.protocols;
   struct Version {
     std::string_view name;
     int number;
@@ -82,9 +84,17 @@ void set_protocols(SSL_CTX* context, const Settings::List& words) {
   const bool all = has("all") || has("legacy");
   const bool secure = words.empty() || has("secure") || has("default");
   SSL_CTX_set_min_proto_version(context, TLS1_VERSION);
-  for (const Version& version : kVersions) {
+  const bool connects = side.prefix == "server";
+  bool newer_allowed = false;
+  for (const Version& version : kVersions | std::views::reverse) {
     const bool allowed = all || has(version.name) || (secure && version.number >= TLS1_2_VERSION);
     if (!allowed) SSL_CTX_set_options(context, version.off);
+    // The side that connects can offer only one unbroken range, and OpenSSL would take the oldest.
+    if (connects && newer_allowed && !allowed) {
+      SSL_CTX_set_min_proto_version(context, version.number + 1);
+      return;
+    }
+    newer_allowed |= allowed;
   }
 }
 
@@ -178,7 +188,7 @@ TlsSetup set_up_side(SSL_CTX* context, const TlsSide& side) {
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-  set_protocols(context, side.protocols);
+  set_protocols(context, side);
   if (SSL_CTX_set1_groups_list(context, kDefaultCurves) != 1) {
     ERR_clear_error();  // a FIPS provider may lack one, and then its own defaults serve
   }

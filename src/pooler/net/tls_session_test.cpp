@@ -199,5 +199,14 @@ TEST_F(Tls, FollowsTheProtocolCipherAndCurveSettings) {
   EXPECT_EQ(agreed(), "TLSv1.3/TLS_CHACHA20_POLY1305_SHA256/ECDH=secp384r1");
 }
 
+TEST_F(Tls, OffersTheNewestVersionsOfAListWithAGap) {
+  settings_.server_tls_protocols = {"tlsv1.0", "secure"};
+  ASSERT_EQ(shake_hands(), "");
+  EXPECT_THAT(acceptor_->description(), StartsWith("TLSv1.3/"));
+  settings_.client_tls_protocols = {"tlsv1.0", "tlsv1.2"};
+  ASSERT_EQ(shake_hands(), "");
+  EXPECT_THAT(acceptor_->description(), StartsWith("TLSv1.2/"));
+}
+
 }  // namespace
 }  // namespace cistern
