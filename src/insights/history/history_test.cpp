@@ -57,6 +57,13 @@ TEST_F(History, EveryLevelGivesTheSameAnswerAcrossARestart) {
   }
 }
 
+TEST_F(History, TheWriteAheadLogShrinksAfterALargeTransaction) {
+  record(0, std::string(6 << 20, 'u'), 1);
+  ASSERT_GT(std::filesystem::file_size(path_ + "-wal"), 12U << 20);
+  record(1, "ann", 1);
+  EXPECT_LE(std::filesystem::file_size(path_ + "-wal"), 8U << 20);
+}
+
 TEST_F(History, ASampleFromAClockSetBackJoinsTheSums) {
   record(0, "app", 1);
   record(8000, "app", 1);

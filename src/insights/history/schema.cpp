@@ -44,6 +44,8 @@ Result<> prepare_schema(Sqlite& database) {
     return failure(fmt::format("a newer release wrote it (format {}; this one reads up to {})",
                                version, kMigrations.size()));
   }
+  // SQLite would otherwise keep the log at the size of its largest transaction.
+  database.run_script("PRAGMA journal_size_limit = 8388608");
   // With a write-ahead log a commit survives a kill without waiting for the disk.
   database.run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
   for (std::size_t step = version; step < kMigrations.size(); ++step)
