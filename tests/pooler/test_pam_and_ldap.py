@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
@@ -15,7 +16,7 @@ from harness.system import LOOPBACK, free_port, run, server_folder, wait_until
 pytestmark = pytest.mark.threaded
 
 BASE = "dc=cistern,dc=test"
-PEOPLE = {"alice": "sesame", "by_plain": "sesame", "searcher": "finder"}
+PEOPLE = {"alice": "sesame", "by_plain": "sesame", "by_scram": "directory", "searcher": "finder"}
 
 SLAPD_CONF = """\
 include /etc/ldap/schema/core.schema
@@ -107,6 +108,32 @@ def test_ldap_in_an_hba_line_gives_a_password_that_also_serves_the_server(new_po
 
     with ThreadPoolExecutor(6) as threads:
         assert set(threads.map(visit, range(12))) == {"by_plain"}
+
+
+@pytest.mark.parametrize(
+    "entry, listed, refusals",
+    [
+        pytest.param({}, "outdated", 0, id="before the auth_file's"),
+        pytest.param({"user": "by_plain", "password": "outdated"}, "", 1, id="after the entry's"),
+    ],
+)
+def test_a_password_that_ldap_accepted_goes_to_the_server(cistern, slapd, entry, listed, refusals):
+    pooler = cistern(
+        auth_type="ldap",
+        auth_ldap_options=SEARCH.format(**slapd),
+        databases={"app": entry},
+        passwords={"by_plain": listed},
+    )
+    with pytest.raises(ServerError, match="password authentication") if refusals else nullcontext():
+        assert pooler.client("app", "by_plain", "sesame").value("select 1") == "1"
+    assert pooler.log().count("server login failed") == refusals
+
+
+def test_the_auth_file_serves_a_server_that_refuses_the_ldap_password(cistern, slapd):
+    options = SEARCH.format(**slapd)
+    pooler = cistern(auth_type="ldap", auth_ldap_options=options, passwords={"by_scram": "sesame"})
+    assert pooler.client("app", "by_scram", "directory").value("select 1") == "1"
+    assert pooler.log().count("server login failed") == 1
 
 
 def test_an_ldap_server_that_hangs_delays_no_other_login(new_pooler, stand_in):

@@ -11,7 +11,8 @@ import pytest
 from harness import messages as m
 from harness.client import Client, scram_secret
 from harness.postgres import Postgres
-from harness.stand_in import read_opening
+from harness.stand_in import read_opening, relay
+from harness.system import wait_until
 
 HBA = """\
 host      all postgres  all trust
@@ -108,6 +109,27 @@ def test_a_cancel_request_reaches_a_server_that_uses_tls(cistern, tls_server):
     client.reply("N")
     client.cancel()
     assert client.reply().error.sqlstate == "57014"
+
+
+def test_a_cancel_key_is_not_sent_in_the_clear_when_tls_is_required(cistern, tls_server, stand_in):
+    def offers_tls_once(connection):
+        if connection is front.connections[0]:
+            return relay(connection, (tls_server.host, tls_server.port))
+        read_opening(connection)
+        connection.sendall(b"N")
+        heard.append(connection.recv(100))
+        connection.shutdown(socket.SHUT_RDWR)
+
+    heard = []
+    front = stand_in(offers_tls_once)
+    pooler = cistern(
+        server=tls_server, databases={"app": {"port": front.port}}, server_tls_sslmode="require"
+    )
+    client = pooler.client()
+    client.begin("do $$ begin raise notice 'running'; perform pg_sleep(100); end $$")
+    client.reply("N")
+    client.cancel()
+    assert wait_until(lambda: heard) == [b""]
 
 
 def test_plaintext_behind_the_answer_to_an_ssl_request_is_refused(cistern, stand_in):

@@ -76,6 +76,10 @@ class Dialer {
   std::expected<OpenedServer, DialError> open(const Endpoint& endpoint, const TlsContext* tls) {
     LoginAttempt attempt{plan_, tools_, label_};
     auto opened = open_once(endpoint, tls, attempt);
+    if (!opened && attempt.falls_back) {
+      if (!plan_.quiet) log_info("{} trying the auth_file's secret instead", label_);
+      if (auto second = open_once(endpoint, tls, attempt)) return second;
+    }
     if (opened || !attempt.had_stale_password) return opened;
     log_info("{} running password_command again", label_);
     return open_once(endpoint, tls, attempt);
@@ -137,6 +141,9 @@ SocketResult<> send_cancel(const Endpoint& endpoint, std::string_view key, const
   if (with_tls && runtime.server_tls && !endpoint.address.is_unix()) {
     const auto answer = socket->request_tls(*runtime.server_tls, endpoint.host);
     if (!answer) return std::unexpected(answer.error());
+    if (*answer == BlockingSocket::TlsAnswer::Refused && runtime.server_tls->required()) {
+      return std::unexpected(SocketError{SocketError::Kind::Tls, "server refused SSL"});
+    }
   }
   Buffer request;
   Writer(request, '\0').u32(kCancelRequestCode).bytes(key);

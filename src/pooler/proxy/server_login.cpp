@@ -13,7 +13,17 @@ namespace {
 
 using Step = std::expected<void, DialError>;
 
-Secret secret_for(const DialPlan& plan) {
+// Whether a client has shown PAM or LDAP a password that goes before another in the auth_file.
+bool learnt_password_wins(const DialPlan& plan) {
+  if (plan.user == plan.database.user && !plan.database.password.empty()) return false;
+  const std::string* listed = plan.runtime->config.find_secret(plan.user);
+  return listed != nullptr && !listed->empty() && *listed != plan.learnt.secret &&
+         std::holds_alternative<PlainPassword>(parse_secret(plan.learnt.secret));
+}
+
+Secret secret_for(const LoginAttempt& attempt) {
+  const DialPlan& plan = attempt.plan;
+  if (learnt_password_wins(plan) && !attempt.falls_back) return PlainPassword{plan.learnt.secret};
   Secret stored = stored_secret(plan.runtime->config, plan.database, plan.user);
   return std::holds_alternative<NoPassword>(stored) ? parse_secret(plan.learnt.secret) : stored;
 }
@@ -43,7 +53,7 @@ class ServerLogin {
         attempt_(attempt),
         plan_(attempt.plan),
         label_(attempt.label),
-        secret_(secret_for(plan_)),
+        secret_(secret_for(attempt)),
         password_request_{
             std::string(
                 resolve_password_command(plan_.runtime->config, plan_.database, plan_.user)),
@@ -151,10 +161,13 @@ class ServerLogin {
     }
     if (!plan_.quiet)
       log_warning("{} server login failed: {} {}", label_, error_field(body, 'S'), text);
-    if (commanded_ && error.refusal.code.starts_with("28")) {
+    const bool refused = asked_for_password_ && error.refusal.code.starts_with("28");
+    // Anyone can name a database that does not exist, so nothing is kept for one.
+    if (commanded_ && (refused || error.refusal.code == "3D000")) {
       attempt_.tools.passwords.forget(password_request_, commanded_->text);
-      attempt_.had_stale_password = !commanded_->fresh;
+      attempt_.had_stale_password = refused && !commanded_->fresh;
     }
+    attempt_.falls_back = refused && !commanded_ && learnt_password_wins(plan_);
     return std::unexpected(std::move(error));
   }
 
@@ -186,6 +199,7 @@ class ServerLogin {
         (code != AuthCode::Ok || !scram_->verified())) {
       return reject("authentication request out of turn");
     }
+    asked_for_password_ |= code != AuthCode::Ok;
     if (code != AuthCode::Ok && !commanded_ && !password_request_.command.empty()) {
       if (Step step = run_password_command(); !step) return step;
     }
@@ -279,6 +293,7 @@ class ServerLogin {
   Defaults defaults_;
   std::string cancel_key_;
   int max_connections_ = 0;
+  bool asked_for_password_ = false;
   Stage stage_ = Stage::Authenticating;
 };
 

@@ -12,6 +12,9 @@ struct LoginAttempt {
   std::string_view label;  // starts its log lines
   // Set if the server refused an earlier answer of password_command, which is now forgotten.
   bool had_stale_password = false;
+  // Set if the server refused a client's own password while the auth_file has another secret, which
+  // a repeated attempt then uses.
+  bool falls_back = false;
 };
 
 // Logs in over a connected socket, checks the server's role, and runs connect_query. Blocks.
