@@ -46,6 +46,24 @@ def test_one_answer_serves_many_logins(commanded, pg, user):
     assert "sesame" not in pooler.log()
 
 
+def test_the_console_cannot_choose_the_program(commanded):
+    pooler = commanded()
+    with pytest.raises(ServerError, match="only in the file"):
+        pooler.admin("SET Password_Command = './fetch other'")
+    assert pooler.show("CONFIG", key="password_command", value="./fetch")
+
+
+def test_no_answer_is_kept_for_a_database_that_does_not_exist(commanded):
+    pooler = commanded(databases={"*": {}}, server_login_retry=0.01)
+
+    def run_again():
+        with pytest.raises(ServerError, match="does not exist"):
+            pooler.client("made_up", "by_scram")
+        return len(runs(pooler)) > 1
+
+    wait_until(run_again)
+
+
 def test_an_answer_is_used_only_for_its_lifetime(commanded):
     pooler = commanded(password_command_lifetime=0.000001)
     open_servers(pooler, 3)

@@ -64,6 +64,10 @@ Operations::Result Operations::reload() {
 Operations::Result Operations::set(std::string_view key, std::string_view value) {
   LoadResult loaded = set_setting(proxy_.runtime()->config, key, value);
   if (!loaded) return refused("SET failed: " + loaded.error().front().text());
+  // Or whoever may use the console could run any program.
+  if (loaded->config.settings.password_command != proxy_.runtime()->settings().password_command) {
+    return refused("SET failed: password_command can be changed only in the file, by RELOAD");
+  }
   // TLS takes several settings, which SET gives one at a time: a step that does not make a working
   // whole is kept, and the last working certificates stay in use.
   if (const std::string name = lower_case(key); name.contains("_tls") || name == "auth_type") {
