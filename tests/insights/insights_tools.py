@@ -54,17 +54,17 @@ def connections_by(report, trait):
 class Serve:
     """A running `cistern-insights serve`, on a free loopback port."""
 
-    def __init__(self, history, dsn, *arguments, token=""):
+    def __init__(self, history, dsn, *arguments, token="", launcher=(), env=None):
         self.token = token
         self.errors = history.with_suffix(".stderr")
         command = [BINARY, "serve", "--db", dsn, "--history", history, "--listen", 0, *arguments]
         with self.errors.open("ab") as errors:
             self.process = subprocess.Popen(
-                list(map(str, command)),
+                [*launcher, *map(str, command)],
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 text=True,
-                env={**os.environ, "CISTERN_INSIGHTS_TOKEN": token},
+                env={**os.environ, "CISTERN_INSIGHTS_TOKEN": token, **(env or {})},
             )
         address = re.search(r"http://\S+", self.process.stdout.readline())
         assert address, self.errors.read_text()

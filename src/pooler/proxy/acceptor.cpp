@@ -14,9 +14,12 @@ namespace {
 
 Fd open_spare() { return Fd(open("/dev/null", O_RDONLY | O_CLOEXEC)); }
 
-void refuse_for_descriptors(Fd socket) {
+constexpr std::string_view kNoDescriptors = "out of file descriptors";
+constexpr std::string_view kTooManyLogins = "too many logins in progress";
+
+void refuse_socket(Fd socket, std::string_view why) {
   Buffer message;
-  write_error(message, "FATAL", "53300", "no more connections allowed (out of file descriptors)");
+  write_error(message, "FATAL", "53300", fmt::format("no more connections allowed ({})", why));
   // Closing with the startup packet unread would reset the connection.
   std::array<char, 1024> unread{};
   recv(socket.get(), unread.data(), unread.size(), 0);
@@ -63,8 +66,13 @@ void Acceptor::accept_all(const Listener& listener) {
       return home_.set_alarm(*this, home_.now() + std::chrono::milliseconds(100));
     }
     if (!listener.is_unix() && leaves_too_few(socket)) {
-      warn(EMFILE);
-      refuse_for_descriptors(std::move(socket));
+      warn(std::generic_category().message(EMFILE));
+      refuse_socket(std::move(socket), kNoDescriptors);
+      continue;
+    }
+    if (too_many_logins(listener)) {
+      warn(kTooManyLogins);
+      refuse_socket(std::move(socket), kTooManyLogins);
       continue;
     }
     const Address peer = listener.is_unix() ? listener.address() : Address::from(address.storage);
@@ -96,21 +104,31 @@ bool Acceptor::leaves_too_few(const Fd& socket) const {
   return used >= most || socket.get() >= most - kFew / 2;
 }
 
-void Acceptor::warn(int error) {
+// Counts the connections that max_client_conn does not. The Unix socket has a few more places, so
+// that a flood over TCP leaves the console in reach.
+bool Acceptor::too_many_logins(const Listener& listener) const {
+  constexpr int kLocalPlaces = 100;
+  Proxy& proxy = home_.proxy();
+  std::int64_t unseated = -proxy.all_clients()->clients;
+  for (int index = 0; index < proxy.worker_count(); ++index) unseated += proxy.worker(index).load();
+  return unseated >= login_limit(home_.settings()) + (listener.is_unix() ? kLocalPlaces : 0);
+}
+
+void Acceptor::warn(std::string_view why) {
   if (home_.now() - warned_at_ < std::chrono::seconds(1)) return;
   warned_at_ = home_.now();
-  log_error("cannot accept clients: {}", std::generic_category().message(error));
+  log_error("cannot accept clients: {}", why);
 }
 
 // Returns whether a client was refused, so that the next may be tried at once.
 bool Acceptor::turn_away(const Listener& listener) {
   const int error = errno;
-  warn(error);
+  warn(std::generic_category().message(error));
   if (error != EMFILE && error != ENFILE) return false;
   spare_.reset();
   Fd socket(accept4(listener.fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   const bool refused = static_cast<bool>(socket);
-  if (refused) refuse_for_descriptors(std::move(socket));
+  if (refused) refuse_socket(std::move(socket), kNoDescriptors);
   spare_ = open_spare();
   return refused;
 }

@@ -22,7 +22,8 @@ class Acceptor final : Alarm {
   void watch(const Listener& listener);
   void accept_all(const Listener& listener);
   bool leaves_too_few(const Fd& socket) const;
-  void warn(int error);
+  bool too_many_logins(const Listener& listener) const;
+  void warn(std::string_view why);
   bool turn_away(const Listener& listener);
   void on_alarm() override { set_accepting(true); }
 

@@ -73,6 +73,7 @@ void Authentication::look_up_secret() {
     return misconfigured(fmt::format("authentication database \"{}\" is not configured.", name));
   }
   auto route = worker_.proxy().route(name, auth_user(), runtime_->config);
+  if (!route) return client_.refuse(too_many("unknown databases"));
   if (route->database->disabled) {
     return client_.refuse(fmt::format("authentication database \"{}\" is disabled", name));
   }

@@ -2,22 +2,31 @@
 
 #include "pooler/net/tls_session.h"
 #include "pooler/proxy/client.h"
+#include "pooler/proxy/login_limit.h"
 #include "pooler/session/password_check.h"
 
 namespace cistern {
 
 class Errand;
 
+// The refusal of a login that would pass `login_limit` in `what`.
+inline Refusal too_many(std::string_view what) {
+  return {"53300", "no more connections allowed (too many " + std::string(what) + ")"};
+}
+
 // Runs `work` on a helper thread, and then `then` with its result on the client's worker, unless
-// the client has been closed meanwhile.
+// the client has been closed meanwhile. Refuses the client if the helpers are too far behind.
 template <typename Work, typename Then>
-void run_aside(TaskPool& helpers, Worker& worker, Client& client, Work work, Then then) {
-  helpers.run([&worker, client = client.shared_from_this(), work = std::move(work),
+void run_aside(LoginHelpers& helpers, Worker& worker, Client& client, Work work, Then then) {
+  if (!helpers.has_room(worker.settings())) return client.refuse(too_many("logins to check"));
+  helpers.run([&worker, weak = client.weak_from_this(), work = std::move(work),
                then = std::move(then)]() mutable {
-    worker.post([client = std::move(client), result = work(), then = std::move(then)]() mutable {
-      if (client->is_closed()) return;
+    if (weak.expired()) return;
+    worker.post([weak = std::move(weak), result = work(), then = std::move(then)]() mutable {
+      const auto waiter = weak.lock();
+      if (!waiter || waiter->is_closed()) return;
       then(std::move(result));
-      client->advance();
+      waiter->advance();
     });
   });
 }

@@ -30,6 +30,9 @@ void CancelRouter::route(std::string_view key, std::shared_ptr<const Runtime> ru
   const Time deadline = expiry(Clock::now(), settings.cancel_wait_timeout);
   const std::lock_guard lock(mutex_);
   PeerQueue& queue = peers_[id];
+  if (std::ssize(queue.waiting) >= login_limit(settings)) {
+    return log_warning("dropped a cancel request: too many are waiting for peer {}", id);
+  }
   queue.waiting.push_back({*parsed, std::move(runtime), std::move(receipt), deadline});
   if (limit > 0 && queue.senders >= limit) return;
   ++queue.senders;

@@ -207,8 +207,10 @@ bool Client::step_console() {
     close("client close request");
   } else if (message->type != frontend::kQuery) {
     refuse("extended query protocol not supported by admin console");
-  } else if (!message->valid() || message->size > kLongestCommand) {
+  } else if (!message->valid()) {
     refuse("invalid message length");
+  } else if (message->size > kLongestCommand) {
+    refuse("console command is longer than 1 MB");
   } else if (message->whole()) {
     ++lane().stats[Stat::Queries];
     ++lane().stats[Stat::Transactions];

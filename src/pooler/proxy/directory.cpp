@@ -1,5 +1,7 @@
 #include "pooler/proxy/directory.h"
 
+#include <algorithm>
+
 namespace cistern {
 namespace {
 
@@ -19,10 +21,16 @@ const std::shared_ptr<Account>& Directory::account(Accounts& accounts, std::stri
   return accounts.emplace(name, std::make_shared<Account>(std::string(name))).first->second;
 }
 
-Directory::Found Directory::route(std::string_view database, std::string_view user) {
+Directory::Found Directory::route(std::string_view database, std::string_view user,
+                                  std::int64_t most_unproven) {
   const std::lock_guard lock(mutex_);
   if (const auto found = routes_.find({database, user}); found != routes_.end()) {
     return {found->second};
+  }
+  const auto unproven = [](const auto& entry) { return !entry.second->proven; };
+  if (most_unproven > 0 && std::ssize(routes_) >= most_unproven &&
+      std::ranges::count_if(routes_, unproven) >= most_unproven) {
+    return {};
   }
   const bool new_database = !databases_.contains(database);
   auto made =

@@ -15,7 +15,8 @@ class Directory {
     std::shared_ptr<Route> route;
     bool new_database = false;
   };
-  Found route(std::string_view database, std::string_view user);
+  // Makes none while `most_unproven` routes have never had a server; 0 is unlimited.
+  Found route(std::string_view database, std::string_view user, std::int64_t most_unproven = 0);
   std::shared_ptr<Account> database(std::string_view name);
   std::shared_ptr<Account> user(std::string_view name);
   std::shared_ptr<Account> find_database(std::string_view name) const;  // null if not in use

@@ -130,7 +130,8 @@ bool Login::read_packet() {
   if (size < 8 || size > kMaxStartupPacket) {
     client_.refuse(may_be_proxy_header(in.view())
                        ? "unexpected PROXY header: this address is not in proxy_protocol_networks"
-                       : "invalid length of startup packet");
+                       : fmt::format("invalid length of startup packet: {} bytes, not 8 to {}",
+                                     size, kMaxStartupPacket));
     return false;
   }
   if (in.size() < size) return false;
@@ -224,9 +225,13 @@ void Login::on_startup(std::string_view packet) {
   if (console && startup_.replication != Replication::None) {
     return client_.refuse("the admin console takes no replication connections");
   }
-  client_.total_seat_ = {worker_.proxy().all_clients(), console ? 0 : settings.max_client_conn};
-  if (!client_.total_seat_) return client_.refuse("no more connections allowed (max_client_conn)");
-  if (!console && worker_.proxy().shutting_down()) return client_.refuse("pooler is shutting down");
+  if (!console) {
+    client_.total_seat_ = {worker_.proxy().all_clients(), settings.max_client_conn};
+    if (!client_.total_seat_) {
+      return client_.refuse("no more connections allowed (max_client_conn)");
+    }
+    if (worker_.proxy().shutting_down()) return client_.refuse("pooler is shutting down");
+  }
   negotiate_protocol(startup_, client_.out());
 
   if (console && local && startup_.user == "pgbouncer") {
@@ -273,6 +278,7 @@ void Login::admit() {
   }
   const std::string& user = database_->user.empty() ? startup_.user : database_->user;
   client_.route_ = worker_.proxy().route(startup_.database, user, runtime_->config);
+  if (!client_.route_) return client_.refuse(too_many("unknown databases"));
   Route& route = *client_.route_;
   ++route.clients;
   const Route::Lane& lane = route.refresh_lane(worker_.index(), worker_.runtime());
@@ -310,6 +316,8 @@ void Login::admit_to_console() {
     return client_.refuse("not allowed");
   }
   if (client_.console_ == Client::Console::No) client_.console_ = Client::Console::ByName;
+  // No limit applies to this seat, so it is not given before the password.
+  client_.total_seat_ = {worker_.proxy().all_clients(), 0};
   client_.route_ = worker_.proxy().console_route();
   ++client_.route_->clients;
   if (!take_seats(admin)) return;

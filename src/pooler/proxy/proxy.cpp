@@ -235,10 +235,9 @@ Worker& Proxy::least_loaded_worker() {
 
 std::shared_ptr<Route> Proxy::route(std::string_view database, std::string_view user,
                                     const Config& config) {
-  Directory::Found found = directory_.route(database, user);
-  if (found.new_database && !config.databases.contains(database)) {
-    log_info("registered new auto-database: {}", database);
-  }
+  if (config.databases.contains(database)) return directory_.route(database, user).route;
+  Directory::Found found = directory_.route(database, user, login_limit(config.settings));
+  if (found.new_database) log_info("registered new auto-database: {}", database);
   return std::move(found.route);
 }
 

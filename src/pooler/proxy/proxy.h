@@ -4,6 +4,7 @@
 #include "pooler/process/cpu_pressure.h"
 #include "pooler/proxy/cancel_router.h"
 #include "pooler/proxy/directory.h"
+#include "pooler/proxy/login_limit.h"
 #include "pooler/proxy/supervisor.h"
 #include "pooler/proxy/worker.h"
 
@@ -75,9 +76,9 @@ class Proxy {
   Resolver& resolver() { return resolver_; }
   ScramKeyCache& key_cache() { return key_cache_; }
   DialTools dial_tools() { return {resolver_, key_cache_, passwords_}; }
-  TaskPool& blocking() { return blocking_; }        // waits for servers and peers
-  TaskPool& computing() { return computing_; }      // TLS handshakes, PBKDF2
-  TaskPool& directories() { return directories_; }  // PAM, LDAP, the system's users
+  TaskPool& blocking() { return blocking_; }            // waits for servers and peers
+  LoginHelpers& computing() { return computing_; }      // TLS handshakes, PBKDF2
+  LoginHelpers& directories() { return directories_; }  // PAM, LDAP, the system's users
   Worker& worker(int index) { return *workers_[index]; }
   int worker_count() const { return static_cast<int>(workers_.size()); }
   Worker& least_loaded_worker();
@@ -87,6 +88,7 @@ class Proxy {
   bool shutting_down() const { return mode_ != Mode::Running; }
   const std::shared_ptr<Account>& all_clients() const { return all_clients_; }
   const std::shared_ptr<Route>& console_route() const { return console_route_; }
+  // Null if it would be one more of too many pools for `*` that no server has accepted.
   std::shared_ptr<Route> route(std::string_view database, std::string_view user,
                                const Config& config);
 
@@ -132,8 +134,8 @@ class Proxy {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::unique_ptr<Acceptor> acceptor_;  // the first worker's
   TaskPool blocking_;
-  TaskPool computing_;
-  TaskPool directories_;
+  LoginHelpers computing_;
+  LoginHelpers directories_;
 };
 
 }  // namespace cistern

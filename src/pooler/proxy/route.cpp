@@ -27,6 +27,7 @@ std::shared_ptr<const Defaults> Route::defaults() const {
 }
 
 void Route::set_defaults(std::shared_ptr<const Defaults> defaults) {
+  if (defaults) proven = true;
   const std::lock_guard lock(mutex_);
   defaults_.swap(defaults);
 }

@@ -106,7 +106,8 @@ class Route : public std::enable_shared_from_this<Route> {
   const std::shared_ptr<Account> user;
   Pool pool;
   std::atomic<int> clients{0};
-  ServerCounts server_counts;  // the control thread's
+  std::atomic<bool> proven{false};  // it has had a server, so its database exists
+  ServerCounts server_counts;       // the control thread's
   // The first worker's. It exists while any client listens.
   std::shared_ptr<ChannelListener> listener;
 
