@@ -39,6 +39,16 @@ def test_each_package_needs_only_its_own_libraries(packages):
     assert re.search(r"postgresql-\d+$", cache) and "libsqlite3" not in cache
 
 
+def test_each_package_credits_the_code_that_it_embeds(unpacked):
+    files = sorted(unpacked.glob("usr/share/doc/*/copyright"))
+    pooler, insights, cache = (file.read_text() for file in files)
+    assert "Abseil" in pooler and "Chart.js" not in pooler
+    for notice in ("Chart.js Contributors", "@kurkle/color", "CLI11", "Niels Lohmann"):
+        assert notice in insights
+    assert "Permission is hereby granted" in insights
+    assert "PostgreSQL Global Development Group" in cache
+
+
 def test_a_release_build_is_hardened(unpacked):
     if "CMAKE_BUILD_TYPE:STRING=Release" not in (build_dir() / "CMakeCache.txt").read_text():
         pytest.skip("only release builds are hardened")
