@@ -96,10 +96,9 @@ void Workload::write_batch(Buffer& out) {
   } else {
     std::string sql = statement();
     while (world_.one_in(3)) {
-      const std::string next = statement();
-      // docs/session-state.md gives this as a case in which lastval may be another client's.
-      if (next.contains("lastval") && (sql.contains("ROLLBACK") || sql.contains("COMMIT"))) break;
-      sql += ";" + next;
+      const std::string longer = sql + ";" + statement();
+      // In a failed transaction, lastval beside a command may be refused: docs/session-state.md.
+      if (!longer.contains("lastval")) sql = longer;
     }
     Writer(out, frontend::kQuery).text(sql);
   }
