@@ -143,19 +143,13 @@ class Soak:
             serials = list(range(1, self.acknowledged[run][client] + 1))
             assert found.get(client, []) in (serials, [*serials, len(serials) + 1]), (run, client)
 
-    def fill_caches(self, tls):
-        """Each thread keeps up to 128 free buffers that logins on other threads leave to it.
-
-        At the pace of the rounds, filling those takes ten minutes and looks like a leak.
-        """
-        for _ in range(150):
-            self.pooler.admin("RECONNECT")
-            clients = [self.pooler.client(password="sesame", tls=tls) for _ in range(4)]
-            for client in clients:
-                client.query("begin")  # So that each needs a new server.
-            for client in clients:
-                with client:
-                    client.query("commit")
+    def warm_up(self):
+        """The first 250 TLS logins add about 4 MB, which would take the rounds ten minutes."""
+        script = self.folder / "nothing.sql"
+        script.write_text("select 1")
+        dsn = self.pooler.dsn(sslmode="require", password="sesame")
+        for _ in range(100):
+            self.server.run("pgbench", "-n", "-c4", "-t2", "-Mextended", "-f", script, dsn)
 
     def footprint(self):
         """The pooler's memory, and its descriptors other than those of servers, between rounds."""
@@ -179,8 +173,7 @@ def test_transfers_survive_faults_and_the_pooler_does_not_grow(start_server, tmp
         {"app": {"host": server.host, "port": server.port, "dbname": "postgres"}},
         passwords={"postgres": "sesame"},
     )
-    authority = Authority(pooler.dir)
-    pooler.settings |= authority.issue().settings("client")
+    pooler.settings |= Authority(pooler.dir).issue().settings("client")
     pooler.settings |= {"client_tls_sslmode": "allow", "log_connections": 0, "workers": 2}
     pooler.write_config()
     with pooler:
@@ -200,7 +193,7 @@ def test_transfers_survive_faults_and_the_pooler_does_not_grow(start_server, tmp
 
         # An upgrade would hide a leak of memory, so one process lives through the second half.
         play([soak.upgrade, *faults], SECONDS / 2)
-        soak.fill_caches(authority.context())
+        soak.warm_up()
         memory.clear()
         play(faults, SECONDS / 2)
         assert all(old.poll() == 0 for old in pooler.predecessors)
