@@ -136,6 +136,9 @@ class EffectScanner {
     if (accept("merge")) return flag(kAdvancesSequence);
     if (!nested()) flag(kUtility);
     if (accept("begin") || accept("start")) return flag(kBegins);
+    if (accept("rollback") || accept("abort") || accept("commit") || accept("end")) {
+      return flag(nested() ? 0 : kEnds);
+    }
     if (accept("set")) return set();
     if (accept("reset")) return reset();
     if (accept("prepare")) return name_statement();
@@ -282,7 +285,7 @@ class EffectScanner {
   }
 
   void name_statement() {
-    if (token_.is("transaction") && is_string(SqlLexer(lexer_).next())) return;
+    if (token_.is("transaction") && is_string(SqlLexer(lexer_).next())) return flag(kEnds);
     flag(kStatements);
     if (is_name(token_)) effects_.statements.push_back({identifier(token_), false, !nested()});
     if (depth_ > 1) flag(kAnyStatement);  // dynamic SQL may go on to complete the name

@@ -31,6 +31,7 @@ constexpr std::uint32_t kUtility = 1 << 16;         // not a query that the plan
 constexpr std::uint32_t kAffectsParsing = 1 << 17;  // changes a setting such as DateStyle
 constexpr std::uint32_t kHiddenReset = 1 << 18;     // resets a setting in a way that `resets` lacks
 constexpr std::uint32_t kAffectsPlans = 1 << 19;    // may change a custom setting, even locally
+constexpr std::uint32_t kEnds = 1 << 20;            // may end a transaction, or go back in one
 
 constexpr std::uint32_t kSettings = kNamedSettings | kAnySetting;
 constexpr std::uint32_t kPins = kTempObjects | kAdvisoryLocks | kHeldCursors;

@@ -63,7 +63,7 @@ bool StateTracker::needs_sequences(std::uint32_t flags) const {
 }
 
 bool StateTracker::may_read_foreign_sequences(std::uint32_t flags) const {
-  return (flags & kReadsSequence) != 0 && (flags & kUtility) != 0 && needs_sequences(flags);
+  return (flags & kReadsSequence) != 0 && (flags & kEnds) != 0 && needs_sequences(flags);
 }
 
 // A lone query that names no channel cannot tell whether the server listens to the client's.

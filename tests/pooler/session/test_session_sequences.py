@@ -47,6 +47,7 @@ def test_another_client_gets_no_value_where_it_cannot_be_discarded(pooler, pipel
     other.send(*(m.extended(sql) for sql in ["select 1", "begin", "select 1/0"]), SYNC)
     if not pipelined:
         assert other.reply().error.sqlstate == "22012"
+        assert other.ask(query("show work_mem; select lastval()")).error.sqlstate == "25P02"
     other.send(query("rollback; select lastval()"))
     if pipelined:
         assert other.reply().error.sqlstate == "22012"
