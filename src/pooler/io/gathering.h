@@ -9,7 +9,8 @@ namespace cistern {
 //
 // On a core with other work, waking for each event costs two context switches, which is more than
 // handling it. The goal climbs while events come fast enough to meet it, and falls when they do
-// not.
+// not. Some schedulers let events pile up unasked, and waiting for more then only adds timers. So
+// there are rests, with a goal of 1, and gathering resumes only if a rest's wake-ups were small.
 class Gathering {
  public:
   // `limit` is the most events to wait for.
@@ -27,27 +28,42 @@ class Gathering {
 
   // The goal for the next wait, by how the last one went.
   int next_goal() {
-    const int last = std::min(goal_, limit_);
-    const bool met = std::exchange(counted_, 0) >= last || last == 1;
-    if (rest_ > 0) {
-      --rest_;
+    --waits_left_;
+    if (goal_ == 1) {
+      if (waits_left_ == 0) end_rest();
     } else {
-      goal_ = met ? std::min(goal_ + 1, limit_) : last / 2;
-      if (!met && goal_ == 1) rest_ = kRest;
+      const int last = std::min(goal_, limit_);
+      goal_ = std::exchange(counted_, 0) >= last ? std::min(goal_ + 1, limit_) : last / 2;
+      if (goal_ <= 1 || waits_left_ == 0) begin_rest();
     }
     return std::min(goal_, limit_);
   }
 
  private:
-  // Passes without gathering after it has failed, so that sparse traffic seldom waits.
+  // In waits. Sparse traffic fails to gather at once, and so spends nearly all its time resting.
   static constexpr int kRest = 256;
+  static constexpr int kLongestStretch = 4096;
+  // Events a wait.
+  static constexpr int kPlenty = 4;
+
+  void begin_rest() {
+    goal_ = 1;
+    counted_ = 0;
+    waits_left_ = kRest;
+  }
+
+  void end_rest() {
+    if (limit_ == 1 || std::exchange(counted_, 0) >= kPlenty * kRest) return begin_rest();
+    goal_ = 2;
+    waits_left_ = kLongestStretch;
+  }
 
   bool on_ = false;
   bool trickling_ = false;
   int limit_ = 1;
   int goal_ = 1;
-  int counted_ = 0;
-  int rest_ = 0;
+  int waits_left_ = kRest;
+  long counted_ = 0;
 };
 
 }  // namespace cistern

@@ -32,7 +32,7 @@ std::expected<void, std::string> Worker::start(IoBackend backend) {
 }
 
 void Worker::run() {
-  constexpr int kMostGathered = 28;
+  constexpr int kMostGathered = 20;
   while (!stopping_) {
     // With a CPU to spare, waking at once costs nothing and answers soonest.
     loop_->gathering().configure(proxy_.crowded(), std::min(load() / 2 - 2, kMostGathered));
