@@ -1,6 +1,8 @@
 #include <liburing.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <map>
@@ -76,6 +78,8 @@ class UringLoop final : public Loop {
     params.cq_entries = 4096;
     if (const int result = io_uring_queue_init_params(1024, &uring_, &params)) return result;
     open_ = true;
+    if ((params.features & kHasNoIowait) != 0) wait_flags_ |= kNoIowait;
+    if (io_uring_register_ring_fd(&uring_) == 1) wait_flags_ |= IORING_ENTER_REGISTERED_RING;
     if (const int result = chatty_.open(uring_)) return result;
     if (const int result = bulk_.open(uring_)) return result;
     arm_doorbell();
@@ -104,6 +108,11 @@ class UringLoop final : public Loop {
   enum Tag : std::uint64_t { kIgnore, kDoorbell, kWatch, kSend, kReceiveChatty, kReceiveBulk };
   static constexpr int kTagBits = 3;
   static constexpr std::uint64_t kTagMask = (1 << kTagBits) - 1;
+
+  // From Linux 6.15. Without the flag, a worker that waits for its sockets shows as waiting for a
+  // disk in top and vmstat.
+  static constexpr unsigned kHasNoIowait = 1U << 17;
+  static constexpr unsigned kNoIowait = 1U << 7;
 
   static constexpr std::size_t kSmallSend = 4 << 10;
   // A small send that finds the socket full is tried again at the next event, or after this long.
@@ -197,6 +206,18 @@ class UringLoop final : public Loop {
     if (!stream.held_) stream.pace_ = Stream::Pace::Bulk;
   }
 
+  // By hand, because liburing 2.3 cannot pass kNoIowait.
+  void submit_and_wait(unsigned completions, Duration timeout) {
+    io_uring_sq& queue = uring_.sq;
+    queue.sqe_head = queue.sqe_tail;
+    io_uring_smp_store_release(queue.ktail, queue.sqe_tail);
+    const __kernel_timespec limit{.tv_sec = timeout.count() / 1'000'000,
+                                  .tv_nsec = timeout.count() % 1'000'000 * 1000};
+    io_uring_getevents_arg argument{.ts = reinterpret_cast<std::uint64_t>(&limit)};
+    syscall(SYS_io_uring_enter, uring_.enter_ring_fd, io_uring_sq_ready(&uring_), completions,
+            wait_flags_, &argument, sizeof argument);
+  }
+
   void poll(Duration timeout) override {
     const unsigned sends = std::exchange(completing_at_once_, 0);
     if (sends > 0) timeout = std::min(timeout, kShortSendNoticed);
@@ -204,13 +225,10 @@ class UringLoop final : public Loop {
     const bool trickle = gathering().take_trickle();
     const unsigned goal = trickle ? 64 : waits ? gathering().next_goal() : 1;
     if (goal > 1) timeout = std::min(timeout, trickle ? kTrickleWait : kLongestGathering);
-    __kernel_timespec limit{.tv_sec = timeout.count() / 1'000'000,
-                            .tv_nsec = timeout.count() % 1'000'000 * 1000};
-    io_uring_cqe* cqe = nullptr;
     if (!waits) {
       io_uring_submit_and_get_events(&uring_);
     } else {
-      io_uring_submit_and_wait_timeout(&uring_, &cqe, sends + goal, &limit, nullptr);
+      submit_and_wait(sends + goal, timeout);
     }
     gathering().count(static_cast<int>(io_uring_cq_ready(&uring_) - sends));
     begin_pass();
@@ -283,6 +301,7 @@ class UringLoop final : public Loop {
   BufferRing bulk_{1, 32, kBulkRead};
   io_uring uring_{};
   bool open_ = false;
+  unsigned wait_flags_ = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG;
   unsigned completing_at_once_ = 0;
   std::map<std::uint64_t, Watch> watches_;
   std::uint64_t last_watch_ = 0;
