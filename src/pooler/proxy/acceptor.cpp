@@ -1,6 +1,7 @@
 #include "pooler/proxy/acceptor.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
 
 #include <system_error>
@@ -13,6 +14,12 @@ namespace cistern {
 namespace {
 
 Fd open_spare() { return Fd(open("/dev/null", O_RDONLY | O_CLOEXEC)); }
+
+// Much cheaper than an accept that fails, which builds a socket first.
+bool has_caller(const Listener& listener) {
+  pollfd entry{.fd = listener.fd(), .events = POLLIN};
+  return poll(&entry, 1, 0) > 0;
+}
 
 constexpr std::string_view kNoDescriptors = "out of file descriptors";
 constexpr std::string_view kTooManyLogins = "too many logins in progress";
@@ -57,7 +64,7 @@ void Acceptor::watch(const Listener& listener) {
 
 void Acceptor::accept_all(const Listener& listener) {
   constexpr int kMostAtOnce = 64;
-  for (int count = 0; count < kMostAtOnce; ++count) {
+  for (int count = 0; count < kMostAtOnce && (count == 0 || has_caller(listener)); ++count) {
     SocketAddress address;
     Fd socket(accept4(listener.fd(), address.get(), &address.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!socket) {
