@@ -54,6 +54,7 @@ TEST_F(Listening, AcceptedSocketsInheritEveryOption) {
   EXPECT_EQ(option_of(fd, IPPROTO_TCP, TCP_USER_TIMEOUT), 6000);
   EXPECT_EQ(option_of(fd, SOL_SOCKET, SO_SNDBUF), 40000);  // Linux doubles it
   EXPECT_EQ(option_of(fd, SOL_SOCKET, SO_RCVBUF), 40000);
+  EXPECT_LE(option_of(fd, IPPROTO_TCP, TCP_MAXSEG), 10000);
   EXPECT_EQ(local_address(fd.get()), listeners[0].address());
   EXPECT_FALSE(peer_credentials(fd.get()));
 

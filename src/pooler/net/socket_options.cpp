@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -29,6 +30,13 @@ void tune_socket(int fd, bool is_unix, const Settings& settings) {
   set_unless_zero(IPPROTO_TCP, TCP_KEEPINTVL, "tcp_keepintvl", settings.tcp_keepintvl);
   set_unless_zero(SOL_SOCKET, SO_SNDBUF, "tcp_socket_buffer", settings.tcp_socket_buffer);
   set_unless_zero(SOL_SOCKET, SO_RCVBUF, "tcp_socket_buffer", settings.tcp_socket_buffer);
+  // A buffer must hold two segments. A lone one, such as loopback's 64 kB, fills it until the
+  // peer's delayed acknowledgement comes, 40 ms later.
+  constexpr int kSmallestSegment = 536;
+  constexpr int kLargestLimit = 32767;
+  if (const int half = settings.tcp_socket_buffer / 2; half > 0 && half <= kLargestLimit) {
+    set(IPPROTO_TCP, TCP_MAXSEG, "tcp_socket_buffer", std::max(half, kSmallestSegment));
+  }
 }
 
 }  // namespace cistern
