@@ -93,6 +93,23 @@ def test_an_idle_server_makes_room_for_another_pool(cistern, cap, logins):
     pooler.wait_for_log("closing because: evicted")
 
 
+def test_no_server_makes_room_for_a_pool_that_has_found_it_elsewhere(cistern):
+    pooler = cistern(max_db_connections=3)
+    users = ["postgres", "alice", "alice", "bob"]
+    waiter, *larger, smaller = (pooler.client("app", user) for user in users)
+    for client in (*larger, smaller):
+        client.query("begin")
+    servers = {client.backend_pid() for client in larger}
+    waiter.begin("select 1")
+    pooler.wait_for("CLIENTS", state="waiting")
+    smaller.query("commit")
+    waiter.reply().checked()
+    for sql in ["commit", "begin"]:
+        for client in larger:
+            client.query(sql)
+    assert {client.backend_pid() for client in larger} == servers
+
+
 @pytest.mark.parametrize(
     "name, options",
     [

@@ -78,6 +78,18 @@ void Rationing::evict_for(TendedPool& pool, Quota& quota, bool insist) {
     });
   } else if (insist && largest != nullptr) {
     largest->route->pool.set_yielding(true);
+    std::erase_if(asked_to_yield_, [&](const auto& asked) {
+      return asked.expired() || asked.lock() == largest->route;
+    });
+    asked_to_yield_.push_back(largest->route);
+  }
+}
+
+// Room may have come from elsewhere, and a request left standing would close a server for nobody.
+void Rationing::satisfied(const TendedPool& pool) {
+  if (std::erase(starved_, &pool) == 0 || !starved_.empty()) return;
+  for (const auto& asked : std::exchange(asked_to_yield_, {})) {
+    if (const auto route = asked.lock()) route->pool.set_yielding(false);
   }
 }
 

@@ -20,7 +20,7 @@ class Rationing {
 
   // The pools that wait for room: the smallest first, and then the one that has waited longest.
   std::vector<TendedPool*> starved();
-  void satisfied(const TendedPool& pool) { std::erase(starved_, &pool); }
+  void satisfied(const TendedPool& pool);
 
   // Follows a change in who listens for notifications, or in their hosts.
   void count_listeners();
@@ -36,6 +36,7 @@ class Rationing {
   Hosts& hosts_;
   ServerCloser& closer_;
   std::vector<TendedPool*> starved_;
+  std::vector<std::weak_ptr<Route>> asked_to_yield_;
 };
 
 }  // namespace cistern
