@@ -5,7 +5,9 @@ import pytest
 from harness.system import wait_until
 
 
-@pytest.mark.parametrize("kind, shown", [("true", "physical"), ("database", "logical")])
+@pytest.mark.parametrize(
+    "kind, shown", [("true", "physical"), ("Y", "physical"), ("database", "logical")]
+)
 def test_a_replication_client_keeps_one_server_that_ends_with_it(cistern, backends, kind, shown):
     pooler = cistern()
     client = pooler.client(replication=kind, application_name="standby")

@@ -14,10 +14,11 @@ std::unexpected<Refusal> bad_startup(std::string message) {
 std::optional<Replication> parse_replication(std::string_view text) {
   const std::string value = lower_case(text);
   if (value == "database") return Replication::Logical;
-  if (value == "true" || value == "on" || value == "yes" || value == "1") {
-    return Replication::Physical;
-  }
-  if (value == "false" || value == "off" || value == "no" || value == "0") return Replication::None;
+  // PostgreSQL takes any start of a Boolean word that tells it from the others.
+  if (value.empty() || value == "o") return std::nullopt;
+  const auto begun = [&](std::string_view word) { return word.starts_with(value); };
+  if (begun("true") || begun("on") || begun("yes") || begun("1")) return Replication::Physical;
+  if (begun("false") || begun("off") || begun("no") || begun("0")) return Replication::None;
   return std::nullopt;
 }
 
