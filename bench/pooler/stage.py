@@ -106,9 +106,9 @@ class Stage:
         """Every pooler gets the same settings, and one worker."""
         target = {"host": self.server.host, "port": self.server.port, "dbname": "postgres"}
         databases: dict[str, Mapping[str, object]] = {"postgres": target}
-        # These give their server up after each use: PostgreSQL could not hold one for each.
+        # These give their server up after a second: PostgreSQL could not hold one for each.
         for number in range(extra_pools):
-            databases[f"pool{number}"] = {**target, "server_lifetime": 0}
+            databases[f"pool{number}"] = {**target, "server_lifetime": 1}
         kind = Odyssey if "odyssey" in contender.binary.name else Pooler
         common = {
             "pool_mode": "transaction",
