@@ -134,13 +134,14 @@ def test_servers_at_an_address_that_is_gone_close_after_their_transaction(start,
     pooler = start(dns_max_ttl=0.1)
     old = pooler.client()
     old.query("begin")
+    held = {"remote_pid": old.backend_pid(), "addr": "127.0.0.2", "state": "active"}
     dns.addresses = ["127.0.0.3"]
 
     def moved():
         with pooler.client() as client:
             client.begin("select pg_terminate_backend(pg_backend_pid())")  # Forces a new server.
             client.last_words()
-        return pooler.show("SERVERS", addr="127.0.0.2", close_needed=1, state="active")
+        return pooler.show("SERVERS", close_needed=1, **held)
 
     wait_until(moved)
     old.query("commit")
