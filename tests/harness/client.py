@@ -149,7 +149,11 @@ class Client:
 
     def _prove_by_scram(self, password: str) -> None:
         first = f"n=,r={secrets.token_hex(12)}"
-        self.send(sasl_initial_response(f"n,,{first}".encode()))
+        self.send(messages.sasl_initial_response(f"n,,{first}".encode()))
+        self.finish_scram(first, password)
+
+    def finish_scram(self, first: str, password: str) -> None:
+        """Answers the challenge to a first message that was "n,," and `first`."""
         challenge = self._receive_greeting().body[4:].decode()
         nonce, salt, rounds = (part[2:] for part in challenge.split(","))
         client_key, server_key = _scram_keys(password, base64.b64decode(salt), int(rounds))
@@ -234,10 +238,6 @@ class Client:
         with Client(self.address) as other:
             other.send(messages.cancel_request(self.key))
             other.last_words()
-
-
-def sasl_initial_response(data: bytes, mechanism: str = "SCRAM-SHA-256") -> bytes:
-    return messages.message("p", messages.text(mechanism) + messages.int32(len(data)) + data)
 
 
 def md5_secret(user: str, password: str) -> str:

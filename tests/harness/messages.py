@@ -47,6 +47,11 @@ def cancel_request(key: bytes) -> bytes:
     return opening(80877102, key)
 
 
+def sasl_initial_response(data: bytes | None, mechanism: str = "SCRAM-SHA-256") -> bytes:
+    field = int32(-1) if data is None else int32(len(data)) + data
+    return message("p", text(mechanism) + field)
+
+
 def query(sql: str) -> bytes:
     return message("Q", text(sql))
 

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from harness import messages as m
-from harness.client import ServerError, sasl_initial_response, scram_secret
+from harness.client import ServerError, scram_secret
 
 REFUSED = (ServerError, OSError)  # A failed handshake is an SSLError, or a reset.
 
@@ -187,5 +187,6 @@ def test_a_client_from_which_channel_binding_was_hidden_is_refused(secured, auth
     client.start_tls(authority.context())
     client.send(m.startup({"user": "alice", "database": "app"}))
     assert "SCRAM-SHA-256-PLUS" in client.receive().strings(4)
-    client.send(sasl_initial_response(b"y,,n=,r=abcdef"))
-    assert client.last_words().kinds == "E"
+    client.send(m.sasl_initial_response(b"y,,n=,r=abcdef"))
+    reply = client.last_words()
+    assert (reply.kinds, reply.error.sqlstate) == ("E", "28000")

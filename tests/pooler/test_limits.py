@@ -71,17 +71,12 @@ def test_a_startup_packet_may_have_10000_bytes(limited):
         assert said == f"invalid length of startup packet: {size} bytes, not 8 to 10000"
 
 
-@pytest.mark.parametrize(
-    "field, longest, fits, too_long",
-    [
-        ("user", 127, '"trust" authentication failed', "username too long"),
-        ("database", 63, "no such database", "database name too long"),
-    ],
-)
-def test_names_have_a_longest_length(limited, field, longest, fits, too_long):
-    pooler = limited()
-    assert fits in refusal(pooler.dial(), m.startup({**HELLO, field: "n" * longest}))
-    assert too_long == refusal(pooler.dial(), m.startup({**HELLO, field: "n" * (longest + 1)}))
+def test_names_are_cut_to_63_bytes(limited):
+    name = "n" * 63
+    pooler = limited(databases={name: {"user": "alice"}}, passwords={name: ""})
+    for size in (63, 64, 127, 128, 4000):
+        assert pooler.client("n" * size, "n" * size).value("select 1") == "1"
+    assert len(pooler.show("CLIENTS", database=name, user=name)) == 5
 
 
 def test_a_password_may_have_65535_bytes(limited):

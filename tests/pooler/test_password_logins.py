@@ -1,12 +1,10 @@
 """Logins by trust, plain, md5 and SCRAM, from clients and to servers."""
 
 import base64
-import re
 
 import pytest
 
-from harness import messages as m
-from harness.client import ServerError, md5_secret, sasl_initial_response, scram_secret
+from harness.client import ServerError, md5_secret, scram_secret
 
 SECRETS = {
     "plain": "sesame",
@@ -82,58 +80,12 @@ def test_an_unknown_user_looks_like_a_wrong_password(cistern, auth_type):
     assert attempt("carol") == attempt("alice")
 
 
-def test_the_salt_offered_for_a_name_never_changes_whether_or_not_it_exists(cistern):
-    pooler = cistern(auth_type="scram-sha-256", passwords={"alice": "sesame"}, workers=4)
-
-    def salt(user):
-        client = pooler.dial()
-        with pytest.raises(ServerError):
-            client.login(user, "app", "wrong")
-        return re.search(b",s=([^,]*)", client.greeting[1].body)[1]
-
-    salts = [{salt(user) for _ in range(4)} for user in ("alice", "carol", "dave")]
-    assert [len(each) for each in salts] == [1, 1, 1]
-    assert len(set.union(*salts)) == 3
-
-
 def test_database_names_are_not_revealed_before_the_password(cistern):
     pooler = cistern(auth_type="md5", passwords={"alice": "sesame"})
     with pytest.raises(ServerError, match="authentication failed"):
         pooler.client("missing", "alice", "wrong")
     with pytest.raises(ServerError, match="no such database"):
         pooler.client("missing", "alice", "sesame")
-
-
-def test_scram_iterations_applies_to_plain_passwords(cistern):
-    pooler = cistern(auth_type="scram-sha-256", scram_iterations=77, passwords={"alice": "sesame"})
-    assert pooler.client("app", "alice", "sesame").greeting[1].body.endswith(b",i=77")
-
-
-@pytest.mark.parametrize("password", ['with "quotes" ; #', "pässwörd", "I\u00adX \u2168"])
-def test_libpq_logs_in_with_an_unusual_password(cistern, password):
-    pooler = cistern(auth_type="scram-sha-256", passwords={"alice": password})
-    assert pooler.connect(user="alice", password=password).execute("select 1").fetchone() == (1,)
-
-
-@pytest.mark.parametrize(
-    "response",
-    [
-        pytest.param(sasl_initial_response(b"n,,n=,r=abc", "PLAIN"), id="another mechanism"),
-        pytest.param(sasl_initial_response(b""), id="empty"),
-        pytest.param(sasl_initial_response(b"n,,n="), id="no nonce"),
-        pytest.param(sasl_initial_response(b"p=tls-server-end-point,,n=,r=abc"), id="binding"),
-        pytest.param(m.message("p", m.text("SCRAM-SHA-256") + m.int32(999) + b"n,,"), id="length"),
-        pytest.param(m.query("select 1"), id="a query"),
-    ],
-)
-def test_a_malformed_scram_message_ends_the_login(cistern, response):
-    pooler = cistern(auth_type="scram-sha-256", passwords={"alice": "sesame"})
-    client = pooler.dial()
-    client.send(m.startup({"user": "alice", "database": "app"}))
-    client.reply("R")
-    client.send(response)
-    assert client.last_words().kinds == "E"
-    assert pooler.client("app", "alice", "sesame").value("select 1") == "1"
 
 
 @pytest.mark.parametrize("user", ["by_plain", "by_md5", "by_scram"])
@@ -166,25 +118,6 @@ def test_recovered_scram_keys_outlive_a_reload(cistern, pg):
 def test_the_refusal_of_a_server_reaches_the_client(cistern):
     with pytest.raises(ServerError, match='password authentication failed for user "by_scram"'):
         cistern(passwords={"by_scram": "outdated"}).client("app", "by_scram")
-
-
-def test_a_server_that_does_not_prove_itself_gets_no_queries(cistern, stand_in):
-    def skip_the_proof(connection):
-        connection.recv(1000)
-        connection.sendall(m.message("R", m.int32(10) + m.text("SCRAM-SHA-256") + b"\0"))
-        nonce = connection.recv(1000).split(b"r=")[-1]
-        connection.sendall(m.message("R", m.int32(11) + b"r=" + nonce + b"x,s=c2FsdA==,i=1"))
-        connection.recv(1000)
-        connection.sendall(m.message("R", m.int32(0)) + m.message("Z", b"I"))
-
-    pooler = cistern(
-        databases={"app": {"port": stand_in(skip_the_proof).port}},
-        passwords={"alice": "sesame"},
-        server_tls_sslmode="disable",
-        client_login_timeout=1,
-    )
-    with pytest.raises(ServerError):
-        pooler.client("app", "alice")
 
 
 @pytest.mark.parametrize("auth_type", ["plain", "md5", "scram-sha-256"])

@@ -18,8 +18,10 @@ namespace cistern {
 
 struct ScramError {
   enum class Kind : std::uint8_t {
-    Protocol,    // malformed, unsupported or downgraded: SQLSTATE 08P01
-    WrongProof,  // a wrong password or an unknown user: SQLSTATE 28P01
+    Malformed,
+    Unsupported,   // valid SCRAM that PostgreSQL lacks too
+    WrongChannel,  // the two ends disagree on channel binding: something stands between them
+    WrongProof,    // a wrong password or an unknown user
   };
   Kind kind;
   std::string_view message;  // static text, safe to log and to send
@@ -42,6 +44,7 @@ class ScramServer {
 
   // The body of AuthenticationSASL: each name with its NUL, then one more NUL.
   std::string_view mechanisms() const;
+  bool offers(std::string_view mechanism) const;
 
   // Takes the fields of SASLInitialResponse; gives the body of AuthenticationSASLContinue.
   ScramResult<std::string> first(std::string_view mechanism, std::string_view client_first);
@@ -59,6 +62,7 @@ class ScramServer {
   enum class Step : std::uint8_t { First, Final, Over };
 
   Step step_ = Step::First;
+  bool binds_ = false;
   ScramVerifier verifier_;
   std::string binding_;
   std::string nonce_;

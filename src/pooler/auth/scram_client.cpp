@@ -19,7 +19,8 @@ ScramResult<ScramClient> ScramClient::start(std::string_view mechanisms, Channel
   if (!binds && mode == ChannelBinding::Require) {
     return scram::violation(can_bind
                                 ? "channel binding is required, but the server does not offer it"
-                                : "channel binding is required, but needs TLS to the server");
+                                : "channel binding is required, but needs TLS to the server, "
+                                  "with a certificate whose signature names a hash");
   }
   if (!binds && !plain_offered) {
     return scram::violation("the server offers no SASL mechanism that we can use");
@@ -67,9 +68,9 @@ ScramResult<std::string> ScramClient::prove(const ScramKeys& keys) {
     return scram::violation("there is no SCRAM challenge to answer");
   }
   if (keys.parameters != parameters_) {
-    return std::unexpected(ScramError{
+    return scram::failure(
         ScramError::Kind::WrongProof,
-        "the stored SCRAM secret is not the server's: its salt or iteration count differs"});
+        "the stored SCRAM secret is not the server's: its salt or iteration count differs");
   }
   const std::string without_proof = "c=" + channel_ + ",r=" + nonce_;
   transcript_ += without_proof;
@@ -86,16 +87,14 @@ ScramResult<void> ScramClient::verify(std::string_view server_final) {
   }
   scram::Attributes attributes(server_final);
   if (attributes.take('e')) {
-    return std::unexpected(
-        ScramError{ScramError::Kind::WrongProof, "the server refused our SCRAM proof"});
+    return scram::failure(ScramError::Kind::WrongProof, "the server refused our SCRAM proof");
   }
   const auto signature = scram::parse_digest(attributes.take('v').value_or(""));
   if (!signature || !attributes.only_extensions_left()) {
     return scram::violation("malformed SCRAM server-final-message");
   }
   if (!equal_in_constant_time(bytes_of(*signature), bytes_of(server_signature_))) {
-    return std::unexpected(
-        ScramError{ScramError::Kind::WrongProof, "the server's SCRAM signature is wrong"});
+    return scram::failure(ScramError::Kind::WrongProof, "the server's SCRAM signature is wrong");
   }
   step_ = Step::Verified;
   return {};

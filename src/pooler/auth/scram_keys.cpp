@@ -1,30 +1,11 @@
 #include "pooler/auth/scram_keys.h"
 
-#include <idn-free.h>
-#include <stringprep.h>
-
-#include <algorithm>
+#include "pooler/auth/saslprep.h"
 
 namespace cistern {
 namespace {
 
 constexpr std::size_t kScramSaltSize = 16;  // PostgreSQL's
-
-std::string saslprep(std::string_view password) {
-  std::string raw(password);
-  // SASLprep leaves ASCII alone or refuses it, and either way it is used as it is.
-  const bool ascii = std::ranges::all_of(raw, [](unsigned char c) { return c < 0x80; });
-  if (ascii || raw.contains('\0')) return raw;
-
-  char* output = nullptr;
-  if (stringprep_profile(raw.c_str(), &output, "SASLprep", STRINGPREP_NO_UNASSIGNED) !=
-      STRINGPREP_OK) {
-    return raw;
-  }
-  std::string prepared(output);
-  idn_free(output);
-  return prepared.empty() ? raw : prepared;
-}
 
 // A hash that no one outside this process can compute.
 Digest private_hash(std::string_view purpose, std::string_view data) {

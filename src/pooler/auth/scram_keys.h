@@ -37,8 +37,7 @@ struct ScramKeys {
   bool satisfies(const ScramVerifier& expected) const;  // in constant time
 };
 
-// SLOW: runs PBKDF2. The password goes through SASLprep; as in PostgreSQL, one that is not UTF-8
-// or that SASLprep prohibits is used as it is.
+// SLOW: runs PBKDF2, on the password as saslprep() gives it.
 ScramKeys derive_scram_keys(std::string_view password, const ScramParameters& parameters);
 
 // Parameters for a user who has no stored verifier: one with a plain password, or an unknown one.

@@ -39,8 +39,12 @@ std::optional<int> parse_iterations(std::string_view text);
 std::optional<Digest> parse_digest(std::string_view base64);
 Digest exclusive_or(Digest a, const Digest& b);
 
+inline std::unexpected<ScramError> failure(ScramError::Kind kind, std::string_view message) {
+  return std::unexpected(ScramError{kind, message});
+}
+
 inline std::unexpected<ScramError> violation(std::string_view message) {
-  return std::unexpected(ScramError{ScramError::Kind::Protocol, message});
+  return failure(ScramError::Kind::Malformed, message);
 }
 
 }  // namespace cistern::scram

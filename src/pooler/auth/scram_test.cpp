@@ -98,7 +98,9 @@ TEST(Scram, EitherSideMayLackBinding) {
 TEST(Scram, ARemovedOfferOfBindingIsNoticed) {
   ScramServer server = server_with("ours");
   ScramClient client = ScramClient::start(kPlainOffer, ChannelBinding::Prefer, "ours").value();
-  EXPECT_THAT(complaint(converse(server, client, "right")), HasSubstr("negotiation error"));
+  const ScramError error = converse(server, client, "right").error();
+  EXPECT_THAT(error.message, HasSubstr("negotiation error"));
+  EXPECT_EQ(error.kind, ScramError::Kind::WrongChannel);
   EXPECT_FALSE(ScramClient::start(kPlainOffer, ChannelBinding::Require, "ours"));
   EXPECT_FALSE(ScramClient::start(server.mechanisms(), ChannelBinding::Require, ""));
   EXPECT_FALSE(ScramClient::start("OAUTHBEARER\0\0"sv, ChannelBinding::Prefer, ""));

@@ -1,5 +1,7 @@
 #include "pooler/config/config.h"
 
+#include <algorithm>
+
 namespace cistern {
 namespace {
 
@@ -28,6 +30,14 @@ const UserConfig* Config::find_user(std::string_view name) const {
 const std::string* Config::find_secret(std::string_view user) const {
   const auto found = user_list.find(user);
   return found == user_list.end() ? nullptr : &found->second;
+}
+
+bool Config::names_user(std::string_view name) const {
+  const auto in = [&](const auto& names) { return std::ranges::find(names, name) != names.end(); };
+  return user_list.contains(name) || users.contains(name) || in(settings.admin_users) ||
+         in(settings.stats_users) ||
+         std::ranges::any_of(hba, [&](const HbaRule& rule) { return in(rule.users.names); }) ||
+         std::ranges::find(ident, name, &IdentRule::database_user) != ident.end();
 }
 
 PoolSettings resolve_pool_settings(const Config& config, const DatabaseConfig& database,

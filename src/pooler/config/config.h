@@ -35,6 +35,9 @@ struct Config {
   // These return null when there is no such user.
   const UserConfig* find_user(std::string_view name) const;
   const std::string* find_secret(std::string_view user) const;
+
+  // Whether the user list, [users], the console's lists, or an HBA or ident rule has this name.
+  bool names_user(std::string_view name) const;
 };
 
 // The values in force for one pool. A pool_size, max_ limit or timeout of 0 is unlimited.

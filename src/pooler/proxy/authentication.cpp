@@ -11,7 +11,7 @@
 namespace cistern {
 
 Authentication::Authentication(Worker& worker, Client& client, const Address& peer,
-                               const Startup& startup, const DatabaseConfig* database,
+                               Startup& startup, const DatabaseConfig* database,
                                std::shared_ptr<const Runtime> runtime)
     : worker_(worker),
       client_(client),
@@ -21,13 +21,18 @@ Authentication::Authentication(Worker& worker, Client& client, const Address& pe
       runtime_(std::move(runtime)) {}
 
 void Authentication::start() {
+  // PostgreSQL takes a long name for its first 63 bytes, so it must not escape their rules here.
+  const Config& config = runtime_->config;
+  if (has_long_name() && config.names_user(startup_.user.substr(0, kMaxNameLength))) {
+    startup_.user.resize(kMaxNameLength);
+  }
   LoginFacts facts{.tls = tls() != nullptr,
                    .database = startup_.database,
                    .user = startup_.user,
                    .physical_replication = startup_.replication == Replication::Physical};
   facts.address.ss_family = AF_UNIX;
   if (!peer_.is_unix()) facts.address = peer_.to_sockaddr().storage;
-  method_ = choose_auth_method(runtime_->config, facts);
+  method_ = choose_auth_method(config, facts);
   switch (method_.type) {
     case AuthType::Reject: return client_.refuse("login rejected");
     case AuthType::Any: return conclude(true, {});
@@ -35,7 +40,7 @@ void Authentication::start() {
     case AuthType::Ldap: return ask(PasswordCheck::cleartext(client_.out()));
     default: break;
   }
-  if (const std::string* stored = runtime_->config.find_secret(startup_.user)) {
+  if (const std::string* stored = config.find_secret(startup_.user)) {
     known_ = true;
     secret_ = parse_secret(*stored);
   } else if (!auth_user().empty() &&
@@ -43,6 +48,11 @@ void Authentication::start() {
     return look_up_secret();
   }
   challenge();
+}
+
+// A name that the configuration spells out is meant as it stands, for a server that keeps it whole.
+bool Authentication::has_long_name() const {
+  return startup_.user.size() > kMaxNameLength && !runtime_->config.names_user(startup_.user);
 }
 
 void Authentication::abandon() {
@@ -94,16 +104,23 @@ void Authentication::look_up_secret() {
 
 void Authentication::on_lookup(std::string_view replies) {
   int rows = 0;
+  std::optional<std::string_view> name;
   while (const auto message = take_message(replies)) {
     if (message->type != backend::kDataRow) continue;
     Reader reader(message->body());
     if (reader.u16() != 2 || ++rows > 1) {
       return misconfigured("auth_query must return at most one row, of two columns");
     }
-    known_ = reader.value().has_value();
+    name = reader.value();
     learnt_.secret = reader.value().value_or("");
-    if (known_) secret_ = parse_secret(learnt_.secret);
   }
+  if (has_long_name() && name != startup_.user) {
+    startup_.user.resize(kMaxNameLength);
+    learnt_ = {};
+    return start();
+  }
+  known_ = name.has_value();
+  if (known_) secret_ = parse_secret(learnt_.secret);
   challenge();
 }
 
@@ -178,7 +195,8 @@ void Authentication::on_password(std::string_view body) {
   PasswordCheck::Outcome outcome = check_->respond(body, client_.out());
   if (outcome.kind == Kind::More) return;
   status_ = Status::Working;
-  if (outcome.kind == Kind::Malformed) return client_.refuse(outcome.text);
+  if (outcome.kind == Kind::Refused)
+    return client_.refuse({std::string(outcome.code), outcome.text});
   if (outcome.kind == Kind::Cleartext) return check_cleartext(std::move(outcome.text));
   if (outcome.kind == Kind::Passed && std::holds_alternative<ScramVerifier>(secret_)) {
     learnt_.keys = check_->keys();

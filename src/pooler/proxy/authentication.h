@@ -36,8 +36,8 @@ void run_aside(LoginHelpers& helpers, Worker& worker, Client& client, Work work,
 class Authentication {
  public:
   // `database` is null for the console and for an unknown database. The arguments must outlive
-  // this.
-  Authentication(Worker& worker, Client& client, const Address& peer, const Startup& startup,
+  // this. A long `startup.user` is cut to the name that it stands for: see docs/authentication.md.
+  Authentication(Worker& worker, Client& client, const Address& peer, Startup& startup,
                  const DatabaseConfig* database, std::shared_ptr<const Runtime> runtime);
 
   void start();
@@ -52,6 +52,7 @@ class Authentication {
 
  private:
   const std::string& auth_user() const;
+  bool has_long_name() const;
   void look_up_secret();
   void on_lookup(std::string_view replies);
   void challenge();
@@ -66,7 +67,7 @@ class Authentication {
   Worker& worker_;
   Client& client_;
   const Address& peer_;
-  const Startup& startup_;
+  Startup& startup_;
   const DatabaseConfig* database_;
   std::shared_ptr<const Runtime> runtime_;
   Errand* lookup_ = nullptr;  // while auth_query waits or runs

@@ -3,6 +3,23 @@
 #include "pooler/wire/writer.h"
 
 namespace cistern {
+namespace {
+
+PasswordCheck::Outcome malformed_password(std::string text) {
+  return {PasswordCheck::Outcome::Kind::Refused, std::move(text), sqlstate::kProtocolViolation};
+}
+
+// With PostgreSQL's SQLSTATE for each.
+PasswordCheck::Outcome outcome_of(const ScramError& error) {
+  using enum ScramError::Kind;
+  if (error.kind == WrongProof) return {PasswordCheck::Outcome::Kind::Failed};
+  auto outcome = malformed_password("SASL authentication failed: " + std::string(error.message));
+  if (error.kind == Unsupported) outcome.code = sqlstate::kFeatureNotSupported;
+  if (error.kind == WrongChannel) outcome.code = "28000";
+  return outcome;
+}
+
+}  // namespace
 
 PasswordCheck PasswordCheck::cleartext(Buffer& to_client) {
   write_authentication(to_client, AuthCode::Cleartext);
@@ -30,23 +47,28 @@ PasswordCheck::Outcome PasswordCheck::respond(std::string_view body, Buffer& to_
   if (scram_) return respond_scram(body, to_client);
   Reader reader(body);
   const std::string_view password = reader.text();
-  if (!reader.ok() || !reader.rest().empty()) return {Kind::Malformed, "invalid password packet"};
+  if (!reader.ok() || !reader.rest().empty()) return malformed_password("invalid password packet");
   if (md5_salt_.empty()) return {Kind::Cleartext, std::string(password)};
   return {check_md5_response(secret_, user_, md5_salt_, password) ? Kind::Passed : Kind::Failed};
 }
 
 PasswordCheck::Outcome PasswordCheck::respond_scram(std::string_view body, Buffer& to_client) {
   using Kind = Outcome::Kind;
-  const bool final = scram_->awaits_final();
-  Reader reader(body);
-  const std::string_view mechanism = final ? "" : reader.text();
-  const auto message = final ? std::optional(body) : reader.value();
-  if (!reader.ok() || !message) return {Kind::Malformed, "invalid SASL response"};
-  const auto reply = final ? scram_->finish(*message) : scram_->first(mechanism, *message);
-  if (!reply) {
-    if (reply.error().kind == ScramError::Kind::WrongProof) return {Kind::Failed};
-    return {Kind::Malformed, "SASL authentication failed: " + std::string(reply.error().message)};
+  if (mechanism_.empty()) {
+    Reader reader(body);
+    mechanism_ = reader.text();
+    const auto initial = reader.value();
+    if (!reader.ok() || !reader.rest().empty()) return malformed_password("invalid SASL response");
+    // A client may leave its first message out, and is then asked for it by an empty challenge.
+    if (!initial && scram_->offers(mechanism_)) {
+      write_authentication(to_client, AuthCode::SaslContinue);
+      return {Kind::More};
+    }
+    body = initial.value_or("");
   }
+  const bool final = scram_->awaits_final();
+  const auto reply = final ? scram_->finish(body) : scram_->first(mechanism_, body);
+  if (!reply) return outcome_of(reply.error());
   write_authentication(to_client, final ? AuthCode::SaslFinal : AuthCode::SaslContinue, *reply);
   return {final ? Kind::Passed : Kind::More};
 }

@@ -20,11 +20,12 @@ class PasswordCheck {
       More,
       Passed,
       Failed,
-      Malformed,  // `text` says how
+      Refused,    // whatever the password: `text` says why, and `code` is the SQLSTATE
       Cleartext,  // `text` is the password, for the caller to judge
     };
     Kind kind;
     std::string text;
+    std::string_view code;
   };
   // Takes the body of the client's next password message.
   Outcome respond(std::string_view body, Buffer& to_client);
@@ -38,6 +39,7 @@ class PasswordCheck {
   Outcome respond_scram(std::string_view body, Buffer& to_client);
 
   std::optional<ScramServer> scram_;
+  std::string mechanism_;  // once the client has chosen
   std::string md5_salt_;
   std::string user_;
   Secret secret_;

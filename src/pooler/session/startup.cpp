@@ -109,10 +109,11 @@ std::expected<Startup, Refusal> parse_startup(std::string_view packet) {
   if (!reader.ok() || !reader.rest().empty()) return bad_startup("invalid startup packet layout");
   if (startup.user.empty()) return bad_startup("no username supplied");
   if (startup.database.empty()) startup.database = startup.user;
-  // The server would cut a longer name, which would then be another name for its limits here.
+  // PostgreSQL cuts both names, even within a character. A user's name that PgBouncer would take
+  // may be meant in full, which authentication decides.
   constexpr std::size_t kMaxUserName = 127;
-  if (startup.user.size() > kMaxUserName) return bad_startup("username too long");
-  if (startup.database.size() > kMaxNameLength) return bad_startup("database name too long");
+  if (startup.user.size() > kMaxUserName) startup.user.resize(kMaxNameLength);
+  if (startup.database.size() > kMaxNameLength) startup.database.resize(kMaxNameLength);
   return startup;
 }
 
