@@ -14,6 +14,6 @@ endif()
 
 if(CISTERN_INSIGHTS)
   install(FILES man/cistern-insights.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT insights)
-  install(FILES ${docs}/churn.md ${docs}/dashboard.md
+  install(FILES ${docs}/churn.md ${docs}/dashboard.md ${docs}/dashboard.png
     DESTINATION ${CMAKE_INSTALL_DOCDIR}-insights COMPONENT insights)
 endif()
