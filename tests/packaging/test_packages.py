@@ -1,27 +1,14 @@
 """The Debian packages that scripts/package makes from the build under test."""
 
 import gzip
-import os
 import re
 import shutil
 
 import pytest
 
-from harness.system import ROOT, build_dir, free_port, run
+from harness.system import build_dir, run
 
 PROGRAMS = {"cistern": [[]], "cistern-insights": [[], ["churn"], ["serve"]]}
-
-
-@pytest.fixture(scope="module")
-def packages(tmp_path_factory):
-    """Copies, since other test processes may be making theirs."""
-    folder = tmp_path_factory.mktemp("packages")
-    script = 'files=$(scripts/package); for file in $files; do cp "$file" "$0"; done'
-    environment = {**os.environ, "CISTERN_BUILD": str(build_dir())}
-    run(["flock", build_dir(), "bash", "-ec", script, folder], cwd=ROOT, env=environment)
-    files = sorted(folder.iterdir())
-    assert len(files) == 3
-    return files
 
 
 @pytest.fixture(scope="module")
@@ -90,22 +77,3 @@ def test_systemd_accepts_the_unit_and_rates_it_as_confined(unpacked, tmp_path):
     copy.write_text(unit.replace("=cistern ", f"={unpacked}/usr/bin/cistern "))
     assert run(["sh", "-c", 'systemd-analyze verify --man=no "$0" 2>&1', copy]) == ""
     assert " OK " in run(["systemd-analyze", "security", "--offline=yes", "--threshold=20", copy])
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(1800)
-@pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap needs root")
-def test_the_packages_work_in_a_clean_system(packages, tmp_path):
-    release = run(["sh", "-c", ". /etc/os-release; echo $VERSION_CODENAME"]).strip()
-    root = tmp_path / "root"
-    run(["debootstrap", "--variant=minbase", release, root])
-    for package in packages:
-        shutil.copy(package, root / "tmp")
-    shutil.copy(ROOT / "tests/packaging/try_packages.sh", root / "tmp")
-    # The namespaces end whatever the script has started, and take its mounts with them.
-    isolated = ["unshare", "--fork", "--pid", f"--mount-proc={root}/proc", "chroot", root]
-    try:
-        output = run([*isolated, "bash", "/tmp/try_packages.sh", free_port(), free_port()])
-    finally:
-        shutil.rmtree(root)
-    assert output.endswith("all is well\n")

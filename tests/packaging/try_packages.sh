@@ -3,12 +3,14 @@
 #
 # Runs as root inside a throwaway Debian system that has the packages in /tmp.
 set -euxo pipefail
-export DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 server_port=$1 pooler_port=$2
 as() { setpriv --reuid "$1" --regid "$1" --init-groups "${@:2}"; }
-cd /
 
-printf '#!/bin/sh\nexit 101\n' | install /dev/stdin /usr/sbin/policy-rc.d # Start no services.
+# The pooler's own dependencies must bring every program that its service runs.
+apt-get install --yes --no-install-recommends /tmp/cistern_*.deb
+grep -oP '^Exec\w+=\K\S+' /usr/lib/systemd/system/cistern.service | xargs which
+as cistern cistern --check /etc/cistern/cistern.ini
+
 apt-get install --yes --no-install-recommends /tmp/*.deb logrotate
 [[ $(stat -c '%U:%G %a' /etc/cistern) == "root:cistern 750" ]]
 
