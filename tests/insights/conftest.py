@@ -1,8 +1,25 @@
+import os
 import subprocess
 from contextlib import ExitStack
 
 import pytest
 from harness.postgres import Postgres
+from log_samples import START
+
+pytest.register_assert_rewrite("insights_tools")
+
+
+@pytest.fixture
+def log(tmp_path):
+    """Writes a log file."""
+
+    def write(content, name="postgresql.log"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        os.utime(path, (START.timestamp(), START.timestamp()))
+        return path
+
+    return write
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import urllib.error
 import urllib.request
 
 from harness.system import build_dir, wait_until
+from log_samples import TOTALS
 
 BINARY = build_dir() / "bin/cistern-insights"
 PGBOUNCER = "/usr/sbin/pgbouncer"
@@ -49,6 +50,19 @@ def totals(report):
 
 def connections_by(report, trait):
     return {row["name"]: row["connections"] for row in report[f"by_{trait}"] if row["connections"]}
+
+
+def check_story(report):
+    """That this is the report on log_samples.story()."""
+    assert totals(report) == TOTALS
+    assert report["skipped_lines"] == 0
+    assert report["period"]["seconds"] == 11
+    assert report["peak_concurrency"]["count"] == 2
+    assert report["session_ms"]["max"] == 6000
+    assert connections_by(report, "user") == {"app": 2, "reports": 1}
+    assert connections_by(report, "database") == {"shop": 3}
+    assert connections_by(report, "host") == {"10.0.0.7": 2, "10.0.0.8": 1}
+    assert connections_by(report, "application") == {"web": 2, "nightly job": 1}
 
 
 class Serve:

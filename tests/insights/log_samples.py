@@ -150,6 +150,20 @@ def cloud_sql(entries, prefix="%m [%p]: [%l-1] db=%d,user=%u "):
     ]
 
 
+def cloud_logging(text):
+    """Each line of JSON as a payload. The entry's own time is that of its arrival."""
+    return [
+        {"jsonPayload": json.loads(line, parse_int=float), "timestamp": "2026-03-02T10:05:00Z"}
+        for line in text.splitlines()
+    ]
+
+
+def kubectl(entries, render, header):
+    return "".join(
+        header.format(t=e.time) + line + "\n" for e in entries for line in render([e]).splitlines()
+    )
+
+
 def syslog(entries, header="{t:%b %e %H:%M:%S} db postgres[{pid}]: [{seq}-{chunk}] ", tab="#011"):
     return "".join(
         header.format(t=e.time, pid=e.pid, seq=seq, chunk=chunk) + line.replace("\t", tab) + "\n"

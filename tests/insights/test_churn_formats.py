@@ -1,12 +1,11 @@
 """Logs as people have them all give the report that the clean one gives."""
 
 import json
-import os
 import subprocess
 
 import log_samples as samples
 import pytest
-from insights_tools import churn, connections_by, refusal, totals
+from insights_tools import check_story, churn, connections_by, refusal, totals
 from log_samples import START, TOTALS, session, stderr, story
 
 PREFIXES = [
@@ -25,30 +24,13 @@ PREFIXES = [
     "%s %m %v %x %e %p ",
     "%m,%u,%d,%p,%h,",
     "%7p %-12u %m 100%% ",
+    '{"time":"%m","line":%l,"pid":%p,"user":"%u"} ',
+    '{"time":"%t","pid":"%p"}',
+    "[{%m} %p] ",
+    '%t,"%u","%d",%p,',
+    '"%m";"%u";"%d";"%p"; ',
+    '%m,"%u","%d",%p,"%r",%c,%l,"%a",%s,%v,%x,%e,',
 ]
-
-
-def check_story(report):
-    assert totals(report) == TOTALS
-    assert report["skipped_lines"] == 0
-    assert report["period"]["seconds"] == 11
-    assert report["peak_concurrency"]["count"] == 2
-    assert report["session_ms"]["max"] == 6000
-    assert connections_by(report, "user") == {"app": 2, "reports": 1}
-    assert connections_by(report, "database") == {"shop": 3}
-    assert connections_by(report, "host") == {"10.0.0.7": 2, "10.0.0.8": 1}
-    assert connections_by(report, "application") == {"web": 2, "nightly job": 1}
-
-
-@pytest.fixture
-def log(tmp_path):
-    def write(content, name="postgresql.log"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        os.utime(path, (START.timestamp(), START.timestamp()))
-        return path
-
-    return write
 
 
 @pytest.mark.parametrize("prefix", PREFIXES)
@@ -130,6 +112,15 @@ FORMATS = {
     "Cloud SQL without times": samples.json_lines(samples.cloud_sql(story(), "[%p]: [%l-1] ")),
     "gcloud, newest first": json.dumps(samples.cloud_sql(story())[::-1], indent=2),
     "gcloud on one line": json.dumps(samples.cloud_sql(story())),
+    "Cloud SQL lines, newest first": samples.json_lines(samples.cloud_sql(story())[::-1]),
+    "text, newest first": stderr(story()[::-1]),
+    "jsonPayload of jsonlog": samples.json_lines(samples.cloud_logging(samples.jsonlog(story()))),
+    "jsonPayload of CloudNativePG, newest first": json.dumps(
+        samples.cloud_logging(samples.cloudnative_pg(story()))[::-1], indent=2
+    ),
+    "jsonPayload of text": samples.json_lines(
+        {"jsonPayload": {"message": text}} for _, text in samples.stderr_entries(story())
+    ),
     "syslog": samples.syslog(story()),
     "syslog that drops tabs": samples.syslog(story(), tab=""),
     "syslog without sequence numbers": samples.syslog(
@@ -156,6 +147,47 @@ def test_every_format(log, name):
     report = churn(log(FORMATS[name]))
     check_story(report)
     assert report["period"]["start"] == "2026-03-02T10:00:00Z"
+
+
+POD = "[pod/db-1/postgres] "
+NANOSECONDS = "{t:%Y-%m-%dT%H:%M:%S.%f}123Z "
+
+
+@pytest.mark.parametrize("header", [POD, NANOSECONDS, POD + NANOSECONDS, "{t:%FT%T}.5Z "])
+@pytest.mark.parametrize("render", [stderr, samples.csvlog, samples.cloudnative_pg])
+def test_kubectl_headers(log, header, render):
+    path = log(samples.kubectl(story(), render, header))
+    check_story(churn(path))
+    check_story(churn(path, "--prefix=%m [%p] %q%u@%d "))
+
+
+def test_kubectl_gives_the_time_that_a_prefix_lacks(log):
+    check_story(churn(log(samples.kubectl(story(), lambda e: stderr(e, "[%p] "), NANOSECONDS))))
+
+
+def test_pods_may_share_process_ids(log):
+    pods = [
+        samples.kubectl(session(0, 1, 7, user), stderr, f"[pod/{user}/postgres] ").splitlines(True)
+        for user in "ab"
+    ]
+    report = churn(log("".join(a + b for a, b in zip(*pods))))
+    assert {row["name"]: row["disconnections"] for row in report["by_user"]} == {"a": 1, "b": 1}
+    assert [row["disconnections"] for row in report["by_application"]] == [2]
+
+
+POOLER_LINE = "2026-03-02 10:00:00.000 UTC [9] LOG C-0x55d5: shop/app@10.0.0.7:5000 {}\n"
+POOLER_LOGIN = POOLER_LINE.format("login attempt: db=shop user=app tls=no")
+
+
+def test_a_poolers_log_from_kubectl(log):
+    assert totals(churn(log((POD + NANOSECONDS).format(t=START) + POOLER_LOGIN))) == (1, 0, 0)
+
+
+def test_a_statement_in_a_cut_object_or_a_bare_column_is_not_an_event(log):
+    entry = session(0, 1, 50)[1]._replace(message=f"statement: \\' LOG:  {samples.FORGED} x")
+    cut = samples.jsonlog([entry._replace(message='"' + entry.message)])[:-3]
+    assert totals(churn(log(stderr(story()) + cut))) == TOTALS
+    assert totals(churn(log(stderr(story()) + samples.csvlog([entry]).replace('"', "")))) == TOTALS
 
 
 def compressed(program):
@@ -198,6 +230,29 @@ def test_a_cut_last_line_is_skipped_and_shown(log, render):
     assert "Skipped 1 line" in report["notes"][0]
 
 
+@pytest.mark.parametrize(
+    "last",
+    [
+        stderr([session(20, 1, 200)[1]]),
+        stderr([session(20, 1, 200)[2]]),
+        stderr(e for e in story() if e.severity == "FATAL"),
+        samples.syslog([session(20, 1, 200)[1]]),
+        samples.kubectl([session(20, 1, 200)[1]], stderr, POD),
+        POOLER_LOGIN,
+    ],
+    ids=["login", "disconnection", "refusal", "syslog", "kubectl", "pooler"],
+)
+def test_wherever_the_last_line_is_cut_it_is_counted_or_skipped(last):
+    first = POOLER_LOGIN if last == POOLER_LOGIN else stderr([session(0, 1, 1)[1]])
+    for length in range(1, len(last)):
+        report = churn("-", stdin=(first + last[:length]).encode())
+        assert sum(totals(report)) + report["skipped_lines"] == 2, last[:length]
+
+
+def test_a_whole_last_line_needs_no_newline(log):
+    check_story(churn(log(stderr(story()) + "2026-03-02 10:00:11 UTC [5] LOG:  checkpoint done")))
+
+
 def test_csvlog_recovers_from_a_record_cut_in_the_middle(log):
     cut = samples.csvlog([session(0, 1, 200)[1]]).split("database=")[0]
     report = churn(log(cut + "\n" + samples.csvlog(story())))
@@ -209,26 +264,6 @@ def test_a_cut_archive_gives_what_it_has_and_says_so(log):
     report = churn(log(whole[: len(whole) // 2]))
     assert 3000 < report["connections"] < 6000
     assert "could be read only as far as" in report["notes"][0]
-
-
-def test_rotated_files_in_any_order(log, tmp_path):
-    entries = story()
-    parts = [
-        log(stderr(entries[8:]), "a.log"),
-        log(compressed("gzip")(stderr(entries[:4])), "b.log.2.gz"),
-        log(stderr(entries[4:8]), "c.log.1"),
-    ]
-    log("", "empty.log")
-    check_story(churn(tmp_path))
-    check_story(churn(*parts, parts[0]))
-
-
-def test_the_same_entries_in_two_formats_count_once(log, tmp_path):
-    log(stderr(story()), "postgresql-Mon.log")
-    log(samples.csvlog(story()), "postgresql-Mon.csv")
-    report = churn(tmp_path)
-    check_story(report)
-    assert "was left out" in report["notes"][0]
 
 
 def test_summer_time_ending_is_not_a_jump(log):

@@ -7,9 +7,11 @@
 
 #include "insights/churn/advice.h"
 #include "insights/churn/tally.h"
+#include "insights/logs/event_orderer.h"
 #include "insights/logs/file_set.h"
 #include "insights/logs/input.h"
 #include "insights/logs/parser.h"
+#include "insights/logs/repeat_filter.h"
 #include "insights/text/escape.h"
 #include "insights/text/units.h"
 
@@ -36,13 +38,14 @@ class LogSurvey {
         pooler_(Source::Pooler, request.window, minutes_in_seconds()) {}
 
   Result<Report> run() {
-    const auto set = find_logs(request_.paths, prefix());
-    if (!set) return failure(printable(set.error()));
-    for (const LogFile& file : set->files) total_size_ += file.size;
-    for (const LogFile& file : set->files) read(file);
-    for (const std::string& copy : set->copies) {
-      note_file(fmt::format("{} was left out: another file of that name holds the same entries.",
-                            printable(copy)));
+    const auto files = find_logs(request_.paths, prefix());
+    if (!files) return failure(printable(files.error()));
+    for (const LogFile& file : *files) total_size_ += file.size;
+    RepeatFilter repeats(*files);
+    for (std::size_t i = 0; i < files->size(); ++i) {
+      repeats.start(i);
+      read((*files)[i], repeats);
+      repeats.finish();
     }
 
     const bool only_pooler = !postgres_.has_connection_lines() && pooler_.has_connection_lines();
@@ -53,7 +56,7 @@ class LogSurvey {
 
     Report report = std::move(tally).finish();
     report.advice = advise(report);
-    report.files = std::ssize(set->files);
+    report.files = files_;
     report.bytes = bytes_;
     report.lines = lines_;
     report.skipped_lines = skipped_ + translated_;
@@ -69,25 +72,27 @@ class LogSurvey {
   }
   const PrefixPattern* prefix() const { return request_.prefix ? &*request_.prefix : nullptr; }
 
-  void read(const LogFile& file) {
+  void read(const LogFile& file, RepeatFilter& repeats) {
     std::optional<Timestamp> previous, step_back;
-    LogParser parser(
-        [&](const Event& event) {
-          (event.source == Source::Pooler ? pooler_ : postgres_).add(event);
-          if (!event.time) return;
-          if (previous && !step_back && event.time->ms < previous->ms - kClockStepMs) {
-            step_back = previous;
-          }
-          previous = event.time;
-        },
-        prefix(), file.written);
+    EventOrderer orderer([&](const Event& event) {
+      if (!repeats.is_new(event)) return;
+      (event.source == Source::Pooler ? pooler_ : postgres_).add(event);
+      if (!event.time) return;
+      if (previous && !step_back && event.time->ms < previous->ms - kClockStepMs) {
+        step_back = previous;
+      }
+      previous = event.time;
+    });
+    LogParser parser([&](const Event& event) { orderer.add(event); }, prefix(), file.written);
+    std::int64_t bytes = 0;
     const auto outcome = read_log(file.path, [&](std::string_view piece, std::int64_t position) {
       parser.feed(piece);
-      bytes_ += std::ssize(piece);
+      bytes += std::ssize(piece);
       if (request_.on_progress) request_.on_progress(done_size_ + position, total_size_);
       return true;
     });
     parser.finish();
+    orderer.finish();
     done_size_ += file.size;
 
     if (!outcome) {
@@ -103,10 +108,21 @@ class LogSurvey {
                       "joined out of order. Where times repeat, their counts add up.",
                       shown_name(file), iso_time(step_back->second(), step_back->offset)));
     }
-    absorb(file, parser);
+    if (orderer.failed()) {
+      note_file(
+          fmt::format("{} lists its newest entries first, and /tmp had no room to turn it round, "
+                      "so the figures may be off. Make room, or export it oldest first.",
+                      shown_name(file)));
+    }
+    if (const LogFile* original = repeats.original()) {
+      note_file(fmt::format("{}{} was left out: {} holds the same entries.",
+                            repeats.only_repeats() ? "" : "The start of ", shown_name(file),
+                            shown_name(*original)));
+    }
+    if (!repeats.only_repeats()) absorb(file, parser, bytes);
   }
 
-  void absorb(const LogFile& file, const LogParser& parser) {
+  void absorb(const LogFile& file, const LogParser& parser, std::int64_t bytes) {
     const ParseSummary& summary = parser.summary();
     if (skipped_ == 0 && summary.skipped > 0) {
       first_skipped_ =
@@ -114,6 +130,8 @@ class LogSurvey {
                       shorten(printable(summary.first_skipped), 120));
     }
     if (translated_ == 0) first_translated_ = shorten(printable(summary.first_translated), 120);
+    ++files_;
+    bytes_ += bytes;
     lines_ += summary.lines;
     skipped_ += summary.skipped;
     translated_ += summary.translated;
@@ -216,7 +234,7 @@ class LogSurvey {
   Tally postgres_;
   Tally pooler_;
   std::int64_t total_size_ = 0, done_size_ = 0;
-  std::int64_t bytes_ = 0, lines_ = 0, skipped_ = 0, translated_ = 0;
+  std::int64_t files_ = 0, bytes_ = 0, lines_ = 0, skipped_ = 0, translated_ = 0;
   std::string first_skipped_, first_translated_, first_damage_;
   std::set<std::string_view> formats_;
   std::set<std::string> zones_;

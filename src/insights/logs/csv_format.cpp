@@ -4,6 +4,7 @@
 
 #include "insights/logs/postgres_message.h"
 #include "insights/logs/scan.h"
+#include "insights/logs/severity.h"
 
 namespace cistern::insights {
 namespace {
@@ -38,14 +39,19 @@ char separator_of(std::string_view line) {
 
 }  // namespace
 
-bool CsvFormat::starts_record(std::string_view line) {
+[[gnu::flatten]] bool CsvFormat::starts_record(std::string_view line) {
   const char separator = separator_of(line);
   if (separator == 0) return false;
-  // A log_line_prefix may put commas after the time too, but quotes no names and leaves ":  ".
+  // A log_line_prefix may look like the first columns, but a severity follows it outside quotes.
+  // A spreadsheet may leave a statement without quotes too, though only in the message's column.
+  if (const auto parts = split_at_severity(line);
+      parts && !has_odd_quotes(parts->prefix) &&
+      std::ranges::count(parts->prefix, separator) < Message) {
+    return false;
+  }
   take_until(line, {&separator, 1});
   const std::string_view head = line.substr(0, line.find('"'));
-  return head.empty() || head == " " ||
-         (std::ranges::count(head, separator) >= 3 && !head.contains(":  "));
+  return head.empty() || head == " " || std::ranges::count(head, separator) >= 3;
 }
 
 bool CsvFormat::interrupts_record(std::string_view line) const {

@@ -10,38 +10,37 @@
 #include <ctime>
 #include <filesystem>
 #include <set>
+#include <tuple>
 
+#include "insights/logs/event_orderer.h"
 #include "insights/logs/input.h"
 #include "insights/logs/parser.h"
 
 namespace cistern::insights {
 namespace {
 
-std::optional<std::int64_t> first_event_time(const LogFile& file, const PrefixPattern* prefix) {
+std::vector<EventMark> read_head(const LogFile& file, const PrefixPattern* prefix) {
+  constexpr std::size_t kHeadEvents = 16;
   constexpr std::size_t kLookAhead = 16 << 20;
-  std::optional<std::int64_t> first;
-  LogParser parser(
-      [&](const Event& event) {
-        if (!first && event.time && event.kind != EventKind::Restarted) first = event.time->ms;
-      },
-      prefix, file.written);
+  std::vector<EventMark> head;
+  EventOrderer orderer([&](const Event& event) {
+    // Not every format, or every destination of one server, gives these two kinds.
+    const bool common =
+        event.kind != EventKind::Restarted && event.kind != EventKind::Authenticated;
+    if (!common || !event.time || head.size() == kHeadEvents) return;
+    if (head.empty() || event.source == head.front().source) head.emplace_back(event);
+  });
+  LogParser parser([&](const Event& event) { orderer.add(event); }, prefix, file.written);
   std::size_t seen = 0;
   // An error will be met again, and reported, when the file is read in full.
   std::ignore = read_log(file.path, [&](std::string_view piece, std::int64_t) {
     parser.feed(piece);
-    return !first && (seen += piece.size()) < kLookAhead;
+    seen += piece.size();
+    return orderer.runs_backwards() || (head.size() < kHeadEvents && seen < kLookAhead);
   });
   parser.finish();
-  return first;
-}
-
-// log_destination can name several formats, and logrotate compresses a copy: "x.log", "x.csv" and
-// "x.log.gz" then hold the same entries.
-std::string name_without_format(std::filesystem::path path) {
-  static const std::set<std::string> kEndings = {".gz",  ".zst", ".xz",  ".bz2",
-                                                 ".lz4", ".log", ".csv", ".json"};
-  while (kEndings.contains(path.extension())) path.replace_extension();
-  return path.lexically_normal();
+  orderer.finish();
+  return head;
 }
 
 class LogFinder {
@@ -61,30 +60,22 @@ class LogFinder {
     if (S_ISREG(info.st_mode)) {
       file.size = info.st_size;
       file.written = info.st_mtime;
-      if (!standard_input) file.first_event_ms = first_event_time(file, prefix_);
     }
     files_.push_back(std::move(file));
     return {};
   }
 
-  FileSet finish() {
-    // Of two copies the larger is kept: the other may be compressed, or still being written.
-    std::ranges::sort(files_, {},
-                      [](const LogFile& file) { return std::pair(-file.size, file.path); });
-    FileSet set;
-    std::set<std::pair<std::string, std::int64_t>> contents;
+  std::vector<LogFile> finish() && {
+    if (files_.size() == 1) return std::move(files_);
     for (LogFile& file : files_) {
-      if (file.first_event_ms &&
-          !contents.emplace(name_without_format(file.path), *file.first_event_ms / 1000).second) {
-        set.copies.push_back(file.path);
-      } else {
-        set.files.push_back(std::move(file));
-      }
+      if (file.size > 0 && file.path != "-") file.head = read_head(file, prefix_);
     }
-    std::ranges::sort(set.files, {}, [](const LogFile& file) {
-      return std::pair(file.first_event_ms.value_or(file.written * 1000), file.path);
+    // Of two that start together the larger comes first, as it is likely to hold the other.
+    std::ranges::sort(files_, {}, [](const LogFile& file) {
+      const std::int64_t start = file.head.empty() ? file.written * 1000 : file.head.front().ms;
+      return std::tuple(start, -file.size, std::string_view(file.path));
     });
-    return set;
+    return std::move(files_);
   }
 
  private:
@@ -108,14 +99,31 @@ class LogFinder {
 
 }  // namespace
 
-Result<FileSet> find_logs(const std::vector<std::string>& paths, const PrefixPattern* prefix) {
+EventMark::EventMark(const Event& event)
+    : source(event.source),
+      ms(event.time->ms),
+      session(event.session),
+      contents(static_cast<std::uint64_t>(event.kind)) {
+  const auto mix = [&](auto value) {
+    contents = (contents + 1) * 0x100000001B3 ^ std::hash<decltype(value)>{}(value);
+  };
+  mix(event.duration_ms);
+  // Only these messages spell out the names. For the others, it depends on the format.
+  if (event.kind == EventKind::Authorized || event.kind == EventKind::Disconnected) {
+    mix(event.user);
+    mix(event.database);
+  }
+}
+
+Result<std::vector<LogFile>> find_logs(const std::vector<std::string>& paths,
+                                       const PrefixPattern* prefix) {
   LogFinder finder(prefix);
   for (const std::string& path : paths) {
     if (const auto added = finder.add(path); !added) return failure(added.error());
   }
-  FileSet set = finder.finish();
-  if (set.files.empty()) return failure(fmt::format("there are no files in {}", paths.front()));
-  return set;
+  std::vector<LogFile> files = std::move(finder).finish();
+  if (files.empty()) return failure(fmt::format("there are no files in {}", paths.front()));
+  return files;
 }
 
 }  // namespace cistern::insights

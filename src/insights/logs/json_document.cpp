@@ -1,7 +1,5 @@
 #include "insights/logs/json_document.h"
 
-#include <algorithm>
-
 #include "insights/logs/scan.h"
 
 namespace cistern::insights {
@@ -11,7 +9,9 @@ bool ObjectSplitter::recognizes(std::string_view head) {
   take_while(head, is_blank);
   const bool array = take(head, "[");
   take_while(head, is_blank);
-  return take(head, "{") && (array || take_while(head, is_blank).contains('\n'));
+  if (!take(head, "{")) return false;
+  const bool spread = take_while(head, is_blank).contains('\n');
+  return spread || (array && head.starts_with('"'));
 }
 
 void ObjectSplitter::feed(std::string_view bytes, std::size_t limit,
@@ -36,26 +36,6 @@ void ObjectSplitter::feed(std::string_view bytes, std::size_t limit,
     }
   }
   if (depth_ > 0) keep(bytes.size());
-}
-
-void EventOrderer::add(const Event& event) {
-  constexpr std::size_t kBatch = 65536;
-  held_.push_back({event, std::string(event.user), std::string(event.database),
-                   std::string(event.host), std::string(event.application)});
-  if (held_.size() == kBatch) flush();
-}
-
-void EventOrderer::flush() {
-  const auto time_of = [](const Held& held) { return held.event.time.value_or(Timestamp{}).ms; };
-  if (!held_.empty() && time_of(held_.front()) > time_of(held_.back())) std::ranges::reverse(held_);
-  for (Held& held : held_) {
-    held.event.user = held.user;
-    held.event.database = held.database;
-    held.event.host = held.host;
-    held.event.application = held.application;
-    sink_(held.event);
-  }
-  held_.clear();
 }
 
 }  // namespace cistern::insights

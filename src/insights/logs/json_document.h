@@ -1,12 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
-#include <vector>
-
-#include "insights/logs/event.h"
 
 // A JSON export that is one document rather than an object a line, as `gcloud logging read` and
 // `journalctl -o json-pretty` write.
@@ -29,24 +27,6 @@ class ObjectSplitter {
   State state_ = State::Structure;
   std::size_t depth_ = 0;
   std::string object_;
-};
-
-// Exports usually list the newest entry first. This passes events on oldest first, in batches.
-class EventOrderer {
- public:
-  explicit EventOrderer(const EventSink& sink) : sink_(sink) {}
-
-  void add(const Event& event);
-  void flush();
-
- private:
-  struct Held {
-    Event event;
-    std::string user, database, host, application;
-  };
-
-  const EventSink& sink_;
-  std::vector<Held> held_;
 };
 
 }  // namespace cistern::insights

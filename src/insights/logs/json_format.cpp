@@ -6,9 +6,26 @@
 #include "insights/logs/pooler_message.h"
 #include "insights/logs/postgres_message.h"
 #include "insights/logs/scan.h"
+#include "insights/logs/severity.h"
 #include "insights/text/escape.h"
 
 namespace cistern::insights {
+namespace {
+
+// Whether a line that is not JSON is stderr under a log_line_prefix that looks like JSON. In an
+// object that was cut short, a severity can stand only inside a string.
+bool has_json_prefix(std::string_view line) {
+  const auto parts = split_at_severity(line);
+  if (!parts) return false;
+  bool inside_string = false;
+  for (std::size_t i = 0; i < parts->prefix.size(); ++i) {
+    inside_string ^= parts->prefix[i] == '"';
+    if (parts->prefix[i] == '\\') ++i;
+  }
+  return !inside_string;
+}
+
+}  // namespace
 
 struct JsonFormat::Fields {
   std::string_view time, user, database, host, application, severity, message, context;
@@ -19,20 +36,25 @@ struct JsonFormat::Fields {
   std::uint64_t pid = 0;
 
   void collect(simdjson::dom::object object) {
+    std::optional<simdjson::dom::object> wrapped;
     for (const auto [key, value] : object) {
       std::string_view text;
-      std::int64_t number = 0;
+      double number = 0;  // Cloud Logging keeps no integers
       simdjson::dom::object inner;
       if (value.get(text) == simdjson::SUCCESS) {
         set_text(key, text);
       } else if (value.get(number) == simdjson::SUCCESS) {
-        if (key == "pid" || key == "process_id") pid = number;
-        if (key == "timestamp") epoch_ms = number;
-      } else if (key == "record" && value.get(inner) == simdjson::SUCCESS) {
-        format = "CloudNativePG";
-        collect(inner);
+        if (number < 0 || number > 1e18) continue;
+        if (key == "pid" || key == "process_id") pid = static_cast<std::uint64_t>(number);
+        if (key == "timestamp") epoch_ms = static_cast<std::int64_t>(number);
+      } else if ((key == "record" || key == "jsonPayload") &&
+                 value.get(inner) == simdjson::SUCCESS) {
+        format = key == "record" ? "CloudNativePG" : "Cloud Logging";
+        wrapped = inner;
       }
     }
+    // Last, so that the server's own time replaces the wrapper's.
+    if (wrapped) collect(*wrapped);
   }
 
   [[gnu::flatten]] void set_text(std::string_view key, std::string_view text) {
@@ -91,7 +113,10 @@ JsonFormat::~JsonFormat() = default;
 
 Reading JsonFormat::read(std::string_view object, Event& event) {
   Fields fields;
-  if (!decoder_->decode(object, fields)) return Reading::Unreadable;
+  if (!decoder_->decode(object, fields)) {
+    name_ = "stderr";
+    return has_json_prefix(object) ? text_.read(object, event) : Reading::Unreadable;
+  }
   name_ = fields.format;
   event.session = fields.pid;
   event.time = clock_.take_calendar(fields.time);

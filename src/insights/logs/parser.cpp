@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "insights/logs/container_header.h"
 #include "insights/logs/scan.h"
 
 namespace cistern::insights {
@@ -19,6 +20,13 @@ std::string_view without_debris(std::string_view line) {
   return line;
 }
 
+// Whether a last line of text may have lost what would have made it count: all that follows its
+// header, or the words that make a FATAL message a failed login.
+bool may_be_cut(std::string_view line, Reading reading, const Event& event) {
+  if (reading == Reading::Event) return event.kind == EventKind::Fatal;
+  return line.empty() || line.ends_with("]:");
+}
+
 }  // namespace
 
 LogParser::LogParser(EventSink sink, const PrefixPattern* prefix, std::int64_t written)
@@ -26,8 +34,7 @@ LogParser::LogParser(EventSink sink, const PrefixPattern* prefix, std::int64_t w
       clock_(written),
       text_(clock_, prefix),
       csv_(clock_),
-      json_(clock_, text_),
-      orderer_(sink_) {}
+      json_(clock_, text_) {}
 
 void LogParser::feed(std::string_view bytes) {
   switch (layout_) {
@@ -45,11 +52,10 @@ void LogParser::feed(std::string_view bytes) {
 
 void LogParser::finish() {
   if (layout_ == Layout::Unknown) choose_layout();
-  if (!partial_.empty()) end_partial_line();
+  if (!partial_.empty()) end_partial_line(Ending::EndOfLog);
   if (csv_.inside_record() || objects_.inside_object()) {
     account(Reading::Unreadable, "(an entry that is cut short)", "");
   }
-  orderer_.flush();
 }
 
 void LogParser::choose_layout() {
@@ -71,10 +77,10 @@ void LogParser::feed_lines(std::string_view bytes) {
     const std::size_t end = bytes.find(line_end_);
     if (end == kNowhere) break;
     if (partial_.empty() && overlong_ == Overlong::No) {
-      read_line(bytes.substr(0, end));
+      read_line(bytes.substr(0, end), Ending::Newline);
     } else {
       hold_partial_line(bytes.substr(0, end));
-      end_partial_line();
+      end_partial_line(Ending::Newline);
     }
     bytes.remove_prefix(end + 1);
   }
@@ -89,20 +95,23 @@ void LogParser::hold_partial_line(std::string_view piece) {
   if (partial_.size() <= kLongestLine) return;
   // Only a statement makes a line this long, but csvlog's quotes must still be followed.
   ++summary_.lines;
-  const bool csv = csv_.inside_record() || CsvFormat::starts_record(partial_);
+  std::string_view line = partial_;
+  ContainerHeader::take_from(line, clock_);
+  const bool csv = csv_.inside_record() || CsvFormat::starts_record(line);
   overlong_ = csv ? Overlong::Csv : Overlong::Text;
   if (csv) csv_.skip(partial_);
   partial_.clear();
 }
 
-void LogParser::end_partial_line() {
-  if (std::exchange(overlong_, Overlong::No) == Overlong::No) read_line(partial_);
+void LogParser::end_partial_line(Ending ending) {
+  if (std::exchange(overlong_, Overlong::No) == Overlong::No) read_line(partial_, ending);
   partial_.clear();
 }
 
-void LogParser::read_line(std::string_view line) {
+void LogParser::read_line(std::string_view line, Ending ending) {
   ++summary_.lines;
-  line = without_debris(line);
+  const std::string_view whole = line = without_debris(line);
+  const auto header = ContainerHeader::take_from(line, clock_);
   if (csv_.inside_record() && csv_.interrupts_record(line)) {
     csv_.abandon_record();
     account(Reading::Unreadable, "(an entry that is cut short)", "");
@@ -119,9 +128,14 @@ void LogParser::read_line(std::string_view line) {
   } else {
     reading = text_.read(line, event);
     format = text_.name();
+    if (ending == Ending::EndOfLog && !whole.empty() && may_be_cut(line, reading, event)) {
+      reading = Reading::Unreadable;
+    }
   }
-  account(reading, line, format);
-  if (reading == Reading::Event) sink_(event);
+  account(reading, whole, format);
+  if (reading != Reading::Event) return;
+  if (header) header->apply(event);
+  sink_(event);
 }
 
 void LogParser::read_object(std::string_view object) {
@@ -130,7 +144,7 @@ void LogParser::read_object(std::string_view object) {
   Event event;
   const Reading reading = json_.read(object, event);
   account(reading, object, json_.name());
-  if (reading == Reading::Event) orderer_.add(event);
+  if (reading == Reading::Event) sink_(event);
 }
 
 void LogParser::account(Reading reading, std::string_view line, std::string_view format) {

@@ -36,7 +36,7 @@ class LogParser {
   LogParser& operator=(const LogParser&) = delete;
 
   void feed(std::string_view bytes);
-  // Reads a last line that has no newline, if enough of it is there.
+  // Reads a last line that has no newline if enough of it is there, or counts it as skipped.
   void finish();
 
   const ParseSummary& summary() const { return summary_; }
@@ -46,12 +46,13 @@ class LogParser {
   enum class Layout : std::uint8_t { Unknown, Lines, Document };
   // Whether the current line is being dropped for its length, and if so its format.
   enum class Overlong : std::uint8_t { No, Text, Csv };
+  enum class Ending : std::uint8_t { Newline, EndOfLog };
 
   void choose_layout();
   void feed_lines(std::string_view bytes);
   void hold_partial_line(std::string_view piece);
-  void end_partial_line();
-  void read_line(std::string_view line);
+  void end_partial_line(Ending ending);
+  void read_line(std::string_view line, Ending ending);
   void read_object(std::string_view object);
   void account(Reading reading, std::string_view line, std::string_view format);
 
@@ -61,7 +62,6 @@ class LogParser {
   CsvFormat csv_;
   JsonFormat json_;
   ObjectSplitter objects_;
-  EventOrderer orderer_;
 
   Layout layout_ = Layout::Unknown;
   char line_end_ = '\n';

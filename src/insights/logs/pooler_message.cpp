@@ -51,6 +51,12 @@ bool take_peer(std::string_view& text, Event& event) {
   return false;
 }
 
+// What to make of a message that matched nothing: it may be one of `starts`, cut short.
+Reading other_unless_cut(std::string_view message, std::initializer_list<std::string_view> starts) {
+  const auto is_cut = [&](std::string_view start) { return start.starts_with(message); };
+  return std::ranges::any_of(starts, is_cut) ? Reading::Unreadable : Reading::Other;
+}
+
 }  // namespace
 
 bool PoolerMessageReader::names_socket(std::string_view message) {
@@ -63,7 +69,7 @@ Reading PoolerMessageReader::read(std::string_view message, Event& event) {
     event.kind = EventKind::Restarted;
     return Reading::Event;
   }
-  if (!names_socket(message)) return Reading::Other;
+  if (!names_socket(message)) return other_unless_cut(message, {"C-0x"});
   const bool client = message[0] == 'C';
   message.remove_prefix(2);
   take(message, "0x");
@@ -84,7 +90,7 @@ Reading PoolerMessageReader::read(std::string_view message, Event& event) {
   if (event.user == "(nouser)") event.user = {};
   if (take(message, "closing because: ")) return read_closing(message, event);
   if (take(message, "pooler error: ")) return read_error(message, event);
-  return Reading::Other;
+  return other_unless_cut(message, {"login attempt: db=", "closing because: "});
 }
 
 Reading PoolerMessageReader::read_closing(std::string_view reason, Event& event) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "insights/logs/scan.h"
+#include "insights/logs/severity.h"
 
 namespace cistern::insights {
 namespace {
@@ -45,6 +46,15 @@ bool looks_translated(std::string_view message) {
   return std::ranges::any_of(message.substr(0, 2), is_high) ||
          std::ranges::any_of(kTranslatedStarts,
                              [&](std::string_view start) { return message.starts_with(start); });
+}
+
+bool is_cut_connection_message(std::string_view message) {
+  static constexpr std::string_view kStarts[] = {
+      "connection received: host=",    "connection authenticated: ",
+      "connection authorized: user=",  "connection ready: setup total=",
+      "disconnection: session time: ", "replication connection authorized: user="};
+  return std::ranges::any_of(kStarts,
+                             [&](std::string_view start) { return start.starts_with(message); });
 }
 
 std::string_view quoted_after(std::string_view message, std::string_view label) {
@@ -137,7 +147,10 @@ Reading read_login_stage(std::string_view text, Event& event) {
     const bool english = severity == trailing_severity(severity) || severity.starts_with("DEBUG");
     return english ? Reading::Other : Reading::Translated;
   }
-  if (take(message, "connection ")) return read_login_stage(message, event);
+  if (std::string_view stage = message; take(stage, "connection ")) {
+    const Reading reading = read_login_stage(stage, event);
+    if (reading != Reading::Other) return reading;
+  }
   if (take(message, "disconnection: session time: ")) return read_disconnection(message, event);
   if (take(message, "statement: ") || take(message, "duration: ")) return Reading::Other;
   if (take(message, "replication connection authorized: user=")) {
@@ -148,18 +161,8 @@ Reading read_login_stage(std::string_view text, Event& event) {
     event.kind = EventKind::Restarted;
     return Reading::Event;
   }
+  if (is_cut_connection_message(message)) return Reading::Unreadable;
   return looks_translated(message) ? Reading::Translated : Reading::Other;
-}
-
-std::string_view trailing_severity(std::string_view text) {
-  static constexpr std::string_view kSeverities[] = {
-      "FATAL", "ERROR", "STATEMENT", "DETAIL",   "WARNING", "CONTEXT", "HINT",
-      "QUERY", "DEBUG", "NOTICE",    "LOCATION", "INFO",    "PANIC",   "BACKTRACE"};
-  if (text.ends_with("LOG")) return "LOG";
-  for (const std::string_view severity : kSeverities) {
-    if (text.ends_with(severity)) return severity;
-  }
-  return {};
 }
 
 }  // namespace cistern::insights

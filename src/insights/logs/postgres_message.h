@@ -10,7 +10,4 @@ namespace cistern::insights {
 // what `event` holds; the other fields stay.
 Reading read_postgres_message(std::string_view severity, std::string_view message, Event& event);
 
-// The English severity (LOG, FATAL, STATEMENT...) that `text` ends with, or nothing.
-std::string_view trailing_severity(std::string_view text);
-
 }  // namespace cistern::insights

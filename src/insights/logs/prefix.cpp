@@ -32,7 +32,10 @@ bool is_ipv4(std::string_view word) {
 }
 
 PidEvidence pid_evidence(std::string_view before, std::string_view after) {
-  if (before.ends_with("pid=") || before.ends_with("pid:")) return PidEvidence::Certain;
+  if (before.ends_with('"')) before.remove_suffix(1);
+  if (before.ends_with("pid=") || before.ends_with("pid:") || before.ends_with("pid\":")) {
+    return PidEvidence::Certain;
+  }
   if (before.ends_with('(') || before.ends_with('/') || before.ends_with('-') ||
       after.starts_with('/')) {
     return PidEvidence::None;  // a port, or part of a name or a virtual transaction id

@@ -1,67 +1,11 @@
 #include "insights/logs/text_format.h"
 
-#include <algorithm>
-#include <bit>
-
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 #include "insights/logs/postgres_message.h"
 #include "insights/logs/scan.h"
+#include "insights/logs/severity.h"
 
 namespace cistern::insights {
 namespace {
-
-struct StderrLine {
-  std::string_view prefix;
-  std::string_view severity;
-  std::string_view message;
-};
-
-// The label that `text` ends with if it could be a translated severity: capitals, or letters
-// outside ASCII. A zone, as in "10:00:00 UTC:  ", is not one.
-std::string_view foreign_severity(std::string_view text) {
-  if (text.ends_with(' ')) text.remove_suffix(1);  // French
-  std::size_t start = text.size();
-  while (start > 0 && (is_upper(text[start - 1]) || is_high(text[start - 1]))) --start;
-  const std::string_view label = text.substr(start);
-  const bool zone = start > 1 && is_digit(text[start - 2]) && text[start - 1] == ' ' &&
-                    label.size() <= 4 && (label.ends_with('T') || label == "UTC");
-  return zone || (label.size() < 3 && !std::ranges::any_of(label, is_high)) ? "" : label;
-}
-
-// The next ":  " from `at` on. Lines are full of other colons, so memchr would stop too often.
-std::size_t find_severity_end(std::string_view line, std::size_t at) {
-#ifdef __SSE2__
-  constexpr std::size_t kWindow = sizeof(__m128i) + 2;
-  while (line.size() >= kWindow && at + 3 <= line.size()) {
-    // The last window overlaps the one before it.
-    const std::size_t start = std::min(at, line.size() - kWindow);
-    const auto equal = [&](std::size_t offset, char c) {
-      const auto* bytes = reinterpret_cast<const __m128i*>(line.data() + start + offset);
-      return _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128(bytes), _mm_set1_epi8(c)));
-    };
-    const unsigned found = (equal(0, ':') & equal(1, ' ') & equal(2, ' ')) >> (at - start);
-    if (found != 0) return at + std::countr_zero(found);
-    at = start + sizeof(__m128i);
-  }
-#endif
-  return line.find(":  ", at);
-}
-
-// Splits a line at its first severity that ends after `from`.
-std::optional<StderrLine> split_at_severity(std::string_view line, std::size_t from = 0) {
-  for (std::size_t end = find_severity_end(line, from); end != kNowhere;
-       end = find_severity_end(line, end + 1)) {
-    const std::string_view head = line.substr(0, end);
-    std::string_view severity = trailing_severity(head);
-    if (severity.empty()) severity = foreign_severity(head);
-    if (severity.empty()) continue;
-    return StderrLine{head.substr(0, end - severity.size()), severity, line.substr(end + 3)};
-  }
-  return std::nullopt;
-}
 
 // A client chooses its application_name, which %a puts before the severity. So when a second
 // severity follows the first, the first was the client's, unless the message itself quotes names.
@@ -84,10 +28,6 @@ bool is_pooler_program(std::string_view program) {
 bool take_pooler_level(std::string_view& text) {
   return take(text, "LOG ") || take(text, "WARNING ") || take(text, "ERROR ") ||
          take(text, "FATAL ") || take(text, "DEBUG ") || take(text, "NOISE ");
-}
-
-bool in_host_name(char c) {
-  return is_letter(c) || is_digit(c) || c == '.' || c == '-' || c == '_';
 }
 
 // Takes "host program[pid]: " and returns the program.
