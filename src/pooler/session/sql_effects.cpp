@@ -115,7 +115,7 @@ class EffectScanner {
     const bool holds_code = nested() || first.is("do");
     for (; !at_boundary(); advance()) {
       if (is_name(token_)) {
-        word(first);
+        word();
       } else if (is_string(token_) && (holds_code || first.is("execute") || first.is("explain"))) {
         embedded_string(holds_code);
       }
@@ -153,7 +153,7 @@ class EffectScanner {
       flag(kOpaque);
   }
 
-  void word(const Token& first) {
+  void word() {
     Token name = token_;
     if (name.kind == TokenKind::QuotedName && name.text.size() > 2) {
       name = {TokenKind::Word, name.text.substr(1, name.text.size() - 2)};
@@ -168,7 +168,7 @@ class EffectScanner {
       flag(kTempObjects);  // as for CREATE
     } else if (name.is("hold") && previous_.is("with")) {
       flag(kHeldCursors);
-    } else if (name.is("pg_settings") && first.is("update")) {
+    } else if (name.is("pg_settings") && set_follows()) {
       flag(kAnySetting);
     } else if (nested() && name.is("execute")) {
       flag(kProbed | kMayUnpin | kAdvancesSequence);
@@ -176,6 +176,15 @@ class EffectScanner {
     for (const std::string& function : functions_) {
       if (name.is(function)) flag(kListedFunction);
     }
+  }
+
+  // Whether this name is the table of an UPDATE, which `*` and an alias may follow.
+  bool set_follows() const {
+    SqlLexer ahead = lexer_;
+    for (int count = 0; count < 4; ++count) {
+      if (ahead.next().is("set")) return true;
+    }
+    return false;
   }
 
   // A string that may be code, or the name of a custom setting on its way to set_config.
@@ -197,6 +206,7 @@ class EffectScanner {
     if (accept_scope("xml")) return "xmloption";
     std::string name;
     while (is_name(token_)) {
+      if (!is_spelt_plainly(token_)) flag(kOpaque);
       name += lower_case(identifier(token_));
       advance();
       if (!token_.is('.')) {
@@ -253,7 +263,8 @@ class EffectScanner {
     if (!ahead.next().is('(')) return;
     const Token name = ahead.next();
     Token token = ahead.next();
-    const bool computed = !token.is(',') && !(token.is(':') && skip_cast(ahead, token));
+    const bool computed =
+        (!token.is(',') && !(token.is(':') && skip_cast(ahead, token))) || !is_spelt_plainly(name);
     Token before;
     Token last;
     const bool to_null = SqlLexer(ahead).next().is("null");

@@ -25,6 +25,11 @@ std::string unquote(const Token& token) {
   return contents;
 }
 
+bool is_spelt_plainly(const Token& token) {
+  const bool unicode = token.text.size() > 2 && token.text[1] == '&';
+  return !unicode && token.text.find_first_of("\\\r\n") == std::string_view::npos;
+}
+
 std::string identifier(const Token& token) {
   std::string name = token.kind == TokenKind::Word ? lower_case(token.text) : unquote(token);
   name.resize(std::min(name.size(), kMaxNameLength));

@@ -23,6 +23,39 @@ def test_a_custom_setting_that_starts_like_a_keyword_is_followed(pooler, name):
     assert owner.value(read) == "mine"
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "with v as (select) update pg_settings set setting = '7MB' where name = 'work_mem'",
+        "explain analyze update pg_settings as s set setting = '7MB' where name = 'work_mem'",
+        "prepare p as update pg_settings set setting = '7MB' where name = 'work_mem'; execute p",
+        "prepare p as select set_config($1, '7MB', false); execute p('work_mem')",
+    ],
+)
+def test_a_setting_that_is_changed_in_a_roundabout_way_is_followed(pooler, sql):
+    owner = pooler.client()
+    owner.query(sql)
+    assert pooler.client().value("show work_mem") != "7MB"
+    assert owner.value("show work_mem") == "7MB"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        r"select set_config(E'app.\x74enant', 'mine', false)",
+        r"select set_config(U&'app.\0074enant', 'mine', false)",
+        "select set_config('app.'\n'tenant', 'mine', false)",
+        r"""set app.U&"\0074enant" = 'mine'""",
+    ],
+)
+def test_a_setting_whose_name_has_escapes_leaves_with_its_client(pooler, sql):
+    read = "select current_setting('app.tenant', true)"
+    with pooler.client() as owner:
+        owner.query(sql)
+        assert owner.value(read) == "mine"
+    assert not pooler.client().value(read)
+
+
 def test_select_into_under_a_temporary_search_path_pins(pooler):
     owner = pooler.client()
     owner.query("set search_path = pg_temp, public")
