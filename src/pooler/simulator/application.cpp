@@ -42,11 +42,11 @@ void Application::take_turn() {
   if (oracle_.sql().status() == 'E' && world_.one_in(2)) {
     Writer(requests, frontend::kQuery).text("ROLLBACK");
   }
+  submit(requests);
   do {
-    workload_.write_batch(requests);
+    workload_.write_batch(oracle_.sql().status(), requests);
+    submit(requests);
   } while (world_.one_in(4));
-  ask_oracle(requests.view());
-  out().append(requests.view());
   flush();
 
   if (world_.one_in(10)) {
@@ -75,6 +75,12 @@ void Application::send_cancellable_read() {
       end_turn_if_answered();
     });
   });
+}
+
+void Application::submit(Buffer& requests) {
+  ask_oracle(requests.view());
+  out().append(requests.view());
+  requests.clear();
 }
 
 void Application::ask_oracle(std::string_view requests) {

@@ -24,6 +24,7 @@ class Application final : public Socket {
 
   void take_turn();
   void send_cancellable_read();
+  void submit(Buffer& requests);  // to the oracle and the pooler, and empties it
   void ask_oracle(std::string_view requests);
   void check_replies();
   void check_cancellable_read();

@@ -64,6 +64,19 @@ std::string Workload::lone_statement() {
   }
 }
 
+// A client's first lastval may be refused in the string that ends a failed transaction:
+// docs/session-state.md.
+std::string Workload::query_string(char status) {
+  std::string sql = statement();
+  while (world_.one_in(3)) {
+    const std::string longer = sql + ";" + statement();
+    const bool ends = longer.contains("COMMIT") || longer.contains("ROLLBACK");
+    if (status != 'E' || has_read_lastval_ || !ends || !longer.contains("lastval")) sql = longer;
+  }
+  has_read_lastval_ |= sql.contains("lastval");
+  return sql;
+}
+
 void Workload::write_call(std::string_view name, Buffer& out) {
   const std::string bound = tag() + std::string(world_.one_in(20) ? 1000 : 0, '-');
   Writer(out, frontend::kBind).text("").text(name).u16(0).u16(1).value(bound).u16(0);
@@ -83,7 +96,7 @@ void Workload::write_step(Buffer& out) {
   if (!world_.one_in(4)) write_call(name, out);
 }
 
-void Workload::write_batch(Buffer& out) {
+void Workload::write_batch(char status, Buffer& out) {
   if (world_.one_in(2)) {
     for (int steps = world_.between(1, 3); steps > 0; --steps) write_step(out);
     write_empty(out, frontend::kSync);
@@ -94,13 +107,7 @@ void Workload::write_batch(Buffer& out) {
   } else if (topic() == Topic::Statements) {
     Writer(out, frontend::kQuery).text(lone_statement());
   } else {
-    std::string sql = statement();
-    while (world_.one_in(3)) {
-      const std::string longer = sql + ";" + statement();
-      // In a failed transaction, lastval beside a command may be refused: docs/session-state.md.
-      if (!longer.contains("lastval")) sql = longer;
-    }
-    Writer(out, frontend::kQuery).text(sql);
+    Writer(out, frontend::kQuery).text(query_string(status));
   }
 }
 

@@ -12,8 +12,8 @@ class Workload {
   Workload(World& world, std::string client);
 
   SettingValues startup_settings();
-  // Requests that end with exactly one ReadyForQuery.
-  void write_batch(Buffer& out);
+  // Requests that end with exactly one ReadyForQuery. `status` is that of the last one.
+  void write_batch(char status, Buffer& out);
   // The same, but only a read, which a cancel may hit anywhere.
   void write_read(Buffer& out);
 
@@ -27,6 +27,7 @@ class Workload {
   std::string read();
   std::string statement();
   std::string lone_statement();
+  std::string query_string(char status);
   void write_step(Buffer& out);
   void write_call(std::string_view name, Buffer& out);
 
@@ -34,6 +35,7 @@ class Workload {
   std::string client_;
   Topic favourite_;  // so that a short life still goes deep into one
   int tags_ = 0;
+  bool has_read_lastval_ = false;
 };
 
 }  // namespace cistern::simulator
