@@ -1,8 +1,7 @@
 #include "pooler/admin/console.h"
 
-#include <charconv>
-
 #include "pooler/admin/show.h"
+#include "pooler/config/text.h"
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
 #include "pooler/wire/writer.h"
@@ -10,8 +9,17 @@
 namespace cistern {
 namespace {
 
-std::unexpected<Refusal> console_error(std::string message) {
-  return std::unexpected(Refusal{std::string(sqlstate::kProtocolViolation), std::move(message)});
+// Whether this is a command of Console::steer, with as many arguments as it takes.
+bool is_steering(const Command& command) {
+  const auto is_one_of = [&](std::initializer_list<std::string_view> verbs) {
+    return std::ranges::find(verbs, command.verb) != verbs.end();
+  };
+  const bool bare = command.arguments.empty();
+  const bool named = command.arguments.size() == 1 && !command.arguments[0].empty();
+  if (is_one_of({"reload", "suspend"})) return bare;
+  if (is_one_of({"disable", "enable", "kill_client"})) return named;
+  return is_one_of({"pause", "resume", "reconnect", "kill", "wait_close", "shutdown"}) &&
+         (bare || named);
 }
 
 std::string upper_case(std::string_view text) {
@@ -117,12 +125,7 @@ Console::Result Console::dispatch(const ConsoleRequest& request, const Command& 
   if (verb.empty()) return Outcome{};
   if ((verb == "show" || verb == "select") && count == 1) return show(lower_case(argument), admin);
   if (verb == "set" && count == 2) return set(command, admin);
-  constexpr std::string_view kBare = " reload suspend ";
-  constexpr std::string_view kNamed = " disable enable kill_client ";
-  constexpr std::string_view kEither = " pause resume reconnect kill wait_close shutdown ";
-  const std::string spaced = " " + verb + " ";
-  if (count > 1 || (count == 1 && argument.empty()) ||
-      !(kEither.contains(spaced) || (count == 0 ? kBare : kNamed).contains(spaced))) {
+  if (!is_steering(command)) {
     return console_error(fmt::format("invalid command '{}', use SHOW HELP;", verb));
   }
   if (!admin) return console_error("admin access needed");
@@ -142,6 +145,8 @@ Console::Result Console::show(std::string_view what, bool admin) {
   } else if (command->admin_only && !admin) {
     return console_error("admin access needed");
   } else {
+    // A client that left before the command came must not be counted, though its worker lags.
+    proxy_.visit_workers([](Worker&) {});
     command->write({proxy_, operations_, statistics_, outcome.messages});
   }
   return outcome;
@@ -192,12 +197,9 @@ Console::Result Console::steer(const ConsoleRequest& request, std::string_view v
   } else if (verb == "kill") {
     done = operations_.kill(argument);
   } else {
-    std::uint64_t id = 0;
-    const char* end = argument.data() + argument.size();
-    const auto parsed = std::from_chars(argument.data(), end, id);
-    if (parsed.ptr != end || parsed.ec != std::errc())
-      return console_error("invalid client pointer supplied");
-    done = operations_.kill_client(id);
+    const auto id = text::whole_number<std::uint64_t>(argument);
+    if (!id) return console_error("invalid client pointer supplied");
+    done = operations_.kill_client(*id);
   }
   if (!done) return std::unexpected(done.error());
   return outcome;

@@ -6,17 +6,12 @@
 #include "pooler/log/log.h"
 #include "pooler/process/systemd.h"
 #include "pooler/proxy/client.h"
-#include "pooler/wire/writer.h"
 
 namespace cistern {
-namespace {
 
-std::unexpected<Refusal> refused(std::string message,
-                                 std::string_view code = sqlstate::kProtocolViolation) {
+std::unexpected<Refusal> console_error(std::string message, std::string_view code) {
   return std::unexpected(Refusal{std::string(code), std::move(message)});
 }
-
-}  // namespace
 
 std::expected<std::shared_ptr<const Runtime>, std::string> prepare(LoadResult loaded) {
   if (!loaded) {
@@ -58,15 +53,16 @@ Operations::Result Operations::reload() {
   systemd::notify_ready();
   if (runtime) return {};
   log_warning("the running configuration is unchanged");
-  return refused("RELOAD failed, see logs for additional details", sqlstate::kConfigFileError);
+  return console_error("RELOAD failed, see logs for additional details",
+                       sqlstate::kConfigFileError);
 }
 
 Operations::Result Operations::set(std::string_view key, std::string_view value) {
   LoadResult loaded = set_setting(proxy_.runtime()->config, key, value);
-  if (!loaded) return refused("SET failed: " + loaded.error().front().text());
+  if (!loaded) return console_error("SET failed: " + loaded.error().front().text());
   // Or whoever may use the console could run any program.
   if (loaded->config.settings.password_command != proxy_.runtime()->settings().password_command) {
-    return refused("SET failed: password_command can be changed only in the file, by RELOAD");
+    return console_error("SET failed: password_command can be changed only in the file, by RELOAD");
   }
   // TLS takes several settings, which SET gives one at a time: a step that does not make a working
   // whole is kept, and the last working certificates stay in use.
@@ -81,29 +77,29 @@ Operations::Result Operations::set(std::string_view key, std::string_view value)
 
 Operations::Result Operations::check_database(std::string_view database) const {
   if (database == kConsoleDatabase)
-    return refused("cannot do that to the admin database: pgbouncer");
+    return console_error("cannot do that to the admin database: pgbouncer");
   if (database.empty() || proxy_.runtime()->config.find_database(database)) return {};
-  return refused(fmt::format("no such database: {}", database));
+  return console_error(fmt::format("no such database: {}", database));
 }
 
 Operations::Result Operations::pause(std::string_view database) {
   if (Result known = check_database(database); !known) return known;
   if (suspended_ || (database.empty() && proxy_.paused()))
-    return refused("already suspended/paused");
+    return console_error("already suspended/paused");
   proxy_.set_paused(database, true);
   return {};
 }
 
 Operations::Result Operations::resume(std::string_view database) {
   if (Result known = check_database(database); !known) return known;
-  if (proxy_.shutting_down()) return refused("pooler is shutting down");
+  if (proxy_.shutting_down()) return console_error("pooler is shutting down");
   bool any = database.empty() && (suspended_ || proxy_.paused());
   for (const auto& account : proxy_.directory().databases()) {
     if (database.empty() || account->name == database) any |= std::exchange(account->paused, false);
   }
   if (!any) {
-    return refused(database.empty() ? "pooler is not paused/suspended"
-                                    : fmt::format("database {} is not paused", database));
+    return console_error(database.empty() ? "pooler is not paused/suspended"
+                                          : fmt::format("database {} is not paused", database));
   }
   if (database.empty()) set_suspended(false);
   proxy_.set_paused(database, false);
@@ -111,7 +107,7 @@ Operations::Result Operations::resume(std::string_view database) {
 }
 
 Operations::Result Operations::suspend() {
-  if (suspended_ || proxy_.paused()) return refused("already suspended/paused");
+  if (suspended_ || proxy_.paused()) return console_error("already suspended/paused");
   set_suspended(true);
   return {};
 }
@@ -177,7 +173,7 @@ Operations::Result Operations::kill_client(std::uint64_t id) {
       client.kill();
     });
   });
-  return found ? Result{} : refused("client not found");
+  return found ? Result{} : console_error("client not found");
 }
 
 void Operations::shut_down(Proxy::Mode mode) {

@@ -3,11 +3,15 @@
 #include "pooler/config/load.h"
 #include "pooler/process/command_line.h"
 #include "pooler/proxy/proxy.h"
+#include "pooler/wire/writer.h"
 
 namespace cistern {
 
 // The first line of --version, and SHOW VERSION. Monitoring tools read PgBouncer's number from it.
 constexpr std::string_view kVersionText = "PgBouncer 1.25.2 (Cistern " CISTERN_VERSION ")";
+
+std::unexpected<Refusal> console_error(std::string message,
+                                       std::string_view code = sqlstate::kProtocolViolation);
 
 // Logs a configuration's warnings and makes it ready for use, or logs why it cannot be and returns
 // the first reason.

@@ -195,18 +195,11 @@ AccountsByName accounts(const std::vector<std::shared_ptr<Account>>& in_use,
   return all;
 }
 
-// A client that left before the command came must not be counted, though its worker lags.
-void let_workers_catch_up(Proxy& proxy) {
-  proxy.visit_workers([](Worker&) {});
-}
-
 AccountsByName all_databases(Proxy& proxy) {
-  let_workers_catch_up(proxy);
   return accounts(proxy.directory().databases(), proxy.runtime()->config.databases);
 }
 
 AccountsByName all_users(Proxy& proxy) {
-  let_workers_catch_up(proxy);
   const Config& config = proxy.runtime()->config;
   return accounts(proxy.directory().users(), config.users, config.user_list);
 }

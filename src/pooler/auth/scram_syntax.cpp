@@ -1,7 +1,8 @@
 #include "pooler/auth/scram_syntax.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "pooler/config/text.h"
 
 namespace cistern {
 
@@ -37,11 +38,9 @@ bool is_nonce(std::string_view text) {
          std::ranges::all_of(text, [](char c) { return c >= '!' && c <= '~' && c != ','; });
 }
 
-std::optional<int> parse_iterations(std::string_view text) {
-  int count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error != std::errc() || end != text.end() || count < 1 || text[0] == '0') return std::nullopt;
-  return count;
+std::optional<int> parse_iterations(std::string_view digits) {
+  const auto count = text::whole_number<int>(digits);
+  return count > 0 && !digits.starts_with('0') ? count : std::nullopt;
 }
 
 std::optional<Digest> parse_digest(std::string_view base64) {

@@ -35,7 +35,7 @@ class Attributes {
 };
 
 bool is_nonce(std::string_view text);
-std::optional<int> parse_iterations(std::string_view text);
+std::optional<int> parse_iterations(std::string_view digits);
 std::optional<Digest> parse_digest(std::string_view base64);
 Digest exclusive_or(Digest a, const Digest& b);
 

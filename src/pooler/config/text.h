@@ -1,5 +1,6 @@
 #pragma once
 
+#include <charconv>
 #include <expected>
 #include <optional>
 #include <span>
@@ -16,6 +17,15 @@ inline constexpr std::string_view kBlanks = " \t\r\n\f\v";
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 bool equal_ignoring_case(std::string_view a, std::string_view b);
+
+// The decimal number that is all of `text`, if it fits.
+template <typename Number>
+std::optional<Number> whole_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return number;
+}
 
 // Keeps empty parts.
 std::vector<std::string_view> split(std::string_view text, char separator);

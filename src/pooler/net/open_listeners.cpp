@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <cstdlib>
 #include <cstring>
 
+#include "pooler/config/text.h"
 #include "pooler/log/log.h"
 #include "pooler/net/listener.h"
 
@@ -20,21 +20,13 @@ using Listeners = std::expected<std::vector<Listener>, std::string>;
 
 constexpr int kListenerType = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-template <typename Number>
-std::optional<Number> whole_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
 // Socket activation, as sd_listen_fds(3) describes it.
 
 int activated_count() {
   const char* pid = std::getenv("LISTEN_PID");
   const char* count = std::getenv("LISTEN_FDS");
-  if (pid == nullptr || count == nullptr || whole_number<pid_t>(pid) != getpid()) return 0;
-  return whole_number<int>(count).value_or(0);
+  if (pid == nullptr || count == nullptr || text::whole_number<pid_t>(pid) != getpid()) return 0;
+  return text::whole_number<int>(count).value_or(0);
 }
 
 Listeners adopt_activated(int count, const Settings& settings) {
@@ -134,7 +126,7 @@ Listeners open_tcp(const Settings& settings) {
 // Unix
 
 std::optional<gid_t> group_named(const std::string& name) {
-  if (const auto number = whole_number<gid_t>(name)) return number;
+  if (const auto number = text::whole_number<gid_t>(name)) return number;
   std::vector<char> strings(1024);
   group entry{};
   group* found = nullptr;

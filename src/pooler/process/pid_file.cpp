@@ -5,7 +5,6 @@
 
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <csignal>
 #include <cstring>
 
@@ -29,8 +28,8 @@ std::expected<pid_t, std::string> read_pid(const std::string& path) {
 
   const std::string_view digits = text::trim(std::string_view(bytes.data(), size));
   if (digits.empty()) return 0;
-  pid_t pid = 0;
-  if (std::from_chars(digits.begin(), digits.end(), pid).ptr != digits.end() || pid <= 0) {
+  const pid_t pid = text::whole_number<pid_t>(digits).value_or(0);
+  if (pid <= 0) {
     return std::unexpected(fmt::format("pidfile {} holds something other than a pid", path));
   }
   return pid;

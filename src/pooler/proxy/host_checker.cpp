@@ -1,7 +1,6 @@
 #include "pooler/proxy/host_checker.h"
 
-#include <charconv>
-
+#include "pooler/config/text.h"
 #include "pooler/log/log.h"
 #include "pooler/proxy/server_login.h"
 #include "pooler/wire/writer.h"
@@ -35,12 +34,7 @@ constexpr std::string_view kWalColumns =
 
 template <typename Number>
 std::optional<Number> number_in(const std::optional<std::string>& column) {
-  Number number{};
-  if (!column ||
-      std::from_chars(column->data(), column->data() + column->size(), number).ec != std::errc()) {
-    return std::nullopt;
-  }
-  return number;
+  return column ? text::whole_number<Number>(*column) : std::nullopt;
 }
 
 // Not permitted, not there, not supported, or not in this server's configuration.

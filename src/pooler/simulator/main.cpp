@@ -1,29 +1,25 @@
-#include <charconv>
 #include <cinttypes>
 
+#include "pooler/config/text.h"
 #include "pooler/simulator/simulator.h"
-
-namespace {
-
-bool read_number(std::string_view text, std::uint64_t& number) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end();
-}
-
-}  // namespace
 
 int main(int argc, char** argv) {
   using namespace cistern::simulator;
-  std::uint64_t first = 0;
-  std::uint64_t last = 0;
-  if (argc < 2 || argc > 3 || !read_number(argv[1], first) || !read_number(argv[argc - 1], last) ||
-      last < first) {
+  const auto seed = [&](int index) {
+    return argc == 2 || argc == 3 ? cistern::text::whole_number<std::uint64_t>(argv[index])
+                                  : std::nullopt;
+  };
+  const auto from = seed(1);
+  const auto to = seed(argc - 1);
+  if (!from || !to || *to < *from) {
     std::fputs(
         "Usage: cistern-simulator SEED         replays one seed, and prints all that happens\n"
         "       cistern-simulator FIRST LAST   runs those seeds, and prints the ones that fail\n",
         stderr);
     return 2;
   }
+  const std::uint64_t first = *from;
+  const std::uint64_t last = *to;
   Outcome total;
   std::uint64_t failures = 0;
   for (std::uint64_t i = 0; i <= last - first; ++i) {
