@@ -25,8 +25,9 @@ class ScratchFolder {
   const std::string& path() const { return path_; }
   std::string path(std::string_view name) const { return path_ + '/' + std::string(name); }
 
-  // Returns the file's path.
+  // Makes any folders that `name` passes through, and returns the file's path.
   std::string write(std::string_view name, std::string_view contents) const {
+    std::filesystem::create_directories(std::filesystem::path(path(name)).parent_path());
     std::ofstream(path(name), std::ios::binary) << contents;
     return path(name);
   }

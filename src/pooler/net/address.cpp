@@ -113,11 +113,6 @@ Address local_address(int fd) {
   return getsockname(fd, name.get(), &name.size) == 0 ? Address::from(name.storage) : Address();
 }
 
-Address peer_address(int fd) {
-  SocketAddress name;
-  return getpeername(fd, name.get(), &name.size) == 0 ? Address::from(name.storage) : Address();
-}
-
 std::string unix_socket_path(std::string_view directory, std::uint16_t port) {
   return fmt::format("{}/.s.PGSQL.{}", directory, port);
 }

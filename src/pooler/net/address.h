@@ -65,9 +65,8 @@ class Address {
   Family family_ = Family::Unix;
 };
 
-// These give unix:0 for a Unix socket, and on failure.
+// Gives unix:0 for a Unix socket, and on failure.
 Address local_address(int fd);
-Address peer_address(int fd);
 
 // DIRECTORY/.s.PGSQL.PORT
 std::string unix_socket_path(std::string_view directory, std::uint16_t port);

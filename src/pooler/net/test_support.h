@@ -4,11 +4,10 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
-#include <filesystem>
-#include <fstream>
 #include <memory>
 #include <string>
 
+#include "pooler/config/scratch_folder.h"
 #include "pooler/config/settings.h"
 #include "pooler/log/control.h"
 #include "pooler/wire/time.h"
@@ -23,19 +22,17 @@ inline Time generous_deadline() { return Clock::now() + std::chrono::seconds(60)
 class NetTest : public testing::Test {
  protected:
   void SetUp() override {
-    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
     settings_.unix_socket_dir = folder_;
     settings_.listen_port = 0;
     ASSERT_TRUE(configure_log(settings_, true, 0));
   }
-  void TearDown() override { std::filesystem::remove_all(folder_); }
 
   std::string write_file(const std::string& name, std::string_view text) const {
-    std::ofstream(folder_ + "/" + name) << text;
-    return folder_ + "/" + name;
+    return scratch_.write(name, text);
   }
 
-  std::string folder_ = testing::TempDir() + "cistern-net-XXXXXX";
+  ScratchFolder scratch_;
+  const std::string& folder_ = scratch_.path();
   Settings settings_;
 };
 

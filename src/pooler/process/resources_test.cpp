@@ -1,35 +1,39 @@
 #include "pooler/process/resources.h"
 
+#include <gmock/gmock.h>
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "pooler/process/test_support.h"
+#include "pooler/config/scratch_folder.h"
 
 namespace cistern {
 namespace {
 
-using Resources = ProcessTest;
+class Resources : public testing::Test {
+ protected:
+  ScratchFolder folder_;
+};
 
 TEST_F(Resources, TakesTheTightestV2QuotaAboveUs) {
-  write_file("proc/self/mountinfo", "30 24 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw\n");
-  write_file("proc/self/cgroup", "0::/slice/service\n");
-  write_file("cg/slice/service/cpu.max", "max 100000\n");
-  EXPECT_EQ(cgroup_cpu_quota(folder_), std::nullopt);
-  write_file("cg/slice/cpu.max", "250000 100000\n");
-  write_file("cg/cpu.max", "800000 100000\n");
-  EXPECT_EQ(cgroup_cpu_quota(folder_), 3);
+  folder_.write("proc/self/mountinfo", "30 24 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw\n");
+  folder_.write("proc/self/cgroup", "0::/slice/service\n");
+  folder_.write("cg/slice/service/cpu.max", "max 100000\n");
+  EXPECT_EQ(cgroup_cpu_quota(folder_.path()), std::nullopt);
+  folder_.write("cg/slice/cpu.max", "250000 100000\n");
+  folder_.write("cg/cpu.max", "800000 100000\n");
+  EXPECT_EQ(cgroup_cpu_quota(folder_.path()), 3);
 }
 
 TEST_F(Resources, ReadsAV1QuotaInsideAContainer) {
-  write_file("proc/self/mountinfo",
-             "31 24 0:27 /docker/a /cg/set ro - cgroup cgroup rw,cpuset\n"
-             "32 24 0:28 /docker/a /cg/cpu ro - cgroup cgroup rw,cpu,cpuacct\n");
-  write_file("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/a\n");
-  write_file("cg/cpu/cpu.cfs_period_us", "100000\n");
-  write_file("cg/cpu/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(cgroup_cpu_quota(folder_), std::nullopt);
-  write_file("cg/cpu/cpu.cfs_quota_us", "200000\n");
-  EXPECT_EQ(cgroup_cpu_quota(folder_), 2);
+  folder_.write("proc/self/mountinfo",
+                "31 24 0:27 /docker/a /cg/set ro - cgroup cgroup rw,cpuset\n"
+                "32 24 0:28 /docker/a /cg/cpu ro - cgroup cgroup rw,cpu,cpuacct\n");
+  folder_.write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/a\n");
+  folder_.write("cg/cpu/cpu.cfs_period_us", "100000\n");
+  folder_.write("cg/cpu/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(cgroup_cpu_quota(folder_.path()), std::nullopt);
+  folder_.write("cg/cpu/cpu.cfs_quota_us", "200000\n");
+  EXPECT_EQ(cgroup_cpu_quota(folder_.path()), 2);
 }
 
 TEST_F(Resources, CountsOnlyTheCpusThatWeMayUse) {

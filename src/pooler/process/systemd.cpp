@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -41,12 +40,6 @@ void notify_reloading() {
 }
 
 void notify_stopping() { notify("STOPPING=1"); }
-
-void notify_status(std::string_view text) {
-  std::string state = fmt::format("STATUS={}", text);
-  std::ranges::replace(state, '\n', ' ');  // a new line would be another assignment
-  notify(state);
-}
 
 void notify_watchdog() { notify("WATCHDOG=1"); }
 

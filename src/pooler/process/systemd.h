@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <optional>
-#include <string_view>
 
 // Notifications for a Type=notify or Type=notify-reload service. They do nothing when systemd did
 // not start us, or in a build without libsystemd.
@@ -14,7 +13,6 @@ bool supported();  // by this build
 void notify_ready();  // after starting, and after each reload
 void notify_reloading();
 void notify_stopping();
-void notify_status(std::string_view text);
 void notify_watchdog();
 void notify_main_pid(int pid);  // makes another process the main one
 

@@ -1,20 +1,24 @@
 #include "pooler/process/systemd.h"
 
+#include <gmock/gmock.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "pooler/config/scratch_folder.h"
 #include "pooler/io/fd.h"
-#include "pooler/process/test_support.h"
 
 namespace cistern {
 namespace {
 
-using Systemd = ProcessTest;
+class Systemd : public testing::Test {
+ protected:
+  ScratchFolder folder_;
+};
 
 TEST_F(Systemd, SendsEachStateToTheNotifySocket) {
   if (!systemd::supported()) GTEST_SKIP() << "built without libsystemd";
   sockaddr_un name{.sun_family = AF_UNIX};
-  (folder_ + "/notify").copy(name.sun_path, sizeof name.sun_path - 1);
+  folder_.path("notify").copy(name.sun_path, sizeof name.sun_path - 1);
   const Fd manager(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0));
   ASSERT_EQ(bind(manager.get(), reinterpret_cast<sockaddr*>(&name), sizeof name), 0);
   setenv("NOTIFY_SOCKET", name.sun_path, 1);
@@ -28,8 +32,6 @@ TEST_F(Systemd, SendsEachStateToTheNotifySocket) {
   EXPECT_EQ(received(), "READY=1");
   systemd::notify_reloading();
   EXPECT_THAT(received(), testing::MatchesRegex("RELOADING=1\nMONOTONIC_USEC=[0-9]+"));
-  systemd::notify_status("two\nlines");
-  EXPECT_EQ(received(), "STATUS=two lines");
   systemd::notify_watchdog();
   EXPECT_EQ(received(), "WATCHDOG=1");
   systemd::notify_stopping();

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "pooler/cluster/host_state.h"
 #include "pooler/net/blocking_socket.h"
 #include "pooler/net/resolver.h"
+#include "pooler/proxy/dial_error.h"
 #include "pooler/proxy/password_source.h"
 #include "pooler/proxy/route.h"
 
@@ -25,15 +25,6 @@ struct OpenedServer {
   std::string cancel_key;  // the body of BackendKeyData
   std::shared_ptr<const Defaults> defaults;
   int max_connections = 0;  // if it was asked for
-};
-
-struct DialError {
-  Refusal refusal;  // for clients
-  Fault fault = Fault::Other;
-  std::string detail;  // for operators
-  bool timed_out = false;
-
-  std::string text() const { return refusal.message + (detail.empty() ? "" : ": " + detail); }
 };
 
 struct DialPlan {

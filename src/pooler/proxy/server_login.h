@@ -26,8 +26,4 @@ Secret stored_secret(const Config& config, const DatabaseConfig& database, std::
 // Waits for a whole message at the start of `in`, from where the caller consumes it.
 std::expected<Message, DialError> receive_message(BlockingSocket& socket, Buffer& in);
 
-DialError dial_error(Fault fault, std::string message, std::string detail = {});
-DialError socket_failure(const SocketError& error);
-DialError server_error(std::string_view body);  // of an ErrorResponse
-
 }  // namespace cistern

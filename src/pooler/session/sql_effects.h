@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "pooler/session/sql_text.h"
+
 namespace cistern {
 
 // What a piece of SQL may do to its session. These only say what to ask the server afterwards, so
@@ -70,14 +72,5 @@ struct SqlEffects {
 // lower-case names of functions that change it.
 void scan_sql(std::string_view sql, bool standard_strings, std::span<const std::string> functions,
               SqlEffects& effects);
-
-// The same for statements that differ only in literals, comments, spacing and letter case.
-std::uint64_t fingerprint_sql(std::string_view sql);
-
-// What follows AS in the `PREPARE name` of `sql` that lasts, or all of `sql` if it has none.
-std::string_view prepared_body(std::string_view sql, std::string_view name, bool standard_strings);
-
-// PostgreSQL keeps this much of a statement's or a channel's name.
-constexpr std::size_t kMaxNameLength = 63;
 
 }  // namespace cistern

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "pooler/session/parameters.h"
-#include "pooler/session/sql_effects.h"
+#include "pooler/session/sql_text.h"
 
 namespace cistern::sql_tokens {
 
