@@ -130,6 +130,9 @@ class ConfigBuilder {
     if (database->auth_dbname == kConsoleDatabase) {
       warn(entry.origin, "auth_query cannot run in the console; logins that need it will fail");
     }
+    if (entry.key.size() > 63) {
+      warn(entry.origin, "no client can reach this entry: a database's name is cut to 63 bytes");
+    }
     if (entry.key == "*") {
       config_.fallback_database = std::move(*database);
     } else {

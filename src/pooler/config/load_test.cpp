@@ -58,6 +58,15 @@ TEST_F(Loading, ReadsEverySection) {
   EXPECT_EQ(config.settings.conffile, folder_.path("a.ini"));
 }
 
+TEST_F(Loading, WarnsOfADatabaseNameThatClientsCannotSend) {
+  const auto warnings = [this](std::size_t length) {
+    const std::string ini = "[pgbouncer]\n[databases]\n" + std::string(length, 'a') + " = host=b";
+    return texts(load(ini).value().warnings);
+  };
+  EXPECT_THAT(warnings(63), ElementsAre());
+  EXPECT_THAT(warnings(64), ElementsAre(HasSubstr("a.ini:3: no client can reach")));
+}
+
 TEST_F(Loading, FilesAsPeopleSaveThemReadLikeCleanOnes) {
   const std::string clean = "[pgbouncer]\npool_mode = transaction\nlisten_port = 1\n";
   std::string utf16 = "\xFF\xFE";
