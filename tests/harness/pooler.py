@@ -25,6 +25,7 @@ from harness import messages
 from harness.client import Address, Client
 from harness.system import (
     LOOPBACK,
+    Throwaway,
     as_server,
     build_dir,
     free_port,
@@ -83,7 +84,7 @@ def _entries(section: Section) -> list[str]:
     return lines
 
 
-class Pooler:
+class Pooler(Throwaway):
     """A pooler in its own temporary folder, on a free loopback port.
 
     Unless told otherwise it trusts everyone in its user list, and `postgres` is its admin.
@@ -126,16 +127,6 @@ class Pooler:
         self._console: Client | None = None
         self.log_path.touch()
         self.write_config()
-
-    def __enter__(self) -> Self:
-        try:
-            return self.start()
-        except BaseException:
-            self.destroy()
-            raise
-
-    def __exit__(self, *_: object) -> None:
-        self.destroy()
 
     # Files
 
@@ -328,6 +319,16 @@ class Pooler:
         if tls:
             client.start_tls(tls)
         return client.login(user, database, password, parameters, version)
+
+    def hold_servers(
+        self, count: int, database: str = "app", user: str = "postgres"
+    ) -> list[Client]:
+        """New clients that each keep a server, by an open transaction."""
+        clients = []
+        for _ in range(count):
+            clients.append(client := self.client(database, user))
+            client.query("begin")
+        return clients
 
     # The console
 

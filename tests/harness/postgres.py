@@ -22,6 +22,7 @@ import psycopg
 
 from harness.system import (
     LOOPBACK,
+    Throwaway,
     alive,
     as_server,
     free_port,
@@ -30,8 +31,6 @@ from harness.system import (
     server_folder,
     wait_until,
 )
-
-__all__ = ["Postgres", "free_port", "pg_bin", "wait_until"]
 
 TRUST_ALL = """\
 local all         all              trust
@@ -68,7 +67,7 @@ def _empty_cluster(bin_dir: Path, initdb_args: Sequence[str]) -> Path:
     return cluster
 
 
-class Postgres:
+class Postgres(Throwaway):
     """A server in its own temporary folder, on a free loopback port, with superuser `postgres`.
 
     `with` starts it and later removes it. Otherwise call `start` and `destroy`.
@@ -106,16 +105,6 @@ class Postgres:
         run(["cp", "-a", cluster, self.data_dir])
         self.write_file("data/pg_hba.conf", hba)
         self.configure({})
-
-    def __enter__(self) -> Self:
-        try:
-            return self.start()
-        except BaseException:
-            self.destroy()
-            raise
-
-    def __exit__(self, *_: object) -> None:
-        self.destroy()
 
     @property
     def running(self) -> bool:

@@ -1,5 +1,6 @@
 """What every throwaway server needs: a port, a folder, an account and a way to wait."""
 
+import abc
 import collections
 import os
 import pwd
@@ -10,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import psutil
 
@@ -22,6 +23,28 @@ LOOPBACK = "127.0.0.1"
 # Below the range from which the kernel picks the local ports of outgoing connections.
 _PORTS = range(20000, 32000)
 _claims: collections.deque[socket.socket] = collections.deque()
+
+
+class Throwaway(abc.ABC):
+    """A server that `with` starts and later removes, even if it fails to start."""
+
+    @abc.abstractmethod
+    def start(self) -> Self:
+        """Returns when it takes connections."""
+
+    @abc.abstractmethod
+    def destroy(self) -> None:
+        """Stops it and removes its files."""
+
+    def __enter__(self) -> Self:
+        try:
+            return self.start()
+        except BaseException:
+            self.destroy()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self.destroy()
 
 
 def build_dir() -> Path:

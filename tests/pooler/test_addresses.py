@@ -22,11 +22,6 @@ def has_ipv6():
 needs_ipv6 = pytest.mark.skipif(not has_ipv6(), reason="there is no IPv6 loopback")
 
 
-def open_servers(pooler, count):
-    for _ in range(count):
-        pooler.client().query("begin")
-
-
 @needs_ipv6
 def test_clients_come_over_ipv4_ipv6_and_a_unix_socket(cistern):
     pooler = cistern(listen_addr="127.0.0.1, ::1")
@@ -99,7 +94,7 @@ def test_a_host_list_is_used_as_load_balance_hosts_says(cistern, pg, stand_in, p
         stand_in(lambda connection: relay(connection, (pg.host, pg.port)), host, port)
     entry = {"host": ",".join(hosts), "port": port, "load_balance_hosts": policy}
     pooler = cistern(databases={"app": entry})
-    open_servers(pooler, 4)
+    pooler.hold_servers(4)
     assert [len(pooler.show("SERVERS", addr=host)) for host in hosts] == shares
 
 
@@ -107,7 +102,7 @@ def test_a_host_list_is_used_as_load_balance_hosts_says(cistern, pg, stand_in, p
 def test_a_dead_host_in_a_list_is_passed_over(cistern, policy):
     entry = {"host": "127.0.0.2,127.0.0.1", "load_balance_hosts": policy}
     pooler = cistern(databases={"app": entry}, server_login_retry=0.1)
-    open_servers(pooler, 3)
+    pooler.hold_servers(3)
     assert len(pooler.show("SERVERS", addr="127.0.0.1", state="active")) == 3
 
 

@@ -7,13 +7,6 @@ from harness.system import wait_until
 TWO = {"app": {}, "other": {}}
 
 
-def hold(pooler, database, count):
-    clients = [pooler.client(database) for _ in range(count)]
-    for client in clients:
-        client.query("begin")
-    return clients
-
-
 @pytest.mark.threaded
 def test_pools_stay_within_the_budget_together(cistern, gate, backends):
     pooler = cistern(databases=TWO, max_connections_percent=3)
@@ -32,9 +25,9 @@ def test_pools_stay_within_the_budget_together(cistern, gate, backends):
 
 def test_idle_servers_give_way_to_another_pools_waiters(cistern):
     pooler = cistern(databases=TWO, max_connections_percent=3)
-    for client in hold(pooler, "app", 3):
+    for client in pooler.hold_servers(3):
         client.query("commit")
-    hold(pooler, "other", 2)
+    pooler.hold_servers(2, "other")
     pooler.wait_for("SERVERS", 1, database="app")
     pooler.wait_for_log("evicted")
 
@@ -43,14 +36,14 @@ def test_each_host_has_its_own_budget(cistern, new_postgres):
     small = new_postgres({"max_connections": 50})
     far = {"port": small.port, "dbname": "postgres"}
     pooler = cistern(databases={"app": {}, "far": far}, max_connections_percent=4)
-    hold(pooler, "app", 4)
-    hold(pooler, "far", 2)
+    pooler.hold_servers(4)
+    pooler.hold_servers(2, "far")
     assert [row["max_servers"] for row in pooler.show("HOSTS")] == [4, 2]
 
 
 def test_a_lowered_budget_closes_servers(cistern):
     pooler = cistern(max_connections_percent=4)
-    clients = hold(pooler, "app", 4)
+    clients = pooler.hold_servers(4)
     pooler.reload(max_connections_percent=1)
     for client in clients:
         client.query("commit")
@@ -65,9 +58,9 @@ def test_a_listener_does_not_take_the_last_place(cistern):
 
 def test_unused_servers_are_trimmed_to_the_idle_share(cistern, backends):
     pooler = cistern(databases=TWO, max_idle_connections_percent=2)
-    for client in hold(pooler, "app", 3) + hold(pooler, "other", 2):
+    for client in pooler.hold_servers(3) + pooler.hold_servers(2, "other"):
         client.query("commit")
-    [busy] = hold(pooler, "app", 1)
+    [busy] = pooler.hold_servers(1)
     assert len(pooler.show("SERVERS")) == 5
     pooler.reload(max_idle_connections_delay=0)
     pooler.wait_for("SERVERS", 2, state="idle")

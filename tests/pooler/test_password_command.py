@@ -32,15 +32,10 @@ def runs(pooler):
     return (pooler.dir / "runs").read_text().splitlines()
 
 
-def open_servers(pooler, count, user="by_scram"):
-    for _ in range(count):
-        pooler.client(user=user).query("begin")
-
-
 @pytest.mark.parametrize("user", ["by_scram", "by_md5", "by_plain"])
 def test_one_answer_serves_many_logins(commanded, pg, user):
     pooler = commanded("sesame\r\n", password_command="./fetch 'for %u' %h:%p/%d")
-    open_servers(pooler, 3, user)
+    pooler.hold_servers(3, user=user)
     where = f"{pg.host}:{pg.port}/app"
     assert runs(pooler) == [f"for {user}|{where}|{where}|{user}|"]
     assert "sesame" not in pooler.log()
@@ -66,7 +61,7 @@ def test_no_answer_is_kept_for_a_database_that_does_not_exist(commanded):
 
 def test_an_answer_is_used_only_for_its_lifetime(commanded):
     pooler = commanded(password_command_lifetime=0.000001)
-    open_servers(pooler, 3)
+    pooler.hold_servers(3, user="by_scram")
     assert len(runs(pooler)) == 3
 
 
@@ -88,13 +83,13 @@ def test_a_rotation_fails_no_client_and_names_stay_text(commanded, new_postgres)
     server = new_postgres(hba=f'host all "{user}" 127.0.0.1/32 scram-sha-256\n{TRUST_ALL}')
     server.sql(f"""create role "{user}" login password 'first'""")
     pooler = commanded("first", server=server, passwords={user: ""}, password_command="./fetch %u")
-    open_servers(pooler, 1, user)
+    pooler.hold_servers(1, user=user)
     token = "md5" + "0" * 32  # Only looks like a hash.
     with server.connect() as admin:
         secret = admin.pgconn.encrypt_password(token.encode(), b"", b"scram-sha-256").decode()
         admin.execute(f"""alter role "{user}" password '{secret}'""")
     pooler.write_file("secret", token)
-    open_servers(pooler, 2, user)
+    pooler.hold_servers(2, user=user)
     assert [run.split("|")[0] for run in runs(pooler)] == [user, user]
     assert not (pooler.dir / "x").exists()
 

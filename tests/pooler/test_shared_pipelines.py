@@ -46,10 +46,7 @@ def send_together(pooler, clients, requests):
 
 def warm_up(pooler):
     """Leaves an idle server for each client, so that only sharing can put two on one."""
-    holders = [pooler.client() for _ in range(8)]
-    for holder in holders:
-        holder.query("begin")
-    for holder in holders:
+    for holder in pooler.hold_servers(8):
         holder.query("commit")
 
 

@@ -106,10 +106,9 @@ def test_a_client_that_uses_lastval_keeps_its_server_for_a_moment(pooler):
 
 
 def open_two_servers(pooler):
-    clients = [pooler.client(), pooler.client()]
-    for sql in ["begin", "commit"]:
-        for client in clients:
-            client.query(sql)
+    clients = pooler.hold_servers(2)
+    for client in clients:
+        client.query("commit")
     pooler.wait_for("SERVERS", 2, state="idle")
     return clients
 
