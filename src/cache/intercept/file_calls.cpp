@@ -6,13 +6,10 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "cache/intercept/parts.h"
+
 namespace cistern::cache {
 namespace {
-
-ssize_t write_parts(int fd, std::span<const iovec> parts, off_t offset) {
-  if (parts.size() == 1) return ::pwrite(fd, parts[0].iov_base, parts[0].iov_len, offset);
-  return ::pwritev(fd, parts.data(), static_cast<int>(parts.size()), offset);
-}
 
 // A descriptor that we cannot track must not be used: its writes would go unseen.
 int refuse_untracked(int fd) {
@@ -88,13 +85,11 @@ int FileCalls::close(int fd) {
 
 ssize_t FileCalls::preadv(int fd, std::span<const iovec> parts, off_t offset) {
   if (auto* file = descriptors_.find<RelationFile>(fd)) return file->read(parts, offset);
-  if (parts.size() == 1) return ::pread(fd, parts[0].iov_base, parts[0].iov_len, offset);
-  return ::preadv(fd, parts.data(), static_cast<int>(parts.size()), offset);
+  return read_parts(fd, parts, offset);
 }
 
 ssize_t FileCalls::write_twin(int fd, TempFile& file, std::span<const iovec> parts, off_t offset) {
-  size_t length = 0;
-  for (const iovec& part : parts) length += part.iov_len;
+  const size_t length = total_length(parts);
   if (temp_.grow(file, offset + length)) {
     const ssize_t done = write_parts(fd, parts, offset);
     if (done == static_cast<ssize_t>(length)) return done;

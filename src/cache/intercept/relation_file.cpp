@@ -8,6 +8,8 @@
 #include <chrono>
 #include <cstring>
 
+#include "cache/intercept/parts.h"
+
 namespace cistern::cache {
 namespace {
 
@@ -25,18 +27,7 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
-size_t total_length(std::span<const iovec> parts) {
-  size_t length = 0;
-  for (const iovec& part : parts) length += part.iov_len;
-  return length;
-}
-
 size_t offset_in_segment(const PageKey& key) { return key.block % kSegmentPages * kPageSize; }
-
-ssize_t read_storage(int fd, std::span<const iovec> parts, off_t offset) {
-  if (parts.size() == 1) return pread(fd, parts[0].iov_base, parts[0].iov_len, offset);
-  return preadv(fd, parts.data(), static_cast<int>(parts.size()), offset);
-}
 
 Admission admission_for(Store::Access access) {
   return access == Store::Access::Scan ? Admission::IfRoom : Admission::SecondTouch;
@@ -198,7 +189,7 @@ ssize_t RelationFile::read(std::span<const iovec> parts, off_t offset) {
   // Base backups and file copies open files read-only, and must see storage itself.
   Request request;
   if ((flags_ & O_ACCMODE) != O_RDWR || !split(parts, offset, request)) {
-    return read_storage(fd_, parts, offset);
+    return read_parts(fd_, parts, offset);
   }
   const auto access = reads_.note(request.run.first.block, request.run.count);
   const auto touch = access == Store::Access::Random ? Index::Touch::Yes : Index::Touch::No;
@@ -212,7 +203,7 @@ ssize_t RelationFile::read(std::span<const iovec> parts, off_t offset) {
     return static_cast<ssize_t>(request.run.count * kPageSize);
   }
   const Stopwatch watch;
-  const ssize_t done = read_storage(fd_, parts, offset);
+  const ssize_t done = read_parts(fd_, parts, offset);
   if (done < 0) return done;
   const size_t pages = done / kPageSize;
   if (!counted) {
@@ -229,7 +220,7 @@ ssize_t RelationFile::write(std::span<const iovec> parts, off_t offset) {
   if (!split(parts, offset, request)) {
     SegmentChange change(tier_, segment_);
     change.invalidate(offset, total_length(parts));
-    return pwritev(fd_, parts.data(), static_cast<int>(parts.size()), offset);
+    return write_parts(fd_, parts, offset);
   }
   const auto& [first, count] = request.run;
   const auto access = writes_.note(first.block, count);
