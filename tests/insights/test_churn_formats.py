@@ -183,6 +183,15 @@ def test_a_poolers_log_from_kubectl(log):
     assert totals(churn(log((POD + NANOSECONDS).format(t=START) + POOLER_LOGIN))) == (1, 0, 0)
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+def test_a_poolers_two_lines_on_a_failed_login_count_once(log, order):
+    closing = POOLER_LINE.format("closing because: no such user (age=0s)")
+    error = POOLER_LINE.format("pooler error: no such user")
+    lines = [POOLER_LOGIN, closing, error] * 2
+    lines = [line.replace(".000", f".00{n}") for n, line in enumerate(lines)]
+    assert totals(churn(log("".join(lines[::order])))) == (0, 0, 2)
+
+
 def test_a_statement_in_a_cut_object_or_a_bare_column_is_not_an_event(log):
     entry = session(0, 1, 50)[1]._replace(message=f"statement: \\' LOG:  {samples.FORGED} x")
     cut = samples.jsonlog([entry._replace(message='"' + entry.message)])[:-3]

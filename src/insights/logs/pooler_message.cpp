@@ -100,7 +100,7 @@ Reading PoolerMessageReader::read_closing(std::string_view reason, Event& event)
   event.duration_ms = static_cast<double>(take_number(age)) * 1000;
   if (!reason.starts_with("client close request")) {
     if (const auto refusal = pooler_refusal(reason)) {
-      refused_[next_refused_++ % refused_.size()] = event.session;
+      if (is_second_mention(event.session, Mention::Closing)) return Reading::Other;
       event.kind = EventKind::Refused;
       event.refusal = *refusal;
       return Reading::Event;
@@ -113,14 +113,21 @@ Reading PoolerMessageReader::read_closing(std::string_view reason, Event& event)
 
 Reading PoolerMessageReader::read_error(std::string_view reason, Event& event) {
   const auto refusal = pooler_refusal(reason);
-  if (!refusal) return Reading::Other;
-  if (auto* counted = std::ranges::find(refused_, event.session); counted != refused_.end()) {
-    *counted = 0;
-    return Reading::Other;
-  }
+  if (!refusal || is_second_mention(event.session, Mention::Error)) return Reading::Other;
   event.kind = EventKind::Refused;
   event.refusal = *refusal;
   return Reading::Event;
+}
+
+bool PoolerMessageReader::is_second_mention(std::uint64_t session, Mention mention) {
+  const Mention other = mention == Mention::Closing ? Mention::Error : Mention::Closing;
+  auto* const first = std::ranges::find(refused_, std::pair(session, other));
+  if (first != refused_.end()) {
+    *first = {};
+    return true;
+  }
+  refused_[next_refused_++ % refused_.size()] = {session, mention};
+  return false;
 }
 
 }  // namespace cistern::insights

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "insights/logs/event.h"
 
@@ -18,12 +19,15 @@ class PoolerMessageReader {
   Reading read(std::string_view message, Event& event);
 
  private:
+  enum class Mention : std::uint8_t { None, Closing, Error };
+
   Reading read_closing(std::string_view reason, Event& event);
   Reading read_error(std::string_view reason, Event& event);
+  bool is_second_mention(std::uint64_t session, Mention mention);
 
-  // A failed login is logged as a closing, as an error or as both, by the pooler's settings.
-  // These are the latest that closed, so that their errors are not counted again.
-  std::array<std::uint64_t, 64> refused_{};
+  // A failed login is logged as a closing, as an error or as both, by the pooler's settings, and
+  // an export may list either first. These are the latest that have had one line.
+  std::array<std::pair<std::uint64_t, Mention>, 64> refused_{};
   std::size_t next_refused_ = 0;
 };
 
