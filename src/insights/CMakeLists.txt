@@ -5,7 +5,7 @@ find_package(LibArchive REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(simdjson REQUIRED)
-find_package(SQLite3 REQUIRED)
+find_package(SQLite3 3.35 REQUIRED) # for RETURNING
 find_package(Threads REQUIRED)
 pkg_check_modules(INSIGHTS_PQ REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(INSIGHTS_MHD REQUIRED IMPORTED_TARGET libmicrohttpd)

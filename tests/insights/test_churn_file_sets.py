@@ -2,10 +2,11 @@
 
 import gzip
 import json
+import subprocess
 
 import log_samples as samples
 import pytest
-from insights_tools import check_story, churn, totals
+from insights_tools import BINARY, check_story, churn, totals
 from log_samples import in_order, session, stderr, story
 
 
@@ -82,3 +83,11 @@ def test_a_long_export_that_is_newest_first(render):
     entries = samples.cloud_sql(traffic(23_000))
     report = churn("-", stdin=render(entries[::-1]).encode())
     assert report == churn("-", stdin=render(entries).encode())
+
+
+def test_with_no_room_to_turn_a_log_round_it_is_counted_and_a_note_says_so(log):
+    path = log(stderr(traffic(6000)[::-1]))
+    no_room = ["sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$@"', "sh"]
+    report = json.loads(subprocess.check_output([*no_room, BINARY, "churn", "-f", "json", path]))
+    assert totals(report) == (6000, 6000, 0)
+    assert any("had no room" in note for note in report["notes"])

@@ -59,8 +59,9 @@ Result<std::string> default_history(const Endpoint& database) {
   const char* const state = std::getenv("XDG_STATE_HOME");
   const char* const home = std::getenv("HOME");
   const bool has_state = state != nullptr && *state != '\0';
-  if (!has_state && home == nullptr)
+  if (!has_state && home == nullptr) {
     return failure("HOME is not set, so --history must name a file");
+  }
   const auto folder =
       (has_state ? state : std::filesystem::path(home) / ".local/state") / "cistern-insights";
   std::error_code error;
@@ -110,8 +111,9 @@ Result<ServePlan> make_plan(const ServeOptions& options) {
   plan.access = {*token, options.allowed_hosts, address->is_loopback()};
 
   plan.retention = parse_duration(options.retention).value_or(0);
-  if (plan.retention < 3600)
+  if (plan.retention < 3600) {
     return failure("--retention must be an hour or more, such as 12h, 7d or 4w");
+  }
   const auto history = options.history.empty() ? default_history(plan.database) : options.history;
   if (!history) return failure(history.error());
   // SQLite gives some relative names, such as :memory:, a meaning of their own.
@@ -161,8 +163,9 @@ Result<> run_serve(const ServeOptions& options) {
              options.database, server_cpus(options, plan->database), options.store_literals}),
          &Status::database);
   if (options.pooler) sample(std::make_unique<PoolerProbe>(*options.pooler), &Status::pooler);
-  if (!options.log.empty())
+  if (!options.log.empty()) {
     sample(std::make_unique<LogProbe>(options.log, plan->prefix), &Status::log);
+  }
 
   fmt::print("Dashboard: {}\nHistory:   {}\n", server->address().url(), plan->history);
   std::fflush(stdout);

@@ -48,8 +48,9 @@ void add_time_json(const Report& report, Json& json) {
 
 void add_session_json(const Report& report, Json& json) {
   json["peak_concurrency"] = json["session_ms"] = json["short_session_share"] = nullptr;
-  if (report.peak_concurrency)
+  if (report.peak_concurrency) {
     json["peak_concurrency"] = peak_json(report, *report.peak_concurrency);
+  }
   if (const auto& lengths = report.lengths) {
     json["session_ms"] = {{"p50", lengths->p50},
                           {"p90", lengths->p90},

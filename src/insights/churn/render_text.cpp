@@ -164,8 +164,9 @@ void render_text(const Report& report, std::size_t top, TerminalStyle style, std
     writer.heading(
         fmt::format("Pool size to try: {} (for Cistern or PgBouncer)", *advice.pool_size));
     std::istringstream lines(advice.configuration);
-    for (std::string text; std::getline(lines, text);)
+    for (std::string text; std::getline(lines, text);) {
       writer.line(text.empty() ? "" : "    " + text);
+    }
     writer.line("");
     writer.paragraph("  Method: ", advice.method, kDim);
   }

@@ -204,8 +204,9 @@ void Tally::fill_series(Counter basis, Report& report) {
     point.open_after = static_cast<std::int32_t>(open);
     const bool empty = point.counts == decltype(point.counts){} && point.open == point.open_after;
     const bool edge = time == first_inside_ - first_inside_ % contents.interval;
-    if (time + contents.interval <= first_inside_ || time > last_inside_ || (empty && !edge))
+    if (time + contents.interval <= first_inside_ || time > last_inside_ || (empty && !edge)) {
       continue;
+    }
     peak.offer(point.open, time);
     report.series.push_back(point);
   }

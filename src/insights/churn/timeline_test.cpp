@@ -35,8 +35,9 @@ TEST(Movement, StretchesComposeToWhatCountingInOrderGives) {
 
 TEST(Timeline, FoldingKeepsTotalsAndTheBusiestSecond) {
   Timeline timeline(2);
-  for (int second = 0; second < 600; ++second)
+  for (int second = 0; second < 600; ++second) {
     timeline.at(second).counts[Connections] = second == 70 ? 9 : 1;
+  }
   const Timeline::Contents contents = std::move(timeline).finish();
   EXPECT_EQ(contents.interval, 60);
   ASSERT_EQ(contents.slices.size(), 10U);

@@ -52,8 +52,9 @@ Result<Endpoint> Endpoint::of(const std::string& dsn) {
   };
   Endpoint endpoint{variable("PGHOST", ""), variable("PGPORT", "5432"), ""};
   // As for psql, a lone word is a database's name.
-  if (!dsn.contains('=') && !dsn.contains("://"))
+  if (!dsn.contains('=') && !dsn.contains("://")) {
     return Endpoint{endpoint.host, endpoint.port, dsn};
+  }
 
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
       PQconninfoParse(dsn.c_str(), nullptr), PQconninfoFree);
@@ -123,8 +124,9 @@ Result<std::vector<Rows>> Connection::run(const std::string& sql) {
     if (PQresultStatus(result) == PGRES_TUPLES_OK) results.push_back(rows);
     if (error.empty()) error = PQresultErrorMessage(result);
   }
-  if (PQstatus(handle) != CONNECTION_OK)
+  if (PQstatus(handle) != CONNECTION_OK) {
     return lose(error.empty() ? PQerrorMessage(handle) : error);
+  }
   if (!error.empty()) return failure(first_line(error));
   if (results.empty()) return failure("the server sent no rows");
   return results;

@@ -92,8 +92,9 @@ void PoolerProbe::add_pools(const Rows& rows, Sample& sample) {
                                  {unknown, pool.user, unknown, unknown, pool.database},
                                  pool.waiting});
       // Clients also wait while the pool is paused or growing, or its server is down.
-      if (pool.servers_active > 0 && pool.servers_idle + count("sv_login") == 0)
+      if (pool.servers_active > 0 && pool.servers_idle + count("sv_login") == 0) {
         add_full_pool(pool, sample);
+      }
     }
     all.clients += pool.clients;
     all.waiting += pool.waiting;

@@ -37,8 +37,9 @@ void Sampler::tick(std::int64_t now) {
     if (source.since == 0 || source.up != taken.has_value()) source.since = now;
     source.up = taken.has_value();
     source.error = error;
-    if (!recorded && status.history_error.empty())
+    if (!recorded && status.history_error.empty()) {
       news = "cannot write the history: " + recorded.error();
+    }
     if (taken) status.history_error = recorded ? "" : recorded.error();
   });
   if (!news.empty()) std::fprintf(stderr, "cistern-insights: %s\n", news.c_str());

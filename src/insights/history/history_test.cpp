@@ -102,8 +102,9 @@ TEST(Frame, TheFirstFormatStillReadsAndDamageIsNoticed) {
   EXPECT_EQ(frame.metrics.at(0).second.highest, 2);
   EXPECT_EQ(frame.statements.at(0).query_id, 42);
   EXPECT_EQ(frame.encode(), kStored);
-  for (std::size_t size = 0; size < kStored.size(); ++size)
+  for (std::size_t size = 0; size < kStored.size(); ++size) {
     EXPECT_FALSE(frame.decode(kStored.substr(0, size)));
+  }
 }
 
 }  // namespace

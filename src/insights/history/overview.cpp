@@ -82,8 +82,9 @@ class OverviewBuilder {
   void add(std::int64_t time, const Frame& frame) {
     const auto index = static_cast<std::size_t>((time - view_.from) / view_.step);
     for (std::size_t i = 0; i < kPairedDimensions; ++i) {
-      for (const LoadCell& cell : frame.load[i])
+      for (const LoadCell& cell : frame.load[i]) {
         cells_[i][std::pair(cell.name, cell.wait)] += cell.count;
+      }
     }
     const bool by_wait = request_.stack_by == Dimension::Wait;
     const Dimension stored = by_wait ? Dimension::Database : request_.stack_by;
@@ -133,11 +134,13 @@ class OverviewBuilder {
       }
       for (const auto& [name, load] : largest(totals_[i], request_.rows)) {
         // A client that waits in the pooler has sent the database no statement yet.
-        if (static_cast<Dimension>(i) == Dimension::Sql && waits[name].contains(pooler_wait_))
+        if (static_cast<Dimension>(i) == Dimension::Sql && waits[name].contains(pooler_wait_)) {
           continue;
+        }
         LoadRow& row = view_.top[i].emplace_back(LoadRow{name_of(name), load});
-        for (const auto& [wait, part] : largest(waits[name], SIZE_MAX))
+        for (const auto& [wait, part] : largest(waits[name], SIZE_MAX)) {
           row.waits.push_back({name_of(wait), part});
+        }
         if (static_cast<Dimension>(i) == Dimension::Sql) describe_statement(name, row);
       }
     }
@@ -167,8 +170,9 @@ class OverviewBuilder {
       positions[name] = view_.series.size();
       view_.series.push_back({name_of(name), std::vector<double>(stacks_.size())});
     }
-    if (totals.size() > kMostSeries)
+    if (totals.size() > kMostSeries) {
       view_.series.push_back({std::nullopt, std::vector<double>(stacks_.size())});
+    }
     for (std::size_t index = 0; index < stacks_.size(); ++index) {
       const Measure samples = view_.at(metric::kSamples, index);
       const Measure pooler_samples = view_.at(metric::kPoolerSamples, index);

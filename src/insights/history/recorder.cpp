@@ -25,7 +25,7 @@ Result<std::unique_ptr<Recorder>> Recorder::open(const std::string& path, std::i
         fmt::format("cannot keep history in {}: {}; --history names another file", path, why));
   };
   const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  LockFile lock(descriptor < 0 ? nullptr : fdopen(descriptor, "r+"));
+  OwnedFile lock(descriptor < 0 ? nullptr : fdopen(descriptor, "r+"));
   if (!lock) return refuse(std::strerror(errno));
   if (flock(descriptor, LOCK_EX | LOCK_NB) != 0) {
     return refuse(errno == EWOULDBLOCK ? "another cistern-insights is using it"
@@ -79,9 +79,10 @@ Recorder::KnownName& Recorder::intern(const std::string& text, std::int64_t now)
     // Not an upsert, which would use up an id each time.
     auto id = database_.number(
         "UPDATE names SET last_seen = max(last_seen, ?) WHERE text = ? RETURNING id", now, text);
-    if (!id)
+    if (!id) {
       id = database_.number("INSERT INTO names (last_seen, text) VALUES (?, ?) RETURNING id", now,
                             text);
+    }
     entry->second.id = id.value_or(0);
   }
   return entry->second;

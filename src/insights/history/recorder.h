@@ -3,7 +3,6 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
-#include <cstdio>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -11,6 +10,7 @@
 #include "insights/history/frame.h"
 #include "insights/history/sample.h"
 #include "insights/history/sqlite.h"
+#include "insights/text/owned_file.h"
 
 namespace cistern::insights {
 
@@ -25,18 +25,13 @@ class Recorder {
   Result<> record(const Sample& sample);
 
  private:
-  struct Closer {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-  using LockFile = std::unique_ptr<std::FILE, Closer>;
-
   struct KnownName {
     NameId id = 0;
     std::int64_t query_id = 0;  // the last one linked to it
     bool has_example = false;
   };
 
-  Recorder(LockFile lock, Sqlite database, std::int64_t retention)
+  Recorder(OwnedFile lock, Sqlite database, std::int64_t retention)
       : lock_(std::move(lock)), database_(std::move(database)), retention_(retention) {}
 
   Frame to_frame(const Sample& sample);
@@ -47,7 +42,7 @@ class Recorder {
   void prune(std::int64_t now);
 
   std::mutex mutex_;
-  LockFile lock_;  // closed after the database: closing any descriptor drops SQLite's own locks
+  OwnedFile lock_;  // closed after the database: closing any descriptor drops SQLite's own locks
   Sqlite database_;
   std::int64_t retention_;
   std::int64_t hour_ = 0;

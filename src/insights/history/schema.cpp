@@ -48,8 +48,9 @@ Result<> prepare_schema(Sqlite& database) {
   database.run_script("PRAGMA journal_size_limit = 8388608");
   // With a write-ahead log a commit survives a kill without waiting for the disk.
   database.run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
-  for (std::size_t step = version; step < kMigrations.size(); ++step)
+  for (std::size_t step = version; step < kMigrations.size(); ++step) {
     database.run_script(kMigrations[step]);
+  }
   database.run_script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
                                   kApplicationId, kMigrations.size()));
   return database.commit();

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "insights/logs/event.h"
+#include "insights/text/owned_file.h"
 
 namespace cistern::insights {
 
@@ -34,9 +33,6 @@ class EventOrderer {
 
  private:
   enum class Direction : std::uint8_t { Unknown, Forwards, Backwards };
-  struct Closer {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
 
   void hold(const Event& event);
   void choose_direction();
@@ -49,7 +45,7 @@ class EventOrderer {
   std::optional<std::int64_t> last_ms_;
   int trend_ = 0;      // steps forwards in time, less steps back
   std::string batch_;  // each Event, followed by its texts
-  std::unique_ptr<std::FILE, Closer> file_;
+  OwnedFile file_;
   std::vector<std::int64_t> bounds_{0};  // of the batches in the file
   bool failed_ = false;
 };

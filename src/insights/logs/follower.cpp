@@ -19,7 +19,7 @@ Result<> LogFollower::poll() {
   const auto path = current_path();
   if (!path) return failure(path.error());
   struct stat info{};
-  std::unique_ptr<std::FILE, Closer> file;
+  OwnedFile file;
   if (stat(path->c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
     return failure(fmt::format("cannot follow {}: it is not a regular file", path->string()));
   }
@@ -56,7 +56,7 @@ Result<std::filesystem::path> LogFollower::current_path() const {
     const std::string name = entry->path().filename();
     const std::string ending = entry->path().extension();
     const bool archived = ending == ".gz" || ending == ".zst" || ending == ".xz" ||
-                          ending == ".bz2" || ending == ".1";
+                          ending == ".bz2" || ending == ".lz4" || ending == ".1";
     const bool pooler = name.starts_with("pgbouncer") || name.starts_with("cistern");
     std::error_code vanished;
     if (archived || pooler || name.starts_with('.') || !entry->is_regular_file(vanished)) continue;

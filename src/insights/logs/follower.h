@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -12,6 +11,7 @@
 #include "insights/logs/event.h"
 #include "insights/logs/parser.h"
 #include "insights/logs/prefix.h"
+#include "insights/text/owned_file.h"
 #include "insights/text/result.h"
 
 namespace cistern::insights {
@@ -31,17 +31,13 @@ class LogFollower {
   ParseSummary summary() const { return parser_ ? parser_->summary() : ParseSummary{}; }
 
  private:
-  struct Closer {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-
   Result<std::filesystem::path> current_path() const;
   void drain();
 
   std::filesystem::path path_;
   const PrefixPattern* prefix_;
   EventSink sink_;
-  std::unique_ptr<std::FILE, Closer> file_;
+  OwnedFile file_;
   std::pair<dev_t, ino_t> identity_;
   std::int64_t position_ = 0;
   std::map<std::pair<dev_t, ino_t>, std::int64_t> left_at_;  // the files followed earlier

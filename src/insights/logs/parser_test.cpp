@@ -54,8 +54,9 @@ TEST(LogParser, PiecesOfAnySizeGiveTheSameEvents) {
 TEST(LogParser, ADocumentMayBeCutAnywhere) {
   constexpr std::string_view kDocument =
       R"([{"x": "}\"{", "y": {}, "textPayload": "LOG:  connection authorized: user=a database=d"}])";
-  for (const std::size_t piece : {1, 7, 1000})
+  for (const std::size_t piece : {1, 7, 1000}) {
     EXPECT_THAT(users_in(kDocument, piece), ElementsAre("a"));
+  }
 }
 
 TEST(LogParser, DamageNeverMultipliesEvents) {

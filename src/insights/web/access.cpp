@@ -15,10 +15,12 @@ namespace {
 // The name or address in a Host header.
 std::string host_name(std::string_view header) {
   const std::size_t colon = header.rfind(':');
-  if (colon != std::string_view::npos && parse_integer(header.substr(colon + 1)))
+  if (colon != std::string_view::npos && parse_integer(header.substr(colon + 1))) {
     header = header.substr(0, colon);
-  if (header.starts_with('[') && header.ends_with(']'))
+  }
+  if (header.starts_with('[') && header.ends_with(']')) {
     header = header.substr(1, header.size() - 2);
+  }
   return std::string(header);
 }
 

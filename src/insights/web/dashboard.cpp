@@ -58,8 +58,9 @@ Result<OverviewRequest> parse_view(const Request& request, std::int64_t now,
   }
   if (!parameter("by").empty()) {
     const auto* name = std::ranges::find(kDimensionNames, parameter("by"));
-    if (name == kDimensionNames.end())
+    if (name == kDimensionNames.end()) {
       return failure(fmt::format("by must be one of {}", fmt::join(kDimensionNames, ", ")));
+    }
     view.stack_by = static_cast<Dimension>(name - kDimensionNames.begin());
   }
   return view;
@@ -92,8 +93,9 @@ Response Dashboard::report(const Request& request, bool as_csv) const {
   const auto view = read_overview(history_path_, *wanted);
   if (!view) return unreadable(view.error());
 
-  if (!as_csv)
+  if (!as_csv) {
     return {.type = "application/json", .body = overview_json(*view, board_.get(), now, *start)};
+  }
   const std::string_view name = kDimensionNames[static_cast<std::size_t>(wanted->stack_by)];
   return {.type = "text/csv; charset=utf-8",
           .body = top_csv(*view, wanted->stack_by),

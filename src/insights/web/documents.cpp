@@ -92,8 +92,9 @@ StatementFigures figures_of(const Overview& view, const LoadRow& row) {
 
 Json row_json(const Overview& view, const LoadRow& row) {
   Json json = {{"name", row.name}, {"load", rounded(row.load)}, {"waits", Json::array()}};
-  for (const NamedLoad& wait : row.waits)
+  for (const NamedLoad& wait : row.waits) {
     json["waits"].push_back({{"name", wait.name}, {"load", rounded(wait.load)}});
+  }
   if (!row.example.empty()) json["example"] = row.example;
   if (row.work) {
     const StatementFigures figures = figures_of(view, row);

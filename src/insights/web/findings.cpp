@@ -28,8 +28,9 @@ Stretches stretches_of(const Overview& view, std::string_view metric) {
   Stretches result;
   for (std::size_t end = 1; end <= view.steps(); ++end) {
     Measure stretch;
-    for (std::size_t i = end; i > 0 && stretch.count < length; --i)
+    for (std::size_t i = end; i > 0 && stretch.count < length; --i) {
       stretch.add(view.at(metric, i - 1));
+    }
     if (stretch.count < length) continue;
     if (stretch.mean() >= result.busiest.mean()) result.busiest = stretch;
     result.latest = stretch;

@@ -61,8 +61,9 @@ MHD_Result send_response(MHD_Connection* connection, Response& response) {
   if (reply == nullptr) return MHD_NO;
   response.headers.emplace_back("Content-Type", response.type);
   for (const auto& [name, value] : kSafetyHeaders) MHD_add_response_header(reply, name, value);
-  for (const auto& [name, value] : response.headers)
+  for (const auto& [name, value] : response.headers) {
     MHD_add_response_header(reply, name.c_str(), value.c_str());
+  }
   const MHD_Result queued = MHD_queue_response(connection, response.status, reply);
   MHD_destroy_response(reply);
   return queued;
@@ -72,8 +73,9 @@ MHD_Result on_request(void* handler, MHD_Connection* connection, const char* pat
                       const char* method, const char*, const char*, std::size_t* upload_size,
                       void** state) {
   // Answering the first call, which has only the headers, would close the connection.
-  if (std::exchange(*state, handler) == nullptr || std::exchange(*upload_size, 0) > 0)
+  if (std::exchange(*state, handler) == nullptr || std::exchange(*upload_size, 0) > 0) {
     return MHD_YES;
+  }
   try {
     Response response =
         (*static_cast<HttpServer::Handler*>(handler))(read_request(connection, path, method));
