@@ -20,19 +20,24 @@ class SharedBatch final : Borrower, Alarm {
  private:
   friend class SharedPipelines;
 
+  // The clients of one pool that have the same settings, and have been told the same of them.
+  using GroupKey = std::pair<const Route*, std::uint64_t>;
+
   struct Member {
     Client* client;  // null once answered, dropped or recalled
     std::size_t request_size;
     std::uint64_t standing_key;
   };
 
-  void open(const std::shared_ptr<Route>& route, const ClientSession& first);
+  void open(GroupKey group, const std::shared_ptr<Route>& route, const ClientSession& first);
   void add(Client& client, const ShortRead& read, std::uint64_t standing_key);
   std::string_view name_for(const std::shared_ptr<Statement>& statement);
   void start();
   void send_requests();
   void deliver_replies();
+  void pass_on_fatal_error();
   void recall_from(std::size_t first);
+  void release_server();
   void abort(const char* reason);
   void finish();
 
@@ -45,6 +50,7 @@ class SharedBatch final : Borrower, Alarm {
 
   SharedPipelines& owner_;
   Worker& worker_;
+  GroupKey group_;
   std::shared_ptr<Route> route_;  // null while the batch is spare
   Server* server_ = nullptr;
   ClientSession session_;
@@ -53,8 +59,11 @@ class SharedBatch final : Borrower, Alarm {
   std::size_t answered_ = 0;
   Buffer requests_;
   Buffer replies_;
-  Time progress_at_;
+  Duration work_{};         // what its requests are expected to take
+  Time progress_at_;        // of the last reply
+  Time served_at_;          // of the last reply that a client wanted
   bool in_flight_ = false;  // started, and counted against its group
+  bool tainted_ = false;    // the server has shown state that none of its members had
 };
 
 // One worker's batches, and what it has learnt of which statements are fast.
@@ -77,8 +86,6 @@ class SharedPipelines {
  private:
   friend class SharedBatch;
 
-  // The clients of one pool that have the same settings.
-  using GroupKey = std::pair<const Route*, std::uint64_t>;
   struct Group {
     SharedBatch* gathering = nullptr;
     int in_flight = 0;
@@ -88,7 +95,7 @@ class SharedPipelines {
 
   Worker& worker_;
   Standings standings_;
-  absl::flat_hash_map<GroupKey, Group> groups_;
+  absl::flat_hash_map<SharedBatch::GroupKey, Group> groups_;
   std::vector<SharedBatch*> gathered_;
   std::vector<std::unique_ptr<SharedBatch>> batches_;
   std::vector<SharedBatch*> spare_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/sql_lexer.h"
+#include "pooler/session/sql_tokens.h"
 
 namespace cistern {
 namespace {
@@ -105,10 +106,19 @@ bool writes_or_locks(const Token& word) {
     case 3: return word.is("for");
     case 4: return word.is("into");
     case 6: return word.is("update") || word.is("delete");
-    case 10: return word.is("pg_cursors");
-    case 22: return word.is("pg_prepared_statements");
     default: return false;
   }
+}
+
+// Whether a name may be a view of the session, or a function that changes it. No parenthesis need
+// follow: `n.nextval` is nextval(n).
+bool may_touch_session(Token name) {
+  if (name.kind == TokenKind::QuotedName) {
+    if (!name.text.starts_with('"')) return true;  // U&"…" can spell anything
+    name = {TokenKind::Word, name.text.substr(1, name.text.size() - 2)};
+  }
+  if (Token{TokenKind::Word, name.text.substr(0, 3)}.is("pg_")) return !is_harmless_call(name);
+  return name.is("nextval") || name.is("currval") || name.is("setseed");
 }
 
 // Takes the Describe, Execute and Sync that run the unnamed portal to its end.
@@ -124,6 +134,13 @@ bool take_execution(std::string_view& rest) {
 
 }  // namespace
 
+bool ShortRead::mentions(std::span<const std::string> functions) const {
+  if (functions.empty()) return false;
+  SqlEffects effects;
+  scan_sql(sql, true, functions, effects);
+  return effects.has(effect::kListedFunction);
+}
+
 std::optional<std::uint64_t> fingerprint_read_only(std::string_view sql) {
   // What a backslash means depends on a setting.
   if (sql.size() > kLongestShortRead || sql.contains('\\')) return std::nullopt;
@@ -134,12 +151,14 @@ std::optional<std::uint64_t> fingerprint_read_only(std::string_view sql) {
   Token previous;
   bool qualified = false;
   for (; token && !token.is(';'); token = lexer.next()) {
-    const bool follows_name =
-        previous.kind == TokenKind::Word || previous.kind == TokenKind::QuotedName;
+    const bool follows_name = sql_tokens::is_name(previous);
     if (token.is('(') && follows_name && (qualified || !is_harmless_call(previous))) {
       return std::nullopt;
     }
-    if (token.kind == TokenKind::Word && writes_or_locks(token)) return std::nullopt;
+    if (token.is('.') && !follows_name) return std::nullopt;  // `(x).f` may be f(x)
+    if (sql_tokens::is_name(token) && (writes_or_locks(token) || may_touch_session(token))) {
+      return std::nullopt;
+    }
     const bool literal = token.kind == TokenKind::Number || token.kind == TokenKind::String ||
                          token.kind == TokenKind::DollarString;
     for (const char c : literal ? "?" : token.text) hash = (hash ^ (c | 0x20)) * 0x100000001b3;
@@ -154,8 +173,10 @@ std::optional<ShortRead> find_short_read(const ClientSession& client, std::strin
   std::string_view rest = bytes;
   auto message = take_message(rest);
   if (!message || !client.channels.empty()) return std::nullopt;
+  // To its server a pipeline is another client, after which this one's currval would be gone.
+  if (client.wants_server != 0 || client.reads_sequences) return std::nullopt;
   ShortRead read;
-  std::string_view sql;
+  std::string_view& sql = read.sql;
   Reader reader(message->body());
   if (message->type == frontend::kQuery) {
     sql = reader.text();

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <optional>
+#include <span>
 
 #include "pooler/session/session.h"
+#include "pooler/wire/time.h"
 
 namespace cistern {
 
@@ -11,10 +13,14 @@ namespace cistern {
 // share a server with others, and can be abandoned or run again with no harm.
 struct ShortRead {
   std::string_view bytes;  // a Query, or the messages up to and including a Sync
+  std::string_view sql;
   std::uint64_t fingerprint = 0;
   // With a named statement: it, and the Bind's fields after the name.
   const std::shared_ptr<Statement>* statement = nullptr;
   std::string_view bind_fields;
+
+  // Whether it names one of session_state_functions, which takes no parentheses: `t.f` calls f(t).
+  bool mentions(std::span<const std::string> functions) const;
 };
 
 // The request at the start of `bytes`, if it is one. It borrows from both arguments.
@@ -35,7 +41,15 @@ class Standings {
   }
   void note(std::uint64_t key, bool fast) {
     Entry& entry = entries_[key % entries_.size()];
-    entry = {key, !fast ? 0 : std::min(entry.key == key ? entry.fast_runs + 1 : 1, kProof)};
+    if (entry.key != key) entry = {key};
+    entry.fast_runs = fast ? std::min(entry.fast_runs + 1, kProof) : 0;
+  }
+
+  // How long a run has lately kept the next request in its pipeline waiting. Needs `is_fast`.
+  Duration cost(std::uint64_t key) const { return entries_[key % entries_.size()].cost; }
+  void note_cost(std::uint64_t key, Duration took) {
+    Entry& entry = entries_[key % entries_.size()];
+    if (entry.key == key) entry.cost += (took - entry.cost) / 8;
   }
 
  private:
@@ -44,6 +58,7 @@ class Standings {
   struct Entry {
     std::uint64_t key = 0;
     int fast_runs = 0;
+    Duration cost{};
   };
   std::array<Entry, 4093> entries_{};
 };

@@ -23,6 +23,16 @@ TEST(ShortRead, WhatMayWriteLockOrReadSessionStateDoesNot) {
   }
 }
 
+TEST(ShortRead, NorDoesAnotherSpellingOfThem) {
+  for (const char* sql :
+       {"select (1).f", "select $1.f", "select a[1].f from t", "select n.nextval from n",
+        "select n.PG_advisory_lock from n", "select U&\"f\" uescape '!' (1)",
+        "select * from \"pg_prepared_statements\"", "select * from pg_catalog.\"pg_cursors\""}) {
+    EXPECT_FALSE(fingerprint_read_only(sql)) << sql;
+  }
+  EXPECT_TRUE(fingerprint_read_only("select \"t\".\"update\", t.*, 1.5 from s.t"));
+}
+
 TEST(ShortRead, TheFingerprintIgnoresConstantsOnly) {
   EXPECT_EQ(fingerprint_read_only("select a from t where b = 1"),
             fingerprint_read_only("SELECT a  FROM t WHERE b='x'"));
@@ -38,6 +48,17 @@ TEST(Standings, OneSlowRunUndoesManyFastOnes) {
   standings.note(5, false);
   standings.note(5, true);
   EXPECT_FALSE(standings.is_fast(5));
+}
+
+TEST(Standings, TheCostFollowsRecentRunsAndOutlastsADemotion) {
+  using std::chrono::milliseconds;
+  Standings standings;
+  standings.note(5, true);
+  standings.note_cost(5, milliseconds(4));
+  EXPECT_LT(standings.cost(5), milliseconds(1));
+  for (int run = 0; run < 20; ++run) standings.note_cost(5, milliseconds(4));
+  standings.note(5, false);
+  EXPECT_GT(standings.cost(5), milliseconds(3));
 }
 
 }  // namespace
