@@ -67,7 +67,7 @@ class EpollLoop final : public Loop {
     }
     const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
     const int count = epoll_wait(epoll_.get(), events_.data(), events_.size(), milliseconds);
-    gathering().count(2 * count);  // the nap is a guess, so half is good enough
+    gathering().count(goal > 1 ? 2 * count : count);  // a nap is a guess, so half is good enough
     if (goal > 1) event_gap_ = std::max((event_gap_ + nap / std::max(count, 1)) / 2, Duration(2));
     begin_pass();
     for (int i = 0; i < count; ++i) dispatch(events_[i].data.fd, events_[i].events);

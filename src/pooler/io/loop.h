@@ -56,7 +56,8 @@ class Loop {
   virtual void watch(int fd, Task ready) = 0;
   virtual void unwatch(int fd) = 0;
 
-  // The most that one read of a stream gives.
+  // The most that one read of a stream gives, by its pace. A chatty one may get more.
+  static constexpr std::size_t kChattyRead = 2 << 10;
   static constexpr std::size_t kBulkRead = 128 << 10;
 
  protected:

@@ -74,6 +74,23 @@ TEST_P(LoopTest, CarriesMoreThanTheSocketAndTheBufferRingsHold) {
   EXPECT_TRUE(run_until([&] { return chatty->drained && bulk->drained; }));
 }
 
+TEST_P(LoopTest, ChangesOfPaceKeepTheBytesInOrder) {
+  std::string sent;
+  for (int i = 0; i < 600; ++i) {
+    const std::string piece = std::to_string(i) + pattern(i * 17 % 5000);
+    sent += piece;
+    chatty->send(piece);
+    bulk->set_pace(i % 7 < 4 ? Stream::Pace::Chatty : Stream::Pace::Bulk);
+    loop->run_once(Clock::now() - 1s);
+  }
+  EXPECT_TRUE(run_until([&] { return bulk->received == sent; }));
+  bulk->set_pace(Stream::Pace::Chatty);
+  chatty->send("last");
+  EXPECT_TRUE(run_until([&] { return bulk->received == sent + "last"; }));
+  bulk->detach();
+  EXPECT_TRUE(run_until([&] { return bulk->detached; }));
+}
+
 TEST_P(LoopTest, SmallSendsToAFullSocketArriveInOrder) {
   chatty->set_reading(false);
   std::string sent;

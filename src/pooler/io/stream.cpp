@@ -38,6 +38,10 @@ void Stream::set_reading(bool reading) {
   loop_->schedule(*this);
 }
 
+void Stream::set_pace(Pace pace) {
+  if (std::exchange(pace_, pace) != pace) loop_->schedule(*this);
+}
+
 void Stream::hold(bool held) {
   if (held == held_ || phase_ != Phase::Attached) return;
   held_ = held;

@@ -20,7 +20,7 @@ class Stream {
  public:
   // How a stream waits for bytes.
   enum class Pace : std::uint8_t {
-    Chatty,  // small messages, for as long as it lives: one standing request
+    Chatty,  // small messages, for a long time: one standing request
     Bulk,    // one large read at a time, so that it can stop or detach at once
   };
 
@@ -48,6 +48,9 @@ class Stream {
 
   // Stops or resumes reading. Bytes that were on their way may still arrive.
   void set_reading(bool reading);
+
+  // Takes effect with the next read. A chatty stream that has to stop reading turns to bulk.
+  void set_pace(Pace pace);
 
   // Stops or resumes reading and writing, and takes back what the kernel was asked to do. Once the
   // stream is `still`, its socket may go to another process. Detaching ends the hold.
@@ -89,7 +92,7 @@ class Stream {
   friend class EpollLoop;
 
   enum class Phase : std::uint8_t { Detached, Attached, Detaching, Abandoning };
-  enum class Receive : std::uint8_t { None, Armed, Cancelling };
+  enum class Receive : std::uint8_t { None, Single, Standing, Cancelling };
 
   bool wants_bytes() const { return phase_ == Phase::Attached && reading_ && !closed_ && !held_; }
   bool at_rest() const { return receive_ == Receive::None && backlog() == 0; }

@@ -13,6 +13,7 @@
 namespace cistern {
 
 // Buffers that the kernel picks from when bytes arrive, so that a waiting socket holds none.
+// It takes them in rotation, so it is offered only as many as it has needed at once.
 class BufferRing {
  public:
   BufferRing(int group, unsigned count, std::size_t size)
@@ -31,8 +32,12 @@ class BufferRing {
                              .ring_entries = count_,
                              .bgid = static_cast<std::uint16_t>(group_)};
     if (const int result = io_uring_register_buf_ring(&uring, &request, 0)) return result;
-    for (unsigned id = 0; id < count_; ++id) give_back(id);
+    while (offered_ < kOfferedAtFirst) offer_another();
     return 0;
+  }
+
+  void offer_another() {
+    if (offered_ < count_) give_back(offered_++);
   }
 
   int group() const { return group_; }
@@ -50,6 +55,8 @@ class BufferRing {
   }
 
  private:
+  static constexpr unsigned kOfferedAtFirst = 32;
+
   // The extra cache line keeps the buffers' first bytes in different cache sets.
   std::size_t offset(unsigned id) const {
     return count_ * sizeof(io_uring_buf) + id * (size_ + 64);
@@ -57,6 +64,7 @@ class BufferRing {
 
   int group_;
   unsigned count_;
+  unsigned offered_ = 0;
   std::size_t size_;
   void* memory_ = MAP_FAILED;
   std::uint16_t tail_ = 0;
@@ -160,11 +168,7 @@ class UringLoop final : public Loop {
       cancel(key(stream, kSend));
     }
 
-    if (stream.wants_bytes()) {
-      if (stream.receive_ == Stream::Receive::None) start_receive(stream);
-    } else if (stream.receive_ == Stream::Receive::Armed) {
-      stop_receive(stream);
-    }
+    steer_receive(stream);
     return !stream.send_blocked_ && stream.receive_ == Stream::Receive::None;
   }
 
@@ -181,6 +185,24 @@ class UringLoop final : public Loop {
     stream.send_blocked_ = true;
   }
 
+  void steer_receive(Stream& stream) {
+    switch (stream.receive_) {
+      case Stream::Receive::None:
+        if (stream.wants_bytes()) start_receive(stream);
+        return;
+      case Stream::Receive::Single:
+        // A lone read is bounded, so a pause can let it be.
+        if (stream.phase_ == Stream::Phase::Attached && !stream.held_) return;
+        return stop_receive(stream, kReceiveBulk);
+      case Stream::Receive::Standing:
+        if (stream.wants_bytes() && stream.pace_ == Stream::Pace::Chatty) return;
+        // A standing request overshoots a pause by up to the whole ring: allow that only once.
+        if (!stream.held_) stream.pace_ = Stream::Pace::Bulk;
+        return stop_receive(stream, kReceiveChatty);
+      case Stream::Receive::Cancelling: return;
+    }
+  }
+
   void start_receive(Stream& stream) {
     const bool chatty = stream.pace_ == Stream::Pace::Chatty;
     io_uring_sqe* sqe = next_sqe();
@@ -193,17 +215,12 @@ class UringLoop final : public Loop {
     } else if (!stream.more_to_read_) {
       sqe->ioprio |= IORING_RECVSEND_POLL_FIRST;
     }
-    stream.receive_ = Stream::Receive::Armed;
+    stream.receive_ = chatty ? Stream::Receive::Standing : Stream::Receive::Single;
   }
 
-  void stop_receive(Stream& stream) {
-    const bool chatty = stream.pace_ == Stream::Pace::Chatty;
-    // A lone read is bounded, so a pause can let it be.
-    if (!chatty && stream.phase_ == Stream::Phase::Attached && !stream.held_) return;
-    cancel(key(stream, chatty ? kReceiveChatty : kReceiveBulk));
+  void stop_receive(Stream& stream, Tag tag) {
+    cancel(key(stream, tag));
     stream.receive_ = Stream::Receive::Cancelling;
-    // A standing request overshoots a pause by up to the whole ring: allow that only once.
-    if (!stream.held_) stream.pace_ = Stream::Pace::Bulk;
   }
 
   // By hand, because liburing 2.3 cannot pass kNoIowait.
@@ -289,6 +306,7 @@ class UringLoop final : public Loop {
       stream.more_to_read_ = std::cmp_equal(result, ring.size()) || result == -ENOBUFS;
       schedule(stream);
     }
+    if (result == -ENOBUFS) ring.offer_another();
     if (result > 0) {
       stream.receive({ring.data(id), static_cast<std::size_t>(result)});
     } else if (result != -ENOBUFS && result != -ECANCELED && result != -EINTR) {
@@ -297,7 +315,7 @@ class UringLoop final : public Loop {
     if ((flags & IORING_CQE_F_BUFFER) != 0) ring.give_back(id);
   }
 
-  BufferRing chatty_{0, 1024, 2 << 10};
+  BufferRing chatty_{0, 1024, kChattyRead};
   BufferRing bulk_{1, 32, kBulkRead};
   io_uring uring_{};
   bool open_ = false;

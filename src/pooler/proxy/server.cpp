@@ -42,8 +42,22 @@ void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_clien
   set_reading(true);
 }
 
+// A standing read saves a request for each reply, but costs a pass of the loop to take back. So it
+// is for a server that seems set to stay.
+void Server::pass_to(Borrower& next) {
+  constexpr int kLongStreak = 16;
+  if (streak_ < kLongStreak && ++streak_ == kLongStreak) set_pace(Pace::Chatty);
+  next.on_server(*this);
+}
+
+void Server::end_streak() {
+  streak_ = 0;
+  set_pace(Pace::Bulk);
+}
+
 void Server::leave() {
   unlink();
+  end_streak();
   settings_hash = session.settings.hash();
   detach();
 }
@@ -65,6 +79,7 @@ void Server::on_data(std::string_view bytes) {
     return;
   }
   received += bytes.size();
+  if (bytes.size() >= Loop::kChattyRead) end_streak();
   feed(in_, bytes, [this](std::string_view all) { return link_.from_server(all, worker_->now()); });
   // PostgreSQL sends a large result 8 kB at a time.
   constexpr std::size_t kPiece = 8 << 10;

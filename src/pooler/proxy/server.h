@@ -47,6 +47,8 @@ class Server final : public Stream, public PooledServer {
   Borrower* borrower() const { return borrower_; }
   Link& link() { return link_; }
 
+  // Goes straight to the next borrower, on the same worker.
+  void pass_to(Borrower& next);
   // Leaves the worker, for the pool or for closing.
   void leave();
   void leave_to_close(const char* reason);
@@ -84,6 +86,7 @@ class Server final : public Stream, public PooledServer {
  private:
   friend struct Handover;
 
+  void end_streak();
   void on_data(std::string_view bytes) override;
   void on_closed(int error) override;
   void on_drained() override;
@@ -93,6 +96,7 @@ class Server final : public Stream, public PooledServer {
   Buffer in_;
   Worker* worker_ = nullptr;
   Borrower* borrower_ = nullptr;
+  int streak_ = 0;  // of borrowers in a row on this worker, all with short replies
   bool lost_ = false;
 };
 

@@ -151,7 +151,7 @@ void Worker::release(Server& server) {
   server.unlink();
   ++pool_locks_;
   if (Waiter* next = route.pool.pass_on(server, index_, now())) {
-    static_cast<Borrower*>(next)->on_server(server);
+    server.pass_to(static_cast<Borrower&>(*next));
   } else {
     server.leave();
   }
