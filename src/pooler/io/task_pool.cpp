@@ -1,15 +1,36 @@
 #include "pooler/io/task_pool.h"
 
 #include <pthread.h>
-#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <chrono>
+#include <cstdint>
 #include <system_error>
 #include <thread>
 #include <utility>
 
 namespace cistern {
+namespace {
+
+// On Linux, niceness belongs to the thread. It sets a share of the CPU, but a thread that wakes
+// still waits for the end of this one's time slice, unless its own is shorter. Before Linux 6.12
+// the length is ignored. glibc has no wrapper for the call.
+void give_way(int niceness) {
+  struct {
+    std::uint32_t size, policy;
+    std::uint64_t flags;
+    std::int32_t nice;
+    std::uint32_t priority;
+    std::uint64_t slice_ns, deadline_ns, period_ns;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  attributes.nice += niceness;
+  attributes.slice_ns = 10'000'000;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
 
 TaskPool::~TaskPool() {
   std::unique_lock lock(mutex_);
@@ -36,10 +57,7 @@ void TaskPool::run(Task task) {
 
 void TaskPool::serve() {
   pthread_setname_np(pthread_self(), name_.c_str());
-  // On Linux, niceness belongs to the thread.
-  if (niceness_ != 0) {
-    setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + niceness_);
-  }
+  if (niceness_ != 0) give_way(niceness_);
   std::unique_lock lock(mutex_);
   while (true) {
     ++idle_;
