@@ -104,10 +104,10 @@ bool Acceptor::leaves_too_few(const Fd& socket) const {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   const auto most = static_cast<std::int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
-  Proxy& proxy = home_.proxy();
-  std::int64_t used =
-      kFew + std::min<std::int64_t>(most / 4, 2 * home_.settings().default_pool_size);
-  for (int index = 0; index < proxy.worker_count(); ++index) used += 2 + proxy.worker(index).load();
+  const Proxy& proxy = home_.proxy();
+  const auto for_servers =
+      std::min<std::int64_t>(most / 4, 2LL * home_.settings().default_pool_size);
+  const std::int64_t used = kFew + for_servers + 2LL * proxy.worker_count() + proxy.connections();
   return used >= most || socket.get() >= most - kFew / 2;
 }
 
@@ -115,9 +115,7 @@ bool Acceptor::leaves_too_few(const Fd& socket) const {
 // that a flood over TCP leaves the console in reach.
 bool Acceptor::too_many_logins(const Listener& listener) const {
   constexpr int kLocalPlaces = 100;
-  Proxy& proxy = home_.proxy();
-  std::int64_t unseated = -proxy.all_clients()->clients;
-  for (int index = 0; index < proxy.worker_count(); ++index) unseated += proxy.worker(index).load();
+  const int unseated = home_.proxy().connections() - home_.proxy().all_clients()->clients;
   return unseated >= login_limit(home_.settings()) + (listener.is_unix() ? kLocalPlaces : 0);
 }
 

@@ -229,6 +229,12 @@ std::vector<std::pair<int, Address>> Proxy::describe_listeners() {
 
 // Requests from workers
 
+int Proxy::connections() const {
+  int count = 0;
+  for (const auto& worker : workers_) count += worker->load();
+  return count;
+}
+
 Worker& Proxy::least_loaded_worker() {
   return **std::ranges::min_element(workers_, {}, [](const auto& each) { return each->load(); });
 }

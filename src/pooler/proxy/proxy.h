@@ -82,6 +82,8 @@ class Proxy {
   Worker& worker(int index) { return *workers_[index]; }
   int worker_count() const { return static_cast<int>(workers_.size()); }
   Worker& least_loaded_worker();
+  // Clients' connections, logged in or not.
+  int connections() const;
   std::uint64_t next_id() { return last_id_.fetch_add(1, std::memory_order_relaxed) + 1; }
   // Whether workers should gather events; see busy_batching.
   bool crowded() const { return crowded_.load(std::memory_order_relaxed); }
