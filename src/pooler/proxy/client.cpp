@@ -7,7 +7,8 @@
 #include "pooler/proxy/login.h"
 #include "pooler/proxy/proxy.h"
 #include "pooler/proxy/shared_pipelines.h"
-#include "pooler/session/encoding.h"
+#include "pooler/session/intake.h"
+#include "pooler/session/notifications.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -19,15 +20,6 @@ using namespace std::literals;
 constexpr Duration kLinger = 5s;
 // How long what a client sent before its goodbye may run, once the client has hung up.
 constexpr Duration kLastRequests = 1s;
-
-// Whether whole requests lead up to a Terminate, after the last `begun` bytes of an earlier one.
-bool reaches_goodbye(std::string_view requests, std::size_t begun) {
-  requests.remove_prefix(std::min(begun, requests.size()));
-  while (const auto message = take_message(requests)) {
-    if (message->type == frontend::kTerminate) return true;
-  }
-  return false;
-}
 
 }  // namespace
 
@@ -108,15 +100,18 @@ bool Client::step() {
   return is_console() ? step_console() : step_unlinked();
 }
 
-bool Client::step_unlinked() {
-  const Intake intake = take_in(session_, in_.view(), lane().rules, out());
+// Acts on any other need.
+bool Client::needs_server(const Intake& intake) {
   in_.consume(intake.used);
   if (extras_ && in_.empty()) extras_->cancel_next = false;
-  if (intake.need == Intake::Need::Bytes) return false;
   if (intake.need == Intake::Need::Close) {
     intake.refusal ? refuse(*intake.refusal) : close("client close request");
-    return false;
   }
+  return intake.need == Intake::Need::Server;
+}
+
+bool Client::step_unlinked() {
+  if (!needs_server(take_in(session_, in_.view(), lane().rules, out()))) return false;
   if (extras_ && extras_->cancel_next) {
     cancel_buffered_request();
     return true;
@@ -200,29 +195,18 @@ bool Client::step_linked() {
 }
 
 bool Client::step_console() {
-  constexpr std::size_t kLongestCommand = 1 << 20;
-  const auto message = peek_message(in_.view());
-  if (!message) return false;
-  if (message->type == frontend::kTerminate) {
-    close("client close request");
-  } else if (message->type != frontend::kQuery) {
-    refuse("extended query protocol not supported by admin console");
-  } else if (!message->valid()) {
-    refuse("invalid message length");
-  } else if (message->size > kLongestCommand) {
-    refuse("console command is longer than 1 MB");
-  } else if (message->whole()) {
-    ++lane().stats[Stat::Queries];
-    ++lane().stats[Stat::Transactions];
-    state_ = State::AtConsole;
-    auto reply = [self = shared_from_this()](std::string messages) {
-      self->worker_.post(
-          [self, messages = std::move(messages)] { self->on_console_reply(messages); });
-    };
-    worker_.proxy().run_command({id(), user_seat_->name, console_ == Console::Owner,
-                                 std::string(Reader(message->body()).text()), std::move(reply)});
-    in_.consume(message->size);
-  }
+  if (!needs_server(take_in_at_console(in_.view()))) return false;
+  const Message query = *peek_message(in_.view());
+  ++lane().stats[Stat::Queries];
+  ++lane().stats[Stat::Transactions];
+  state_ = State::AtConsole;
+  auto reply = [self = shared_from_this()](std::string messages) {
+    self->worker_.post(
+        [self, messages = std::move(messages)] { self->on_console_reply(messages); });
+  };
+  worker_.proxy().run_command({id(), user_seat_->name, console_ == Console::Owner,
+                               std::string(Reader(query.body()).text()), std::move(reply)});
+  in_.consume(query.size);
   return false;
 }
 
@@ -287,7 +271,7 @@ bool Client::settle_link() {
   if (link.replies().holds_ready()) {
     link.replies().release_ready();
     subscribe();
-  } else if (extras_) {
+  } else {
     flush_notifications();
   }
   if (standing == Link::Standing::Kept) {
@@ -370,20 +354,10 @@ void Client::on_notification(std::string_view message) {
   }
 }
 
-// Those on channels that the client has since left are dropped, as the server would drop them.
 void Client::flush_notifications() {
-  Buffer& kept = extras().notifications;
-  std::string_view rest = kept.view();
-  while (const auto message = take_message(rest)) {
-    const std::string_view channel = Reader(message->body().substr(4)).text();
-    if (!std::ranges::binary_search(session_.channels, channel, std::less<>())) continue;
-    if (const auto text = to_client_encoding(message->body().substr(4), *session_.reported)) {
-      Writer(out(), backend::kNotification).bytes(message->body().substr(0, 4)).bytes(*text);
-    } else {
-      write_notice(out(), "dropped a notification that client_encoding cannot represent");
-    }
-  }
-  kept.clear();
+  if (!extras_) return;
+  deliver_notifications(extras_->notifications.view(), session_, out());
+  extras_->notifications.clear();
 }
 
 // Cancelling
@@ -405,34 +379,20 @@ void Client::cancel(CancelReceipt receipt) {
 
 void Client::cancel_buffered_request() {
   extras_->cancel_next = false;
-  const auto message = peek_message(in_.view());
-  if (!message || session_.unread > 0 || check_request(*message, lane().rules) ||
-      message->type == frontend::kTerminate) {
-    return;
-  }
-  const bool simple = message->type == frontend::kQuery || message->type == frontend::kFunctionCall;
-  answer_cancelled(session_, !simple, out());
-  if (simple) session_.unread = message->size;
-  if (simple) flush_notifications();
+  if (cancel_first_request(session_, in_.view(), lane().rules, out())) flush_notifications();
 }
 
 // The server stays with this client until the cancel has arrived, so it can hit no one else.
 void Client::send_cancel_to_server() {
   extras_->cancelling = true;
-  worker_.proxy().blocking().run([self = shared_from_this(), endpoint = server_->endpoint,
-                                  key = server_->cancel_key, tls = server_->uses_tls(),
-                                  runtime = worker_.runtime()]() mutable {
-    const bool arrived = send_cancel(endpoint, key, *runtime, tls).has_value();
-    Worker& worker = self->worker_;
-    worker.post([self = std::move(self), arrived] {
-      self->extras_->cancelling = false;
-      self->extras_->receipts.clear();
-      if (!arrived && self->server_ != nullptr) {
-        log_warning("{} cancel request closing because: cancel_wait_timeout", self->label());
-        self->server_->close_reason = "a cancel request may still arrive";
-      }
-      if (self->state_ == State::Linked) self->on_replies();
-    });
+  server_->cancel_query([this, self = shared_from_this()](bool arrived) {
+    extras_->cancelling = false;
+    extras_->receipts.clear();
+    if (!arrived && server_ != nullptr) {
+      log_warning("{} cancel request closing because: cancel_wait_timeout", label());
+      server_->close_reason = "a cancel request may still arrive";
+    }
+    if (state_ == State::Linked) on_replies();
   });
 }
 

@@ -10,6 +10,7 @@ namespace cistern {
 
 class Login;
 class SharedBatch;
+struct Intake;
 
 // A client's connection: joins its socket to a login, and then to one server's link after another.
 // It belongs to one worker.
@@ -54,6 +55,7 @@ class Client final : public Stream,
  private:
   friend struct Handover;
   friend class Login;
+  friend class Preamble;
 
   enum class State : std::uint8_t {
     LoggingIn,
@@ -101,6 +103,7 @@ class Client final : public Stream,
   }
   void link(Server& server);
   bool step();
+  bool needs_server(const Intake& intake);
   bool step_unlinked();
   bool join_shared_pipeline();
   void wait_for_server();

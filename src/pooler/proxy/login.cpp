@@ -4,13 +4,11 @@
 #include "pooler/net/credentials.h"
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/proxy.h"
-#include "pooler/wire/proxy_header.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
 namespace {
 
-constexpr char kTlsHandshakeRecord = 0x16;
 // PostgreSQL's own limit, and one more for the header.
 constexpr std::size_t kMaxPasswordMessage = 65535 + kHeaderSize + 1;
 
@@ -18,9 +16,11 @@ bool is_listed(const Settings::List& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-bool is_load_balancer(const Settings& settings, const Address& peer) {
-  return std::ranges::any_of(settings.proxy_protocol_networks,
-                             [&](const Network& each) { return each.contains(peer.bytes()); });
+const DatabaseConfig* entry_for(const Config& config, std::string_view name) {
+  const auto found = config.databases.find(name);
+  if (found != config.databases.end()) return &found->second;
+  return config.fallback_database && name != kConsoleDatabase ? &*config.fallback_database
+                                                              : nullptr;
 }
 
 std::shared_ptr<const Parameters> console_parameters() {
@@ -48,11 +48,10 @@ std::shared_ptr<const Parameters> guess_reported(const Defaults& defaults,
 }  // namespace
 
 Login::Login(Client& client)
-    : client_(client), worker_(client.worker_), runtime_(worker_.runtime()) {
-  if (is_load_balancer(runtime_->settings(), client.peer_)) stage_ = Stage::ProxyHeader;
-}
+    : client_(client), worker_(client.worker_), runtime_(worker_.runtime()) {}
 
 bool Login::busy() const {
+  if (stage_ == Stage::Preamble) return preamble_.busy();
   if (stage_ == Stage::Authentication) {
     return authentication_->status() != Authentication::Status::AwaitsPassword;
   }
@@ -74,9 +73,12 @@ void Login::count_failure() {
 bool Login::advance() {
   for (bool more = true; more && !client_.is_closed();) {
     switch (stage_) {
-      case Stage::ProxyHeader: more = read_proxy_header(); break;
-      case Stage::Startup: more = read_packet(); break;
-      case Stage::Handshake: continue_handshake(); return false;
+      case Stage::Preamble: {
+        const auto packet = preamble_.advance();
+        if (packet) on_startup(*packet);
+        more = packet.has_value();
+        break;
+      }
       case Stage::Authentication:
         if (authentication_->status() == Authentication::Status::Passed) {
           admit();
@@ -92,116 +94,6 @@ bool Login::advance() {
     }
   }
   return false;
-}
-
-bool Login::read_proxy_header() {
-  Buffer& in = client_.in_;
-  // No header is this short, and it is enough to tell a cancel request by.
-  if (in.size() < 8) return false;
-  if (may_be_proxy_header(in.view())) {
-    const auto parsed = parse_proxy_header(in.view());
-    if (!parsed) client_.refuse(fmt::format("invalid PROXY header: {}", parsed.error()));
-    if (!parsed || !*parsed) return false;
-    if (const auto& source = (*parsed)->source) {
-      client_.peer_ =
-          Address::from({source->address.data(), source->ipv6 ? 16U : 4U}, source->port);
-    }
-    in.consume((*parsed)->size);
-  } else if (in.view()[0] != '\0' || load_u32(in.data() + 4) != kCancelRequestCode) {
-    // Peers forward cancel requests with no header, and often share the balancer's network. Only
-    // its key decides such a request, never its address.
-    client_.refuse("expected a PROXY header: this address is in proxy_protocol_networks");
-    return false;
-  }
-  stage_ = Stage::Startup;
-  return true;
-}
-
-bool Login::read_packet() {
-  Buffer& in = client_.in_;
-  if (in.empty()) return false;
-  if (in.view()[0] == kTlsHandshakeRecord && client_.cipher() == nullptr && !asked_for_tls_ &&
-      runtime_->client_tls && !client_.peer_.is_unix()) {
-    begin_tls(true);
-    return true;
-  }
-  if (in.size() < 4) return false;
-  const std::size_t size = load_u32(in.data());
-  if (size < 8 || size > kMaxStartupPacket) {
-    client_.refuse(may_be_proxy_header(in.view())
-                       ? "unexpected PROXY header: this address is not in proxy_protocol_networks"
-                       : fmt::format("invalid length of startup packet: {} bytes, not 8 to {}",
-                                     size, kMaxStartupPacket));
-    return false;
-  }
-  if (in.size() < size) return false;
-  const std::string packet(in.view().substr(4, size - 4));
-  in.consume(size);
-  on_packet(packet, !in.empty());
-  return true;
-}
-
-void Login::on_packet(std::string_view packet, bool more_follows) {
-  const std::uint32_t code = Reader(packet).u32();
-  if (code == kCancelRequestCode) {
-    stage_ = Stage::Working;
-    const auto close = [client = client_.shared_from_this()](void*) {
-      client->worker_.post([client] { client->close({}); });
-    };
-    return worker_.proxy().cancel_router().route(packet.substr(4), runtime_, {nullptr, close});
-  }
-  if (code != kSslRequestCode && code != kGssRequestCode) return on_startup(packet);
-  if (std::exchange(code == kSslRequestCode ? asked_for_tls_ : asked_for_gss_, true) ||
-      client_.cipher() != nullptr) {
-    return client_.refuse("repeated request for encryption");
-  }
-  const bool accept = code == kSslRequestCode && runtime_->client_tls && !client_.peer_.is_unix();
-  // Such bytes were not encrypted, but would be taken as if they had been.
-  if (accept && more_follows) return client_.refuse("received unencrypted data after SSL request");
-  client_.out().append(accept ? "S" : "N");
-  if (accept) begin_tls(false);
-}
-
-void Login::begin_tls(bool direct) {
-  direct_tls_ = direct;
-  stage_ = Stage::Handshake;
-}
-
-void Login::continue_handshake() {
-  if (client_.in_.empty()) return;
-  struct Step {
-    std::unique_ptr<TlsSession> session;
-    Buffer out;
-    std::expected<TlsSession::Handshake, std::string> result;
-  };
-  stage_ = Stage::Working;
-  auto work = [session = std::move(handshake_), in = std::move(client_.in_),
-               context = runtime_->client_tls]() mutable {
-    Step step{session ? std::move(session) : TlsSession::accept(*context)};
-    step.result = step.session->handshake(in.view(), step.out);
-    return step;
-  };
-  run_aside(worker_.proxy().computing(), worker_, client_, std::move(work), [this](Step step) {
-    client_.out().append(step.out.view());
-    const auto fail = [this](std::string_view reason) {
-      count_failure();
-      client_.close(reason);
-    };
-    if (!step.result) return fail("TLS handshake error: " + step.result.error());
-    if (*step.result == TlsSession::Handshake::InProgress) {
-      handshake_ = std::move(step.session);
-      stage_ = Stage::Handshake;
-      return;
-    }
-    if (direct_tls_ && !step.session->alpn_negotiated()) {
-      return fail("direct TLS connection without ALPN protocol negotiation");
-    }
-    stage_ = Stage::Startup;
-    client_.session_.tls = true;
-    client_.set_cipher(std::move(step.session));
-    const Buffer sealed = std::move(client_.in_);
-    client_.receive(sealed.view());
-  });
 }
 
 void Login::on_startup(std::string_view packet) {
@@ -241,10 +133,9 @@ void Login::on_startup(std::string_view packet) {
       return admit_to_console();
     }
   }
-  database_ = runtime_->config.find_database(startup_.database);
+  database_ = entry_for(runtime_->config, startup_.database);
   stage_ = Stage::Authentication;
-  authentication_.emplace(worker_, client_, client_.peer_, startup_,
-                          database_ ? &*database_ : nullptr, runtime_);
+  authentication_.emplace(worker_, client_, client_.peer_, startup_, database_, runtime_);
   authentication_->start();
 }
 
@@ -268,7 +159,7 @@ bool Login::read_password() {
 // Only now does the client learn whether its database exists, or does anything outlast it.
 void Login::admit() {
   if (startup_.database == kConsoleDatabase) return admit_to_console();
-  if (!database_ || !worker_.runtime()->config.find_database(startup_.database)) {
+  if (database_ == nullptr || entry_for(worker_.runtime()->config, startup_.database) == nullptr) {
     return client_.refuse("no such database: " + startup_.database);
   }
   const Settings& settings = runtime_->settings();
@@ -326,10 +217,11 @@ void Login::admit_to_console() {
 }
 
 bool Login::take_seats(bool exempt) {
+  static const DatabaseConfig no_options;
   const PoolSettings limits =
       exempt ? PoolSettings{}
-             : resolve_pool_settings(runtime_->config, database_.value_or(DatabaseConfig{}),
-                                     startup_.user);
+             : resolve_pool_settings(runtime_->config,
+                                     database_ != nullptr ? *database_ : no_options, startup_.user);
   client_.database_seat_ = {client_.route_->database, limits.max_db_client_connections};
   if (!client_.database_seat_) {
     client_.refuse("client connections exceeded (max_db_client_connections)");

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "pooler/proxy/authentication.h"
+#include "pooler/proxy/preamble.h"
 
 namespace cistern {
 
-// Takes a new connection from its first byte to its first ReadyForQuery: a load balancer's header,
-// TLS, the startup packet, authentication, the limits, and the server's parameters. On failure it
-// closes the client.
+// Takes a new connection from its first byte to its first ReadyForQuery: the preamble, the startup
+// packet, authentication, the limits, and the server's parameters. On failure it closes the client.
 class Login {
  public:
   explicit Login(Client& client);
@@ -26,30 +26,15 @@ class Login {
   // Whether it is waiting for something other than the client's bytes.
   bool busy() const;
   // Whether it has acted on nothing but a load balancer's header.
-  bool untouched() const {
-    return stage_ <= Stage::Startup && !asked_for_tls_ && !asked_for_gss_ && !direct_tls_;
-  }
+  bool untouched() const { return preamble_.untouched(); }
   std::string_view database() const { return startup_.database; }
   std::string_view user() const { return startup_.user; }
 
  private:
   friend struct Handover;
 
-  enum class Stage : std::uint8_t {
-    ProxyHeader,
-    Startup,
-    Handshake,
-    Authentication,
-    AwaitsServer,
-    Working,
-    Done
-  };
+  enum class Stage : std::uint8_t { Preamble, Authentication, AwaitsServer, Working, Done };
 
-  bool read_proxy_header();
-  bool read_packet();
-  void on_packet(std::string_view packet, bool more_follows);
-  void begin_tls(bool direct);
-  void continue_handshake();
   void on_startup(std::string_view packet);
   bool read_password();
   void admit();
@@ -62,13 +47,10 @@ class Login {
   Client& client_;
   Worker& worker_;
   const std::shared_ptr<const Runtime> runtime_;  // one login sees one configuration
-  Stage stage_ = Stage::Startup;
-  std::unique_ptr<TlsSession> handshake_;
-  bool direct_tls_ = false;
-  bool asked_for_tls_ = false;
-  bool asked_for_gss_ = false;
+  Stage stage_ = Stage::Preamble;
+  Preamble preamble_{client_, runtime_};
   Startup startup_;
-  std::optional<DatabaseConfig> database_;
+  const DatabaseConfig* database_ = nullptr;  // its entry in `runtime_`, which may be that of `*`
   std::optional<Authentication> authentication_;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
+#include "pooler/proxy/proxy.h"
 #include "pooler/proxy/reports.h"
 #include "pooler/proxy/worker.h"
 
@@ -71,6 +72,15 @@ void Server::leave_to_close(const char* reason) {
 bool Server::has_news() const {
   char byte = 0;
   return recv(fd(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) >= 0 || errno != EAGAIN;
+}
+
+void Server::cancel_query(std::move_only_function<void(bool)> done) {
+  worker_->proxy().blocking().run([&worker = *worker_, target = endpoint, key = cancel_key,
+                                   tls = uses_tls(), runtime = worker_->runtime(),
+                                   done = std::move(done)]() mutable {
+    const bool arrived = send_cancel(target, key, *runtime, tls).has_value();
+    worker.post([done = std::move(done), arrived]() mutable { done(arrived); });
+  });
 }
 
 void Server::on_data(std::string_view bytes) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "pooler/io/stream.h"
 #include "pooler/proxy/dial.h"
 #include "pooler/session/link.h"
@@ -57,6 +59,9 @@ class Server final : public Stream, public PooledServer {
   bool in_step() const { return in_.empty() && !lost_; }
   // For an idle server, which nothing reads: whether the other end has closed or said anything.
   bool has_news() const;
+  // Asks PostgreSQL to cancel what it is running. `done` is called on the present worker, and is
+  // told whether the request arrived in time. This server may be gone by then.
+  void cancel_query(std::move_only_function<void(bool)> done);
   // Whether closing should cancel a query first.
   bool needs_cancel() const { return !lost_ && link_.running(); }
 

@@ -1,20 +1,6 @@
 #include "pooler/session/link.h"
 
-#include "pooler/wire/writer.h"
-
 namespace cistern {
-namespace {
-
-// Whether the relay could send any of this request. Until then a server would be of no use, and
-// would come straight back.
-bool can_start(const Message& message, const SessionRules& rules) {
-  constexpr std::size_t kMoreThanAnyNames = 65 << 10;
-  const bool may_be_read =
-      rules.mode != PoolMode::Session && message.size <= rules.max_session_state;
-  return message.whole() || (!may_be_read && message.bytes.size() >= kMoreThanAnyNames);
-}
-
-}  // namespace
 
 void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& rules,
                  Stats& stats) {
@@ -49,45 +35,6 @@ Link::Standing Link::settle() {
   }
   const bool kept = talk_.mode == PoolMode::Session || state_.pins().any() || state_.leaves_state();
   return kept ? Standing::Kept : Standing::Free;
-}
-
-Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules& rules,
-               Buffer& to_client) {
-  Intake intake;
-  while (true) {
-    const std::size_t dropped = std::min(client.unread, bytes.size() - intake.used);
-    client.unread -= dropped;
-    intake.used += dropped;
-    const auto message = peek_message(bytes.substr(intake.used));
-    if (!message) return intake;
-    intake.refusal = check_request(*message, rules);
-    if (intake.refusal || message->type == frontend::kTerminate) {
-      intake.need = Intake::Need::Close;
-      return intake;
-    }
-    switch (message->type) {
-      case frontend::kSync:
-        client.awaits_sync = false;
-        write_ready(to_client, 'I');
-        break;
-      case frontend::kFlush:
-      case frontend::kCopyData:
-      case frontend::kCopyDone:
-      case frontend::kCopyFail: break;
-      default:
-        if (client.awaits_sync) break;
-        if (can_start(*message, rules)) intake.need = Intake::Need::Server;
-        return intake;
-    }
-    client.unread = message->size;
-  }
-}
-
-void answer_cancelled(ClientSession& client, bool batch_open, Buffer& to_client) {
-  write_error(to_client, "ERROR", sqlstate::kQueryCanceled,
-              "canceling statement due to user request");
-  client.awaits_sync = batch_open;
-  if (!batch_open) write_ready(to_client, 'I');
 }
 
 }  // namespace cistern

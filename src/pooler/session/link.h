@@ -1,5 +1,6 @@
 #pragma once
 
+#include "pooler/session/intake.h"
 #include "pooler/session/request_relay.h"
 
 namespace cistern {
@@ -58,20 +59,5 @@ class Link {
   ReplyRouter router_{talk_, named_, unnamed_, state_};
   RequestRelay relay_{talk_, named_, unnamed_, state_, router_};
 };
-
-// What an unlinked client's next message needs.
-struct Intake {
-  enum class Need : std::uint8_t { Bytes, Server, Close } need = Need::Bytes;
-  std::size_t used = 0;
-  std::optional<Refusal> refusal;  // with Close, unless the client said goodbye
-};
-
-// Deals with the leading messages that need no server, such as data after a failed COPY.
-Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules& rules,
-               Buffer& to_client);
-
-// Answers a request that has not reached a server as cancelled. `batch_open` says that the client
-// has yet to send the Sync that ends it.
-void answer_cancelled(ClientSession& client, bool batch_open, Buffer& to_client);
 
 }  // namespace cistern

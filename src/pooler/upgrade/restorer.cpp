@@ -116,8 +116,8 @@ void Handover::Restorer::restore_newcomer(const SavedClient& saved) {
   Client& client = restore_socket(saved);
   if (!intact_) return;
   client.start();
-  client.login_->stage_ =
-      saved.awaits_proxy_header ? Login::Stage::ProxyHeader : Login::Stage::Startup;
+  client.login_->preamble_.stage_ =
+      saved.awaits_proxy_header ? Preamble::Stage::ProxyHeader : Preamble::Stage::Packet;
 }
 
 // A seat is taken whatever the limit, which may now be lower: a reload turns no client out either.

@@ -99,7 +99,8 @@ SavedClient Handover::Saver::save_client(Client& client) {
     saved.relayed_tls = std::move(info.tls);
     saved.relayed_local = info.local;
   }
-  saved.awaits_proxy_header = client.login_ && client.login_->stage_ == Login::Stage::ProxyHeader;
+  saved.awaits_proxy_header =
+      client.login_ && client.login_->preamble_.stage_ == Preamble::Stage::ProxyHeader;
   if (client.server_ != nullptr) saved.server = save_server(*client.server_);
   return saved;
 }

@@ -1,0 +1,97 @@
+#include "pooler/session/intake.h"
+
+#include "pooler/session/request_check.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+// Whether the relay could send any of this request. Until then a server would be of no use, and
+// would come straight back.
+bool can_start(const Message& message, const SessionRules& rules) {
+  constexpr std::size_t kMoreThanAnyNames = 65 << 10;
+  const bool may_be_read =
+      rules.mode != PoolMode::Session && message.size <= rules.max_session_state;
+  return message.whole() || (!may_be_read && message.bytes.size() >= kMoreThanAnyNames);
+}
+
+}  // namespace
+
+Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules& rules,
+               Buffer& to_client) {
+  Intake intake;
+  while (true) {
+    const std::size_t dropped = std::min(client.unread, bytes.size() - intake.used);
+    client.unread -= dropped;
+    intake.used += dropped;
+    const auto message = peek_message(bytes.substr(intake.used));
+    if (!message) return intake;
+    intake.refusal = check_request(*message, rules);
+    if (intake.refusal || message->type == frontend::kTerminate) {
+      intake.need = Intake::Need::Close;
+      return intake;
+    }
+    switch (message->type) {
+      case frontend::kSync:
+        client.awaits_sync = false;
+        write_ready(to_client, 'I');
+        break;
+      case frontend::kFlush:
+      case frontend::kCopyData:
+      case frontend::kCopyDone:
+      case frontend::kCopyFail: break;
+      default:
+        if (client.awaits_sync) break;
+        if (can_start(*message, rules)) intake.need = Intake::Need::Server;
+        return intake;
+    }
+    client.unread = message->size;
+  }
+}
+
+Intake take_in_at_console(std::string_view bytes) {
+  constexpr std::size_t kLongestCommand = 1 << 20;
+  const auto refuse = [](const char* why) {
+    return Intake{.need = Intake::Need::Close,
+                  .refusal = Refusal{std::string(sqlstate::kProtocolViolation), why}};
+  };
+  const auto message = peek_message(bytes);
+  if (!message) return {};
+  if (message->type == frontend::kTerminate) return {.need = Intake::Need::Close};
+  if (message->type != frontend::kQuery) {
+    return refuse("extended query protocol not supported by admin console");
+  }
+  if (!message->valid()) return refuse("invalid message length");
+  if (message->size > kLongestCommand) return refuse("console command is longer than 1 MB");
+  return {.need = message->whole() ? Intake::Need::Server : Intake::Need::Bytes};
+}
+
+void answer_cancelled(ClientSession& client, bool batch_open, Buffer& to_client) {
+  write_error(to_client, "ERROR", sqlstate::kQueryCanceled,
+              "canceling statement due to user request");
+  client.awaits_sync = batch_open;
+  if (!batch_open) write_ready(to_client, 'I');
+}
+
+bool cancel_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
+                          Buffer& to_client) {
+  const auto message = peek_message(bytes);
+  if (!message || client.unread > 0 || check_request(*message, rules) ||
+      message->type == frontend::kTerminate) {
+    return false;
+  }
+  const bool simple = message->type == frontend::kQuery || message->type == frontend::kFunctionCall;
+  answer_cancelled(client, !simple, to_client);
+  if (simple) client.unread = message->size;
+  return simple;
+}
+
+bool reaches_goodbye(std::string_view requests, std::size_t begun) {
+  requests.remove_prefix(std::min(begun, requests.size()));
+  while (const auto message = take_message(requests)) {
+    if (message->type == frontend::kTerminate) return true;
+  }
+  return false;
+}
+
+}  // namespace cistern

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "pooler/session/session.h"
+#include "pooler/wire/buffer.h"
+
+// What becomes of a client's bytes while they have no server to go to.
+
+namespace cistern {
+
+// What an unlinked client's next message needs.
+struct Intake {
+  enum class Need : std::uint8_t { Bytes, Server, Close } need = Need::Bytes;
+  std::size_t used = 0;
+  std::optional<Refusal> refusal;  // with Close, unless the client said goodbye
+};
+
+// Deals with the leading messages that need no server, such as data after a failed COPY.
+Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules& rules,
+               Buffer& to_client);
+
+// The same for a client of the console, which plays the server, and takes one whole Query.
+Intake take_in_at_console(std::string_view bytes);
+
+// Answers a request that has not reached a server as cancelled. `batch_open` says that the client
+// has yet to send the Sync that ends it.
+void answer_cancelled(ClientSession& client, bool batch_open, Buffer& to_client);
+
+// Does that for the first request in `bytes`, if it is a valid one, and has it dropped. Returns
+// whether the client has been told that it is ready for the next.
+bool cancel_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
+                          Buffer& to_client);
+
+// Whether whole requests lead up to a Terminate, after the last `begun` bytes of an earlier one.
+bool reaches_goodbye(std::string_view requests, std::size_t begun);
+
+}  // namespace cistern
