@@ -190,3 +190,10 @@ def test_a_client_from_which_channel_binding_was_hidden_is_refused(secured, auth
     client.send(m.sasl_initial_response(b"y,,n=,r=abcdef"))
     reply = client.last_words()
     assert (reply.kinds, reply.error.sqlstate) == ("E", "28000")
+
+
+def test_a_refusal_ends_with_the_closing_alert_of_tls(secured, authority):
+    client = secured().client(tls=authority.context())
+    client.socket.suppress_ragged_eofs = False  # A bare end of the stream now raises.
+    client.send(b"?\0\0\0\4")
+    assert b"FATAL" in b"".join(iter(lambda: client.socket.recv(4096), b""))

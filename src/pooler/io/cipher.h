@@ -18,6 +18,9 @@ class Cipher {
 
   // Appends all of `plain` to `sealed`, after any records that the cipher itself has to send.
   virtual Status encrypt(std::string_view plain, Buffer& sealed) = 0;
+
+  // Appends what tells the peer that nothing more will come, and that nothing was cut off.
+  virtual void close_notify(Buffer& sealed) = 0;
 };
 
 }  // namespace cistern

@@ -20,6 +20,17 @@ void Stream::detach() {
   loop_->schedule(*this);
 }
 
+void Stream::finish() {
+  if (cipher_ && !closed_) {
+    Buffer sealed;
+    seal(sealed);
+    cipher_->close_notify(sealed);
+    out_.swap(sealed);
+    clear_text_ = out_.size();
+  }
+  detach();
+}
+
 void Stream::abandon() {
   phase_ = Phase::Abandoning;
   held_ = false;
@@ -73,13 +84,16 @@ bool Stream::stage() {
     sending_.swap(out_);
     return true;
   }
-  sending_.append(out_.view().substr(0, clear_text_));
-  out_.consume(std::exchange(clear_text_, 0));
-  const bool sealed =
-      out_.empty() || cipher_->encrypt(out_.view(), sending_) == Cipher::Status::Open;
-  out_.clear();
-  if (!sealed) fail(EPROTO);
+  if (!seal(sending_)) fail(EPROTO);
   return !sending_.empty();
+}
+
+bool Stream::seal(Buffer& sealed) {
+  sealed.append(out_.view().substr(0, clear_text_));
+  out_.consume(std::exchange(clear_text_, 0));
+  const bool done = out_.empty() || cipher_->encrypt(out_.view(), sealed) == Cipher::Status::Open;
+  out_.clear();
+  return done;
 }
 
 void Stream::sent(std::size_t count) {

@@ -37,6 +37,9 @@ class Stream {
   // this pass of the loop if nothing is outstanding.
   void detach();
 
+  // Like `detach`, for a stream that is then closed: nothing may be added to `out` afterwards.
+  void finish();
+
   // Like `detach`, but gives up what cannot be sent at once, and delivers no more bytes.
   void abandon();
 
@@ -98,6 +101,8 @@ class Stream {
   bool at_rest() const { return receive_ == Receive::None && backlog() == 0; }
   // Moves `out_` to `sending_` when that is free; returns whether there is something to send.
   bool stage();
+  // Empties `out_` through the cipher; returns whether that worked.
+  bool seal(Buffer& sealed);
   void sent(std::size_t count);
   void fail(int error);
 
@@ -107,7 +112,7 @@ class Stream {
   std::unique_ptr<Cipher> cipher_;
   Buffer out_;
   Buffer sending_;                // the kernel may be reading these bytes
-  std::uint32_t clear_text_ = 0;  // leading bytes of `out_` that predate the cipher
+  std::uint32_t clear_text_ = 0;  // leading bytes of `out_` that bypass the cipher
   Pace pace_;
   Phase phase_ = Phase::Detached;
   Receive receive_ = Receive::None;

@@ -41,9 +41,7 @@ class TlsSession final : public Cipher {
   Status encrypt(std::string_view plain, Buffer& sealed) override;
 
   std::string failure() const;  // why one of those gave Failed
-
-  // Appends the alert that ends a connection cleanly.
-  void close_notify(Buffer& sealed);
+  void close_notify(Buffer& sealed) override;
 
   std::string description() const;  // TLSv1.3/TLS_AES_256_GCM_SHA384/ECDH=prime256v1
 
