@@ -10,6 +10,26 @@ namespace cistern::setting_type {
 
 using values::store;
 
+namespace {
+
+// In quotes where `read` would otherwise make something else of it. A value that needs them had
+// them when it was set, and so lacks at least one kind.
+std::string as_readable(const std::string& value, std::string_view (*read)(std::string_view)) {
+  if (read(value) == value) return value;
+  return fmt::format("{0}{1}{0}", value.contains('"') ? '\'' : '"', value);
+}
+
+std::string as_list_item(const std::string& item) {
+  if (item.find_first_of(" \t\r\n\f\v;") == std::string::npos && item.find_first_of("\"'#") != 0) {
+    return item;
+  }
+  std::string quoted = "\"";
+  for (const char c : item) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+}  // namespace
+
 Outcome Flag::parse(Settings& s, std::string_view text) const {
   return store(s.*field, values::parse_flag(text));
 }
@@ -58,6 +78,8 @@ Outcome Path::parse(Settings& s, std::string_view text) const {
   return {};
 }
 
+std::string Path::show(const Settings& s) const { return as_readable(s.*field, values::unquoted); }
+
 Outcome Name::parse(Settings& s, std::string_view text) const {
   if (choices.empty()) {
     s.*field = values::bare_name(text);
@@ -68,6 +90,8 @@ Outcome Name::parse(Settings& s, std::string_view text) const {
   s.*field = choices[*position];
   return {};
 }
+
+std::string Name::show(const Settings& s) const { return as_readable(s.*field, values::bare_name); }
 
 Outcome List::parse(Settings& s, std::string_view text) const {
   auto items = values::parse_list(text);
@@ -85,7 +109,7 @@ std::string List::show(const Settings& s) const {
   std::string result;
   for (const std::string& item : s.*field) {
     if (!result.empty()) result += ',';
-    result += item.contains(' ') ? fmt::format("\"{}\"", item) : item;
+    result += as_list_item(item);
   }
   return result;
 }
@@ -97,6 +121,10 @@ Outcome ListenAddress::parse(Settings& s, std::string_view text) const {
   }
   s.*field = text;
   return {};
+}
+
+std::string ListenAddress::show(const Settings& s) const {
+  return as_readable(s.*field, values::bare_name);
 }
 
 Outcome Networks::parse(Settings& s, std::string_view text) const {

@@ -84,7 +84,7 @@ struct Path {
   std::string Settings::* field;
 
   Outcome parse(Settings& s, std::string_view text) const;
-  std::string show(const Settings& s) const { return s.*field; }
+  std::string show(const Settings& s) const;
   std::string describe() const { return "path"; }
 };
 
@@ -94,7 +94,7 @@ struct Name {
   Keywords choices = {};  // empty allows any
 
   Outcome parse(Settings& s, std::string_view text) const;
-  std::string show(const Settings& s) const { return s.*field; }
+  std::string show(const Settings& s) const;
   std::string describe() const { return choices.empty() ? "name" : text::one_of(choices); }
 };
 
@@ -114,7 +114,7 @@ struct ListenAddress {
   std::string Settings::* field;
 
   Outcome parse(Settings& s, std::string_view text) const;
-  std::string show(const Settings& s) const { return s.*field; }
+  std::string show(const Settings& s) const;
   std::string describe() const { return "host:port"; }
 };
 

@@ -60,6 +60,17 @@ TEST(Settings, WhatIsShownCanBeSetAgain) {
   }
 }
 
+TEST(Settings, AValueThatNeededQuotesIsShownWithThem) {
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>{{"admin_users", R"("a;b", "#c", '"d', "e f", g'h)"},
+                                          {"auth_user", R"("a #b")"},
+                                          {"auth_dbname", R"('"a"')"},
+                                          {"logfile", R"("'a'")"}}) {
+    const Settings settings = with(key, value);
+    EXPECT_EQ(with(key, find_setting(key)->show(settings)), settings) << key;
+  }
+}
+
 TEST(Settings, DurationsTakeFractionsAndUnits) {
   EXPECT_EQ(with("query_timeout", "0.25").query_timeout, 250ms);
   EXPECT_EQ(with("query_timeout", "5 min").query_timeout, 5min);

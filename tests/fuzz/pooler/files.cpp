@@ -91,7 +91,8 @@ std::FILE* real_fopen(const char* path, const char* mode) asm("__real_fopen");
 std::FILE* wrapped_fopen(const char* path, const char* mode) asm("__wrap_fopen");
 std::FILE* wrapped_fopen(const char* path, const char* mode) {
   InputAsFiles* files = InputAsFiles::current;
-  return files != nullptr ? files->open(path) : real_fopen(path, mode);
+  // What is written is libFuzzer's copy of an input that has failed.
+  return files != nullptr && mode[0] == 'r' ? files->open(path) : real_fopen(path, mode);
 }
 
 void ini(std::string_view input) {
@@ -105,7 +106,7 @@ void ini(std::string_view input) {
     resolve_pool_settings(config, database, database.user);
     for (std::size_t host = 0; host < database.hosts.size(); ++host) database.port_of(host);
   }
-  // A live upgrade carries settings as SHOW CONFIG gives them.
+  // Operators copy values from SHOW CONFIG to SET and to files.
   static const Settings defaults;
   for (const SettingSpec* spec : all_settings()) {
     const std::string shown = spec->show(config.settings);
