@@ -1,6 +1,7 @@
 #include "pooler/admin/command.h"
 
 #include "common/sql_lexer.h"
+#include "pooler/config/text.h"
 #include "pooler/session/parameters.h"
 
 namespace cistern {
@@ -28,7 +29,7 @@ std::expected<Command, std::string> parse_command(std::string_view text) {
   SqlLexer lexer(text);
   Token token = lexer.next();
   if (token && !token.is(';')) {
-    command.verb = lower_case(token.text);
+    command.verb = text::to_lower(token.text);
     token = lexer.next();
   }
   // Unquoted tokens that touch are one argument, as in my-database or /etc/users.txt.

@@ -111,19 +111,16 @@ void Console::on_left(std::uint64_t client) {
 
 Console::Result Console::dispatch(const ConsoleRequest& request, const Command& command) {
   // By today's configuration: a reload takes a privilege away from an open connection too.
-  const Settings& settings = proxy_.runtime()->settings();
-  const auto listed = [&](const Settings::List& names) {
-    return std::ranges::find(names, request.user) != names.end();
-  };
-  const bool admin =
-      request.owner || settings.auth_type == AuthType::Any || listed(settings.admin_users);
-  if (!admin && !listed(settings.stats_users)) return console_error("not allowed");
+  const Config::Privilege privilege = proxy_.runtime()->config.privilege_of(request.user);
+  const bool admin = request.owner || privilege == Config::Privilege::Admin;
+  if (!admin && privilege == Config::Privilege::None) return console_error("not allowed");
 
   const std::string& verb = command.verb;
   const std::size_t count = command.arguments.size();
   const std::string argument = count > 0 ? command.arguments[0] : "";
   if (verb.empty()) return Outcome{};
-  if ((verb == "show" || verb == "select") && count == 1) return show(lower_case(argument), admin);
+  if ((verb == "show" || verb == "select") && count == 1)
+    return show(text::to_lower(argument), admin);
   if (verb == "set" && count == 2) return set(command, admin);
   if (!is_steering(command)) {
     return console_error(fmt::format("invalid command '{}', use SHOW HELP;", verb));
@@ -153,7 +150,7 @@ Console::Result Console::show(std::string_view what, bool admin) {
 }
 
 Console::Result Console::set(const Command& command, bool admin) {
-  const std::string key = lower_case(command.arguments[0]);
+  const std::string key = text::to_lower(command.arguments[0]);
   if (fixed_parameter(key) || key == "extra_float_digits" || key == "application_name")
     return Outcome{};
   if (!admin) return console_error("admin access needed");
@@ -166,7 +163,7 @@ Console::Result Console::steer(const ConsoleRequest& request, std::string_view v
                                const std::string& argument) {
   Operations::Result done;
   Outcome outcome;
-  if (verb == "shutdown") return shut_down(lower_case(argument));
+  if (verb == "shutdown") return shut_down(text::to_lower(argument));
   if (verb == "reload") {
     done = operations_.reload();
   } else if (verb == "pause") {

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "pooler/config/text.h"
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
 #include "pooler/process/systemd.h"
@@ -66,7 +67,7 @@ Operations::Result Operations::set(std::string_view key, std::string_view value)
   }
   // TLS takes several settings, which SET gives one at a time: a step that does not make a working
   // whole is kept, and the last working certificates stay in use.
-  if (const std::string name = lower_case(key); name.contains("_tls") || name == "auth_type") {
+  if (const std::string name = text::to_lower(key); name.contains("_tls") || name == "auth_type") {
     proxy_.reconfigure(Runtime::make_leniently(std::move(loaded->config), *proxy_.runtime()));
   } else {
     adopt(std::move(*loaded));

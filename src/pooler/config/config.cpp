@@ -13,13 +13,26 @@ T nonzero_or(const std::optional<T>& option, T global) {
 
 }  // namespace
 
+const DatabaseConfig* Config::find_entry(std::string_view name) const {
+  if (const auto found = databases.find(name); found != databases.end()) return &found->second;
+  return fallback_database && name != kConsoleDatabase ? &*fallback_database : nullptr;
+}
+
 std::optional<DatabaseConfig> Config::find_database(std::string_view name) const {
-  if (const auto found = databases.find(name); found != databases.end()) return found->second;
-  if (!fallback_database || name == kConsoleDatabase) return std::nullopt;
-  DatabaseConfig database = *fallback_database;
+  const DatabaseConfig* entry = find_entry(name);
+  if (entry == nullptr) return std::nullopt;
+  DatabaseConfig database = *entry;
   database.name = name;
   if (database.dbname.empty()) database.dbname = name;
   return database;
+}
+
+Config::Privilege Config::privilege_of(std::string_view user) const {
+  const auto listed = [&](const Settings::List& names) {
+    return std::ranges::find(names, user) != names.end();
+  };
+  if (settings.auth_type == AuthType::Any || listed(settings.admin_users)) return Privilege::Admin;
+  return listed(settings.stats_users) ? Privilege::Stats : Privilege::None;
 }
 
 const UserConfig* Config::find_user(std::string_view name) const {

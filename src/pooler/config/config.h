@@ -31,6 +31,8 @@ struct Config {
   // The entry for the database that a client asks for: its own, or else the fallback with `name`
   // and `dbname` filled in. The console's database has none.
   std::optional<DatabaseConfig> find_database(std::string_view name) const;
+  // The same without a copy, and so with nothing filled in; or null.
+  const DatabaseConfig* find_entry(std::string_view name) const;
 
   // These return null when there is no such user.
   const UserConfig* find_user(std::string_view name) const;
@@ -38,6 +40,10 @@ struct Config {
 
   // Whether the user list, [users], the console's lists, or an HBA or ident rule has this name.
   bool names_user(std::string_view name) const;
+
+  enum class Privilege : std::uint8_t { None, Stats, Admin };
+  // What a user who has logged in to the console may do there.
+  Privilege privilege_of(std::string_view user) const;
 };
 
 // The values in force for one pool. A pool_size, max_ limit or timeout of 0 is unlimited.

@@ -79,7 +79,7 @@ void Authentication::look_up_secret() {
   if (name == kConsoleDatabase) {
     return misconfigured("cannot use the reserved \"pgbouncer\" database as an auth_dbname");
   }
-  if (!runtime_->config.find_database(name)) {
+  if (runtime_->config.find_entry(name) == nullptr) {
     return misconfigured(fmt::format("authentication database \"{}\" is not configured.", name));
   }
   auto route = worker_.proxy().route(name, auth_user(), runtime_->config);

@@ -12,17 +12,6 @@ namespace {
 // PostgreSQL's own limit, and one more for the header.
 constexpr std::size_t kMaxPasswordMessage = 65535 + kHeaderSize + 1;
 
-bool is_listed(const Settings::List& names, std::string_view name) {
-  return std::ranges::find(names, name) != names.end();
-}
-
-const DatabaseConfig* entry_for(const Config& config, std::string_view name) {
-  const auto found = config.databases.find(name);
-  if (found != config.databases.end()) return &found->second;
-  return config.fallback_database && name != kConsoleDatabase ? &*config.fallback_database
-                                                              : nullptr;
-}
-
 std::shared_ptr<const Parameters> console_parameters() {
   auto parameters = std::make_shared<Parameters>();
   parameters->set("server_version", "1.25.2/bouncer");
@@ -133,7 +122,7 @@ void Login::on_startup(std::string_view packet) {
       return admit_to_console();
     }
   }
-  database_ = entry_for(runtime_->config, startup_.database);
+  database_ = runtime_->config.find_entry(startup_.database);
   stage_ = Stage::Authentication;
   authentication_.emplace(worker_, client_, client_.peer_, startup_, database_, runtime_);
   authentication_->start();
@@ -159,7 +148,7 @@ bool Login::read_password() {
 // Only now does the client learn whether its database exists, or does anything outlast it.
 void Login::admit() {
   if (startup_.database == kConsoleDatabase) return admit_to_console();
-  if (database_ == nullptr || entry_for(worker_.runtime()->config, startup_.database) == nullptr) {
+  if (database_ == nullptr || worker_.runtime()->config.find_entry(startup_.database) == nullptr) {
     return client_.refuse("no such database: " + startup_.database);
   }
   const Settings& settings = runtime_->settings();
@@ -199,13 +188,10 @@ void Login::admit() {
 }
 
 void Login::admit_to_console() {
-  const Settings& settings = runtime_->settings();
-  const bool admin = client_.console_ == Client::Console::Owner ||
-                     settings.auth_type == AuthType::Any ||
-                     is_listed(settings.admin_users, startup_.user);
-  if (!admin && !is_listed(settings.stats_users, startup_.user)) {
-    return client_.refuse("not allowed");
-  }
+  const Config::Privilege privilege = runtime_->config.privilege_of(startup_.user);
+  const bool admin =
+      client_.console_ == Client::Console::Owner || privilege == Config::Privilege::Admin;
+  if (!admin && privilege == Config::Privilege::None) return client_.refuse("not allowed");
   if (client_.console_ == Client::Console::No) client_.console_ = Client::Console::ByName;
   // No limit applies to this seat, so it is not given before the password.
   client_.total_seat_ = {worker_.proxy().all_clients(), 0};

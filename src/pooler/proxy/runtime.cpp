@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/config/text.h"
 #include "pooler/external_auth/external_auth.h"
 #include "pooler/log/log.h"
 
@@ -72,10 +73,10 @@ SessionRules Runtime::session_rules(const PoolSettings& pool) const {
                              "standard_conforming_strings", "application_name"},
   };
   for (const std::string& name : settings().track_extra_parameters) {
-    rules.tracked_parameters.push_back(lower_case(name));
+    rules.tracked_parameters.push_back(text::to_lower(name));
   }
   for (const std::string& name : settings().session_state_functions) {
-    rules.state_functions.push_back(lower_case(name.substr(name.rfind('.') + 1)));
+    rules.state_functions.push_back(text::to_lower(name.substr(name.rfind('.') + 1)));
   }
   return rules;
 }

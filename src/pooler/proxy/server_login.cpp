@@ -1,6 +1,7 @@
 #include "pooler/proxy/server_login.h"
 
 #include "pooler/auth/scram.h"
+#include "pooler/config/text.h"
 #include "pooler/config/values.h"
 #include "pooler/log/log.h"
 #include "pooler/session/reply_queue.h"
@@ -142,7 +143,7 @@ class ServerLogin {
         }
         if (const auto row =
                 stage_ == Stage::Probing ? read_probe_row(message.body()) : std::nullopt) {
-          defaults_.settings.set(lower_case(row->name), row->value);
+          defaults_.settings.set(text::to_lower(row->name), row->value);
         }
         return {};
       case backend::kReady:

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "pooler/session/intake.h"
 #include "pooler/session/request_relay.h"
 
 namespace cistern {

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "pooler/session/intake.h"
 #include "pooler/wire/writer.h"
 
 namespace {

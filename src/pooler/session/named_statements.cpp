@@ -89,8 +89,7 @@ void NamedStatements::parse(std::string_view name, std::string_view fields, SqlE
   }
   auto statement = std::make_shared<Statement>(fields);
   if (talk_.client->state_bytes() + statement->bytes() > talk_.rules->max_session_state) {
-    queue.parse(Role::StateLimit, kNoSuchName, "max_session_state exceeded");
-    return;
+    return fail_for_size();
   }
   statement->effects = std::move(effects);
   ++(*talk_.stats)[Stat::ClientParses];
@@ -135,6 +134,10 @@ std::optional<std::string_view> NamedStatements::resolve(std::string_view name,
   copy->made_for = 0;
   talk_.queue.parse(Role::ShapeChanged, kNoSuchName, "cached plan must not change result type");
   return kNoSuchName;
+}
+
+void NamedStatements::fail_for_size() {
+  talk_.queue.parse(Role::StateLimit, kNoSuchName, "max_session_state exceeded");
 }
 
 NamedStatements::Key NamedStatements::key_of(const Statement& statement) {

@@ -32,6 +32,8 @@ class NamedStatements {
 
   // Sends the client's Parse or Close.
   void parse(std::string_view name, std::string_view fields, SqlEffects& effects);
+  // In place of a Parse that would pass max_session_state, sends one that fails.
+  void fail_for_size();
   void close(std::string_view name);
 
   // The name that a Bind or Describe of `statement` (null if the client has none called `name`)

@@ -49,12 +49,4 @@ void Parameters::overlay(const Parameters& other) {
 
 void Parameters::rehash() { hash_ = empty() ? 0 : stable_hash(packed_); }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  }
-  return lower;
-}
-
 }  // namespace cistern

@@ -47,8 +47,6 @@ class Parameters {
   std::string packed_;
 };
 
-std::string lower_case(std::string_view text);
-
 // A setting that pg_settings may omit, such as app.tenant.
 inline bool is_custom_setting(std::string_view name) { return name.contains('.'); }
 

@@ -10,7 +10,7 @@ namespace {
 // Replies that say nothing about the state of the conversation, and may be of any size.
 bool is_payload(char type) {
   return type == backend::kDataRow || type == frontend::kCopyData || type == backend::kNotice ||
-         type == 'V';
+         type == backend::kFunctionResult;
 }
 
 // As PostgreSQL words it. Drivers look at the routine to decide to prepare again.

@@ -272,7 +272,7 @@ bool RequestRelay::on_parse(const Message& message) {
     if (message.body().empty()) return false;
     if (message.body()[0] == '\0') return pass_unread(message, Request::Parse);
     if (!open(kNoEffects, false)) return false;
-    talk_.queue.parse(Role::StateLimit, "_cistern_0", "max_session_state exceeded");
+    named_.fail_for_size();
     talk_.client->unread = message.size - message.bytes.size();
     return true;
   }

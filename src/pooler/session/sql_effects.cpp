@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/sql_lexer.h"
+#include "pooler/config/text.h"
 #include "pooler/session/parameters.h"
 #include "pooler/session/sql_tokens.h"
 
@@ -193,7 +194,7 @@ class EffectScanner {
     const bool plain_name = std::ranges::all_of(
         text, [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '_'; });
     if (plain_name && is_custom_setting(text)) {
-      effects_.settings.push_back(lower_case(text));
+      effects_.settings.push_back(text::to_lower(text));
     } else if (may_be_code && depth_ < kMaxDepth) {
       EffectScanner(text, standard_strings_, functions_, effects_, depth_ + 1).scan();
     }
@@ -207,7 +208,7 @@ class EffectScanner {
     std::string name;
     while (is_name(token_)) {
       if (!is_spelt_plainly(token_)) flag(kOpaque);
-      name += lower_case(identifier(token_));
+      name += text::to_lower(identifier(token_));
       advance();
       if (!token_.is('.')) {
         if (name == "names") return "client_encoding";
@@ -274,7 +275,7 @@ class EffectScanner {
       before = std::exchange(last, token);
     }
     const bool built_in = is_string(name) && !computed && !name.text.contains('.');
-    flag(built_in ? effect_of_setting(lower_case(unquote(name))) : kAffectsPlans);
+    flag(built_in ? effect_of_setting(text::to_lower(unquote(name))) : kAffectsPlans);
     if (before.is(',') && (last.is("true") || last.text == "'t'" || last.text == "'true'")) return;
     if (!computed && is_string(name)) {
       effects_.add_set_config(unquote(name));
@@ -344,7 +345,7 @@ void SqlEffects::merge(const SqlEffects& other) {
 }
 
 void SqlEffects::add_set_config(std::string_view name) {
-  settings.push_back(lower_case(name));
+  settings.push_back(text::to_lower(name));
   // Only pg_settings can tell whether a built-in setting was really set, or could be.
   flags |= is_custom_setting(name) ? kNamedSettings : kAnySetting;
   flags |= effect_of_setting(settings.back());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/config/text.h"
 #include "pooler/session/parameters.h"
 #include "pooler/session/sql_text.h"
 
@@ -31,7 +32,7 @@ bool is_spelt_plainly(const Token& token) {
 }
 
 std::string identifier(const Token& token) {
-  std::string name = token.kind == TokenKind::Word ? lower_case(token.text) : unquote(token);
+  std::string name = token.kind == TokenKind::Word ? text::to_lower(token.text) : unquote(token);
   name.resize(std::min(name.size(), kMaxNameLength));
   return name;
 }

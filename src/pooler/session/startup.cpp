@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/config/text.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -12,7 +13,7 @@ std::unexpected<Refusal> bad_startup(std::string message) {
 }
 
 std::optional<Replication> parse_replication(std::string_view text) {
-  const std::string value = lower_case(text);
+  const std::string value = text::to_lower(text);
   if (value == "database") return Replication::Logical;
   // PostgreSQL takes any start of a Boolean word that tells it from the others.
   if (value.empty() || value == "o") return std::nullopt;
@@ -55,7 +56,7 @@ std::expected<Parameters, Refusal> parse_options(std::string_view options) {
           "unsupported options startup parameter: only '-c config=val' and '--config=val' are "
           "allowed");
     }
-    std::string name = lower_case(assignment.substr(0, equals));
+    std::string name = text::to_lower(assignment.substr(0, equals));
     std::ranges::replace(name, '-', '_');
     settings.set(name, assignment.substr(equals + 1));
   }
@@ -103,7 +104,7 @@ std::expected<Startup, Refusal> parse_startup(std::string_view packet) {
     } else if (name.starts_with("_pq_.")) {
       startup.protocol_extensions.emplace_back(name);
     } else {
-      startup.parameters.set(lower_case(name), value);
+      startup.parameters.set(text::to_lower(name), value);
     }
   }
   if (!reader.ok() || !reader.rest().empty()) return bad_startup("invalid startup packet layout");
@@ -128,7 +129,7 @@ std::expected<Parameters, Refusal> startup_settings(const Startup& startup,
                                                     const SessionRules& rules,
                                                     std::span<const std::string> ignored) {
   const auto is_ignored = [&](std::string_view name) {
-    return std::ranges::any_of(ignored, [&](auto& entry) { return lower_case(entry) == name; });
+    return std::ranges::any_of(ignored, [&](auto& entry) { return text::to_lower(entry) == name; });
   };
   const bool lenient = is_ignored("options");
   const auto options = parse_options(startup.options);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "pooler/config/text.h"
 #include "pooler/session/encoding.h"
 #include "pooler/wire/writer.h"
 
@@ -248,7 +249,7 @@ void StateTracker::report_parameters() {
   values.for_each([&](std::string_view name, std::string_view value) {
     if (client.reported->find(name) == value) return;
     write_parameter_status(*talk_.to_client, name, value);
-    const std::string lower = lower_case(name);
+    const std::string lower = text::to_lower(name);
     unexplained_report_ |= !lists(names_, lower == "is_superuser" ? "role" : lower);
     if (!talk_.tracks && !discarded && lists(talk_.rules->tracked_parameters, lower)) {
       client.settings.set(lower, value);
@@ -318,7 +319,7 @@ void StateTracker::send_probe() {
 void StateTracker::on_probe_row(const ProbeRow& row) {
   using Kind = ProbeRow::Kind;
   switch (row.kind) {
-    case Kind::Setting: found_settings_.set(lower_case(row.name), row.value); break;
+    case Kind::Setting: found_settings_.set(text::to_lower(row.name), row.value); break;
     case Kind::Channel: found_channels_.emplace_back(row.name); break;
     case Kind::SqlStatement:
     case Kind::ParsedStatement:

@@ -1,5 +1,6 @@
 #include "pooler/simulator/glue_client.h"
 
+#include "pooler/session/intake.h"
 #include "pooler/simulator/glue_pooler.h"
 #include "pooler/wire/writer.h"
 

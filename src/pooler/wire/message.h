@@ -36,6 +36,7 @@ constexpr char kCopyInResponse = 'G';
 constexpr char kDataRow = 'D';
 constexpr char kEmptyQuery = 'I';
 constexpr char kError = 'E';
+constexpr char kFunctionResult = 'V';
 constexpr char kNegotiateVersion = 'v';
 constexpr char kNoData = 'n';
 constexpr char kNotice = 'N';

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "pooler/session/intake.h"
 #include "pooler/session/link.h"
 #include "pooler/session/short_read.h"
 #include "pooler/wire/writer.h"
