@@ -2,11 +2,13 @@
 
 import itertools
 import multiprocessing
+import os
 import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from multiprocessing.connection import Connection
 from typing import ContextManager, Protocol
 
 from bench.pooler.pgbench import PASSWORD, USER, Load, Pgbench
@@ -27,27 +29,36 @@ class Experiment(Protocol):
 
 
 @contextmanager
-def _idle_clients(stage: Stage, pooler: Pooler, count: int, tls: bool = False) -> Iterator[None]:
-    """They are spread over the pooler's databases. Each runs one query, and then stays silent."""
+def _child(main: Callable[[Connection], None]) -> Iterator[Connection]:
+    """Runs `main` in a process of its own, and waits for its first word.
 
-    def hold() -> None:
-        context = stage.authority.context() if tls else None
-        for _, name in zip(range(count), itertools.cycle(pooler.databases)):
-            pooler.client(name, USER, PASSWORD, tls=context).query("select 1")
-        child_end.send("connected")
-        signal.pause()
-
-    # In a process of their own, since one may not have the descriptors for every pooler's clients.
+    One process may not have the descriptors for every pooler's clients.
+    """
     parent_end, child_end = multiprocessing.Pipe()
-    holder = multiprocessing.get_context("fork").Process(target=hold)
-    holder.start()
+    process = multiprocessing.get_context("fork").Process(target=main, args=[child_end])
+    process.start()
     child_end.close()
     try:
         parent_end.recv()
-        yield
+        yield parent_end
     finally:
-        holder.kill()
-        holder.join()
+        process.kill()
+        process.join()
+
+
+def _idle_clients(
+    stage: Stage, pooler: Pooler, count: int, tls: bool = False
+) -> ContextManager[object]:
+    """Each runs one query, and then stays silent."""
+
+    def hold(parent: Connection) -> None:
+        context = stage.authority.context() if tls else None
+        for _ in range(count):
+            pooler.client("postgres", USER, PASSWORD, tls=context).query("select 1")
+        parent.send("connected")
+        signal.pause()
+
+    return _child(hold)
 
 
 @dataclass(frozen=True)
@@ -58,7 +69,6 @@ class Throughput:
     settings: Options = field(default_factory=dict)
     bytes_each: int = 0  # If set, CPU time is given by the byte and not by the transaction.
     idle_clients: int = 0
-    extra_pools: int = 0
 
     def direct(self, stage: Stage) -> Turn | None:
         if self.load.clients > 100:
@@ -73,7 +83,7 @@ class Throughput:
     @contextmanager
     def pooled(self, stage: Stage, contender: Contender) -> Iterator[Turn]:
         settings = {**(stage.tls_settings() if self.load.tls else {}), **self.settings}
-        with stage.running(contender, settings, stage.core, self.extra_pools) as pooler:
+        with stage.running(contender, settings, stage.core) as pooler:
             with _idle_clients(stage, pooler, self.idle_clients):
                 yield lambda: self._slice(stage, pooler.port, pooler.cpu_seconds)
 
@@ -88,6 +98,52 @@ class Throughput:
         if self.load.log_latency:
             sample["p99"] = pgbench.p99(start, end)
         return sample
+
+
+@dataclass(frozen=True)
+class TakingTurns:
+    """Every client and every pool does work: `select 1`, from 16 clients at a time, in rotation.
+
+    pgbench cannot spread its clients over databases, so the load comes from a child process.
+    """
+
+    clients: int
+    pools: int = 1
+
+    def direct(self, stage: Stage) -> None:
+        return None
+
+    @contextmanager
+    def pooled(self, stage: Stage, contender: Contender) -> Iterator[Turn]:
+        with stage.running(contender, {}, stage.core, self.pools - 1) as pooler:
+            with _child(lambda parent: self._serve(stage, pooler, parent)) as child:
+
+                def turn() -> Sample:
+                    child.send("go")
+                    return {"cpu": child.recv()}
+
+                yield turn
+
+    def _serve(self, stage: Stage, pooler: Pooler, parent: Connection) -> None:
+        names = itertools.islice(itertools.cycle(pooler.databases), self.clients)
+        rotation = itertools.cycle([pooler.client(name, USER, PASSWORD) for name in names])
+
+        def work(seconds: float) -> int:
+            end, done = time.monotonic() + seconds, 0
+            while time.monotonic() < end or done < self.clients:
+                batch = list(itertools.islice(rotation, 16))
+                for client in batch:
+                    client.begin("select 1")
+                done += len([client.reply().checked() for client in batch])
+            return done
+
+        os.sched_setaffinity(0, {stage.core})
+        parent.send("connected")
+        while parent.recv():
+            work(0.3)
+            before = pooler.cpu_seconds()
+            done = work(stage.seconds)
+            parent.send((pooler.cpu_seconds() - before) / done)
 
 
 @dataclass(frozen=True)

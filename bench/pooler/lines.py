@@ -3,7 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bench.pooler.experiments import CrossThread, Experiment, IdleClients, LoginStorm, Throughput
+from bench.pooler.experiments import (
+    CrossThread,
+    Experiment,
+    IdleClients,
+    LoginStorm,
+    TakingTurns,
+    Throughput,
+)
 from bench.pooler.pgbench import Load
 from harness.pooler import Options
 
@@ -46,6 +53,9 @@ WIDE = Load(4, [(f"select '{'x' * WIDE_ROW_BYTES}' from generate_series(1, {WIDE
 _SKIPPING = "select aid from pgbench_accounts order by aid offset {} limit 1"
 SOMETIMES_SLOW = Load(
     64, [(_SKIPPING.format(0), 99), (_SKIPPING.format(90000), 1)], log_latency=True
+)
+SOMETIMES_WAITING = Load(
+    64, [("select pg_sleep(0.0)", 99), ("select pg_sleep(0.02)", 1)], log_latency=True
 )
 
 STEADY = replace(SELECT_1, clients=4, options=["-R", "500"], tls=True)
@@ -125,6 +135,12 @@ LINES = [
         variants=PIPELINES,
     ),
     Line(
+        "pipelines-waiting",
+        "The same, where the slow ones wait for 20 ms and use no CPU",
+        Throughput(SOMETIMES_WAITING),
+        variants=PIPELINES,
+    ),
+    Line(
         "one-client",
         "select 1, one client",
         Throughput(replace(SELECT_1, clients=1)),
@@ -141,7 +157,7 @@ LINES = [
         "storm",
         "Steady clients' p99 during 100 concurrent TLS and SCRAM logins, whose rate is given",
         LoginStorm(STEADY, LOGINS, SCRAM),
-        [Goal("p99", 1 / 50)],
+        [Goal("p99", 1 / 50), Goal("rate", 0.9)],
     ),
     Line(
         "storm-trust",
@@ -174,18 +190,25 @@ LINES = [
         Throughput(_after_own("app.tenant")),
     ),
     Line(
-        "many-clients",
+        "idle-clients",
         "select 1, 64 busy clients among 100 and among 15,000",
         Throughput(SELECT_1, idle_clients=15000 - 64),
         variants={"Cistern, 100 clients": {}, "Cistern, 15,000 clients": {}},
         against_itself=Throughput(SELECT_1, idle_clients=100 - 64),
     ),
     Line(
+        "many-clients",
+        "select 1, from 100 and from 15,000 clients that take turns",
+        TakingTurns(15000),
+        variants={"Cistern, 100 clients": {}, "Cistern, 15,000 clients": {}},
+        against_itself=TakingTurns(100),
+    ),
+    Line(
         "many-pools",
-        "select 1, 64 busy clients, with 1,000 idle ones in the same pool and in 1,000 pools",
-        Throughput(SELECT_1, idle_clients=1000, extra_pools=999),
+        "select 1, from 1,000 clients that take turns, in one pool and in 1,000 pools",
+        TakingTurns(1000, pools=1000),
         variants={"Cistern, 1 pool": {}, "Cistern, 1,000 pools": {}},
-        against_itself=Throughput(SELECT_1, idle_clients=1000),
+        against_itself=TakingTurns(1000),
     ),
     Line(
         "workers",

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,10 +105,8 @@ class Stage:
     ) -> Iterator[Pooler]:
         """Every pooler gets the same settings, and one worker."""
         target = {"host": self.server.host, "port": self.server.port, "dbname": "postgres"}
-        databases: dict[str, Mapping[str, object]] = {"postgres": target}
-        # These give their server up after a second: PostgreSQL could not hold one for each.
-        for number in range(extra_pools):
-            databases[f"pool{number}"] = {**target, "server_lifetime": 1}
+        names = ["postgres", *(f"pool{number}" for number in range(extra_pools))]
+        databases = {name: target for name in names}
         kind = Odyssey if "odyssey" in contender.binary.name else Pooler
         common = {
             "pool_mode": "transaction",
@@ -161,7 +159,7 @@ def set_stage(seconds: int) -> Iterator[Stage]:
     identity = authority.issue(use_rsa=True)
     server = Postgres(
         {
-            "max_connections": 200,
+            "max_connections": 1200,
             "shared_buffers": "128MB",
             "autovacuum": False,
             "ssl": True,
