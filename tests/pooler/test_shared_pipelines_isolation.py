@@ -260,3 +260,33 @@ def test_concurrent_reads_get_the_replies_of_a_direct_connection(cistern, direct
             finished = True
         for each in running:
             each.result()
+
+
+def start_slow_shared_read(pooler, backends):
+    clients = [pooler.client() for _ in range(2)]
+    fast = m.query(NAP.format(0))
+    shared_replies(pooler, clients, [fast] * 2, fast)
+    clients[0].begin(NAP.format(60))
+    wait_until(lambda: backends("wait_event = 'PgSleep'"))
+    return clients[0]
+
+
+def test_a_slow_shared_read_ends_when_its_client_says_goodbye(pooler, backends):
+    start_slow_shared_read(pooler, backends).close()
+    wait_until(lambda: not backends("wait_event = 'PgSleep'"))
+
+
+def test_transaction_timeout_ends_a_shared_read(sharing, backends):
+    client = start_slow_shared_read(sharing(transaction_timeout=2), backends)
+    assert "transaction timeout" in str(client.last_words().error)
+
+
+def test_the_console_counts_shared_reads(pooler):
+    def counted():
+        return sum(int(row["total_shared_reads"]) for row in pooler.show("WORKERS"))
+
+    clients = [pooler.client() for _ in range(2)]
+    assert counted() == 0
+    read = m.query(READ.format(1))
+    shared_replies(pooler, clients, [read] * 2, read)
+    assert counted() >= 2

@@ -6,6 +6,7 @@
 
 #include "pooler/admin/show_hosts.h"
 #include "pooler/proxy/client.h"
+#include "pooler/proxy/shared_pipelines.h"
 
 namespace cistern {
 namespace {
@@ -303,11 +304,12 @@ void show_mem(const ShowContext& context) {
 
 void show_workers(const ShowContext& context) {
   Table table(context.out,
-              "worker:i clients:i servers:i total_passes:n total_messages:n total_pool_locks:n");
+              "worker:i clients:i servers:i total_passes:n total_messages:n total_pool_locks:n "
+              "total_shared_reads:n");
   context.proxy.visit_workers([&](Worker& worker) {
     const Loop::Counts& counts = worker.loop().counts();
     table.row({worker.index(), worker.load(), worker.servers().size(), counts.passes,
-               counts.messages, worker.pool_locks()});
+               counts.messages, worker.pool_locks(), worker.shared_pipelines().reads()});
   });
 }
 

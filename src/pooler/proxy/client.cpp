@@ -408,7 +408,9 @@ Deadline Client::next_deadline() {
     next = deadline_while_linked(timeouts(), server_->link(), active_at_);
     if (gone_) next.consider(server_->last_request, kLastRequests, "client unexpected eof");
   } else if (state_ == State::Shared) {
+    next.consider(since, timeouts().transaction_timeout, "transaction timeout");
     next.consider(since, timeouts().query_timeout, "query timeout");
+    if (gone_) next.consider(since, kLastRequests, "client unexpected eof");
   } else if (state_ == State::Idle && !is_console()) {
     next.consider(active_at_, timeouts().client_idle_timeout, "client_idle_timeout");
   }

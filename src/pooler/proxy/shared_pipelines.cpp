@@ -213,6 +213,7 @@ void SharedBatch::deliver_replies() {
     }
     if (Client* client = std::exchange(member.client, nullptr)) {
       served_at_ = worker_.now();
+      ++owner_.reads_;
       client->on_shared_reply(member.request_size, all.substr(delivered, end - delivered));
     }
     worker_.loop().gathering().count(1);

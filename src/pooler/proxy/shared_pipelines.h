@@ -83,6 +83,9 @@ class SharedPipelines {
   // Starts the batches that this pass of the loop has gathered.
   void dispatch();
 
+  // The reads that batches have answered.
+  std::uint64_t reads() const { return reads_; }
+
  private:
   friend class SharedBatch;
 
@@ -99,6 +102,7 @@ class SharedPipelines {
   std::vector<SharedBatch*> gathered_;
   std::vector<std::unique_ptr<SharedBatch>> batches_;
   std::vector<SharedBatch*> spare_;
+  std::uint64_t reads_ = 0;
 };
 
 }  // namespace cistern
