@@ -24,7 +24,8 @@ def root(tmp_path):
     # No mount leaves its namespace, so the folder is safe to remove even after a failure.
     try:
         run(["unshare", "--mount", "debootstrap", "--variant=minbase", release, folder])
-        (folder / "etc/hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
+        hosts = f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n"
+        (folder / "etc/hosts").write_text(hosts)
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
