@@ -56,6 +56,11 @@ Outcome FileMode::parse(Settings& s, std::string_view text) const {
   return store(s.*field, values::parse_file_mode(text));
 }
 
+// In decimal, as PgBouncer shows it, except where that would be read back as octal.
+std::string FileMode::show(const Settings& s) const {
+  return s.*field > 0777 ? fmt::format("{:#o}", s.*field) : std::to_string(s.*field);
+}
+
 Outcome Seconds::parse(Settings& s, std::string_view text) const {
   return store(s.*field, values::parse_seconds(text));
 }

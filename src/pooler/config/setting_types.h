@@ -49,7 +49,7 @@ struct FileMode {
   int Settings::* field;
 
   Outcome parse(Settings& s, std::string_view text) const;
-  std::string show(const Settings& s) const { return std::to_string(s.*field); }
+  std::string show(const Settings& s) const;
   std::string describe() const { return "octal mode"; }
 };
 

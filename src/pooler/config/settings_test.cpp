@@ -93,6 +93,7 @@ TEST(Settings, NumbersAreCheckedAgainstTheirRange) {
 }
 
 TEST(Settings, AModeIsOctalUnlessPgBouncerWouldShowItSo) {
+  EXPECT_EQ(find_setting("unix_socket_mode")->show(with("unix_socket_mode", "2770")), "02770");
   EXPECT_EQ(with("unix_socket_mode", "0660").unix_socket_mode, 0660);
   EXPECT_EQ(with("unix_socket_mode", "660").unix_socket_mode, 0660);
   EXPECT_EQ(with("unix_socket_mode", "432").unix_socket_mode, 0660);
