@@ -141,6 +141,20 @@ def test_learnt_scram_keys_open_new_servers(cistern, pg):
     assert client.backend_pid() != before
 
 
+def test_an_unused_pool_of_the_fallback_entry_keeps_its_totals(cistern):
+    pooler = cistern(databases={"*": {}}, server_idle_timeout=0.2, server_login_retry=1)
+    with pooler.client("app") as client:
+        client.query("select 1")
+    pooler.wait_for("SERVERS", 0)
+
+    pooler.upgrade()
+    # A pool that has never had a server is dropped soon, and this one is younger.
+    with pytest.raises(ServerError):
+        pooler.client("missing")
+    pooler.wait_for("DATABASES", 0, name="missing")
+    assert pooler.show("STATS_TOTALS", database="app")[0]["query_count"] == 1
+
+
 def test_the_operators_state_limits_and_statistics_stay(cistern):
     databases = {"app": {"max_db_client_connections": 1}, "paused": {}, "disabled": {}}
     pooler = cistern(databases=databases)

@@ -71,6 +71,9 @@ void Handover::Restorer::restore_route(const SavedRoute& saved) {
   route->learn(saved.credentials);
   route->lane(0).stats = saved.stats;
   route->server_counts = saved.server_counts;
+  if (saved.server_counts.plain + saved.server_counts.tls > 0) {
+    proxy_.supervisor().tended(route).ever_connected = true;
+  }
   for (const SavedServer& idle : saved.idle) {
     Server& server = restore_server(idle, route);
     unpacker_.unpack(idle.state, server);
