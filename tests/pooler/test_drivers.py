@@ -105,7 +105,9 @@ def with_jdbc(url, pg):
 
 def with_node_postgres(url, pg):
     modules = {"NODE_PATH": str(ROOT / "build/unpacked/usr/share/nodejs")}
-    return run(["node", DRIVERS / "node_client.js", url], env={**os.environ, **modules}).split()
+    # Node.js 18 tries only the first address of localhost, which may be ::1.
+    command = ["node", "--dns-result-order=ipv4first", DRIVERS / "node_client.js", url]
+    return run(command, env={**os.environ, **modules}).split()
 
 
 def with_pgx(url, pg):
