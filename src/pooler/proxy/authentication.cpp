@@ -79,9 +79,12 @@ void Authentication::look_up_secret() {
   if (name == kConsoleDatabase) {
     return misconfigured("cannot use the reserved \"pgbouncer\" database as an auth_dbname");
   }
-  if (runtime_->config.find_entry(name) == nullptr) {
+  const DatabaseConfig* entry = runtime_->config.find_entry(name);
+  if (entry == nullptr) {
     return misconfigured(fmt::format("authentication database \"{}\" is not configured.", name));
   }
+  // Where every name leads to one database, made-up ones must not each get a pool and a server.
+  if (!entry->dbname.empty()) name = entry->name;
   auto route = worker_.proxy().route(name, auth_user(), runtime_->config);
   if (!route) return client_.refuse(too_many("unknown databases"));
   if (route->database->disabled) {
