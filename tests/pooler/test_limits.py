@@ -121,6 +121,27 @@ def test_logins_in_progress_are_limited_and_spare_clients_and_the_console(limite
     assert wait_until(has_room).value("select 1") == "1"
 
 
+def test_every_login_in_progress_may_stall_in_the_longest_password(limited):
+    pooler = limited(auth_type="md5", passwords={"alice": "sesame"}, listen_backlog=2000)
+    hello = m.startup({"user": "nobody", "database": "pgbouncer", "a.b": "x" * 9900})
+    stalled = [pooler.dial() for _ in range(LOGIN_LIMIT)]
+    for each in stalled:
+        each.send(hello, b"p", m.int32(65539), b"x" * 65534)
+    pooler.wait_for("LISTS", list="login_clients", items=LOGIN_LIMIT)
+    for each in stalled:
+        each.send(b"\0")
+    assert all("authentication failed" in str(each.last_words().error) for each in stalled)
+
+
+def test_made_up_names_for_one_database_share_a_pool_before_login(limited):
+    pooler = limited(databases={"*": {"dbname": "app"}}, auth_type="md5", auth_user="postgres")
+    for number in range(30):
+        with pytest.raises(ServerError, match="authentication failed"):
+            pooler.client(f"name{number}", "nobody", "guess")
+    assert [row["database"] for row in pooler.show("POOLS", user="postgres")] == ["*"]
+    assert len(pooler.show("SERVERS")) == 1
+
+
 def test_abandoned_logins_cannot_pile_up_behind_a_slow_check(limited):
     pooler = limited(
         {"hba.conf": "host all alice all password\nhost all bob all md5\nlocal all all trust\n"},

@@ -45,7 +45,8 @@ class BlockCache {
 };
 
 BlockCache* cache_for(std::size_t size) {
-  thread_local std::array<BlockCache, 3> caches{{{512, 4096}, {20 << 10, 128}, {288 << 10, 16}}};
+  thread_local std::array<BlockCache, 4> caches{
+      {{512, 4096}, {20 << 10, 128}, {80 << 10, 16}, {288 << 10, 16}}};
   for (BlockCache& cache : caches) {
     if (size <= cache.size()) return &cache;
   }
