@@ -143,14 +143,6 @@ class Soak:
             serials = list(range(1, self.acknowledged[run][client] + 1))
             assert found.get(client, []) in (serials, [*serials, len(serials) + 1]), (run, client)
 
-    def warm_up(self):
-        """The first 250 TLS logins add about 4 MB, which would take the rounds ten minutes."""
-        script = self.folder / "nothing.sql"
-        script.write_text("select 1")
-        dsn = self.pooler.dsn(sslmode="require", password="sesame")
-        for _ in range(100):
-            self.server.run("pgbench", "-n", "-c4", "-t2", "-Mextended", "-f", script, dsn)
-
     def footprint(self):
         """The pooler's memory, and its descriptors other than those of servers, between rounds."""
         self.pooler.wait_for("CLIENTS", 0, database="app")
@@ -193,7 +185,6 @@ def test_transfers_survive_faults_and_the_pooler_does_not_grow(start_server, tmp
 
         # An upgrade would hide a leak of memory, so one process lives through the second half.
         play([soak.upgrade, *faults], SECONDS / 2)
-        soak.warm_up()
         memory.clear()
         play(faults, SECONDS / 2)
         assert all(old.poll() == 0 for old in pooler.predecessors)
