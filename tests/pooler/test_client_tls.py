@@ -192,8 +192,14 @@ def test_a_client_from_which_channel_binding_was_hidden_is_refused(secured, auth
     assert (reply.kinds, reply.error.sqlstate) == ("E", "28000")
 
 
-def test_a_refusal_ends_with_the_closing_alert_of_tls(secured, authority):
-    client = secured().client(tls=authority.context())
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_a_refusal_ends_with_the_closing_alert_of_tls(secured, authority, upgraded):
+    pooler = secured()
+    context = authority.context()
+    context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+    client = pooler.client(tls=context)
+    if upgraded:
+        pooler.upgrade()
     client.socket.suppress_ragged_eofs = False  # A bare end of the stream now raises.
     client.send(b"?\0\0\0\4")
     assert b"FATAL" in b"".join(iter(lambda: client.socket.recv(4096), b""))

@@ -1,9 +1,12 @@
 """A live upgrade: what clients keep when a new process takes over."""
 
+import itertools
 import os
+import random
 import re
 import signal
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -139,6 +142,34 @@ def test_learnt_scram_keys_open_new_servers(cistern, pg):
     pooler.upgrade()
     pooler.admin("RECONNECT")
     assert client.backend_pid() != before
+
+
+def test_a_server_that_is_never_idle_gives_each_client_its_own_replies(cistern):
+    """Such a server gets a standing read, which a long reply or an upgrade takes back."""
+    pooler = cistern(default_pool_size=1, workers=1)
+    upgraded = threading.Event()
+
+    def work(number):
+        client, chance = pooler.client(), random.Random(number)
+        for serial in itertools.takewhile(lambda n: n < 200 or not upgraded.is_set(), range(10**6)):
+            size = chance.choice([1] * 60 + [chance.randrange(1930, 2060), 5000, 300_000])
+            tag = f"{number}:{serial}:"
+            assert client.value(f"select '{tag}' || repeat('x', {size})") == tag + "x" * size
+
+    def queries():
+        return sum(row["query_count"] for row in pooler.show("STATS_TOTALS", database="app"))
+
+    with ThreadPoolExecutor(8) as threads:
+        runs = [threads.submit(work, number) for number in range(8)]
+        try:
+            for _ in range(2):
+                goal = queries() + 400
+                wait_until(lambda: queries() >= goal)
+                pooler.upgrade()
+        finally:
+            upgraded.set()
+    for run in runs:
+        run.result()
 
 
 def test_an_unused_pool_of_the_fallback_entry_keeps_its_totals(cistern):

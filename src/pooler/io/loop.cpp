@@ -50,8 +50,9 @@ void Loop::run_mail() {
 }
 
 void Loop::service_scheduled() {
-  // Departures come first: a server is back in its pool before its last client hears the reply, and
-  // whatever its next client sends leaves in this pass. The list grows meanwhile.
+  // Departures come first: unless a read must be taken back, a server is in its pool again before
+  // its last client hears the reply, and whatever its next client sends leaves in this pass. The
+  // list grows meanwhile.
   for (std::size_t i = 0; i < scheduled_.size(); ++i) {
     Stream* stream = scheduled_[i];
     if (stream->phase_ != Stream::Phase::Detaching || !stream->at_rest()) continue;

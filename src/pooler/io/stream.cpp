@@ -20,17 +20,6 @@ void Stream::detach() {
   loop_->schedule(*this);
 }
 
-void Stream::finish() {
-  if (cipher_ && !closed_) {
-    Buffer sealed;
-    seal(sealed);
-    cipher_->close_notify(sealed);
-    out_.swap(sealed);
-    clear_text_ = out_.size();
-  }
-  detach();
-}
-
 void Stream::abandon() {
   phase_ = Phase::Abandoning;
   held_ = false;
@@ -41,6 +30,16 @@ void Stream::flush() {
   if (out_.empty()) return;
   was_congested_ |= congested();
   loop_->schedule(*this);
+}
+
+void Stream::end_output() {
+  if (!cipher_ || closed_) return;
+  Buffer sealed;
+  seal(sealed);
+  cipher_->close_notify(sealed);
+  out_.swap(sealed);
+  clear_text_ = out_.size();
+  flush();
 }
 
 void Stream::set_reading(bool reading) {

@@ -37,15 +37,15 @@ class Stream {
   // this pass of the loop if nothing is outstanding.
   void detach();
 
-  // Like `detach`, for a stream that is then closed: nothing may be added to `out` afterwards.
-  void finish();
-
   // Like `detach`, but gives up what cannot be sent at once, and delivers no more bytes.
   void abandon();
 
   // Bytes to send. Call `flush` after appending; they leave at the end of this pass of the loop.
   Buffer& out() { return out_; }
   void flush();
+  // Follows `out` with the cipher's closing words, if there is one. Nothing may be added after
+  // them.
+  void end_output();
   std::size_t backlog() const { return out_.size() + sending_.size(); }
   bool congested() const { return backlog() >= kHighWater; }
 

@@ -491,16 +491,21 @@ void Client::shut(std::string_view reason, const Refusal* refusal) {
   user_seat_ = {};
   worker_.clear_alarm(*this);
   worker_.set_alarm(*this, worker_.now() + kLinger);
-  if (refusal == nullptr || !can_speak) return finish();
+  if (refusal == nullptr || !can_speak) return hang_up();
   // Whoever gets an error finds its cause in the log already.
   after_logged([self = shared_from_this(), error = *refusal]() mutable {
     Worker& worker = self->worker_;
     worker.post([self = std::move(self), error = std::move(error)] {
       if (self->fd() < 0) return;
       write_error(self->out(), "FATAL", error.code, error.message);
-      self->finish();
+      self->hang_up();
     });
   });
+}
+
+void Client::hang_up() {
+  end_output();
+  detach();
 }
 
 void Client::count_error() {

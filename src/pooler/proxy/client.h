@@ -120,6 +120,7 @@ class Client final : public Stream,
   void send_cancel_to_server();
   void update_flow();
   void shut(std::string_view reason, const Refusal* refusal);
+  void hang_up();
   void count_error();
 
   Deadline next_deadline();

@@ -31,6 +31,7 @@ class TlsRelay::End final : public Stream {
   }
   void on_closed(int /*error*/) override {
     ended_ = true;
+    other_.end_output();
     on_end_();
   }
   void on_drained() override { other_.set_reading(true); }
