@@ -64,8 +64,8 @@ std::string Workload::lone_statement() {
   }
 }
 
-// A client's first lastval may be refused in the string that ends a failed transaction:
-// docs/session-state.md.
+// A client that had not used lastval when its transaction began may be refused it in the string
+// that ends the failed transaction: docs/session-state.md.
 std::string Workload::query_string(char status) {
   std::string sql = statement();
   while (world_.one_in(3)) {
@@ -73,7 +73,7 @@ std::string Workload::query_string(char status) {
     const bool ends = longer.contains("COMMIT") || longer.contains("ROLLBACK");
     if (status != 'E' || has_read_lastval_ || !ends || !longer.contains("lastval")) sql = longer;
   }
-  has_read_lastval_ |= sql.contains("lastval");
+  has_read_lastval_ |= status == 'I' && sql.contains("lastval");
   return sql;
 }
 
