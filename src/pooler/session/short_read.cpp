@@ -216,8 +216,8 @@ void note_short_read(ClientSession& client, std::string_view request, std::strin
   client.unnamed.clear();
   if (first.type != frontend::kParse) return;
   auto reply = take_message(replies);
-  while (reply->type == backend::kNotice) reply = take_message(replies);
-  if (reply->type == backend::kParseComplete) client.unnamed = first.body().substr(1);
+  while (reply && reply->type == backend::kNotice) reply = take_message(replies);
+  if (reply && reply->type == backend::kParseComplete) client.unnamed = first.body().substr(1);
 }
 
 }  // namespace cistern
