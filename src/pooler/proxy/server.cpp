@@ -47,7 +47,8 @@ void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_clien
 // is for a server that seems set to stay.
 void Server::pass_to(Borrower& next) {
   constexpr int kLongStreak = 16;
-  if (streak_ < kLongStreak && ++streak_ == kLongStreak) set_pace(Pace::Chatty);
+  if (streak_ == kLongStreak - 1) set_pace(Pace::Chatty);
+  streak_ = std::min(streak_ + 1, kLongStreak);
   next.on_server(*this);
 }
 
