@@ -57,6 +57,17 @@ TEST_F(History, EveryLevelGivesTheSameAnswerAcrossARestart) {
   }
 }
 
+TEST_F(History, NamesThatSqliteReadsSpeciallyAreFilesToo) {
+  const std::filesystem::path before = std::filesystem::current_path();
+  std::filesystem::current_path(folder_);
+  for (const std::string name : {":memory:", "file:load.db?mode=memory"}) {
+    recorder_ = Recorder::open(name, kDay).value();
+    record(0, "ann", 1);
+    EXPECT_EQ(read_history_start(folder_ + "/" + name), kMidnight) << name;
+  }
+  std::filesystem::current_path(before);
+}
+
 TEST_F(History, TheWriteAheadLogShrinksAfterALargeTransaction) {
   record(0, std::string(6 << 20, 'u'), 1);
   ASSERT_GT(std::filesystem::file_size(path_ + "-wal"), 12U << 20);

@@ -31,7 +31,9 @@ std::string_view Sqlite::Rows::bytes(int column) const {
 Result<Sqlite> Sqlite::open(const std::string& path, bool writable) {
   sqlite3* handle = nullptr;
   const int flags = SQLITE_OPEN_NOMUTEX | (writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY);
-  const int status = sqlite3_open_v2(path.c_str(), &handle, flags, nullptr);
+  // SQLite would take ":memory:" or "file:..." for something other than a file's name.
+  const std::string plain = path.starts_with('/') ? path : "./" + path;
+  const int status = sqlite3_open_v2(plain.c_str(), &handle, flags, nullptr);
   Sqlite database;
   database.handle_.reset(handle);
   if (status != SQLITE_OK) return failure(sqlite3_errstr(status));
@@ -74,8 +76,8 @@ void Sqlite::bind(sqlite3_stmt* statement, int index, std::string_view value) {
 }
 
 void Sqlite::bind(sqlite3_stmt* statement, int index, Blob value) {
-  check(sqlite3_bind_blob64(statement, index, value.bytes.data(), value.bytes.size(),
-                            SQLITE_TRANSIENT));
+  const char* const bytes = value.bytes.empty() ? "" : value.bytes.data();
+  check(sqlite3_bind_blob64(statement, index, bytes, value.bytes.size(), SQLITE_TRANSIENT));
 }
 
 void Sqlite::check(int status) {
