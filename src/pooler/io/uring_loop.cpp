@@ -247,6 +247,11 @@ class UringLoop final : public Loop {
     } else {
       submit_and_wait(sends + goal, timeout);
     }
+    // The kernel counts here only the completions that it had no memory to keep. Nothing says
+    // whose they were, so a socket, or the doorbell, would wait for ever.
+    if (IO_URING_READ_ONCE(*uring_.cq.koverflow) != 0) {
+      throw std::system_error(ENOMEM, std::generic_category(), "io_uring lost a completion");
+    }
     gathering().count(static_cast<int>(io_uring_cq_ready(&uring_) - sends));
     begin_pass();
     for (unsigned left = io_uring_cq_ready(&uring_); left > 0; --left) {
