@@ -17,10 +17,10 @@ namespace cistern {
 // A BIO that reads the caller's bytes where they lie, and writes straight into the caller's buffer.
 class TlsSession::Transport {
  public:
-  static TlsSession& session(BIO* bio) { return *static_cast<TlsSession*>(BIO_get_data(bio)); }
+  static Transport& of(BIO* bio) { return *static_cast<Transport*>(BIO_get_data(bio)); }
 
   static int read(BIO* bio, char* into, std::size_t room, std::size_t* count) {
-    std::string_view& in = session(bio).in_;
+    std::string_view& in = of(bio).in_;
     BIO_clear_retry_flags(bio);
     if (in.empty()) {
       BIO_set_retry_read(bio);
@@ -32,7 +32,7 @@ class TlsSession::Transport {
   }
 
   static int write(BIO* bio, const char* bytes, std::size_t size, std::size_t* count) {
-    session(bio).out_->append({bytes, size});
+    of(bio).out_.append({bytes, size});
     *count = size;
     return 1;
   }
@@ -51,18 +51,21 @@ class TlsSession::Transport {
   }
 
   // Readies the session for calls into OpenSSL, for as long as this lives.
-  Transport(TlsSession& session, std::string_view in, Buffer& out) : session_(session) {
-    session.in_ = in;
-    session.out_ = &out;
+  Transport(TlsSession& session, std::string_view in, Buffer& out)
+      : bio_(SSL_get_rbio(session.ssl_)), in_(in), out_(out) {
+    BIO_set_data(bio_, this);
     take_tls_error();  // another connection's leftover would be read as ours
   }
-  ~Transport() {
-    session_.in_ = {};
-    session_.out_ = nullptr;
-  }
+  Transport(const Transport&) = delete;
+  ~Transport() { BIO_set_data(bio_, nullptr); }
+
+  // What OpenSSL has yet to read.
+  std::string_view unread() const { return in_; }
 
  private:
-  TlsSession& session_;
+  BIO* bio_;
+  mutable std::string_view in_;  // OpenSSL's calls consume it
+  Buffer& out_;
 };
 
 TlsSession::TlsSession(const TlsContext& context) : ssl_(SSL_new(context.context_.get())) {
@@ -71,7 +74,6 @@ TlsSession::TlsSession(const TlsContext& context) : ssl_(SSL_new(context.context
     SSL_free(ssl_);
     throw std::bad_alloc();
   }
-  BIO_set_data(bio, this);
   BIO_set_init(bio, 1);
   SSL_set_bio(ssl_, bio, bio);
 }
@@ -118,7 +120,7 @@ std::expected<TlsSession::Handshake, std::string> TlsSession::handshake(std::str
   const Transport transport(*this, in, out);
   const int result = SSL_do_handshake(ssl_);
   if (result == 1) {
-    unread_.append(in_);
+    unread_.append(transport.unread());
     return Handshake::Done;
   }
   if (SSL_get_error(ssl_, result) == SSL_ERROR_WANT_READ) return Handshake::InProgress;
@@ -134,7 +136,7 @@ Cipher::Status TlsSession::decrypt(std::string_view sealed, Buffer& plain) {
     sealed = earlier.view();
   }
   const Transport transport(*this, sealed, unsent_);
-  read_records(plain);
+  read_records(transport, plain);
   // Each refused renegotiation queues an alert, and a peer could ask for ever.
   constexpr std::size_t kMaxUnsent = 4096;
   if (unsent_.size() > kMaxUnsent) fail();
@@ -142,9 +144,9 @@ Cipher::Status TlsSession::decrypt(std::string_view sealed, Buffer& plain) {
 }
 
 // Stops without a last failing read, for which OpenSSL would allocate its record buffer again.
-void TlsSession::read_records(Buffer& plain) {
+void TlsSession::read_records(const Transport& transport, Buffer& plain) {
   while (status_ == Status::Open) {
-    const std::size_t room = in_.size() + SSL_pending(ssl_);
+    const std::size_t room = transport.unread().size() + SSL_pending(ssl_);
     if (room == 0) return;
     std::size_t count = 0;
     const int result = SSL_read_ex(ssl_, plain.reserve(room), room, &count);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <expected>
 #include <memory>
 #include <optional>
@@ -60,15 +61,13 @@ class TlsSession final : public Cipher {
   class Transport;
 
   explicit TlsSession(const TlsContext& context);
-  void read_records(Buffer& plain);
+  void read_records(const Transport& transport, Buffer& plain);
   void fail();
 
   ssl_st* ssl_;
-  std::string_view in_;    // during a call, what OpenSSL has yet to read
-  Buffer* out_ = nullptr;  // during a call, where it writes
-  Buffer unread_;          // what followed the handshake
-  Buffer unsent_;          // records made while decrypting
-  unsigned long error_ = 0;
+  Buffer unread_;            // what followed the handshake
+  Buffer unsent_;            // records made while decrypting
+  std::uint32_t error_ = 0;  // OpenSSL packs its codes into 32 bits
   Status status_ = Status::Open;
 };
 
