@@ -1,6 +1,6 @@
 #include "pooler/app/run.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef CISTERN_CHECKS_LEAKS
 #include <sanitizer/lsan_interface.h>
 #endif
 
@@ -94,7 +94,7 @@ std::expected<Office, std::string> start_by_takeover(Proxy& proxy, const Setting
 // process ends without unwinding.
 [[noreturn]] void exit_now(int status) {
   flush_log();
-#ifdef __SANITIZE_ADDRESS__
+#ifdef CISTERN_CHECKS_LEAKS
   __lsan_do_leak_check();
 #endif
   _exit(status);
