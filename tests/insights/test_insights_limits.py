@@ -2,7 +2,10 @@
 
 import json
 import os
+import select
+import socket
 import subprocess
+import urllib.parse
 
 from insights_tools import BINARY, Serve
 
@@ -47,3 +50,22 @@ def test_a_request_to_the_dashboard_may_have_about_32_kb(server, history):
     with Serve(history, server.dsn(user="monitor"), launcher=launcher, env=env) as serve:
         statuses = [serve.get("", {"Padding": "x" * size})[0] for size in (30_000, 32_768, 0)]
     assert statuses == [200, 431, 200]
+
+
+def test_the_dashboard_holds_300_connections_and_the_next_waits(server, history):
+    launcher, env = memory_cap(BINARY, CAP_MB)
+    with Serve(history, server.dsn(user="monitor"), launcher=launcher, env=env) as serve:
+        url = urllib.parse.urlsplit(serve.url)
+
+        def ask():
+            web = socket.create_connection((url.hostname, url.port), 30)
+            web.sendall(f"HEAD / HTTP/1.1\r\nHost: {url.netloc}\r\n\r\n".encode())
+            return web
+
+        kept = [ask() for _ in range(300)]
+        assert all(b" 200 " in web.recv(4096) for web in kept)
+        with ask() as late:
+            assert not select.select([late], [], [], 0.2)[0]
+            for web in kept:
+                web.close()
+            assert b" 200 " in late.recv(4096)

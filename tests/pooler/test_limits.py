@@ -2,6 +2,8 @@
 
 import contextlib
 import http.client
+import os
+import re
 import socket
 
 import pytest
@@ -234,6 +236,22 @@ def test_settings_add_up_to_max_session_state(limited):
     assert "larger than max_session_state" in str(client.last_words().error)
 
 
+@pytest.mark.parametrize("build", [m.describe_portal, m.close_portal, m.execute])
+def test_a_message_that_only_names_something_ends_where_the_servers_does(limited, direct, build):
+    pooler = limited()
+    client, oracle = pooler.client(), direct()
+    name = "n" * (10001 - len(build("")))
+    assert client.ask(build(name), m.SYNC) == oracle.ask(build(name), m.SYNC)
+    server = client.value("select pg_backend_pid()")
+    oracle.send(build(name + "n"), m.SYNC)
+    assert not oracle.last_words()
+    assert re.fullmatch(
+        "invalid message length: 10002 bytes, where type . has at most 10001",
+        refusal(client, build(name + "n")[:5]),
+    )
+    assert pooler.client().value("select pg_backend_pid()") == server
+
+
 def test_a_console_command_may_have_1_mb(limited):
     console = limited().console()
     assert console.query("SHOW VERSION".ljust(MB - len(m.query("")))).rows
@@ -255,6 +273,25 @@ def test_includes_nest_ten_deep(new_pooler):
     assert pooler.run("--check", "pgbouncer.ini", **capped(pooler))[0] == 0
 
 
+def test_name_files_of_the_hba_file_nest_four_deep(new_pooler):
+    pooler = new_pooler(auth_type="hba", auth_hba_file="hba.conf")
+    pooler.write_file("hba.conf", "local all @1 trust\n")
+    for depth in range(1, 5):
+        pooler.write_file(str(depth), f"@{depth + 1}\n")
+    pooler.write_file("5", "alice\n")
+    status, output = pooler.run("--check", "pgbouncer.ini", **capped(pooler))
+    assert status == 1 and "hba.conf:1: @ files are nested more than 4 deep" in output
+    pooler.write_file("4", "alice\n")
+    assert pooler.run("--check", "pgbouncer.ini", **capped(pooler))[0] == 0
+
+
+def test_a_file_larger_than_256_mb_is_refused_unread(new_pooler):
+    pooler = new_pooler()
+    os.truncate(pooler.ini_path, 256 * MB + 1)
+    status, output = pooler.run("--check", "pgbouncer.ini", **capped(pooler))
+    assert status == 1 and "it is larger than 256 MB" in output
+
+
 def test_a_log_line_is_cut_at_2048_bytes(limited):
     pooler = limited(session_tracking="off")
     assert "x" * 9000 in refusal(pooler.dial(), m.startup({**HELLO, "x" * 9000: "1"}))
@@ -273,3 +310,27 @@ def test_a_request_for_metrics_may_have_about_16_kb(limited):
 
     wait_until(lambda: socket.socket().connect_ex((LOOPBACK, port)) == 0)
     assert (status(15_000), status(16_384)) == (200, 431)
+
+
+def test_one_caller_cannot_take_every_place_for_metrics(limited):
+    port = free_port()
+    limited(metrics_listen=f"{LOOPBACK}:{port}").wait_for_log("serving metrics on")
+
+    def begin(caller):
+        web = socket.create_connection((LOOPBACK, port), 30, (f"127.0.0.{caller}", 0))
+        with contextlib.suppress(ConnectionError):
+            web.sendall(b"GET /healthz HTTP/1.0\r\n")
+        return web
+
+    def is_served(web):
+        with web, contextlib.suppress(ConnectionError):
+            web.sendall(b"\r\n")
+            return b" 200 " in web.recv(100)
+        return False
+
+    first = [begin(11) for _ in range(32)]
+    assert not is_served(begin(11))
+    second = [begin(12) for _ in range(32)]
+    assert not is_served(begin(13))
+    assert all([is_served(web) for web in first + second])
+    wait_until(lambda: is_served(begin(13)))

@@ -12,6 +12,8 @@ namespace cistern {
 namespace {
 
 constexpr unsigned kMostHttpConnections = 64;
+// So that one caller that trickles its requests cannot shut out the health checks.
+constexpr unsigned kMostHttpConnectionsOfACaller = kMostHttpConnections / 2;
 constexpr unsigned kHttpIdleSeconds = 10;
 constexpr std::size_t kHttpRequestMemory = 16 << 10;
 constexpr auto kAnswerTimeout = std::chrono::seconds(5);
@@ -66,6 +68,7 @@ std::expected<std::unique_ptr<MetricsServer>, std::string> MetricsServer::start(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr,
         nullptr, on_http_request, server.get(), MHD_OPTION_LISTEN_SOCKET,
         fcntl(listener.fd(), F_DUPFD_CLOEXEC, 0), MHD_OPTION_CONNECTION_LIMIT, kMostHttpConnections,
+        MHD_OPTION_PER_IP_CONNECTION_LIMIT, kMostHttpConnectionsOfACaller,
         MHD_OPTION_CONNECTION_TIMEOUT, kHttpIdleSeconds, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
         kHttpRequestMemory, MHD_OPTION_END);
     if (daemon == nullptr) {

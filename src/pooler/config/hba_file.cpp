@@ -124,7 +124,9 @@ class HbaRuleReader {
   }
 
   Outcome add_file(const std::string& path, HbaNames& names, int depth) {
-    if (depth == kMaxNameFileDepth) return std::unexpected("@ files are nested too deeply");
+    if (depth == kMaxNameFileDepth) {
+      return std::unexpected(fmt::format("@ files are nested more than {} deep", depth));
+    }
     const auto contents = text::read_file(path);
     if (!contents) {
       return std::unexpected(fmt::format("cannot read \"{}\": {}", path, contents.error()));

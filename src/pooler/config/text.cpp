@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <iconv.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -9,6 +10,7 @@
 #include <memory>
 #include <numeric>
 #include <system_error>
+#include <utility>
 
 namespace cistern::text {
 namespace {
@@ -135,11 +137,18 @@ std::expected<std::string, std::string> read_file(const std::string& path) {
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"), close);
   if (!file) return std::unexpected(std::generic_category().message(errno));
 
+  constexpr const char* kTooLarge = "it is larger than 256 MB";
+  struct stat status{};
+  if (fstat(fileno(file.get()), &status) == 0 && std::cmp_greater(status.st_size, kMaxFileSize)) {
+    return std::unexpected(kTooLarge);
+  }
+
+  // A pipe does not tell its size.
   std::string bytes;
   char block[16384];
   while (const std::size_t count = std::fread(block, 1, sizeof block, file.get())) {
     bytes.append(block, count);
-    if (bytes.size() > kMaxFileSize) return std::unexpected("it is larger than 256 MB");
+    if (bytes.size() > kMaxFileSize) return std::unexpected(kTooLarge);
   }
   if (std::ferror(file.get())) return std::unexpected(std::generic_category().message(errno));
 

@@ -9,7 +9,7 @@ namespace {
 // Whether the relay could send any of this request. Until then a server would be of no use, and
 // would come straight back.
 bool can_start(const Message& message, const SessionRules& rules) {
-  constexpr std::size_t kMoreThanAnyNames = 65 << 10;
+  constexpr std::size_t kMoreThanAnyNames = kMaxNames + (1 << 10);
   const bool may_be_read =
       rules.mode != PoolMode::Session && message.size <= rules.max_session_state;
   return message.whole() || (!may_be_read && message.bytes.size() >= kMoreThanAnyNames);

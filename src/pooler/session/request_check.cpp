@@ -10,6 +10,8 @@ std::optional<Refusal> check_request(const Message& message, const SessionRules&
   const auto refusal = [](std::string text) {
     return Refusal{std::string(sqlstate::kProtocolViolation), std::move(text)};
   };
+  // PostgreSQL hangs up on a longer one. Its limit leaves out the type byte.
+  constexpr std::size_t kMaxSmallMessage = 10000 + 1;
   std::size_t longest = rules.max_packet_size;
   switch (message.type) {
     case frontend::kQuery:
@@ -22,7 +24,7 @@ std::optional<Refusal> check_request(const Message& message, const SessionRules&
     case frontend::kCopyFail: break;
     case frontend::kDescribe:
     case frontend::kClose:
-    case frontend::kExecute: longest = kMaxNames; break;
+    case frontend::kExecute: longest = kMaxSmallMessage; break;
     case frontend::kSync:
     case frontend::kFlush:
     case frontend::kCopyDone:
@@ -34,7 +36,11 @@ std::optional<Refusal> check_request(const Message& message, const SessionRules&
   if (message.valid() && message.size > rules.max_packet_size) {
     return refusal(fmt::format("message of {} bytes is larger than max_packet_size", message.size));
   }
-  if (!message.valid() || message.size > longest) return refusal("invalid message length");
+  if (!message.valid()) return refusal("invalid message length");
+  if (message.size > longest) {
+    return refusal(fmt::format("invalid message length: {} bytes, where type {} has at most {}",
+                               message.size, message.type, longest));
+  }
   return std::nullopt;
 }
 

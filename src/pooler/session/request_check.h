@@ -6,7 +6,7 @@
 
 namespace cistern {
 
-// The longest that the names at the start of a message may be, and so a Describe or Close.
+// The longest that the names at the start of a message may be.
 constexpr std::size_t kMaxNames = 64 << 10;
 
 // Why a client may not send this message, judged by its header alone.
