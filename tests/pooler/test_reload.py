@@ -1,6 +1,8 @@
 """RELOAD applies a new configuration whole, or not at all."""
 
+import os
 import signal
+import time
 
 import pytest
 
@@ -106,6 +108,21 @@ def test_a_failed_reload_keeps_the_old_configuration_whole(cistern, fault, logge
     pooler.wait_for_log(logged)
     assert (pooler.show("CONFIG"), pooler.show("DATABASES")) == (config, databases)
     assert pooler.client("app", "alice").value("select 1") == "1"
+
+
+def test_a_user_list_that_changes_during_a_fast_exit_does_no_harm(cistern):
+    pooler = cistern()
+    console = pooler.console()
+    os.mkfifo(pooler.dir / "slow.ini")
+    pooler.write_file("pgbouncer.ini", "%include slow.ini\n")
+    console.begin("RELOAD")
+    # While the pooler is stuck reading this, the signal and its next look at the list fall due.
+    with open(pooler.dir / "slow.ini", "w") as slow:
+        (pooler.dir / "userlist.txt").touch()
+        pooler.signal(signal.SIGQUIT)
+        time.sleep(0.4)
+        slow.write("no setting\n")
+    assert pooler.wait() == 0
 
 
 def test_a_setting_that_needs_a_restart_keeps_its_value(cistern):

@@ -40,10 +40,7 @@ Acceptor::Acceptor(Worker& home, std::vector<Listener> listeners)
   for (const Listener& listener : listeners_) watch(listener);
 }
 
-Acceptor::~Acceptor() {
-  home_.clear_alarm(*this);
-  for (const Listener& listener : listeners_) home_.loop().unwatch(listener.fd());
-}
+Acceptor::~Acceptor() { close_all(); }
 
 void Acceptor::tune(const Settings& settings) {
   for (const Listener& listener : listeners_) listener.tune(settings);
@@ -54,6 +51,11 @@ void Acceptor::close_tcp() {
     if (!listener.is_unix()) home_.loop().unwatch(listener.fd());
     return !listener.is_unix();
   });
+}
+
+void Acceptor::close_all() {
+  set_accepting(false);
+  listeners_.clear();
 }
 
 void Acceptor::watch(const Listener& listener) {

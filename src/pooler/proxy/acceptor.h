@@ -14,6 +14,7 @@ class Acceptor final : Alarm {
   void tune(const Settings& settings);
   // The Unix socket stays, so that the console can be reached during a shutdown.
   void close_tcp();
+  void close_all();
   // While it does not accept, new clients wait in the kernel's backlog.
   void set_accepting(bool accepting);
   std::vector<Listener>& listeners() { return listeners_; }

@@ -134,7 +134,7 @@ void Proxy::reconfigure(std::shared_ptr<const Runtime> runtime) {
 
 void Proxy::shut_down(Mode mode) {
   mode_ = mode;
-  on_first_worker([&] { mode == Mode::Stopped ? acceptor_.reset() : acceptor_->close_tcp(); });
+  on_first_worker([&] { mode == Mode::Stopped ? acceptor_->close_all() : acceptor_->close_tcp(); });
   if (mode == Mode::WaitForServers) set_paused({}, true);
 }
 

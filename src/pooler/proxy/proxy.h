@@ -134,7 +134,7 @@ class Proxy {
   Time dns_refreshed_at_;
   CancelRouter cancel_router_{*this};
   std::vector<std::unique_ptr<Worker>> workers_;
-  std::unique_ptr<Acceptor> acceptor_;  // the first worker's
+  std::unique_ptr<Acceptor> acceptor_;  // the first worker's, from `listen` to the end
   TaskPool blocking_;
   LoginHelpers computing_;
   LoginHelpers directories_;
