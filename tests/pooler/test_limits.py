@@ -261,16 +261,20 @@ def test_a_console_command_may_have_1_mb(limited):
 # Files, the log and HTTP
 
 
+def check_config(pooler):
+    return pooler.run("--check", "pgbouncer.ini", **capped(pooler))
+
+
 def test_includes_nest_ten_deep(new_pooler):
     pooler = new_pooler()
     pooler.write_file("pgbouncer.ini", pooler.ini_path.read_text() + "%include 1.ini\n")
     for depth in range(1, 11):
         pooler.write_file(f"{depth}.ini", f"%include {depth + 1}.ini\n")
     pooler.write_file("11.ini", "")
-    status, output = pooler.run("--check", "pgbouncer.ini", **capped(pooler))
+    status, output = check_config(pooler)
     assert status == 1 and "10.ini:1: %include is nested more than 10 deep" in output
     pooler.write_file("10.ini", "")
-    assert pooler.run("--check", "pgbouncer.ini", **capped(pooler))[0] == 0
+    assert check_config(pooler)[0] == 0
 
 
 def test_name_files_of_the_hba_file_nest_four_deep(new_pooler):
@@ -279,16 +283,16 @@ def test_name_files_of_the_hba_file_nest_four_deep(new_pooler):
     for depth in range(1, 5):
         pooler.write_file(str(depth), f"@{depth + 1}\n")
     pooler.write_file("5", "alice\n")
-    status, output = pooler.run("--check", "pgbouncer.ini", **capped(pooler))
+    status, output = check_config(pooler)
     assert status == 1 and "hba.conf:1: @ files are nested more than 4 deep" in output
     pooler.write_file("4", "alice\n")
-    assert pooler.run("--check", "pgbouncer.ini", **capped(pooler))[0] == 0
+    assert check_config(pooler)[0] == 0
 
 
 def test_a_file_larger_than_256_mb_is_refused_unread(new_pooler):
     pooler = new_pooler()
     os.truncate(pooler.ini_path, 256 * MB + 1)
-    status, output = pooler.run("--check", "pgbouncer.ini", **capped(pooler))
+    status, output = check_config(pooler)
     assert status == 1 and "it is larger than 256 MB" in output
 
 

@@ -33,10 +33,10 @@ std::optional<Refusal> check_request(const Message& message, const SessionRules&
       return refusal(fmt::format("invalid frontend message type {}",
                                  static_cast<unsigned char>(message.type)));
   }
-  if (message.valid() && message.size > rules.max_packet_size) {
+  if (!message.valid()) return refusal("invalid message length");
+  if (message.size > rules.max_packet_size) {
     return refusal(fmt::format("message of {} bytes is larger than max_packet_size", message.size));
   }
-  if (!message.valid()) return refusal("invalid message length");
   if (message.size > longest) {
     return refusal(fmt::format("invalid message length: {} bytes, where type {} has at most {}",
                                message.size, message.type, longest));

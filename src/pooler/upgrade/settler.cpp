@@ -169,9 +169,7 @@ std::string Handover::Settler::anything_at_standstill() {
 }
 
 void Handover::Settler::set_accepting(bool accepting) {
-  proxy_.on_first_worker([&] {
-    if (proxy_.acceptor_) proxy_.acceptor_->set_accepting(accepting);
-  });
+  proxy_.on_first_worker([&] { proxy_.acceptor_->set_accepting(accepting); });
 }
 
 void Handover::Settler::set_paused(bool paused) {
