@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "pooler/proxy/cancel_router.h"
-#include "pooler/proxy/client_timeouts.h"
+#include "pooler/proxy/deadline.h"
 #include "pooler/proxy/worker.h"
 
 namespace cistern {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "pooler/config/config.h"
-#include "pooler/session/link.h"
+#include "pooler/wire/time.h"
 
 namespace cistern {
 
@@ -15,10 +14,5 @@ struct Deadline {
     if (const Time end = expiry(start, timeout); end < when) *this = {end, its_error};
   }
 };
-
-// `notify_after` is when to tell the client that it is queued, or zero.
-Deadline deadline_while_waiting(const PoolSettings& limits, Time since, Duration notify_after);
-// `active_at` is the time of the last request or reply.
-Deadline deadline_while_linked(const PoolSettings& limits, Link& link, Time active_at);
 
 }  // namespace cistern
