@@ -93,6 +93,24 @@ def test_an_idle_server_makes_room_for_another_pool(cistern, cap, logins):
     pooler.wait_for_log("closing because: evicted")
 
 
+def test_a_server_from_before_an_upgrade_makes_room_too(cistern):
+    pooler = cistern(max_db_connections=1)
+    alice = pooler.client("app", "alice")
+    server = alice.backend_pid()
+    pooler.upgrade()
+    assert alice.backend_pid() == server
+    assert pooler.client("app", "bob").backend_pid() != server
+
+
+def test_room_is_made_after_a_pool_that_had_servers_is_gone(cistern):
+    pooler = cistern(max_db_connections=1, pool_idle_timeout=0.2)
+    pooler.client("app", "alice").close()
+    bob = pooler.client("app", "bob")
+    server = bob.backend_pid()
+    pooler.wait_for_log("cleaning up idle pool app/alice")
+    assert pooler.client("app", "postgres").backend_pid() != server
+
+
 def test_no_server_makes_room_for_a_pool_that_has_found_it_elsewhere(cistern):
     pooler = cistern(max_db_connections=3)
     users = ["postgres", "alice", "alice", "bob"]

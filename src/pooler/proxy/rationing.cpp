@@ -43,11 +43,11 @@ bool Rationing::make_room(TendedPool& pool, Host& host, bool insist) {
   }
   if (std::ranges::count(starved_, &pool) == 0) starved_.push_back(&pool);
   // Busy pools share a host evenly, whichever came first.
-  const auto has_more = [&, ours = servers_under(pool, host.budget)](const auto& other) {
-    return other.second.live() > ours + 1 && servers_under(other.second, host.budget) > ours + 1;
+  const auto has_more = [&, ours = servers_under(pool, host.budget)](const TendedPool* other) {
+    return other->live() > ours + 1 && servers_under(*other, host.budget) > ours + 1;
   };
   if (full == &host.budget && full->closing == 0 && !insist) {
-    insist = std::ranges::any_of(pools_, has_more);
+    insist = std::ranges::any_of(holders(), has_more);
   }
   if (full != nullptr) evict_for(pool, *full, insist);
   return false;
@@ -59,15 +59,15 @@ void Rationing::evict_for(TendedPool& pool, Quota& quota, bool insist) {
   TendedPool* largest = nullptr;
   Time idle_since = kNever;
   int most = 0;
-  for (auto& [route, other] : pools_) {
-    const int count = servers_under(other, quota);
-    if (count == 0 || (&other == &pool && pool.replication.empty())) continue;
-    other.for_each_idle([&, candidate = &other](Server& server, const TendedPool::Owned& owned) {
+  for (TendedPool* other : holders()) {
+    const int count = servers_under(*other, quota);
+    if (count == 0 || (other == &pool && pool.replication.empty())) continue;
+    other->for_each_idle([&](Server& server, const TendedPool::Owned& owned) {
       if (!owned.permit.counts_in(quota) || server.idle_since >= idle_since) return;
       idle_since = server.idle_since;
-      idlest = candidate;
+      idlest = other;
     });
-    if (count > most) largest = &other;
+    if (count > most) largest = other;
     most = std::max(most, count);
   }
   if (idlest != nullptr) {
@@ -91,6 +91,16 @@ void Rationing::satisfied(const TendedPool& pool) {
   for (const auto& asked : std::exchange(asked_to_yield_, {})) {
     if (const auto route = asked.lock()) route->pool.set_yielding(false);
   }
+}
+
+void Rationing::forget(TendedPool& pool) {
+  satisfied(pool);
+  holders_.erase(&pool);
+}
+
+const std::set<TendedPool*>& Rationing::holders() {
+  std::erase_if(holders_, [](const TendedPool* pool) { return pool->servers.empty(); });
+  return holders_;
 }
 
 std::vector<TendedPool*> Rationing::starved() {

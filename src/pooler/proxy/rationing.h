@@ -22,6 +22,11 @@ class Rationing {
   std::vector<TendedPool*> starved();
   void satisfied(const TendedPool& pool);
 
+  // Only a pool that has been noted can be made to give a server up.
+  void note_new_server(TendedPool& pool) { holders_.insert(&pool); }
+  // The pool is about to be destroyed.
+  void forget(TendedPool& pool);
+
   // Follows a change in who listens for notifications, or in their hosts.
   void count_listeners();
   // Holds each host to max_connections_percent and max_idle_connections_percent.
@@ -30,11 +35,14 @@ class Rationing {
  private:
   bool budget_has_room(Host& host);
   void trim(Host& host, int excess);
+  // The pools that have servers. Under a tight cap they are few, however many pools wait.
+  const std::set<TendedPool*>& holders();
 
   Proxy& proxy_;
   TendedPools& pools_;
   Hosts& hosts_;
   ServerCloser& closer_;
+  std::set<TendedPool*> holders_;
   std::vector<TendedPool*> starved_;
   std::vector<std::weak_ptr<Route>> asked_to_yield_;
 };

@@ -166,6 +166,7 @@ void ServerOpener::on_dialed(TendedPool& pool, TendedPool::Dial dial, OpenedServ
       pool.own(std::make_unique<Server>(std::move(opened), pool.route, proxy_.next_id(),
                                         dial.request ? dial.request->kind : Replication::None),
                dial.host, std::move(dial.permit));
+  rationing_.note_new_server(pool);
   if (const Time since = std::exchange(pool.down_since, kNever); since != kNever) {
     log_info("{} new connection to server, after an outage of {} ms", server.label(),
              elapsed(since, proxy_.now()) / std::chrono::milliseconds(1));

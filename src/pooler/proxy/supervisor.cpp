@@ -108,6 +108,7 @@ Server& Supervisor::adopt(std::unique_ptr<Server> server) {
   TendedPool& pool = tended(server->route);
   auto host = hosts_.host(server->endpoint.host, server->endpoint.address.port());
   Permit permit(pool.quotas(host.get()));
+  rationing_.note_new_server(pool);
   return pool.own(std::move(server), std::move(host), std::move(permit));
 }
 
@@ -192,7 +193,7 @@ void Supervisor::sweep() {
       continue;
     }
     log_info("cleaning up idle pool {}/{}", pool.route->database->name, pool.route->user->name);
-    rationing_.satisfied(pool);
+    rationing_.forget(pool);
     entry = pools_.erase(entry);
   }
 }
