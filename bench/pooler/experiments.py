@@ -102,20 +102,22 @@ class Throughput:
 
 @dataclass(frozen=True)
 class TakingTurns:
-    """Every client and every pool does work: `select 1`, from 16 clients at a time, in rotation.
+    """Every client and every pool does work: `select 1`, from some clients at a time, in rotation.
 
     pgbench cannot spread its clients over databases, so the load comes from a child process.
     """
 
     clients: int
     pools: int = 1
+    at_once: int = 16
+    settings: Options = field(default_factory=dict)
 
     def direct(self, stage: Stage) -> None:
         return None
 
     @contextmanager
     def pooled(self, stage: Stage, contender: Contender) -> Iterator[Turn]:
-        with stage.running(contender, {}, stage.core, self.pools - 1) as pooler:
+        with stage.running(contender, self.settings, stage.core, self.pools - 1) as pooler:
             with _child(lambda parent: self._serve(stage, pooler, parent)) as child:
 
                 def turn() -> Sample:
@@ -131,7 +133,7 @@ class TakingTurns:
         def work(seconds: float) -> int:
             end, done = time.monotonic() + seconds, 0
             while time.monotonic() < end or done < self.clients:
-                batch = list(itertools.islice(rotation, 16))
+                batch = list(itertools.islice(rotation, self.at_once))
                 for client in batch:
                     client.begin("select 1")
                 done += len([client.reply().checked() for client in batch])

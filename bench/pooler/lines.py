@@ -62,6 +62,7 @@ STEADY = replace(SELECT_1, clients=4, options=["-R", "500"], tls=True)
 LOGINS = replace(SELECT_1, clients=100, options=["-C", "-j", "100"], tls=True)
 
 STATEMENT_CACHE = {"max_prepared_statements": 200}
+SHARED_CAP = {"max_user_connections": 20}
 SCRAM = {"auth_type": "scram-sha-256"}
 PIPELINES: Mapping[str, Options] = {
     "Cistern": {},
@@ -209,6 +210,13 @@ LINES = [
         TakingTurns(1000, pools=1000),
         variants={"Cistern, 1 pool": {}, "Cistern, 1,000 pools": {}},
         against_itself=TakingTurns(1000),
+    ),
+    Line(
+        "shared-cap",
+        "select 1, from 100 and from 1,000 pools that all ask at once for one user's 20 servers",
+        TakingTurns(1000, pools=1000, at_once=1000, settings=SHARED_CAP),
+        variants={"Cistern, 100 pools": {}, "Cistern, 1,000 pools": {}},
+        against_itself=TakingTurns(100, pools=100, at_once=100, settings=SHARED_CAP),
     ),
     Line(
         "workers",
