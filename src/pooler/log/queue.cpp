@@ -74,11 +74,12 @@ void LogQueue::flush() {
 
 void LogQueue::run_writer() {
   std::string batch;
+  std::chrono::steady_clock::time_point next_batch;
   std::unique_lock lock(mutex_);
   while (true) {
     wake_writer_.wait(lock, [&] { return stopping_ || !pending_.empty(); });
     if (pending_.empty()) return;
-    wake_writer_.wait_for(lock, limits_.gather, [&] { return stopping_ || !waiters_.empty(); });
+    wake_writer_.wait_until(lock, next_batch, [&] { return stopping_ || !waiters_.empty(); });
 
     batch.swap(pending_);
     const std::uint64_t last = pushed_;
@@ -86,6 +87,7 @@ void LogQueue::run_writer() {
     lock.unlock();
     write_(batch, dropped);
     batch.clear();
+    next_batch = std::chrono::steady_clock::now() + limits_.gather;
     lock.lock();
 
     written_ = last;

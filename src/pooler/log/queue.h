@@ -22,7 +22,7 @@ class LogQueue {
 
   struct Limits {
     std::size_t bytes = 4 << 20;
-    std::chrono::milliseconds gather{1};       // how long a batch collects lines
+    std::chrono::milliseconds gather{1};       // the pause after a batch
     std::chrono::milliseconds patience{1000};  // how long a callback waits for the writer
   };
 

@@ -46,14 +46,16 @@ TEST(LogQueue, WritesInTheCallerUntilStarted) {
   EXPECT_EQ(output.text, "a\n");
 }
 
-TEST(LogQueue, GathersLinesUntilSomeoneWaits) {
+TEST(LogQueue, GathersLinesAfterAWriteUntilSomeoneWaits) {
   RecordedOutput output;
   std::string seen;
   {
     LogQueue queue(output.write(), {.gather = 1h, .patience = 1h});
     queue.start();
     queue.push("a\n");
+    queue.flush();
     queue.push("b\n");
+    queue.push("c\n");
     std::latch done(1);
     queue.after_written([&] {
       seen = output.text;
@@ -61,18 +63,18 @@ TEST(LogQueue, GathersLinesUntilSomeoneWaits) {
     });
     done.wait();
   }
-  EXPECT_EQ(seen, "a\nb\n");
-  EXPECT_EQ(output.writes, 1);
+  EXPECT_EQ(seen, "a\nb\nc\n");
+  EXPECT_EQ(output.writes, 2);
 }
 
-TEST(LogQueue, WritesWithNobodyWaiting) {
+TEST(LogQueue, WritesAFirstLineAtOnceWithNobodyWaiting) {
   std::latch written(1);
   LogQueue queue(
       [&](std::string_view lines, std::size_t) {
         EXPECT_EQ(lines, "a\n");
         written.count_down();
       },
-      {});
+      {.gather = 1h});
   queue.start();
   queue.push("a\n");
   written.wait();
