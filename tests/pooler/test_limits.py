@@ -247,9 +247,37 @@ def test_a_message_that_only_names_something_ends_where_the_servers_does(limited
     assert not oracle.last_words()
     assert re.fullmatch(
         "invalid message length: 10002 bytes, where type . has at most 10001",
-        refusal(client, build(name + "n")[:5]),
+        refusal(client, build(name + "n")[:6]),
     )
     assert pooler.client().value("select pg_backend_pid()") == server
+
+
+@pytest.mark.parametrize("tracking", ["on", "off"])
+def test_a_statement_may_have_a_longer_name_than_the_server_would_describe(limited, tracking):
+    client = limited(session_tracking=tracking).client()
+    name = "n" * (64 * 1024 - len(m.describe_statement("")))
+    server = client.backend_pid()
+    assert not client.ask(m.parse("select 1", name), m.describe_statement(name), m.SYNC).error
+    assert client.ask(m.call(name), m.SYNC).rows == [("1",)]
+    assert not client.ask(m.close_statement(name), m.SYNC).error
+    assert client.ask(m.parse("select 2", name), m.call(name), m.SYNC).rows == [("2",)]
+    assert client.backend_pid() == server
+    assert "has at most 65536" in refusal(client, m.describe_statement(name + "n")[:5])
+
+
+@pytest.mark.parametrize("build", [m.describe_statement, m.close_statement])
+def test_a_statement_that_the_server_keeps_has_the_servers_limit(limited, build):
+    request = build("n" * 10000)
+    assert "has at most 10001" in refusal(limited(pool_mode="session").client(), request[:5])
+    assert "has at most 10001" in refusal(limited().client(), request[:6], b"\0")
+
+
+def test_a_length_that_is_shorter_than_itself_is_refused_for_every_type(limited):
+    pooler = limited()
+    for kind in "QPBFdfDCESHcX":
+        for length in (0, 3):
+            with pooler.client() as client:
+                assert refusal(client, kind.encode(), m.int32(length)) == "invalid message length"
 
 
 def test_a_console_command_may_have_1_mb(limited):

@@ -9,9 +9,8 @@ void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& r
   talk_.rules = &rules;
   talk_.stats = &stats;
   talk_.mode = rules.mode;
-  const bool shared = rules.mode != PoolMode::Session;
-  talk_.tracks = shared && rules.tracking;
-  talk_.translates = shared && (rules.tracking || rules.max_prepared_statements > 0);
+  talk_.tracks = rules.mode != PoolMode::Session && rules.tracking;
+  talk_.translates = rules.translates();
   named_.begin_link();
   unnamed_.begin_link();
   state_.begin_link();

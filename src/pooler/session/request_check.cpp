@@ -5,13 +5,21 @@
 #include "pooler/wire/writer.h"
 
 namespace cistern {
+namespace {
+
+// Whether a Describe or Close may, by what has come of it, name a statement that the pooler keeps.
+bool may_name_our_statement(const Message& message, const SessionRules& rules) {
+  const std::string_view body = message.body();
+  return rules.translates() && (body.empty() || body[0] == 'S') &&
+         (body.size() < 2 || body[1] != '\0');
+}
+
+}  // namespace
 
 std::optional<Refusal> check_request(const Message& message, const SessionRules& rules) {
   const auto refusal = [](std::string text) {
     return Refusal{std::string(sqlstate::kProtocolViolation), std::move(text)};
   };
-  // PostgreSQL hangs up on a longer one. Its limit leaves out the type byte.
-  constexpr std::size_t kMaxSmallMessage = 10000 + 1;
   std::size_t longest = rules.max_packet_size;
   switch (message.type) {
     case frontend::kQuery:
@@ -24,6 +32,8 @@ std::optional<Refusal> check_request(const Message& message, const SessionRules&
     case frontend::kCopyFail: break;
     case frontend::kDescribe:
     case frontend::kClose:
+      longest = may_name_our_statement(message, rules) ? kMaxNames : kMaxSmallMessage;
+      break;
     case frontend::kExecute: longest = kMaxSmallMessage; break;
     case frontend::kSync:
     case frontend::kFlush:

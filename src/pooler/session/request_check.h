@@ -9,7 +9,10 @@ namespace cistern {
 // The longest that the names at the start of a message may be.
 constexpr std::size_t kMaxNames = 64 << 10;
 
-// Why a client may not send this message, judged by its header alone.
+// PostgreSQL hangs up on a longer Describe, Close or Execute. Its limit leaves out the type byte.
+constexpr std::size_t kMaxSmallMessage = 10000 + 1;
+
+// Why a client may not send this message, judged by its first bytes.
 std::optional<Refusal> check_request(const Message& message, const SessionRules& rules);
 
 }  // namespace cistern

@@ -14,6 +14,11 @@ bool names_statements(const SqlEffects& effects) {
          effects.has(effect::kAnyStatement | effect::kListsStatements);
 }
 
+// The name in a Describe or Close, cut to what a server takes there. Only its start is significant.
+std::string_view read_small_name(Reader& reader) {
+  return reader.text().substr(0, kMaxSmallMessage - kHeaderSize - 2);
+}
+
 // Notes the names that a Bind gives to set_config. `reader` stands after the statement's name.
 void read_setting_arguments(Reader reader, const std::vector<int>& wanted, SqlEffects& effects) {
   reader.bytes(2 * std::size_t{reader.u16()});
@@ -358,7 +363,7 @@ bool RequestRelay::on_describe(const Message& message) {
   if (!message.whole()) return false;
   Reader reader(message.body());
   const bool of_statement = reader.byte() == 'S';
-  const std::string_view name = reader.text();
+  const std::string_view name = read_small_name(reader);
   if (!reader.ok()) return malformed(message);
   if (!of_statement || !talk_.translates) {
     return open(kNoEffects, false) && pass(message, Request::Describe);
@@ -378,7 +383,7 @@ bool RequestRelay::on_close(const Message& message) {
   Reader reader(message.body());
   const bool of_statement = reader.byte() == 'S';
   const bool translated = of_statement && talk_.translates;
-  const std::string_view name = reader.text();
+  const std::string_view name = read_small_name(reader);
   if (!reader.ok()) return malformed(message);
   // Whatever a contested name holds, it is gone after a Close that nothing can skip.
   if (translated && !name.empty() &&

@@ -27,6 +27,11 @@ struct SessionRules {
   std::size_t max_packet_size = 0x8000'0000;
   std::vector<std::string> state_functions;     // in lower case, without their schemas
   std::vector<std::string> tracked_parameters;  // in lower case; followed even without tracking
+
+  // Whether prepared statements are the pooler's, and not the server's.
+  bool translates() const {
+    return mode != PoolMode::Session && (tracking || max_prepared_statements > 0);
+  }
 };
 
 // An error that ends a client's connection.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -74,7 +75,7 @@ struct Message {
   std::string_view bytes;  // from the header on, at most `size`
 
   bool whole() const { return bytes.size() == size; }
-  std::string_view body() const { return bytes.substr(kHeaderSize); }
+  std::string_view body() const { return bytes.substr(std::min(kHeaderSize, bytes.size())); }
   // Whether the stated length is one that the protocol allows. Check this first.
   bool valid() const { return size >= kHeaderSize && size <= 0x8000'0000U; }
 };
