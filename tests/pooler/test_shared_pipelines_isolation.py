@@ -271,8 +271,8 @@ def start_slow_shared_read(pooler, backends):
     return clients[0]
 
 
-def test_a_slow_shared_read_ends_when_its_client_says_goodbye(pooler, backends):
-    start_slow_shared_read(pooler, backends).close()
+def test_a_slow_shared_read_ends_when_its_client_vanishes(pooler, backends):
+    start_slow_shared_read(pooler, backends).vanish()
     wait_until(lambda: not backends("wait_event = 'PgSleep'"))
 
 

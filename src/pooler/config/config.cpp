@@ -60,12 +60,15 @@ PoolSettings resolve_pool_settings(const Config& config, const DatabaseConfig& d
   const UserConfig& u = found ? *found : no_options;
   const DatabaseConfig& d = database;
   const Settings& s = config.settings;
+  const int pool_size = u.pool_size.value_or(d.pool_size.value_or(s.default_pool_size));
+  const int max_pinned_servers = d.max_pinned_servers.value_or(s.max_pinned_servers);
   return {
       .pool_mode = u.pool_mode.value_or(d.pool_mode.value_or(s.pool_mode)),
-      .pool_size = u.pool_size.value_or(d.pool_size.value_or(s.default_pool_size)),
+      .pool_size = pool_size,
       .min_pool_size = d.min_pool_size.value_or(s.min_pool_size),
       .reserve_pool_size =
           u.reserve_pool_size.value_or(d.reserve_pool_size.value_or(s.reserve_pool_size)),
+      .max_pinned_servers = max_pinned_servers < 0 ? pool_size : max_pinned_servers,
       .max_db_connections = nonzero_or(d.max_db_connections, s.max_db_connections),
       .max_db_client_connections =
           nonzero_or(d.max_db_client_connections, s.max_db_client_connections),

@@ -52,6 +52,7 @@ struct PoolSettings {
   int pool_size = 0;
   int min_pool_size = 0;  // as configured: it may exceed pool_size
   int reserve_pool_size = 0;
+  int max_pinned_servers = 0;
   int max_db_connections = 0;
   int max_db_client_connections = 0;
   int max_user_connections = 0;

@@ -102,6 +102,7 @@ std::vector<ConnectionOption> options_of(DatabaseConfig& database) {
       option_for("min_pool_size", database.min_pool_size),
       option_for("reserve_pool_size", database.reserve_pool_size),
       option_for("reserve_pool", database.reserve_pool_size),
+      option_for("max_pinned_servers", database.max_pinned_servers),
       option_for("max_db_connections", database.max_db_connections),
       option_for("max_db_client_connections", database.max_db_client_connections),
       option_for("server_lifetime", database.server_lifetime),

@@ -42,6 +42,7 @@ struct DatabaseConfig {
   std::optional<int> pool_size;
   std::optional<int> min_pool_size;
   std::optional<int> reserve_pool_size;
+  std::optional<int> max_pinned_servers;
   std::optional<int> max_db_connections;
   std::optional<int> max_db_client_connections;
   std::optional<Duration> server_lifetime;

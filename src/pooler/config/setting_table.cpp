@@ -91,6 +91,9 @@ std::vector<SettingSpec> pooling_settings() {
        "Extra servers allowed once a client has waited `reserve_pool_timeout`."},
       {"reserve_pool_timeout", Seconds{&S::reserve_pool_timeout}, "5",
        "How long a client waits before the reserve is used. 0 never uses it."},
+      {"max_pinned_servers", Integer{&S::max_pinned_servers, 0, INT_MAX, "auto", -1}, "auto",
+       "Most extra servers that a pool opens while pins hold its own and clients wait. `auto` is "
+       "the pool's size."},
       {"max_db_connections", Limit{&S::max_db_connections}, "0",
        "Most servers for one database, over all users."},
       {"max_db_client_connections", Limit{&S::max_db_client_connections}, "0",

@@ -35,16 +35,20 @@ Outcome Flag::parse(Settings& s, std::string_view text) const {
 }
 
 Outcome Integer::parse(Settings& s, std::string_view text) const {
-  if (!zero.empty() && text::equal_ignoring_case(values::bare_word(text), zero)) text = "0";
+  if (!word.empty() && text::equal_ignoring_case(values::bare_word(text), word)) {
+    s.*field = word_value;
+    return {};
+  }
   return store(s.*field, values::parse_integer(text, min, max));
 }
 
 std::string Integer::show(const Settings& s) const {
-  return s.*field == 0 && !zero.empty() ? std::string(zero) : std::to_string(s.*field);
+  return s.*field == word_value && !word.empty() ? std::string(word) : std::to_string(s.*field);
 }
 
 std::string Integer::describe() const {
-  if (!zero.empty()) return fmt::format("{}, or 1 to {}", zero, max);
+  if (!word.empty() && max == INT_MAX) return fmt::format("{}, or integer", word);
+  if (!word.empty()) return fmt::format("{}, or {} to {}", word, word_value + 1, max);
   return max == INT_MAX ? "integer" : fmt::format("{} to {}", min, max);
 }
 

@@ -29,7 +29,8 @@ struct Integer {
   int Settings::* field;
   int min = 0;
   int max = INT_MAX;
-  std::string_view zero = {};  // a word that stands for 0
+  std::string_view word = {};  // stands for `word_value`
+  int word_value = 0;
 
   Outcome parse(Settings& s, std::string_view text) const;
   std::string show(const Settings& s) const;

@@ -48,6 +48,7 @@ struct Settings {
   int min_pool_size{};
   int reserve_pool_size{};
   Duration reserve_pool_timeout{};
+  int max_pinned_servers{};  // 0 is none, and -1 the pool's size
   int max_db_connections{};
   int max_db_client_connections{};
   int max_user_connections{};

@@ -49,6 +49,9 @@ class Stream {
   std::size_t backlog() const { return out_.size() + sending_.size(); }
   bool congested() const { return backlog() >= kHighWater; }
 
+  // Asks for one `on_drained` when more of a backlog has left, however small that backlog is.
+  void await_sending() { was_congested_ = true; }
+
   // Stops or resumes reading. Bytes that were on their way may still arrive.
   void set_reading(bool reading);
 

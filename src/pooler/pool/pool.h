@@ -92,6 +92,10 @@ class Pool {
   // the waiters when the pool decides whether to grow.
   void add_tended(int change);
 
+  // Counts servers that pins keep with their clients, and that the pool may therefore replace.
+  void add_pinned(int change) { pinned_.fetch_add(change, std::memory_order_relaxed); }
+  int pinned() const { return pinned_.load(std::memory_order_relaxed); }
+
   // Closes the next server that comes back, for another pool's sake; or takes that back.
   void set_yielding(bool yielding);
 
@@ -134,6 +138,7 @@ class Pool {
   std::vector<Lane> lanes_;
   Rules rules_;
   Time served_at_;
+  std::atomic<int> pinned_{0};
   int tended_ = 0;
   bool asked_ = false;
   bool yielding_ = false;

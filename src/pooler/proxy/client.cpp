@@ -215,6 +215,7 @@ void Client::update_flow() {
   flush();
   bool stalled = state_ != State::LoggingIn && (state_ != State::Idle || congested());
   if (server_ != nullptr) {
+    server_->count_pin();
     server_->flush();
     server_->set_reading(!congested());
     stalled = server_->congested() || cancelling() ||
@@ -262,7 +263,7 @@ bool Client::settle_link() {
     flush_notifications();
   }
   if (standing == Link::Standing::Kept) {
-    if (server_->close_reason != nullptr) on_server_unwanted();
+    on_server_unwanted();
     return false;
   }
   release_server();
@@ -302,8 +303,15 @@ void Client::on_server_lost() {
 }
 
 void Client::on_server_unwanted() {
-  const char* reason = server_->close_reason;
-  if (reason == nullptr || !worker_.settings().server_fast_close || !server_->link().at_rest()) {
+  Link& link = server_->link();
+  const char* reason =
+      worker_.settings().server_fast_close ? server_->close_reason.load() : nullptr;
+  if (worker_.proxy().mode() == Proxy::Mode::WaitForServers && link.state().pins().any()) {
+    reason = "server shutting down";
+  }
+  // A client hears that its transaction is over first.
+  if (reason == nullptr || !link.at_rest() || link.replies().holds_ready() ||
+      state_ == State::Subscribing) {
     return;
   }
   drop_server(reason);

@@ -27,6 +27,7 @@ void Client::on_closed(int /*error*/) {
       session_.unread + (server_ != nullptr ? server_->link().requests().streaming() : 0);
   gone_ = state_ != State::LoggingIn && !is_console() && !congested() &&
           reaches_goodbye(in_.view(), begun);
+  if (gone_ && server_ != nullptr) server_->received = 0;  // only what it has missed counts
   if (gone_) return advance();
   close("client unexpected eof");
   abandon();

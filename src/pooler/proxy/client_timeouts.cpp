@@ -23,7 +23,9 @@ Deadline deadline_while_linked(const PoolSettings& limits, Link& link, Time acti
   const ReplyRouter& replies = link.replies();
   next.consider(replies.transaction_start(), limits.transaction_timeout, "transaction timeout");
   if (link.running()) {
-    next.consider(replies.query_start(), limits.query_timeout, "query timeout");
+    // What the pooler itself sends after a client's last reply has no start of its own.
+    const Time start = replies.query_start() != kNever ? replies.query_start() : active_at;
+    next.consider(start, limits.query_timeout, "query timeout");
   } else if (link.in_transaction()) {
     next.consider(active_at, limits.idle_transaction_timeout, "idle transaction timeout");
   } else {
@@ -38,8 +40,6 @@ Deadline deadline_while_linked(const PoolSettings& limits, Link& link, Time acti
 }  // namespace
 
 Deadline Client::next_deadline() {
-  // How long what a client sent before its goodbye may run, once the client has hung up.
-  constexpr Duration kLastRequests = std::chrono::seconds(1);
   const Settings& settings = worker_.settings();
   Deadline next;
   if (awaits_server()) {
@@ -47,11 +47,9 @@ Deadline Client::next_deadline() {
     next = deadline_while_waiting(timeouts(), since, notify);
   } else if (state_ == State::Linked) {
     next = deadline_while_linked(timeouts(), server_->link(), active_at_);
-    if (gone_) next.consider(server_->last_request, kLastRequests, "client unexpected eof");
   } else if (state_ == State::Shared) {
     next.consider(since, timeouts().transaction_timeout, "transaction timeout");
     next.consider(since, timeouts().query_timeout, "query timeout");
-    if (gone_) next.consider(since, kLastRequests, "client unexpected eof");
   } else if (state_ == State::Idle && !is_console()) {
     next.consider(active_at_, timeouts().client_idle_timeout, "client_idle_timeout");
   }

@@ -67,8 +67,9 @@ void Rationing::evict_for(TendedPool& pool, Quota& quota, bool insist) {
       idle_since = server.idle_since;
       idlest = other;
     });
-    if (count > most) largest = other;
-    most = std::max(most, count);
+    const int returning = std::min(count, other->live() - other->kept());
+    if (returning > most) largest = other;
+    most = std::max(most, returning);
   }
   if (idlest != nullptr) {
     bool found = false;

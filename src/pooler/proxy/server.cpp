@@ -43,6 +43,11 @@ void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_clien
   set_reading(true);
 }
 
+void Server::unlink() {
+  borrower_ = nullptr;
+  set_pinned(false);
+}
+
 // A standing read saves a request for each reply, but costs a pass of the loop to take back. So it
 // is for a server that seems set to stay.
 void Server::pass_to(Borrower& next) {

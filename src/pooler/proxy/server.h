@@ -45,9 +45,12 @@ class Server final : public Stream, public PooledServer {
   // Starts a conversation. The arguments must last until `unlink`.
   void link_to(Borrower& borrower, ClientSession& client, Buffer& to_client,
                const SessionRules& rules, Stats& stats);
-  void unlink() { borrower_ = nullptr; }
+  void unlink();
   Borrower* borrower() const { return borrower_; }
   Link& link() { return link_; }
+
+  // Tells the pool whether a pin keeps this server with its client. Call it as the link moves on.
+  void count_pin() { set_pinned(link_.state().pins().any()); }
 
   // Goes straight to the next borrower, on the same worker.
   void pass_to(Borrower& next);
@@ -91,6 +94,9 @@ class Server final : public Stream, public PooledServer {
  private:
   friend struct Handover;
 
+  void set_pinned(bool pinned) {
+    if (std::exchange(pinned_, pinned) != pinned) route->pool.add_pinned(pinned ? 1 : -1);
+  }
   void end_streak();
   void on_data(std::string_view bytes) override;
   void on_closed(int error) override;
@@ -102,6 +108,7 @@ class Server final : public Stream, public PooledServer {
   Worker* worker_ = nullptr;
   Borrower* borrower_ = nullptr;
   int streak_ = 0;  // of borrowers in a row on this worker, all with short replies
+  bool pinned_ = false;
   bool lost_ = false;
 };
 

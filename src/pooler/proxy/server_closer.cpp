@@ -7,19 +7,43 @@
 namespace cistern {
 namespace {
 
+// How long a server that runs nothing, or whose host takes no cancel request, has to close its end.
+constexpr Duration kGoodbyeLimit = std::chrono::seconds(2);
+
+// Discards what arrives until `deadline`, and returns whether the connection has ended.
+bool ends_by(BlockingSocket& socket, Time deadline) {
+  socket.set_deadline(deadline);
+  while (Clock::now() < deadline) {
+    Buffer discarded;
+    if (const auto received = socket.receive(discarded); !received) {
+      return received.error().kind != SocketError::Kind::Timeout;
+    }
+  }
+  return false;
+}
+
 // The permit is held until the server has closed its end, so that it never sees one too many.
 void hang_up(Server& server, const Runtime& runtime) {
-  if (server.needs_cancel() && server.cut_reason == nullptr) {
-    std::ignore = send_cancel(server.endpoint, server.cancel_key, runtime, server.uses_tls());
-  }
+  using namespace std::literals;
+  const bool running = server.needs_cancel() && server.cut_reason == nullptr;
+  const auto cancel = [&] {
+    return running && send_cancel(server.endpoint, server.cancel_key, runtime, server.uses_tls());
+  };
+  cancel();
   const bool can_say_goodbye = server.backlog() == 0 && server.link().requests().streaming() == 0;
   std::unique_ptr<TlsSession> tls(static_cast<TlsSession*>(server.take_cipher().release()));
-  BlockingSocket socket(server.take_fd(), std::move(tls), Clock::now() + std::chrono::seconds(2));
+  Time give_up_at = Clock::now() + kGoodbyeLimit;
+  BlockingSocket socket(server.take_fd(), std::move(tls), give_up_at);
   Buffer goodbye;
   write_empty(goodbye, frontend::kTerminate);
   if (can_say_goodbye) std::ignore = socket.send(goodbye.view());
   shutdown(socket.fd(), SHUT_WR);
-  std::ignore = socket.wait_for_close();
+  // A cancel ends one statement at most. More may follow it, or it may have been caught.
+  for (Duration pause = 20ms; !ends_by(socket, Clock::now() + pause);
+       pause = std::min<Duration>(pause + pause / 8, 1s)) {
+    if (cancel()) give_up_at = Clock::now() + kGoodbyeLimit;
+    if (Clock::now() >= give_up_at) return;
+  }
 }
 
 // Whichever thread holds the server finds its socket closed. Without lingering, the kernel drops
@@ -59,7 +83,8 @@ Verdict verdict_on(const HostList& list, const TendedPool::Owned& owned) {
 void ServerCloser::close(TendedPool& pool, Server& server) {
   TendedPool::Owned& owned = pool.servers.at(&server);
   owned.closing = true;
-  owned.permit.begin_closing();
+  // A query may be slow to stop, so nobody is to wait for its place.
+  if (!server.needs_cancel()) owned.permit.begin_closing();
   server.count_as_busy(-1);
   if (proxy_.runtime()->settings().log_disconnections) {
     log_info("{} closing because: {} (age={}s)", server.label(), server.close_reason.load(),
@@ -97,7 +122,8 @@ void ServerCloser::expire_idle(TendedPool& pool, bool look_at_sockets) {
   const Duration idle_timeout = proxy_.runtime()->settings().server_idle_timeout;
   const Route& route = *pool.route;
   int spare = pool.live() - pool.minimum();
-  const int extra = pool.settings.reserve_pool_size + (now < pool.unstalling_until ? 1 : 0);
+  const int extra = pool.settings.reserve_pool_size + pool.recent_replacements(now) +
+                    (now < pool.unstalling_until ? 1 : 0);
   int excess = std::max(
       {pool.quota.excess(extra), route.database->servers.excess(), route.user->servers.excess()});
   close_idle(pool, [&](Server& server) -> const char* {

@@ -2,6 +2,15 @@
 
 namespace cistern {
 
+int TendedPool::recent_replacements(Time now) {
+  const int present = replacements();
+  if (present >= peak_replacements || now - peak_at >= std::chrono::seconds(1)) {
+    peak_replacements = present;
+    peak_at = now;
+  }
+  return peak_replacements;
+}
+
 int TendedPool::minimum() const {
   if (!database || (route->clients == 0 && database->user != route->user->name)) return 0;
   return settings.pool_size > 0 ? std::min(settings.min_pool_size, settings.pool_size)

@@ -43,6 +43,12 @@ struct TendedPool {
             host != nullptr ? &host->budget : nullptr};
   }
   int live() const { return quota.used - quota.closing; }
+  // Servers that pins and the listener keep, which do not come back when a transaction ends.
+  int kept() const { return route->pool.pinned() + quota.listeners; }
+  // How far pins now let it exceed its size.
+  int replacements() const { return std::min(route->pool.pinned(), settings.max_pinned_servers); }
+  // The same, but falling only after a moment, so that brief pins do not cost a login each.
+  int recent_replacements(Time now);
   int minimum() const;
   // Whether it spreads its servers over readers, and lends the one whose host has least to do.
   bool balances() const;
@@ -68,6 +74,8 @@ struct TendedPool {
   Time rebalance_at;
   Time active_at;
   Time unstalling_until;  // until then it may keep one more server, for a listener's sake
+  int peak_replacements = 0;
+  Time peak_at;
   bool paused = false;
   bool ever_connected = false;
 };

@@ -130,7 +130,7 @@ struct Handover::Format {
     archive(x.session, x.link_, x.in_, x.local, x.tls_description, x.connected_at, x.last_request,
             x.idle_since, x.used, x.settings_hash, x.awaited);
     except(x.route, x.endpoint, x.cancel_key, x.defaults, x.replication, x.worker_, x.borrower_,
-           x.lost_, x.cut_reason, x.received, x.streak_);
+           x.lost_, x.cut_reason, x.received, x.streak_, x.pinned_);
   }
   static void fields(auto& archive, ChannelListener& x) {
     archive(x.session_, x.replies_, x.deserted_);

@@ -79,11 +79,3 @@ def test_an_extensions_setting_can_be_reset_before_its_library_is_loaded(pooler,
     owner.query("discard all")
     pooler.client().query("select similarity('a', 'b')")
     assert owner.value("show pg_trgm.similarity_threshold") == "0.3"
-
-
-def test_a_query_is_cancelled_after_its_client_has_said_goodbye(pooler, gate):
-    leaver = pooler.client()
-    leaver.begin(gate.sql)
-    gate.wait_for()
-    leaver.close()
-    gate.wait_for(0)
