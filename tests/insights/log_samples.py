@@ -178,3 +178,39 @@ def journald_json(entries):
         for e, text in stderr_entries(entries)
         for line in text.split("\n")
     )
+
+
+def azure(entries):
+    """Diagnostic records of a flexible server, whose message is a whole entry of stderr."""
+    return [
+        {
+            "category": "PostgreSQLLogs",
+            "properties": {"timestamp": stamp(e.time), "processId": e.pid}
+            | {"errorLevel": e.severity, "sqlerrcode": "00000", "message": text},
+            "time": f"{e.time:%Y-%m-%dT%H:%M:%S.%f}0Z",
+        }
+        for e, text in stderr_entries(entries, "%t-%c-")
+    ]
+
+
+def azure_single_server(entries):
+    return [
+        {
+            "time": f"{e.time:%Y-%m-%dT%H:%M:%S}Z",
+            "properties": {"prefix": "", "message": e.message, "errorLevel": e.severity}
+            | {"processId": e.pid},
+        }
+        for e in entries
+    ]
+
+
+def log_analytics(entries):
+    return [
+        {"TimeGenerated": f"{e.time:%Y-%m-%dT%H:%M:%S}Z", "Message": text}
+        | {"errorLevel_s": e.severity, "processId_d": float(e.pid)}
+        for e, text in stderr_entries(entries, "")
+    ]
+
+
+def tagged(entries, tag):
+    return [entry._replace(message=tag + entry.message) for entry in entries]

@@ -1,7 +1,10 @@
 """Logs as people have them all give the report that the clean one gives."""
 
+import io
 import json
+import random
 import subprocess
+import zipfile
 
 import log_samples as samples
 import pytest
@@ -138,7 +141,21 @@ FORMATS = {
     ),
     "journalctl json": samples.journald_json(story()),
     "docker compose": "".join(f"db-1  | {line}\n" for line in stderr(story()).splitlines()),
-    "verbose errors": stderr(e._replace(message=f"00000: {e.message}") for e in story()),
+    **{
+        f"SQLSTATE {code}": stderr(samples.tagged(story(), f"{code}: "))
+        for code in ("00000", "3D000", "XX000", "F0000")
+    },
+    "source tags": stderr(samples.tagged(story(), "[postinit.c:300]  ")),
+    "source tags, verbose": stderr(samples.tagged(story(), "00000: [libpq/auth.c:7] ")),
+    "source tags in csvlog": samples.csvlog(samples.tagged(story(), "[postinit.c:300]  ")),
+    "Azure": samples.json_lines(samples.azure(story())),
+    "Azure's event hub": samples.json_lines({"records": [r]} for r in samples.azure(story())),
+    "Azure's records, indented": json.dumps({"records": samples.azure(story())}, indent=2),
+    "Azure's single server": samples.json_lines(samples.azure_single_server(story())),
+    "Azure's Log Analytics": json.dumps(samples.log_analytics(story()), indent=2),
+    "CloudWatch": json.dumps(
+        {"events": [{"message": text} for _, text in samples.stderr_entries(story())]}, indent=4
+    ),
 }
 
 
@@ -179,6 +196,25 @@ POOLER_LINE = "2026-03-02 10:00:00.000 UTC [9] LOG C-0x55d5: shop/app@10.0.0.7:5
 POOLER_LOGIN = POOLER_LINE.format("login attempt: db=shop user=app tls=no")
 
 
+@pytest.mark.parametrize("reason", ["Auth failed", "No such user: app", "no such database: shop"])
+def test_the_log_of_an_old_pgbouncer(log, reason):
+    line = "2018-09-12 16:08:5{}.775 3392 {} C-0x1f{}: shop/app@10.0.0.7:5000 {}\n".format
+    text = line(4, "LOG", 1, "login attempt: db=shop user=app tls=no")
+    text += line(6, "LOG", 1, "closing because: client close request (age=2)")
+    text += line(7, "LOG", 2, f"closing because: {reason} (age=0)")
+    text += line(7, "WARNING", 2, f"Pooler Error: {reason}")
+    report = churn(log(text))
+    assert (totals(report), report["skipped_lines"]) == ((1, 1, 1), 0)
+    assert report["period"]["start"] == "2018-09-12T16:08:54Z"
+
+
+@pytest.mark.parametrize("render", [stderr, samples.syslog, samples.journald_json, samples.csvlog])
+@pytest.mark.parametrize("severity", ["STATEMENT", "QUERY", "DETAIL", "LOG"])
+def test_a_message_may_start_on_the_next_line(log, render, severity):
+    entry = story()[0]._replace(pid=50, severity=severity, message="\n  select 1")
+    check_story(churn(log(render([entry, *story()]))))
+
+
 def test_a_poolers_log_from_kubectl(log):
     assert totals(churn(log((POD + NANOSECONDS).format(t=START) + POOLER_LOGIN))) == (1, 0, 0)
 
@@ -210,6 +246,9 @@ SAVINGS = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
+    "big-endian UTF-16": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "joined, each with a mark": lambda text: "\n".encode("utf-8-sig")
+    + text.encode("utf-8-sig"),
     "no last newline": lambda text: text.rstrip("\n").encode(),
     "zeros from copytruncate": lambda text: bytes(3_000_000) + text.encode(),
     "a huge statement": lambda text: text.replace("select", "select" + " 1," * 10**6).encode(),
@@ -228,7 +267,7 @@ def test_however_it_was_saved(log, render, saving):
 def test_mixed_encodings(log, render):
     content = render(session(0, 1, 1, "zoë")).encode()
     content += render(session(2, 1, 2, "rené")).encode("latin-1")
-    assert connections_by(churn(log(content)), "user") == {"zoë": 1, "rené": 1}
+    assert connections_by(churn(log(content)), "user") == {"zoë": 1, "ren%XE9": 1}
 
 
 @pytest.mark.parametrize("render", [stderr, samples.csvlog, samples.jsonlog])
@@ -315,11 +354,41 @@ def test_translated_messages_name_the_setting(log, line):
 
 @pytest.mark.parametrize(
     "content",
-    ["", "2026-03-02 10:00:00 UTC [5] LOG:  checkpoint starting: time\n", bytes(range(256)) * 99],
-    ids=["empty", "no connections", "binary"],
+    ["", "2026-03-02 10:00:00 UTC [5] LOG:  checkpoint starting: time\n"],
+    ids=["empty", "no connections"],
 )
 def test_a_log_without_connection_lines_names_the_setting(log, content):
     assert "log_connections" in refusal("churn", log(content))
+
+
+def zipped(method):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", method) as writer:
+        writer.writestr("postgresql.log", stderr(story()))
+    return archive.getvalue()
+
+
+UNREADABLE = {
+    "zip": (zipped(zipfile.ZIP_DEFLATED), "zip archive"),
+    "stored zip": (zipped(zipfile.ZIP_STORED), "zip archive"),
+    "binary": (random.Random(1).randbytes(99_999) + b"\n\xff\xfe:  x\n", "no format"),
+    "UTF-16 without a mark": (stderr(story()).encode("utf-16-le"), "iconv -f UTF-16LE"),
+    "other JSON": ('{"level": "info", "message": "listening"}\n' * 9, "no format"),
+    "a JSON document": (json.dumps({"a": [1, 2]}, indent=2), "no format"),
+    "another program's syslog": ("Mar  2 10:00:00 db sshd[5]: Accepted key\n", "no format"),
+    "indented text": ("<html>\n" + "\t<p>Sign in</p>\n" * 9, "no format"),
+}
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_a_format_that_cannot_be_read_is_named_as_the_cause(log, name):
+    content, cause = UNREADABLE[name]
+    piped = log(content).read_bytes()
+    for message in refusal("churn", log(content)), refusal("churn", stdin=piped):
+        assert cause in message
+        assert "log_connections" not in message and "lc_messages" not in message
+    report = churn(log(content, "other"), log(stderr(story())))
+    assert totals(report) == TOTALS and cause in " ".join(report["notes"])
 
 
 def test_bad_arguments_name_their_cause(log, tmp_path):

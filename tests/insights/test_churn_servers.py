@@ -92,3 +92,26 @@ def test_a_poolers_own_log(tmp_path, binary):
             assert (report["verdict"]["code"], report["skipped_lines"]) == ("already_pooled", 0)
             assert churn(pooler.log_path, pg.log_path)["connections"] == 1
             assert churn(pooler.log_path, pg.log_path, "--source", "pooler")["connections"] == 41
+
+
+@pytest.mark.parametrize("verbosity", ["terse", "verbose"])
+def test_every_kind_of_refused_login_counts(verbosity):
+    attempts = [
+        {"dbname": "gone"},
+        {"dbname": "template0"},
+        {"user": "nobody"},
+        {"user": "few"},
+        {"user": "plain", "replication": "true"},
+        {"user": "plain", "options": "-c log_statement=all"},
+        {"options": "-c shared_buffers=1000"},
+        {"options": "-c work_mem=1"},
+        {"options": "nonsense"},
+    ]
+    with Postgres({"log_connections": True, "log_error_verbosity": verbosity}) as server:
+        server.sql("create role few login connection limit 0; create role plain login")
+        for options in attempts:
+            with pytest.raises(psycopg.OperationalError):
+                server.connect(**options)
+        server.stop()
+        report = churn(server.log_path)
+    assert (report["failed_logins"], report["skipped_lines"]) == (len(attempts), 0)

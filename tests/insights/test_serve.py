@@ -68,6 +68,39 @@ def test_calls_and_latency_come_from_pg_stat_statements(server, history):
         assert top(view, "sql")[name]["mean_ms"] >= 1100
 
 
+def test_calls_are_counted_once_whatever_is_reset(server, history):
+    def call(times, user):
+        with server.connect(user=user) as connection:
+            for _ in range(times):
+                connection.execute("select pg_sleep(0.0)")
+
+    def calls(view):
+        return top(view, "sql").get("select pg_sleep(?)", {}).get("calls")
+
+    server.sql("create extension pg_stat_statements; create role app login")
+    call(50, "postgres")
+    call(10, "app")
+    with Serve(history, server.dsn(user="monitor")) as serve:
+        serve.wait_for_samples()
+        server.sql("select pg_sleep(1.5)")
+        server.sql("select pg_stat_statements_reset('app'::regrole)")
+        assert calls(serve.wait_for(calls)) == 1
+        server.sql("select pg_stat_statements_reset()")
+        call(60, "postgres")
+        serve.wait_for(lambda view: calls(view) == 61)
+
+
+@pytest.mark.parametrize("size", [100, 10_000, "1MB"])
+def test_any_track_activity_query_size_will_do(server, history, size):
+    server.configure({"track_activity_query_size": size})
+    server.restart()
+    with Serve(history, server.dsn(user="monitor")) as serve, server.connect() as sleeper:
+        start_query(sleeper, "select pg_sleep(600)" + ", now()" * 30)
+        [row] = serve.wait_for(lambda view: view["top"]["sql"])["top"]["sql"]
+        assert row["name"].endswith("…") == (size == 100)
+        sleeper.close()
+
+
 def test_failed_logins_are_counted_across_a_rotation(server, history):
     def fail(times):
         for _ in range(times):

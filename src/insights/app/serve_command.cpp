@@ -1,5 +1,6 @@
 #include "insights/app/serve_command.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@
 #include "insights/collect/log_probe.h"
 #include "insights/collect/pooler_probe.h"
 #include "insights/logs/follower.h"
+#include "insights/text/encoding.h"
 #include "insights/text/escape.h"
 #include "insights/text/units.h"
 #include "insights/web/dashboard.h"
@@ -44,8 +46,10 @@ Result<std::string> read_token(const std::string& path) {
     std::ifstream file(path);
     if (!file) return failure(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
     std::getline(file, token);
-    if (token.starts_with("\xEF\xBB\xBF")) token.erase(0, 3);
-    token.erase(token.find_last_not_of(" \t\r") + 1);
+    std::string_view bytes = token;
+    TextDecoder decoder(take_signature(bytes));
+    token = decoder.decode(bytes, false);
+    absl::StripTrailingAsciiWhitespace(&token);
   }
   if ((!path.empty() || !token.empty()) && token.size() < kShortestToken) {
     return failure(fmt::format("the token in {} must have at least {} characters",

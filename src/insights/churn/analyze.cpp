@@ -95,12 +95,9 @@ class LogSurvey {
     orderer.finish();
     done_size_ += file.size;
 
-    if (!outcome) {
-      const std::string note =
-          fmt::format("{} could be read only as far as line {}: {}.", shown_name(file),
-                      count_text(parser.summary().lines), printable(outcome.error()));
-      if (first_damage_.empty()) first_damage_ = note;
-      note_file(note);
+    if (std::string note = explain_unread(file, outcome, parser.summary()); !note.empty()) {
+      if (first_unread_.empty()) first_unread_ = note;
+      note_file(std::move(note));
     }
     if (step_back) {
       note_file(
@@ -120,6 +117,29 @@ class LogSurvey {
                             shown_name(*original)));
     }
     if (!repeats.only_repeats()) absorb(file, parser, bytes);
+  }
+
+  // Why a file was not read to its end, or was not understood at all. Empty if it was.
+  std::string explain_unread(const LogFile& file, const Result<>& outcome,
+                             const ParseSummary& summary) const {
+    if (!outcome && summary.lines == 0) {
+      return fmt::format("{} cannot be read: {}.", shown_name(file), printable(outcome.error()));
+    }
+    if (!outcome) {
+      return fmt::format("{} could be read only as far as line {}: {}.", shown_name(file),
+                         count_text(summary.lines), printable(outcome.error()));
+    }
+    if (summary.has_entries || summary.translated > summary.skipped || summary.lines == 0) {
+      return {};
+    }
+    if (request_.prefix) {
+      return fmt::format("The lines of {} do not match --prefix.", shown_name(file));
+    }
+    return fmt::format(
+        "{} is in no format that can be read: no line looks like the log of PostgreSQL or a "
+        "pooler. If it is one, unpack it or save it as UTF-8 text, as `iconv -f UTF-16LE -t UTF-8` "
+        "does for UTF-16 without a byte-order mark.",
+        shown_name(file));
   }
 
   void absorb(const LogFile& file, const LogParser& parser, std::int64_t bytes) {
@@ -144,13 +164,13 @@ class LogSurvey {
   }
 
   std::string explain_no_connection_lines(Source source) const {
+    if (!first_unread_.empty() && translated_ <= skipped_) return first_unread_;
     if (translated_ > 0) {
       return fmt::format(
           "the log's messages are translated, and only English ones can be read:\n"
           "  {}\n{}",
           first_translated_, kLanguageRemedy);
     }
-    if (!first_damage_.empty()) return first_damage_;
     if (source == Source::Postgres && pooler_.has_connection_lines()) {
       return "the logs hold only a pooler's connection lines; leave out --source";
     }
@@ -162,10 +182,11 @@ class LogSurvey {
           fmt::format(" It shows only {}.", count_text(postgres_.failed_logins(), "failed login"));
     }
     if (skipped_ > 0 && skipped_ * 2 > lines_) {
-      message += fmt::format("\n{} of them {}, starting at {}", count_text(skipped_),
-                             request_.prefix ? "do not match --prefix"
-                                             : "do not look like the log of PostgreSQL or a pooler",
-                             first_skipped_);
+      return message + fmt::format("\n{} of them {}, starting at {}", count_text(skipped_),
+                                   request_.prefix
+                                       ? "do not match --prefix"
+                                       : "do not look like the log of PostgreSQL or a pooler",
+                                   first_skipped_);
     }
     return message +
            "\nSet log_connections = on and log_disconnections = on in postgresql.conf (or "
@@ -235,7 +256,7 @@ class LogSurvey {
   Tally pooler_;
   std::int64_t total_size_ = 0, done_size_ = 0;
   std::int64_t files_ = 0, bytes_ = 0, lines_ = 0, skipped_ = 0, translated_ = 0;
-  std::string first_skipped_, first_translated_, first_damage_;
+  std::string first_skipped_, first_translated_, first_unread_;
   std::set<std::string_view> formats_;
   std::set<std::string> zones_;
   std::vector<std::string> file_notes_;

@@ -5,6 +5,7 @@
 #include "insights/churn/rates.h"
 #include "insights/churn/render.h"
 #include "insights/churn/tracker.h"
+#include "insights/text/encoding.h"
 #include "insights/text/escape.h"
 #include "insights/text/units.h"
 

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstdlib>
 
+#include "insights/text/encoding.h"
 #include "insights/text/escape.h"
 #include "insights/text/units.h"
 

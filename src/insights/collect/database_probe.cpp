@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "insights/collect/normalize.h"
+#include "insights/text/encoding.h"
 #include "insights/text/escape.h"
 
 namespace cistern::insights {
@@ -21,12 +22,14 @@ constexpr const char* kInspectSql = R"sql(
 SELECT current_setting('server_version') AS version,
        current_setting('server_version_num') AS version_number,
        current_setting('max_connections') AS max_connections,
-       pg_size_bytes(current_setting('track_activity_query_size')) AS query_size,
+       (SELECT setting FROM pg_settings WHERE name = 'track_activity_query_size') AS query_size,
        pg_has_role('pg_read_all_stats', 'USAGE') AS sees_all,
        (SELECT extnamespace::regnamespace FROM pg_extension
         WHERE extname = 'pg_stat_statements') AS statements_schema,
-       (SELECT string_to_array(extversion, '.')::int[] >= '{1,9}' FROM pg_extension
-        WHERE extname = 'pg_stat_statements') AS toplevel,
+       EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_stat_statements'
+               AND 'toplevel' = ANY (proargnames)) AS toplevel,
+       EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_stat_statements'
+               AND 'stats_since' = ANY (proargnames)) AS stats_since,
        (SELECT extnamespace::regnamespace FROM pg_extension
         WHERE extname = 'cistern_cache') AS cache_schema)sql";
 
@@ -59,7 +62,7 @@ Result<> DatabaseProbe::take(Sample& sample) {
     if (auto opened = connection_.open(); !opened) return opened;
     ticks_ = 0;
     rates_.reset();
-    statement_totals_.reset();
+    statements_.reset();
   }
   if (ticks_ % kInspectEvery == 0) {
     if (auto inspected = inspect(); !inspected) return inspected;
@@ -69,7 +72,7 @@ Result<> DatabaseProbe::take(Sample& sample) {
   add_sessions(results->front(), sample);
   add_counters(results->back(), sample);
   if (!cache_schema_.empty()) add_cache_counters(sample);
-  if (!statements_schema_.empty() && ticks_ % kStatementsEvery == 0) add_statement_work(sample);
+  if (!extension_.schema.empty() && ticks_ % kStatementsEvery == 0) add_statement_work(sample);
   ++ticks_;
   return {};
 }
@@ -84,14 +87,19 @@ Result<> DatabaseProbe::inspect() {
   const auto results = ask(kInspectSql);
   if (!results) return failure(results.error());
   const Rows& rows = results->front();
+  const bool saw_all = facts_.sees_all_sessions;
   facts_ = {.version = rows.text(0, "version"),
             .sees_all_sessions = rows.raw(0, "sees_all") == "t"};
   facts_.version.resize(std::min(facts_.version.find(' '), facts_.version.size()));
   if (rows.integer(0, "version_number") < kOldestServer) {
     return failure(fmt::format("this is PostgreSQL {}, and 14 or later is needed", facts_.version));
   }
-  statements_schema_ = rows.raw(0, "statements_schema");
-  statements_have_toplevel_ = rows.raw(0, "toplevel") == "t";
+  StatementMeter::Extension extension{std::string(rows.raw(0, "statements_schema")),
+                                      rows.raw(0, "toplevel") == "t",
+                                      rows.raw(0, "stats_since") == "t"};
+  // A grant or an update shows entries that are not new, or shows them in another way.
+  if (extension != extension_ || saw_all != facts_.sees_all_sessions) statements_.reset();
+  extension_ = std::move(extension);
   cache_schema_ = rows.raw(0, "cache_schema");
   longest_query_ = rows.integer(0, "query_size");
   max_connections_ = rows.number(0, "max_connections");
@@ -138,30 +146,15 @@ void DatabaseProbe::add_counters(const Rows& rows, Sample& sample) {
 }
 
 void DatabaseProbe::add_statement_work(Sample& sample) {
-  const auto results = ask(fmt::format(
-      "SELECT queryid, sum(calls) AS calls, sum(rows) AS rows, sum(total_exec_time) AS time "
-      "FROM {}.pg_stat_statements(false) WHERE queryid IS NOT NULL {} GROUP BY queryid",
-      statements_schema_, statements_have_toplevel_ ? "AND toplevel" : ""));
+  const auto results = ask(StatementMeter::query(extension_));
   facts_.has_statements = results.has_value();
   if (!results) {
     // Each try puts an error in the server's log, so the next waits for inspect().
     facts_.statements_problem = results.error();
-    statements_schema_.clear();
+    extension_ = {};
     return;
   }
-  const Rows& rows = results->front();
-  absl::flat_hash_map<std::int64_t, StatementWork> totals;
-  for (int i = 0; i < rows.size(); ++i) {
-    StatementWork work{rows.integer(i, "queryid"), rows.integer(i, "calls"),
-                       rows.integer(i, "rows"), rows.number(i, "time")};
-    totals[work.query_id] = work;
-    if (!statement_totals_) continue;
-    // An entry that is new, or was reset, has done all its work since the last reading.
-    const StatementWork before = (*statement_totals_)[work.query_id];
-    if (before.calls <= work.calls) work.add({0, -before.calls, -before.rows, -before.time_ms});
-    if (work.calls > 0 && work.rows >= 0 && work.time_ms >= 0) sample.statements.push_back(work);
-  }
-  statement_totals_ = std::move(totals);
+  statements_.measure(results->front(), sample);
 }
 
 void DatabaseProbe::add_cache_counters(Sample& sample) {

@@ -9,6 +9,7 @@
 #include "insights/collect/connection.h"
 #include "insights/collect/rate_meter.h"
 #include "insights/collect/sampler.h"
+#include "insights/collect/statement_meter.h"
 
 namespace cistern::insights {
 
@@ -44,13 +45,12 @@ class DatabaseProbe final : public Probe {
   RateMeter rates_;
 
   // Found by inspect(). The schemas are quoted, and empty where the extension is not installed.
-  std::string statements_schema_;
-  bool statements_have_toplevel_ = false;
+  StatementMeter::Extension extension_;
   std::string cache_schema_;
   std::size_t longest_query_ = 0;
   double max_connections_ = 0;
 
-  std::optional<absl::flat_hash_map<std::int64_t, StatementWork>> statement_totals_;
+  StatementMeter statements_;
   absl::flat_hash_map<std::int64_t, std::string> cut_statements_;
 };
 

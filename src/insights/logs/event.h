@@ -56,7 +56,8 @@ using EventSink = std::function<void(const Event&)>;
 // What a line turned out to be.
 enum class Reading : std::uint8_t {
   Event,       // the Event is filled in
-  Other,       // part of the log, but not about a connection
+  Other,       // an entry of the log, but not about a connection
+  Filler,      // no entry: blank, the rest of a message, or another program's
   Translated,  // written under an lc_messages that is not English
   Unreadable,
 };

@@ -14,7 +14,8 @@ namespace cistern::insights {
 using PieceReader = std::function<bool(std::string_view piece, std::int64_t position)>;
 
 // Reads a file, or standard input for "-". It is decompressed if its first bytes say gzip, zstd,
-// xz, bzip2 or lz4, and UTF-16 becomes UTF-8. On an error, what came before it has been delivered.
+// xz, bzip2 or lz4, and decoded if it has a Unicode signature. On an error, what came before it has
+// been delivered.
 Result<> read_log(const std::string& path, const PieceReader& reader);
 
 }  // namespace cistern::insights

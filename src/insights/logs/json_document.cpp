@@ -4,13 +4,17 @@
 
 namespace cistern::insights {
 
-bool ObjectSplitter::recognizes(std::string_view head) {
+bool ObjectSplitter::recognize(std::string_view head) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
   take_while(head, is_blank);
   const bool array = take(head, "[");
   take_while(head, is_blank);
   if (!take(head, "{")) return false;
   const bool spread = take_while(head, is_blank).contains('\n');
+  if (std::string_view rest = head; take(rest, "\"records\"") || take(rest, "\"events\"")) {
+    wrappers_ = 1;
+    return true;
+  }
   return spread || (array && head.starts_with('"'));
 }
 
@@ -27,15 +31,15 @@ void ObjectSplitter::feed(std::string_view bytes, std::size_t limit,
     } else if (state_ == State::Escape || c == '"') {
       state_ = State::String;
     } else if (c == '{') {
-      if (depth_++ == 0) start = i;
+      if (depth_++ == wrappers_) start = i;
     } else if (c == '}' && depth_ > 0) {
-      if (--depth_ > 0) continue;
+      if (--depth_ != wrappers_) continue;
       keep(i + 1);
       on_object(object_.size() <= limit ? std::string_view(object_) : "");
       object_.clear();
     }
   }
-  if (depth_ > 0) keep(bytes.size());
+  if (inside_object()) keep(bytes.size());
 }
 
 }  // namespace cistern::insights

@@ -10,22 +10,24 @@
 // `journalctl -o json-pretty` write.
 namespace cistern::insights {
 
-// Cuts a stream into its outermost objects, whatever stands between them.
+// Cuts a stream into its entries, whatever stands between them: the outermost objects, or those in
+// the lists that Azure ("records") and CloudWatch ("events") wrap them in.
 class ObjectSplitter {
  public:
-  // Whether a file that starts with `head` is such a document.
-  static bool recognizes(std::string_view head);
+  // Whether a file that starts with `head` is such a document. Call it before feed().
+  bool recognize(std::string_view head);
 
   // An object over `limit` bytes arrives empty.
   void feed(std::string_view bytes, std::size_t limit,
             const std::function<void(std::string_view)>& on_object);
-  bool inside_object() const { return depth_ > 0; }
+  bool inside_object() const { return depth_ > wrappers_; }
 
  private:
   enum class State : std::uint8_t { Structure, String, Escape };
 
   State state_ = State::Structure;
   std::size_t depth_ = 0;
+  std::size_t wrappers_ = 0;  // the depth at which entries start
   std::string object_;
 };
 

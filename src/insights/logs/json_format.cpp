@@ -7,7 +7,7 @@
 #include "insights/logs/postgres_message.h"
 #include "insights/logs/scan.h"
 #include "insights/logs/severity.h"
-#include "insights/text/escape.h"
+#include "insights/text/encoding.h"
 
 namespace cistern::insights {
 namespace {
@@ -31,6 +31,8 @@ struct JsonFormat::Fields {
   std::string_view time, user, database, host, application, severity, message, context;
   std::string_view payload;  // a line of text in an envelope
   std::string_view program;
+  std::string_view level;  // Azure's severity, of a message that may repeat it after a prefix
+  bool prefix_apart = false;
   std::string_view format = "jsonlog";
   std::int64_t epoch_ms = 0;
   std::uint64_t pid = 0;
@@ -45,11 +47,16 @@ struct JsonFormat::Fields {
         set_text(key, text);
       } else if (value.get(number) == simdjson::SUCCESS) {
         if (number < 0 || number > 1e18) continue;
-        if (key == "pid" || key == "process_id") pid = static_cast<std::uint64_t>(number);
+        if (key == "pid" || key == "process_id" || key.starts_with("processId") ||
+            key == "ProcessId") {
+          pid = static_cast<std::uint64_t>(number);
+        }
         if (key == "timestamp") epoch_ms = static_cast<std::int64_t>(number);
-      } else if ((key == "record" || key == "jsonPayload") &&
+      } else if ((key == "record" || key == "jsonPayload" || key == "properties") &&
                  value.get(inner) == simdjson::SUCCESS) {
-        format = key == "record" ? "CloudNativePG" : "Cloud Logging";
+        format = key == "record"       ? "CloudNativePG"
+                 : key == "properties" ? "Azure"
+                                       : "Cloud Logging";
         wrapped = inner;
       }
     }
@@ -85,22 +92,35 @@ struct JsonFormat::Fields {
       program = text;
     } else if (key == "__REALTIME_TIMESTAMP") {
       epoch_ms = take_number(text) / 1000;
+    } else {
+      set_azure_text(key, text);
+    }
+  }
+
+  // Log Analytics has its own spellings of the keys.
+  void set_azure_text(std::string_view key, std::string_view text) {
+    if (key == "errorLevel" || key == "errorLevel_s" || key == "ErrorLevel") {
+      level = text;
+      format = "Azure";
+    } else if (key == "Message") {
+      message = text;
+    } else if (key == "TimeGenerated") {
+      time = text;
+    } else if (key == "prefix" || key == "domain") {
+      prefix_apart = true;
     }
   }
 };
 
 struct JsonFormat::Decoder {
   simdjson::dom::parser parser;
+  TextDecoder utf8;  // PostgreSQL logs each database's text in that database's encoding
 
   // The views in `fields` last until the next call.
-  bool decode(std::string_view text, Fields& fields) {
+  bool decode(std::string_view bytes, Fields& fields) {
+    const std::string_view text = utf8.decode(bytes, true);
     simdjson::dom::object object;
-    auto error = parser.parse(text.data(), text.size()).get(object);
-    if (error == simdjson::UTF8_ERROR) {
-      // PostgreSQL logs each database's text in that database's encoding.
-      const std::string repaired = to_utf8(text);
-      error = parser.parse(repaired.data(), repaired.size()).get(object);
-    }
+    const auto error = parser.parse(text.data(), text.size()).get(object);
     if (error == simdjson::SUCCESS) fields.collect(object);
     return error == simdjson::SUCCESS;
   }
@@ -123,6 +143,9 @@ Reading JsonFormat::read(std::string_view object, Event& event) {
   constexpr std::int64_t kYear10000 = 253'402'300'800'000;
   if (!event.time && fields.epoch_ms > 0 && fields.epoch_ms < kYear10000) {
     event.time = Timestamp{fields.epoch_ms};
+  }
+  if (!fields.level.empty() && (fields.prefix_apart || !split_at_severity(fields.message))) {
+    fields.severity = fields.level;
   }
   if (fields.severity.empty()) return read_envelope(fields, event);
 

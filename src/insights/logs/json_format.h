@@ -10,7 +10,7 @@
 namespace cistern::insights {
 
 // JSON objects: PostgreSQL's jsonlog, CloudNativePG's records, and the envelopes in which Cloud
-// Logging, CloudWatch, Docker and journalctl carry one of those or a line of text.
+// Logging, CloudWatch, Azure, Docker and journalctl carry one of those or a line of text.
 class JsonFormat {
  public:
   // Both arguments must outlive the reader.

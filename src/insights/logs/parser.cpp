@@ -4,27 +4,26 @@
 
 #include "insights/logs/container_header.h"
 #include "insights/logs/scan.h"
+#include "insights/text/encoding.h"
 
 namespace cistern::insights {
 namespace {
 
 constexpr std::size_t kLongestLine = 1 << 20;
 constexpr std::size_t kSampleLength = 160;
-constexpr char kByteOrderMark[] = "\xEF\xBB\xBF";
 
-// Joined files have byte-order marks in the middle, and logrotate's copytruncate leaves zeros.
+// logrotate's copytruncate leaves zeros, and with `cat` any line may be the start of a file.
 std::string_view without_debris(std::string_view line) {
   take_while(line, [](char c) { return c == '\0'; });
-  take(line, kByteOrderMark);
-  while (!line.empty() && (line.back() == '\r' || line.back() == ' ')) line.remove_suffix(1);
-  return line;
+  if (!line.empty() && is_high(line[0])) take_signature(line);
+  return trim_end(line);
 }
 
 // Whether a last line of text may have lost what would have made it count: all that follows its
 // header, or the words that make a FATAL message a failed login.
 bool may_be_cut(std::string_view line, Reading reading, const Event& event) {
   if (reading == Reading::Event) return event.kind == EventKind::Fatal;
-  return line.empty() || line.ends_with("]:");
+  return line.empty() || line.ends_with(':');
 }
 
 }  // namespace
@@ -60,9 +59,8 @@ void LogParser::finish() {
 
 void LogParser::choose_layout() {
   const std::string first = std::exchange(partial_, {});
-  std::string_view head = first;
-  take(head, kByteOrderMark);
-  layout_ = ObjectSplitter::recognizes(head) ? Layout::Document : Layout::Lines;
+  const std::string_view head = first;
+  layout_ = objects_.recognize(head) ? Layout::Document : Layout::Lines;
   // Old Macs end lines with a carriage return alone. A statement may hold a few of those too.
   const std::size_t after = head.find_first_not_of('\r', head.find_first_of("\r\n"));
   if (after != kNowhere && head[after] != '\n' &&
@@ -148,6 +146,7 @@ void LogParser::read_object(std::string_view object) {
 }
 
 void LogParser::account(Reading reading, std::string_view line, std::string_view format) {
+  summary_.has_entries |= reading == Reading::Event || reading == Reading::Other;
   if (reading == Reading::Event && format.data() != last_format_) {
     summary_.formats.insert(format);
     last_format_ = format.data();

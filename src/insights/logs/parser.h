@@ -20,6 +20,7 @@ struct ParseSummary {
   std::int64_t lines = 0;
   std::int64_t skipped = 0;     // in no format that we read
   std::int64_t translated = 0;  // in a language that we do not read
+  bool has_entries = false;     // whether any line is PostgreSQL's or a pooler's
   std::int64_t first_skipped_line = 0;
   std::string first_skipped;
   std::string first_translated;

@@ -7,12 +7,17 @@
 namespace cistern::insights {
 namespace {
 
+// The spellings with a capital are those of PgBouncer 1.8 and before.
 std::optional<Refusal> pooler_refusal(std::string_view reason) {
   static constexpr std::pair<std::string_view, Refusal> kReasons[] = {
       {"authentication failed", Refusal::Password},
+      {"auth failed", Refusal::Password},
+      {"Auth failed", Refusal::Password},
       {"login rejected", Refusal::HbaRule},
       {"SSL required", Refusal::HbaRule},
       {"no such user", Refusal::Role},
+      {"No such user", Refusal::Role},
+      {"No such database", Refusal::Database},
       {"no such database", Refusal::Database},
       {"does not allow connections", Refusal::Database},
       {"\" is disabled", Refusal::Database},
@@ -20,6 +25,8 @@ std::optional<Refusal> pooler_refusal(std::string_view reason) {
       {"connections exceeded", Refusal::TooMany},
       {"client_login_timeout", Refusal::Other},
       {"unsupported startup parameter", Refusal::Other},
+      {"Unsupported startup parameter", Refusal::Other},
+      {"No username supplied", Refusal::Other},
       {"no username supplied", Refusal::Other}};
   // Elsewhere in a reason, these words are about a statement of a client that has logged in.
   if (reason.starts_with("not allowed")) return Refusal::Role;
@@ -89,7 +96,9 @@ Reading PoolerMessageReader::read(std::string_view message, Event& event) {
   if (event.database == "(nodb)") event.database = {};
   if (event.user == "(nouser)") event.user = {};
   if (take(message, "closing because: ")) return read_closing(message, event);
-  if (take(message, "pooler error: ")) return read_error(message, event);
+  if (take(message, "pooler error: ") || take(message, "Pooler Error: ")) {
+    return read_error(message, event);
+  }
   return other_unless_cut(message, {"login attempt: db=", "closing because: "});
 }
 

@@ -23,10 +23,12 @@ constexpr RefusalText kRefusalTexts[] = {
     {"role \"", "\" is not permitted to log in", Refusal::Role, true},
     {"database \"", "\" does not exist", Refusal::Database, true},
     {"database \"", "\" is not currently accepting", Refusal::Database, true},
+    {"cannot connect to invalid database", "", Refusal::Database, true},
     {"permission denied for database", "", Refusal::Database, true},
     {"sorry, too many clients", "", Refusal::TooMany},
     {"remaining connection slots", "", Refusal::TooMany, true},
     {"too many connections for", "", Refusal::TooMany, true},
+    {"number of requested standby connections exceeds", "", Refusal::TooMany},
     {"the database system is ", "", Refusal::Unavailable},
     {"connection requires a valid client certificate", "", Refusal::Password},
     {"canceling authentication due to timeout", "", Refusal::Other},
@@ -34,6 +36,12 @@ constexpr RefusalText kRefusalTexts[] = {
     {"unsupported frontend protocol", "", Refusal::Other},
     {"unrecognized configuration parameter", "", Refusal::Other, true},
     {"invalid value for parameter", "", Refusal::Other, true},
+    {"invalid command-line argument for server process", "", Refusal::Other, true},
+    {"parameter \"", "\" cannot be changed", Refusal::Other, true},
+    {"", "is outside the valid range for parameter", Refusal::Other, true},
+    {"permission denied to set ", "", Refusal::Other, true},
+    {"permission denied to start WAL sender", "", Refusal::Role, true},
+    {"must be superuser or replication role", "", Refusal::Role, true},
     {"", "authentication failed for user", Refusal::Password},
 };
 
@@ -55,6 +63,29 @@ bool is_cut_connection_message(std::string_view message) {
       "disconnection: session time: ", "replication connection authorized: user="};
   return std::ranges::any_of(kStarts,
                              [&](std::string_view start) { return start.starts_with(message); });
+}
+
+// log_error_verbosity = verbose puts it first, as in "3D000: ". Every SQLSTATE holds a digit.
+bool take_sqlstate(std::string_view& message) {
+  if (message.size() < 7 || message[5] != ':' || message[6] != ' ') return false;
+  const std::string_view code = message.substr(0, 5);
+  if (std::ranges::none_of(code, is_digit) ||
+      !std::ranges::all_of(code, [](char c) { return is_digit(c) || is_upper(c); })) {
+    return false;
+  }
+  message.remove_prefix(7);
+  return true;
+}
+
+// Some builds start each message with where it was raised, as in "[postinit.c:300]  ".
+void take_source_tag(std::string_view& message) {
+  std::string_view rest = message;
+  if (!take(rest, "[")) return;
+  const auto file = take_while(rest, [](char c) { return in_host_name(c) || c == '/'; });
+  if (file.contains('.') && take(rest, ":") && take_number(rest) > 0 && take(rest, "]")) {
+    take_while(rest, [](char c) { return c == ' '; });
+    message = rest;
+  }
 }
 
 std::string_view quoted_after(std::string_view message, std::string_view label) {
@@ -138,10 +169,8 @@ Reading read_login_stage(std::string_view text, Event& event) {
 
 [[gnu::flatten]] Reading read_postgres_message(std::string_view severity, std::string_view message,
                                                Event& event) {
-  // log_error_verbosity = verbose puts the SQLSTATE first.
-  if (message.size() > 7 && message[5] == ':' && message[6] == ' ' && is_digit(message[1])) {
-    message.remove_prefix(7);
-  }
+  take_source_tag(message);
+  if (take_sqlstate(message)) take_source_tag(message);
   if (severity == "FATAL") return read_fatal(message, event);
   if (severity != "LOG") {
     const bool english = severity == trailing_severity(severity) || severity.starts_with("DEBUG");
@@ -161,7 +190,7 @@ Reading read_login_stage(std::string_view text, Event& event) {
     event.kind = EventKind::Restarted;
     return Reading::Event;
   }
-  if (is_cut_connection_message(message)) return Reading::Unreadable;
+  if (!message.empty() && is_cut_connection_message(message)) return Reading::Unreadable;
   return looks_translated(message) ? Reading::Translated : Reading::Other;
 }
 

@@ -40,7 +40,7 @@ PidEvidence pid_evidence(std::string_view before, std::string_view after) {
       after.starts_with('/')) {
     return PidEvidence::None;  // a port, or part of a name or a virtual transaction id
   }
-  while (before.ends_with(' ')) before.remove_suffix(1);
+  before = trim_end(before);
   if (!before.ends_with('[')) return PidEvidence::Bare;
   return after.starts_with('-') ? PidEvidence::BracketedPair : PidEvidence::Bracketed;
 }
@@ -54,12 +54,6 @@ std::string_view database_in(std::string_view prefix, std::string_view user) {
     if (!name.empty()) return name;
   }
   return {};
-}
-
-std::string_view without_padding(std::string_view text) {
-  take_while(text, [](char c) { return c == ' '; });
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  return text;
 }
 
 void store_free_text(char escape, std::string_view value, Event& event) {
@@ -178,7 +172,7 @@ bool PrefixPattern::match(std::string_view prefix, TimestampReader& clock, Event
 
 bool PrefixPattern::match_from(std::size_t index, std::string_view text, Attempt& attempt) const {
   // A setting copied from a terminal easily loses its trailing space.
-  if (index == parts_.size()) return without_padding(text).empty();
+  if (index == parts_.size()) return trim(text).empty();
   if (--attempt.steps_left < 0) return false;
   const Part& part = parts_[index];
   if (part.escape == 0) {
@@ -203,7 +197,7 @@ bool PrefixPattern::match_free_text(std::size_t index, std::string_view text,
   const std::size_t first = parts_[index].padded ? text.find_first_not_of(' ') : 0;
   for (std::size_t length = std::min(first, text.size()) + 1; length <= text.size(); ++length) {
     if (match_from(index + 1, text.substr(length), attempt)) {
-      store_free_text(parts_[index].escape, without_padding(text.substr(0, length)), attempt.event);
+      store_free_text(parts_[index].escape, trim(text.substr(0, length)), attempt.event);
       return true;
     }
   }

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <absl/strings/numbers.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
+
+#include "insights/text/views.h"
 
 // Steps for reading a line from the left. Each `take` removes what it returns from `text`.
 namespace cistern::insights {
@@ -57,12 +61,10 @@ inline std::int64_t take_number(std::string_view& text) {
   return value;
 }
 
+// No digits, or too many, read as 0.
 inline std::uint64_t take_hex(std::string_view& text) {
   std::uint64_t value = 0;
-  for (const char c : take_while(text, is_hex)) {
-    value = value << 4 | static_cast<unsigned>(is_digit(c) ? c - '0' : c - 'a' + 10);
-  }
-  return value;
+  return absl::SimpleHexAtoi(to_absl(take_while(text, is_hex)), &value) ? value : 0;
 }
 
 }  // namespace cistern::insights

@@ -21,6 +21,11 @@ bool is_continuation(std::string_view prefix) {
   return prefix.contains('\t') && prefix.contains(" \t");  // the first search is much the faster
 }
 
+// Whether a message starts on the next line, and the spaces after its severity were trimmed.
+bool ends_at_severity(std::string_view line) {
+  return line.ends_with(':') && !trailing_severity(line.substr(0, line.size() - 1)).empty();
+}
+
 bool is_pooler_program(std::string_view program) {
   return program.starts_with("pgbouncer") || program == "cistern";
 }
@@ -61,10 +66,10 @@ std::string_view take_structured_tag(std::string_view& text, Event& event) {
 }  // namespace
 
 Reading TextFormat::read(std::string_view line, Event& event) {
-  if (line.empty() || line[0] == '\t') return Reading::Other;
+  if (line.empty() || line[0] == '\t') return Reading::Filler;
   // journalctl and some editors indent with spaces where PostgreSQL had a tab. A padded prefix
   // can start with spaces too, but has fewer of them.
-  if (line[0] == ' ' && line.starts_with("        ") && prefix_ == nullptr) return Reading::Other;
+  if (line[0] == ' ' && line.starts_with("        ") && prefix_ == nullptr) return Reading::Filler;
   if (const auto reading = read_syslog(line, event)) return *reading;
   name_ = "stderr";
   return read_bare(line, event);
@@ -103,10 +108,10 @@ std::optional<Reading> TextFormat::read_syslog(std::string_view line, Event& eve
 
 Reading TextFormat::read_forwarded(std::string_view program, std::string_view payload,
                                    Event& event) {
-  if (!take_chunk_number(payload, event.session)) return Reading::Other;
+  if (!take_chunk_number(payload, event.session)) return Reading::Filler;
   if (payload.empty() || payload[0] == '\t' || payload.starts_with("#011") ||
       payload.starts_with("    ")) {
-    return Reading::Other;
+    return Reading::Filler;
   }
   std::string_view message = payload;
   if (is_pooler_program(program)) take_pooler_level(message);
@@ -117,7 +122,7 @@ Reading TextFormat::read_forwarded(std::string_view program, std::string_view pa
   if (payload.ends_with("#012")) payload.remove_suffix(4);
   const Reading reading = read_bare(payload, event);
   // Other programs share the system log.
-  return reading == Reading::Unreadable && !program.starts_with("postgres") ? Reading::Other
+  return reading == Reading::Unreadable && !program.starts_with("postgres") ? Reading::Filler
                                                                             : reading;
 }
 
@@ -143,15 +148,18 @@ Reading TextFormat::read_bare(std::string_view line, Event& event) {
   return read_stderr(line, event);
 }
 
-// "2026-03-02 10:00:00.123 UTC [8741] LOG C-0x55d5: ..."
+// "2026-03-02 10:00:00.123 UTC [8741] LOG C-0x55d5: ...". Up to 1.9, PgBouncer wrote neither the
+// zone nor the brackets.
 [[gnu::flatten]] std::optional<Reading> TextFormat::read_pooler(std::string_view line,
                                                                 Event& event) {
-  const std::size_t close = line.substr(0, 48).find(']');
-  if (close == kNowhere) return std::nullopt;
-  std::string_view message = line.substr(close + 1);
+  constexpr std::size_t kAfterTime = 23;
+  const bool bare = line.size() > 32 && line[kAfterTime] == ' ' && is_digit(line[kAfterTime + 1]);
+  const std::size_t end = bare ? line.find(' ', kAfterTime + 1) : line.substr(0, 48).find(']');
+  if (end == kNowhere) return std::nullopt;
+  std::string_view message = line.substr(bare ? end : end + 1);
   if (!take(message, " ") || !take_pooler_level(message)) return std::nullopt;
   const auto time = clock_.take_calendar(line);
-  if (!time || !take(line, " [")) return std::nullopt;
+  if (!time || !take(line, " ") || !(bare || take(line, "["))) return std::nullopt;
   event.time = time;
   event.session = take_number(line);
   if (name_ == "stderr") name_ = "pooler log";
@@ -167,7 +175,10 @@ Reading TextFormat::read_bare(std::string_view line, Event& event) {
       parts = tries < 4 && from < 256 ? split_at_severity(line, from) : std::nullopt;
     }
   }
-  if (!parts) return is_continuation(line) ? Reading::Other : Reading::Unreadable;
+  if (!parts) {
+    if (is_continuation(line)) return Reading::Filler;
+    return ends_at_severity(line) ? Reading::Other : Reading::Unreadable;
+  }
 
   const Reading reading = read_postgres_message(parts->severity, parts->message, event);
   if (reading != Reading::Event) return reading;

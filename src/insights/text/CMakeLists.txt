@@ -1,1 +1,1 @@
-cistern_library(LINKS fmt::fmt)
+cistern_library(LINKS absl::strings fmt::fmt ICU::uc)

@@ -7,9 +7,6 @@
 // Names and SQL come from a database's users. These functions keep them text wherever they go.
 namespace cistern::insights {
 
-// Valid UTF-8 stays as it is. Any other byte is read as Latin-1, so no two names merge.
-std::string to_utf8(std::string_view bytes);
-
 // UTF-8 with control characters, which a terminal would obey, spelled as \xNN.
 std::string printable(std::string_view bytes);
 

@@ -1,16 +1,25 @@
 #include <gtest/gtest.h>
 
+#include "insights/text/encoding.h"
 #include "insights/text/escape.h"
 #include "insights/text/units.h"
 
 namespace cistern::insights {
 namespace {
 
-TEST(Escape, InvalidBytesAreReadAsLatin1) {
+TEST(Encoding, InvalidBytesAreSpelledOut) {
   EXPECT_EQ(to_utf8("zoë 🐘"), "zoë 🐘");
-  EXPECT_EQ(to_utf8("ren\xE9"), "rené");
-  EXPECT_EQ(to_utf8("\xC0\xAF"), "À¯");       // an overlong slash
-  EXPECT_EQ(to_utf8("\xED\xBF\xBF"), "í¿¿");  // a surrogate
+  EXPECT_EQ(to_utf8("ren\xE9"), "ren%XE9");
+  EXPECT_EQ(to_utf8("\xC0\xAF"), "%XC0%XAF");          // an overlong slash
+  EXPECT_EQ(to_utf8("\xED\xBF\xBF"), "%XED%XBF%XBF");  // a surrogate
+}
+
+TEST(Encoding, ACharacterMayBeSplitBetweenPieces) {
+  std::string_view bytes = "\xFF\xFE\x3D\xD8\x18\xDC";
+  TextDecoder decoder(take_signature(bytes));
+  std::string text;
+  for (const char& byte : bytes) text += decoder.decode({&byte, 1}, false);
+  EXPECT_EQ(text, "🐘");
 }
 
 TEST(Escape, TextStaysText) {
