@@ -52,6 +52,31 @@ def test_a_user_without_a_password_cannot_log_in_with_an_empty_one(cistern, auth
         cistern(auth_type=auth_type).client("app", "alice", "")
 
 
+@pytest.mark.parametrize("source", ["auth_file", "auth_query"])
+@pytest.mark.parametrize("auth_type", ["plain", "md5", "scram-sha-256"])
+def test_a_stored_hash_of_the_empty_password_admits_no_one(cistern, auth_type, source):
+    secrets = {"carol": md5_secret("carol", ""), "dave": scram_secret("")}
+    rows = ", ".join(map(str, secrets.items()))
+    lookup = f"select * from (values {rows}) v(name, secret) where name = $1"
+    pooler = cistern(
+        auth_type=auth_type,
+        databases={"app": {"user": "bob"}},
+        **{
+            "auth_file": {"passwords": secrets},
+            "auth_query": {"auth_user": "alice", "auth_query": lookup},
+        }[source],
+    )
+
+    def attempt(user, password):
+        client = pooler.dial()
+        with pytest.raises(ServerError, match="authentication failed") as refusal:
+            client.login(user, "app", password)
+        return client.greeting.kinds, refusal.value.fields
+
+    for user in [*secrets, *secrets]:  # The second time, the keys are cached.
+        assert attempt(user, "") == attempt(user, "wrong")
+
+
 def test_trust_needs_the_user_to_be_listed(cistern):
     pooler = cistern()
     assert pooler.client("app", "alice").login_method == "trust"

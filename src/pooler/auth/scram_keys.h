@@ -50,7 +50,7 @@ ScramParameters stable_scram_parameters(std::string_view user, int iterations);
 // keys' verifier(). To log in to a server, ask with ScramClient::parameters().
 class ScramKeyCache {
  public:
-  explicit ScramKeyCache(std::size_t capacity = 4096) : capacity_(capacity) {}
+  explicit ScramKeyCache(std::size_t capacity = 32768) : capacity_(capacity) {}
 
   // Never derives.
   std::optional<ScramKeys> find(std::string_view password, const ScramParameters& parameters);

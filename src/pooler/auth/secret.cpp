@@ -67,8 +67,10 @@ std::optional<std::string> md5_response(const Secret& secret, std::string_view u
 bool check_md5_response(const Secret& secret, std::string_view user, std::string_view salt,
                         std::string_view response) {
   static const Secret stand_in = Md5Hash{std::string(32, '0')};
-  const bool usable =
-      std::holds_alternative<PlainPassword>(secret) || std::holds_alternative<Md5Hash>(secret);
+  const auto of_empty_password = md5_hex(user);
+  const auto* hash = std::get_if<Md5Hash>(&secret);
+  const bool usable = hash != nullptr ? hash->hex != of_empty_password
+                                      : std::holds_alternative<PlainPassword>(secret);
   const auto expected = md5_response(usable ? secret : stand_in, user, salt);
   return expected && equal_in_constant_time(*expected, response) && usable;
 }

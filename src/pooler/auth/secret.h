@@ -37,7 +37,8 @@ bool check_password(const Secret& secret, std::string_view user, std::string_vie
 std::optional<std::string> md5_response(const Secret& secret, std::string_view user,
                                         std::string_view salt);
 
-// Whether a client's answer is right. Takes as long for NoPassword as for a wrong password.
+// Whether a client's answer is right. It never is for the hash of the empty password. Takes as long
+// for NoPassword as for a wrong password.
 bool check_md5_response(const Secret& secret, std::string_view user, std::string_view salt,
                         std::string_view response);
 

@@ -41,8 +41,7 @@ void Authentication::start() {
     default: break;
   }
   if (const std::string* stored = config.find_secret(startup_.user)) {
-    known_ = true;
-    secret_ = parse_secret(*stored);
+    take_secret(*stored);
   } else if (!auth_user().empty() &&
              (database_ != nullptr || startup_.database == kConsoleDatabase)) {
     return look_up_secret();
@@ -122,9 +121,32 @@ void Authentication::on_lookup(std::string_view replies) {
     learnt_ = {};
     return start();
   }
-  known_ = name.has_value();
-  if (known_) secret_ = parse_secret(learnt_.secret);
+  if (name) take_secret(learnt_.secret);
   challenge();
+}
+
+void Authentication::take_secret(std::string_view stored) {
+  known_ = true;
+  secret_ = parse_secret(stored);
+  // A role can choose its own secret, whose rounds a helper thread would have to run.
+  const auto* verifier = std::get_if<ScramVerifier>(&secret_);
+  if (verifier != nullptr && verifier->parameters.iterations > ScramClient::kMaxIterations) {
+    log_warning("{} the stored SCRAM secret has more than {} iterations; set the password again",
+                client_.label(), ScramClient::kMaxIterations);
+    secret_ = NoPassword{};
+  }
+}
+
+template <typename Then>
+void Authentication::with_keys(std::string password, const ScramParameters& parameters, Then then) {
+  ScramKeyCache& cache = worker_.proxy().key_cache();
+  if (const auto keys = cache.find(password, parameters)) return then(*keys);
+  run_aside(
+      worker_.proxy().computing(), worker_, client_,
+      [&cache, password = std::move(password), parameters] {
+        return cache.derive(password, parameters);
+      },
+      std::move(then));
 }
 
 void Authentication::challenge() {
@@ -160,13 +182,23 @@ void Authentication::challenge_by_scram() {
     return ask(
         PasswordCheck::scram(ScramServer::mock(startup_.user, iterations, binding), client_.out()));
   }
-  ScramKeyCache& cache = worker_.proxy().key_cache();
-  const ScramParameters parameters = stable_scram_parameters(startup_.user, iterations);
-  if (const auto keys = cache.find(plain->text, parameters)) return begin(keys->verifier());
-  run_aside(
-      worker_.proxy().computing(), worker_, client_,
-      [&cache, password = plain->text, parameters] { return cache.derive(password, parameters); },
-      [begin](const ScramKeys& keys) { begin(keys.verifier()); });
+  with_keys(plain->text, stable_scram_parameters(startup_.user, iterations),
+            [begin](const ScramKeys& keys) { begin(keys.verifier()); });
+}
+
+// A stored verifier may be that of the empty password, which only its keys can show. They are
+// derived after the proof, so that a stranger can neither cause that work nor time it.
+void Authentication::finish_scram(std::string signature) {
+  const auto pass = [this, signature = std::move(signature)] {
+    write_authentication(client_.out(), AuthCode::SaslFinal, signature);
+    conclude(true, {});
+  };
+  if (!std::holds_alternative<ScramVerifier>(secret_)) return pass();
+  with_keys("", check_->keys().parameters, [this, pass](const ScramKeys& of_empty_password) {
+    if (of_empty_password.client_key == check_->keys().client_key) return conclude(false, "SASL");
+    learnt_.keys = check_->keys();
+    pass();
+  });
 }
 
 void Authentication::check_identity() {
@@ -201,9 +233,7 @@ void Authentication::on_password(std::string_view body) {
   if (outcome.kind == Kind::Refused)
     return client_.refuse({std::string(outcome.code), outcome.text});
   if (outcome.kind == Kind::Cleartext) return check_cleartext(std::move(outcome.text));
-  if (outcome.kind == Kind::Passed && std::holds_alternative<ScramVerifier>(secret_)) {
-    learnt_.keys = check_->keys();
-  }
+  if (outcome.kind == Kind::Proved) return finish_scram(std::move(outcome.text));
   conclude(outcome.kind == Kind::Passed, check_->is_scram() ? "SASL" : "password");
 }
 

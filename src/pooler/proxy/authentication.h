@@ -55,8 +55,12 @@ class Authentication {
   bool has_long_name() const;
   void look_up_secret();
   void on_lookup(std::string_view replies);
+  void take_secret(std::string_view stored);
   void challenge();
   void challenge_by_scram();
+  template <typename Then>
+  void with_keys(std::string password, const ScramParameters& parameters, Then then);
+  void finish_scram(std::string signature);
   void check_identity();
   void check_cleartext(std::string password);
   void ask(PasswordCheck check);

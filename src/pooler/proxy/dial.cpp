@@ -74,7 +74,7 @@ class Dialer {
 
   // A password that was kept from an earlier login may have been rotated since.
   std::expected<OpenedServer, DialError> open(const Endpoint& endpoint, const TlsContext* tls) {
-    LoginAttempt attempt{plan_, tools_, label_};
+    LoginAttempt attempt{plan_, tools_, endpoint, label_};
     auto opened = open_once(endpoint, tls, attempt);
     if (!opened && attempt.falls_back) {
       if (!plan_.quiet) log_info("{} trying the auth_file's secret instead", label_);

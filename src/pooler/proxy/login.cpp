@@ -224,9 +224,8 @@ bool Login::take_seats(bool exempt) {
 void Login::ask_for_replication_server() {
   stage_ = Stage::AwaitsServer;
   client_.replication_ = startup_.replication;
-  Parameters parameters = startup_.parameters;
-  parameters.set("replication", startup_.replication == Replication::Logical ? "database" : "true");
-  if (!startup_.options.empty()) parameters.set("options", startup_.options);
+  Parameters parameters =
+      replication_parameters(startup_, runtime_->settings().ignore_startup_parameters);
   auto deliver = [&worker = worker_,
                   weak = client_.weak_from_this()](std::expected<Server*, Refusal> server) {
     worker.post([&worker, weak, server = std::move(server)] {

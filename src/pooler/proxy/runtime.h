@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "pooler/auth/downgrade_guard.h"
 #include "pooler/config/config.h"
 #include "pooler/net/tls_context.h"
 #include "pooler/session/session.h"
@@ -29,6 +30,8 @@ struct Runtime {
   std::shared_ptr<const TlsContext> server_tls;
   // Under auth_type md5, an unknown user gets the kind of challenge that most real ones get.
   bool mostly_scram = false;
+  // Copies share it, so that it outlasts SET and a changed auth_file, but not RELOAD.
+  std::shared_ptr<DowngradeGuard> downgrade_guard = std::make_shared<DowngradeGuard>();
 };
 
 }  // namespace cistern

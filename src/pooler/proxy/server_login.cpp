@@ -47,6 +47,13 @@ Step check_role(TargetSessionAttrs target, const Parameters& reported) {
   return {};
 }
 
+// A name may come to have another address, and an address may go by another name.
+std::vector<std::string> names_of(const Endpoint& endpoint) {
+  std::vector names{fmt::format("{}:{}", endpoint.host, endpoint.address.port())};
+  if (!endpoint.address.is_unix()) names.push_back(endpoint.address.text());
+  return names;
+}
+
 class ServerLogin {
  public:
   ServerLogin(BlockingSocket& socket, LoginAttempt& attempt)
@@ -96,6 +103,9 @@ class ServerLogin {
     add("timezone", database.timezone);
     add("application_name", database.application_name);
     parameters.overlay(plan_.replication);
+    // A server takes the last of each, and only the plan's have been checked.
+    parameters.erase("user");
+    parameters.erase("database");
     Writer packet(out_, '\0');
     packet.u32(kProtocol30).text("user").text(plan_.user).text("database").text(database.dbname);
     parameters.for_each([&](auto name, auto value) { packet.text(name).text(value); });
@@ -200,6 +210,7 @@ class ServerLogin {
         (code != AuthCode::Ok || !scram_->verified())) {
       return reject("authentication request out of turn");
     }
+    if (Step step = guard_against_downgrade(code); !step) return step;
     asked_for_password_ |= code != AuthCode::Ok;
     if (code != AuthCode::Ok && !commanded_ && !password_request_.command.empty()) {
       if (Step step = run_password_command(); !step) return step;
@@ -220,6 +231,23 @@ class ServerLogin {
       }
     }
     return reject("unsupported authentication method");
+  }
+
+  Step guard_against_downgrade(AuthCode code) const {
+    DowngradeGuard& guard = *plan_.runtime->downgrade_guard;
+    const bool encrypted = socket_.tls() != nullptr;
+    for (const std::string& host : names_of(attempt_.endpoint)) {
+      if (code == AuthCode::Ok && (scram_ || encrypted))
+        guard.note_protected_login(host, plan_.user);
+      if (code != AuthCode::Cleartext || encrypted || !guard.forbids_cleartext(host, plan_.user))
+        continue;
+      Step refusal = reject(
+          "the server asks for a plain password without TLS, though it has logged this user in by "
+          "SCRAM or over TLS; if that change is meant, RELOAD the pooler");
+      refusal.error().refusal.code = "28000";  // on which server_tls_sslmode = allow tries TLS
+      return refusal;
+    }
+    return {};
   }
 
   Step wrong_password_type() const {

@@ -9,6 +9,7 @@ namespace cistern {
 struct LoginAttempt {
   const DialPlan& plan;
   const DialTools& tools;
+  const Endpoint& endpoint;
   std::string_view label;  // starts its log lines
   // Set if the server refused an earlier answer of password_command, which is now forgotten.
   bool had_stale_password = false;

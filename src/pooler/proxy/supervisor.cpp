@@ -79,7 +79,8 @@ void Supervisor::reconfigure(const Runtime* before) {
                (!old->same_server_as(*pool.database) ||
                 server_tls_differs(before->settings(), runtime.settings()))) {
       reconnect(route, kConfigurationChanged);
-    } else if (before != nullptr && before->config.user_list != runtime.config.user_list) {
+    } else if (before != nullptr && (before->config.user_list != runtime.config.user_list ||
+                                     before->downgrade_guard != runtime.downgrade_guard)) {
       retry_logins(route);
     }
     closer_.leave_unfit_hosts(pool);

@@ -69,8 +69,9 @@ PasswordCheck::Outcome PasswordCheck::respond_scram(std::string_view body, Buffe
   const bool final = scram_->awaits_final();
   const auto reply = final ? scram_->finish(body) : scram_->first(mechanism_, body);
   if (!reply) return outcome_of(reply.error());
-  write_authentication(to_client, final ? AuthCode::SaslFinal : AuthCode::SaslContinue, *reply);
-  return {final ? Kind::Passed : Kind::More};
+  if (final) return {Kind::Proved, *reply};
+  write_authentication(to_client, AuthCode::SaslContinue, *reply);
+  return {Kind::More};
 }
 
 }  // namespace cistern

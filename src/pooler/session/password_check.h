@@ -22,6 +22,7 @@ class PasswordCheck {
       Failed,
       Refused,    // whatever the password: `text` says why, and `code` is the SQLSTATE
       Cleartext,  // `text` is the password, for the caller to judge
+      Proved,     // by SCRAM: `text` is the body of AuthenticationSASLFinal, for the caller to send
     };
     Kind kind;
     std::string text;
@@ -31,7 +32,7 @@ class PasswordCheck {
   Outcome respond(std::string_view body, Buffer& to_client);
 
   bool is_scram() const { return scram_.has_value(); }
-  // Needs a SCRAM exchange that has passed.
+  // Needs the outcome `Proved`.
   const ScramKeys& keys() const { return scram_->keys(); }
 
  private:

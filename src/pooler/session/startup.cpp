@@ -12,15 +12,25 @@ std::unexpected<Refusal> bad_startup(std::string message) {
   return std::unexpected(Refusal{std::string(sqlstate::kProtocolViolation), std::move(message)});
 }
 
+// These say who logs in, and where. In another letter case PostgreSQL takes them for settings, and
+// finds none. So that no server can take them for more, they go no further than the parser.
+constexpr std::array<std::string_view, 4> kLoginFields{"user", "database", "options",
+                                                       "replication"};
+
 std::optional<Replication> parse_replication(std::string_view text) {
+  if (text == "database") return Replication::Logical;
   const std::string value = text::to_lower(text);
-  if (value == "database") return Replication::Logical;
   // PostgreSQL takes any start of a Boolean word that tells it from the others.
   if (value.empty() || value == "o") return std::nullopt;
   const auto begun = [&](std::string_view word) { return word.starts_with(value); };
   if (begun("true") || begun("on") || begun("yes") || begun("1")) return Replication::Physical;
   if (begun("false") || begun("off") || begun("no") || begun("0")) return Replication::None;
   return std::nullopt;
+}
+
+bool is_among(std::string_view name, const auto& names) {
+  return std::ranges::any_of(
+      names, [&](std::string_view each) { return text::equal_ignoring_case(each, name); });
 }
 
 // Splits at white space, which a backslash escapes.
@@ -89,6 +99,7 @@ std::expected<Startup, Refusal> parse_startup(std::string_view packet) {
     return bad_startup("unsupported frontend protocol " + std::to_string(startup.protocol >> 16) +
                        "." + std::to_string(startup.protocol & 0xffff));
   }
+  bool named_logical = false;
   for (std::string_view name = reader.text(); !name.empty(); name = reader.text()) {
     const std::string_view value = reader.text();
     if (name == "user") {
@@ -100,11 +111,17 @@ std::expected<Startup, Refusal> parse_startup(std::string_view packet) {
     } else if (name == "replication") {
       const auto replication = parse_replication(value);
       if (!replication) return bad_startup("invalid value for parameter \"replication\"");
-      startup.replication = *replication;
+      // As in PostgreSQL, a later "true" does not take back an earlier "database".
+      named_logical |= replication == Replication::Logical;
+      startup.replication =
+          named_logical && replication != Replication::None ? Replication::Logical : *replication;
     } else if (name.starts_with("_pq_.")) {
       startup.protocol_extensions.emplace_back(name);
+    } else if (is_among(name, kLoginFields)) {
+      return std::unexpected(
+          Refusal{"42704", "unrecognized configuration parameter \"" + std::string(name) + '"'});
     } else {
-      startup.parameters.set(text::to_lower(name), value);
+      startup.parameters.set(name, value);
     }
   }
   if (!reader.ok() || !reader.rest().empty()) return bad_startup("invalid startup packet layout");
@@ -125,13 +142,20 @@ void negotiate_protocol(const Startup& startup, Buffer& to_client) {
   for (const std::string& name : startup.protocol_extensions) message.text(name);
 }
 
+Parameters replication_parameters(const Startup& startup, std::span<const std::string> ignored) {
+  Parameters parameters;
+  startup.parameters.for_each([&](std::string_view name, std::string_view value) {
+    if (!is_among(name, ignored)) parameters.set(name, value);
+  });
+  parameters.set("replication", startup.replication == Replication::Logical ? "database" : "true");
+  if (!startup.options.empty()) parameters.set("options", startup.options);
+  return parameters;
+}
+
 std::expected<Parameters, Refusal> startup_settings(const Startup& startup,
                                                     const SessionRules& rules,
                                                     std::span<const std::string> ignored) {
-  const auto is_ignored = [&](std::string_view name) {
-    return std::ranges::any_of(ignored, [&](auto& entry) { return text::to_lower(entry) == name; });
-  };
-  const bool lenient = is_ignored("options");
+  const bool lenient = is_among("options", ignored);
   const auto options = parse_options(startup.options);
   if (!options && !lenient) return options;
 
@@ -140,7 +164,7 @@ std::expected<Parameters, Refusal> startup_settings(const Startup& startup,
   const auto take = [&](std::string_view name, std::string_view value, bool in_options) {
     const bool tracked =
         std::ranges::find(rules.tracked_parameters, name) != rules.tracked_parameters.end();
-    if (is_ignored(name) || (in_options && lenient && !tracked)) return;
+    if (is_among(name, ignored) || (in_options && lenient && !tracked)) return;
     if (!tracked && !rules.tracking) {
       problem = in_options ? "unsupported startup parameter in options: "
                            : "unsupported startup parameter: ";
@@ -153,7 +177,8 @@ std::expected<Parameters, Refusal> startup_settings(const Startup& startup,
     settings.set(name, text);
   };
   if (options) options->for_each([&](auto name, auto value) { take(name, value, true); });
-  startup.parameters.for_each([&](auto name, auto value) { take(name, value, false); });
+  startup.parameters.for_each(
+      [&](auto name, auto value) { take(text::to_lower(name), value, false); });
   if (!problem.empty()) return bad_startup(std::move(problem));
   return settings;
 }

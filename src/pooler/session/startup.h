@@ -32,7 +32,7 @@ struct Startup {
   std::string database;
   Replication replication = Replication::None;
   std::string options;
-  Parameters parameters;  // all the others, with names in lower case
+  Parameters parameters;  // all the others, with names as the client spelt them
   std::vector<std::string> protocol_extensions;
 };
 
@@ -41,6 +41,10 @@ std::expected<Startup, Refusal> parse_startup(std::string_view packet);
 
 // Writes NegotiateProtocolVersion if the client asked for more than 3.2 has.
 void negotiate_protocol(const Startup& startup, Buffer& to_client);
+
+// What to pass on to the server of a replication client, which has that server to itself. It names
+// no user or database.
+Parameters replication_parameters(const Startup& startup, std::span<const std::string> ignored);
 
 // The settings that a client asks for, in `options` or as parameters, less the `ignored` ones.
 // Without tracking, asking for one that cannot be followed is an error.
