@@ -145,3 +145,39 @@ def test_a_server_hears_each_login_field_once_and_no_ignored_parameter(cistern, 
     client.send(packet([*names, ("replication", "database"), ("Unheard_Of", "1")]))
     client.reply().checked()
     assert heard == [m.startup({"user": "postgres", "database": "app", "replication": "database"})]
+
+
+HEADER = b"PROXY TCP4 192.0.2.1 192.0.2.1 4321 5432\r\n"
+
+
+@pytest.mark.parametrize("tls", [False, True], ids=["without TLS", "with TLS"])
+@pytest.mark.parametrize("balancer", [False, True], ids=["direct", "behind a balancer"])
+def test_terminate_before_the_startup_packet_gets_no_reply(
+    cistern, client_tls, authority, tls, balancer
+):
+    pooler = cistern(
+        proxy_protocol_networks="127.0.0.1" if balancer else None, **(client_tls if tls else {})
+    )
+
+    def dial(request=b""):
+        client = pooler.dial()
+        client.send(HEADER if balancer else b"", request)
+        if request:
+            assert client.socket.recv(1) == (b"S" if tls and request == m.SSL_REQUEST else b"N")
+        return client
+
+    def check_unanswered(client, before=b""):
+        client.send(before, m.TERMINATE)
+        assert client.socket.recv(100) == b""
+
+    check_unanswered(pooler.dial())
+    check_unanswered(dial())
+    for request in (m.SSL_REQUEST, m.GSS_REQUEST):
+        check_unanswered(dial(request))
+        check_unanswered(dial(), before=request)
+    for direct in [False, True] if tls else []:
+        context, client = authority.context(), dial()
+        context.set_alpn_protocols(["postgresql"])
+        client.start_tls(context, direct)
+        check_unanswered(client)
+    assert "pooler error" not in pooler.log()

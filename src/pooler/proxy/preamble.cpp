@@ -25,6 +25,10 @@ Preamble::Preamble(Client& client, const std::shared_ptr<const Runtime>& runtime
 
 std::optional<std::string> Preamble::advance() {
   for (bool more = true; more && !client_.is_closed();) {
+    if (says_goodbye()) {
+      client_.close("client close request");
+      break;
+    }
     switch (stage_) {
       case Stage::ProxyHeader: more = read_proxy_header(); break;
       case Stage::Packet: more = read_packet(); break;
@@ -34,6 +38,13 @@ std::optional<std::string> Preamble::advance() {
     }
   }
   return std::nullopt;
+}
+
+// A driver that is closed while it connects sends Terminate, and may crash on any reply. No header,
+// packet or TLS record starts with that byte.
+bool Preamble::says_goodbye() const {
+  return stage_ <= Stage::Handshake && !handshake_ &&
+         client_.in_.view().starts_with(frontend::kTerminate);
 }
 
 bool Preamble::read_proxy_header() {
@@ -102,6 +113,7 @@ void Preamble::on_packet(std::string packet, bool more_follows) {
       client_.cipher() != nullptr) {
     return client_.refuse("repeated request for encryption");
   }
+  if (says_goodbye()) return;
   const bool accept = code == kSslRequestCode && runtime_->client_tls && !client_.peer_.is_unix();
   // Such bytes were not encrypted, but would be taken as if they had been.
   if (accept && more_follows) return client_.refuse("received unencrypted data after SSL request");

@@ -31,6 +31,7 @@ class Preamble {
 
   enum class Stage : std::uint8_t { ProxyHeader, Packet, Handshake, Working, Done };
 
+  bool says_goodbye() const;
   bool read_proxy_header();
   bool read_packet();
   void on_packet(std::string packet, bool more_follows);
