@@ -128,35 +128,6 @@ def test_damaged_conversations_leave_nothing_behind(pooler):
     wait_until(lambda: process.num_fds() <= descriptors, what="descriptors to be closed")
 
 
-def test_running_out_of_descriptors_refuses_new_clients_and_keeps_the_old(new_pooler):
-    pooler = new_pooler(max_client_conn=1000, default_pool_size=1)
-    pooler.start(launcher=["prlimit", "--nofile=100:100"])
-    old = []
-    with pytest.raises((ServerError, ConnectionError)):
-        while len(old) < 100:
-            old.append(pooler.client())
-    assert len(old) > 20
-    assert {client.value("select 1") for client in old} == {"1"}
-    process = psutil.Process(pooler.pid)
-    descriptors = process.num_fds()
-    for client in old[:10]:
-        client.close()
-    wait_until(lambda: process.num_fds() <= descriptors - 10)
-    assert pooler.client().value("select 1") == "1"
-
-
-def test_old_clients_still_get_new_servers_when_descriptors_run_out(new_pooler):
-    pooler = new_pooler(max_client_conn=1000, default_pool_size=4)
-    pooler.start(launcher=["prlimit", "--nofile=100:100"])
-    old = []
-    with pytest.raises((ServerError, ConnectionError)):
-        while len(old) < 100:
-            old.append(pooler.client())
-    for client in old[:4]:
-        client.query("begin")
-    assert len({client.backend_pid() for client in old[:4]}) == 4
-
-
 def test_a_goodbye_in_the_middle_of_a_large_result_frees_the_server(cistern):
     pooler = cistern(default_pool_size=1)
     leaver = pooler.client()

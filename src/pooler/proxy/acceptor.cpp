@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/resource.h>
 
 #include <system_error>
 
 #include "pooler/log/log.h"
+#include "pooler/proxy/client.h"
 #include "pooler/proxy/proxy.h"
 #include "pooler/wire/writer.h"
 
@@ -21,12 +21,12 @@ bool has_caller(const Listener& listener) {
   return poll(&entry, 1, 0) > 0;
 }
 
-constexpr std::string_view kNoDescriptors = "out of file descriptors";
 constexpr std::string_view kTooManyLogins = "too many logins in progress";
 
 void refuse_socket(Fd socket, std::string_view why) {
+  const Refusal refusal = no_more_connections(why);
   Buffer message;
-  write_error(message, "FATAL", "53300", fmt::format("no more connections allowed ({})", why));
+  write_error(message, "FATAL", refusal.code, refusal.message);
   // Closing with the startup packet unread would reset the connection.
   std::array<char, 1024> unread{};
   recv(socket.get(), unread.data(), unread.size(), 0);
@@ -66,7 +66,12 @@ void Acceptor::watch(const Listener& listener) {
 
 void Acceptor::accept_all(const Listener& listener) {
   constexpr int kMostAtOnce = 64;
+  const DescriptorReserve reserve(home_.settings());
+  std::deque<Caller>& callers = listener.is_unix() ? unix_callers_ : tcp_callers_;
   for (int count = 0; count < kMostAtOnce && (count == 0 || has_caller(listener)); ++count) {
+    if (!make_room(callers, reserve)) {
+      return home_.set_alarm(*this, home_.now() + std::chrono::milliseconds(2));
+    }
     SocketAddress address;
     Fd socket(accept4(listener.fd(), address.get(), &address.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!socket) {
@@ -74,17 +79,18 @@ void Acceptor::accept_all(const Listener& listener) {
       if (errno == ECONNABORTED || errno == EINTR || turn_away(listener)) continue;
       return home_.set_alarm(*this, home_.now() + std::chrono::milliseconds(100));
     }
-    if (!listener.is_unix() && leaves_too_few(socket)) {
-      warn(std::generic_category().message(EMFILE));
-      refuse_socket(std::move(socket), kNoDescriptors);
-      continue;
-    }
     if (too_many_logins(listener)) {
       warn(kTooManyLogins);
       refuse_socket(std::move(socket), kTooManyLogins);
       continue;
     }
     const Address peer = listener.is_unix() ? listener.address() : Address::from(address.storage);
+    if (!reserve.allows_client(socket.get())) {
+      warn(std::generic_category().message(EMFILE));
+      home_.expect_client();
+      callers.push_back({home_.adopt(std::move(socket), peer), home_.now()});
+      continue;
+    }
     Worker& worker = home_.proxy().least_loaded_worker();
     worker.expect_client();
     if (&worker == &home_) {
@@ -98,19 +104,20 @@ void Acceptor::accept_all(const Listener& listener) {
   watch(listener);
 }
 
-// The clients that we have need servers, cancels and reloads, so they may not take every
-// descriptor.
-bool Acceptor::leaves_too_few(const Fd& socket) const {
-  constexpr int kFew = 16;
-  if (socket.get() < kFew) return false;
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  const auto most = static_cast<std::int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
-  const Proxy& proxy = home_.proxy();
-  const auto for_servers =
-      std::min<std::int64_t>(most / 4, 2LL * home_.settings().default_pool_size);
-  const std::int64_t used = kFew + for_servers + 2LL * proxy.worker_count() + proxy.connections();
-  return used >= most || socket.get() >= most - kFew / 2;
+// Returns whether there is a place now. If not, new connections wait in the kernel's backlog, and a
+// caller that has had time to speak gives way, so that silent ones cannot keep a cancel out.
+bool Acceptor::make_room(std::deque<Caller>& callers, const DescriptorReserve& reserve) {
+  constexpr auto kTimeToSpeak = std::chrono::milliseconds(250);
+  std::erase_if(callers, [](const Caller& caller) {
+    const auto client = caller.client.lock();
+    return !client || client->route() != nullptr;
+  });
+  if (callers.size() < reserve.places_for_callers()) return true;
+  if (const auto oldest = callers.front().client.lock();
+      oldest && home_.now() >= callers.front().since + kTimeToSpeak) {
+    oldest->refuse(no_more_connections(kNoDescriptors));
+  }
+  return false;
 }
 
 // Counts the connections that max_client_conn does not. The Unix socket has a few more places, so

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <deque>
+
 #include "pooler/net/listener.h"
+#include "pooler/proxy/descriptor_reserve.h"
 #include "pooler/proxy/worker.h"
 
 namespace cistern {
@@ -20,9 +23,16 @@ class Acceptor final : Alarm {
   std::vector<Listener>& listeners() { return listeners_; }
 
  private:
+  // A connection that got one of the reserve's descriptors. Only its first packet, perhaps after a
+  // TLS handshake, tells whether it is a cancel or for the console. Login refuses any other.
+  struct Caller {
+    std::weak_ptr<Client> client;
+    Time since;
+  };
+
   void watch(const Listener& listener);
   void accept_all(const Listener& listener);
-  bool leaves_too_few(const Fd& socket) const;
+  bool make_room(std::deque<Caller>& callers, const DescriptorReserve& reserve);
   bool too_many_logins(const Listener& listener) const;
   void warn(std::string_view why);
   bool turn_away(const Listener& listener);
@@ -30,6 +40,8 @@ class Acceptor final : Alarm {
 
   Worker& home_;
   std::vector<Listener> listeners_;
+  std::deque<Caller> tcp_callers_;  // the oldest first
+  std::deque<Caller> unix_callers_;
   Fd spare_;  // given up for a moment when descriptors run out, to tell a client why
   Time warned_at_;
 };

@@ -9,11 +9,6 @@ namespace cistern {
 
 class Errand;
 
-// The refusal of a login that would pass `login_limit` in `what`.
-inline Refusal too_many(std::string_view what) {
-  return {"53300", "no more connections allowed (too many " + std::string(what) + ")"};
-}
-
 // Runs `work` on a helper thread, and then `then` with its result on the client's worker, unless
 // the client has been closed meanwhile. Refuses the client if the helpers are too far behind.
 template <typename Work, typename Then>

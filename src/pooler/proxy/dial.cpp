@@ -1,6 +1,8 @@
 #include "pooler/proxy/dial.h"
 
 #include "pooler/log/log.h"
+#include "pooler/proxy/descriptor_reserve.h"
+#include "pooler/proxy/login_limit.h"
 #include "pooler/proxy/server_login.h"
 #include "pooler/session/startup.h"
 #include "pooler/wire/writer.h"
@@ -87,7 +89,10 @@ class Dialer {
 
   std::expected<OpenedServer, DialError> open_once(const Endpoint& endpoint, const TlsContext* tls,
                                                    LoginAttempt& attempt) {
-    auto socket = connect_to(endpoint, settings_, deadline());
+    auto socket =
+        plan_.host_check || DescriptorReserve(settings_).allows_new_server()
+            ? connect_to(endpoint, settings_, deadline())
+            : std::unexpected(SocketError{SocketError::Kind::Failed, std::string(kNoDescriptors)});
     if (!socket) {
       if (!plan_.quiet) log_warning("{} could not connect: {}", label_, socket.error().message);
       return std::unexpected(

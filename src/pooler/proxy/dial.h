@@ -38,7 +38,8 @@ struct DialPlan {
   Duration timeout{};              // for each address
   Parameters replication;          // if any, the startup parameters of a replication connection
   bool ask_max_connections = false;
-  bool quiet = false;  // one of many attempts, whose outcome the caller logs
+  bool host_check = false;  // it will serve no client
+  bool quiet = false;       // one of many attempts, whose outcome the caller logs
 };
 
 // What all dials share. Each is thread-safe.

@@ -200,6 +200,7 @@ std::vector<DialPlan> HostWatch::logins_for(const Watched& watched) const {
                       .host = watched.host->name,
                       .port = watched.host->port,
                       .timeout = config.settings.host_check_timeout,
+                      .host_check = true,
                       .quiet = true});
   };
   // With half of the places at most, so that many entries cannot crowd the pools out.

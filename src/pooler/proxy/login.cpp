@@ -2,6 +2,7 @@
 
 #include "pooler/log/log.h"
 #include "pooler/net/credentials.h"
+#include "pooler/proxy/descriptor_reserve.h"
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/proxy.h"
 #include "pooler/wire/writer.h"
@@ -105,6 +106,9 @@ void Login::on_startup(std::string_view packet) {
   // HBA lines for replication match no database, and must not open the console.
   if (console && startup_.replication != Replication::None) {
     return client_.refuse("the admin console takes no replication connections");
+  }
+  if (!(console && local) && !DescriptorReserve(settings).allows_client(client_.fd())) {
+    return client_.refuse(no_more_connections(kNoDescriptors));
   }
   if (!console) {
     client_.total_seat_ = {worker_.proxy().all_clients(), settings.max_client_conn};

@@ -59,11 +59,12 @@ void Worker::reconfigure(std::shared_ptr<const Runtime> runtime) {
   for_each_client([](Client& client) { client.reconfigure(); });
 }
 
-void Worker::adopt(Fd socket, const Address& peer) {
+std::weak_ptr<Client> Worker::adopt(Fd socket, const Address& peer) {
   auto client = std::make_shared<Client>(*this, std::move(socket), peer);
   clients_.emplace(client.get(), client);
   ++client_counts_.accepted;
   client->start();
+  return client;
 }
 
 void Worker::forget(const Client& client) {

@@ -57,7 +57,7 @@ class Worker {
   int load() const { return load_.load(std::memory_order_relaxed); }
   void expect_client() { load_.fetch_add(1, std::memory_order_relaxed); }
   // Follows `expect_client`.
-  void adopt(Fd socket, const Address& peer);
+  std::weak_ptr<Client> adopt(Fd socket, const Address& peer);
   void forget(const Client& client);
   // Gives the client a key that no other of this worker's has.
   CancelKey issue_key(Client& client, bool long_secret);
