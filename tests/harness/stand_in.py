@@ -18,8 +18,8 @@ def read_opening(connection: socket.socket) -> bytes:
     return header + connection.recv(struct.unpack("!i", header)[0] - 4, socket.MSG_WAITALL)
 
 
-def relay(connection: socket.socket, address: tuple[str, int], first: bytes = b"") -> None:
-    """Sends `first` to `address`, then passes bytes both ways until that side closes."""
+def splice(connection: socket.socket, server: socket.socket) -> None:
+    """Passes bytes both ways until the server closes."""
 
     def pump(source: socket.socket, sink: socket.socket) -> None:
         with suppress(OSError):
@@ -29,10 +29,15 @@ def relay(connection: socket.socket, address: tuple[str, int], first: bytes = b"
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
 
+    threading.Thread(target=pump, args=(connection, server), daemon=True).start()
+    pump(server, connection)
+
+
+def relay(connection: socket.socket, address: tuple[str, int], first: bytes = b"") -> None:
+    """Sends `first` to `address`, then passes bytes both ways until that side closes."""
     with socket.create_connection(address) as server:
         server.sendall(first)
-        threading.Thread(target=pump, args=(connection, server), daemon=True).start()
-        pump(server, connection)
+        splice(connection, server)
 
 
 class StandIn:

@@ -5,6 +5,7 @@
 #include "pooler/config/values.h"
 #include "pooler/log/log.h"
 #include "pooler/session/reply_queue.h"
+#include "pooler/session/server_version.h"
 #include "pooler/session/startup.h"
 #include "pooler/session/state_sql.h"
 #include "pooler/wire/writer.h"
@@ -70,6 +71,7 @@ class ServerLogin {
   std::expected<OpenedServer, DialError> run() {
     write_startup();
     Step step = converse();
+    if (step) step = check_version();
     if (step) step = check_role(plan_.database.target(), defaults_.reported);
     if (step && plan_.ask_max_connections) step = ask_max_connections();
     if (step && !plan_.database.connect_query.empty() && plan_.replication.empty()) {
@@ -285,6 +287,22 @@ class ServerLogin {
     if (!proof) return reject(proof.error().message);
     Writer(out_, frontend::kPassword).bytes(*proof);
     return {};
+  }
+
+  // Only session tracking needs a recent server, so whatever worked behind PgBouncer still can. A
+  // pooler's console reports that pooler's version, and takes no SQL that would be tracked.
+  Step check_version() const {
+    const std::string_view version = defaults_.reported.find("server_version").value_or("");
+    const int major = major_version(version);
+    if (major == 0 || major >= kOldestTrackedVersion || version.ends_with("/bouncer")) return {};
+    const PoolSettings pool =
+        resolve_pool_settings(plan_.runtime->config, plan_.database, plan_.user);
+    const bool tracked = pool.session_tracking && pool.pool_mode != PoolMode::Session;
+    if (!tracked || plan_.host_check || !plan_.replication.empty()) return {};
+    return reject(fmt::format(
+        "the server's version is {}, and session tracking needs PostgreSQL {} or later; set "
+        "session_tracking=off or pool_mode=session for database \"{}\"",
+        version, kOldestTrackedVersion, plan_.database.name));
   }
 
   Step ask_max_connections() {
