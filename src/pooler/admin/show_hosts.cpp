@@ -17,6 +17,7 @@ Cell role_cell(const HostState& state) {
 Cell state_cell(const HostList& list, std::size_t index) {
   const HostState& state = list.hosts[index]->state;
   const bool primary = state.up() && !state.report().value_or(HostReport{}).standby;
+  if (list.group.left_behind(index)) return "fenced";
   switch (list.group.standing(index)) {
     case HostGroup::Standing::Fit: return "active";
     case HostGroup::Standing::Lagging: return "lagging";

@@ -9,7 +9,8 @@ HostGroup::HostGroup(TargetSessionAttrs target, std::vector<const HostState*> ho
     : target_(target),
       hosts_(std::move(hosts)),
       standings_(hosts_.size(),
-                 target == TargetSessionAttrs::Any ? Standing::Fit : Standing::Undecided) {}
+                 target == TargetSessionAttrs::Any ? Standing::Fit : Standing::Undecided),
+      lineages_(hosts_.size()) {}
 
 bool HostGroup::wants_writer() const {
   return target_ == TargetSessionAttrs::ReadWrite || target_ == TargetSessionAttrs::Primary;
@@ -23,6 +24,7 @@ bool HostGroup::update(Duration max_lag) {
   std::vector<Standing> next;
   next.reserve(hosts_.size());
   for (std::size_t i = 0; i < hosts_.size(); ++i) {
+    if (wants_readers()) trace_lineage(i);
     next.push_back(wants_writer() ? writer_standing(i) : reader_standing(i, max_lag));
   }
   if (target_ == TargetSessionAttrs::PreferStandby && writer_ &&
@@ -39,13 +41,18 @@ bool HostGroup::update(Duration max_lag) {
 
 // A host that is down counts with its last report, so the death of a new writer does not bring the
 // old one back.
+std::uint32_t HostGroup::latest_timeline(std::int64_t system) const {
+  std::uint32_t latest = 0;
+  for (const HostState* host : hosts_) {
+    const auto& report = host->report();
+    if (report && report->system == system) latest = std::max(latest, host->highest_timeline());
+  }
+  return latest;
+}
+
 bool HostGroup::superseded(const HostState& host) const {
   const auto& its = host.report();
-  return its && !its->standby && std::ranges::any_of(hosts_, [&](const HostState* other) {
-           const auto& theirs = other->report();
-           return theirs && theirs->system == its->system &&
-                  other->highest_timeline() > its->timeline;
-         });
+  return its && !its->standby && its->timeline < latest_timeline(its->system);
 }
 
 bool HostGroup::can_write(const HostState& host) const {
@@ -83,6 +90,36 @@ HostGroup::Standing HostGroup::writer_standing(std::size_t index) const {
 
 // Readers
 
+// Without pg_read_all_stats, or once it stops streaming, a standby shows its control file's
+// timeline.
+void HostGroup::trace_lineage(std::size_t index) {
+  const HostState& host = *hosts_[index];
+  const auto& its = host.report();
+  if (!its || !its->standby || !host.up()) return;
+  Lineage& lineage = lineages_[index];
+  if (lineage.since != host.role_since() || its->timeline_is_live) lineage.follows = 0;
+  lineage.since = host.role_since();
+  lineage.follows = std::max(lineage.follows, its->timeline);
+  const std::uint32_t latest = latest_timeline(its->system);
+  if (its->timeline == latest) {
+    lineage.diverged_from = 0;
+    return;
+  }
+  for (const HostState* leader : hosts_) {
+    const auto& theirs = leader->report();
+    if (!theirs || theirs->system != its->system || theirs->timeline != latest) continue;
+    if (host.has_diverged_from(*leader)) lineage.diverged_from = latest;
+    if (host.is_in_step_with(*leader)) lineage.follows = latest;
+  }
+  if (lineage.diverged_from == latest) lineage.follows = its->timeline;
+}
+
+bool HostGroup::left_behind(std::size_t host) const {
+  const auto& its = hosts_[host]->report();
+  return wants_readers() && hosts_[host]->up() && its && its->standby &&
+         lineages_[host].follows < latest_timeline(its->system);
+}
+
 std::optional<Duration> HostGroup::lag(std::size_t host) const {
   const auto& its = hosts_[host]->report();
   if (!its || !hosts_[host]->up()) return std::nullopt;
@@ -106,6 +143,17 @@ HostGroup::Standing HostGroup::reader_standing(std::size_t index, Duration max_l
     if (target_ == TargetSessionAttrs::PreferStandby && !writer_) return Standing::Undecided;
     const bool fit = target_ == TargetSessionAttrs::ReadOnly && report->read_only;
     return fit ? Standing::Fit : Standing::Unfit;
+  }
+  // One that may yet follow the new writer keeps its sessions, but not one that has other rows.
+  if (left_behind(index)) {
+    const bool diverged = lineages_[index].diverged_from == latest_timeline(report->system);
+    return diverged ? Standing::Deposed : Standing::Unfit;
+  }
+  const auto unheard = [](const HostState* other) {
+    return other->status() == HostState::Status::Unknown;
+  };
+  if (standings_[index] == Standing::Undecided && std::ranges::any_of(hosts_, unheard)) {
+    return Standing::Undecided;  // one of them may be on a later timeline
   }
   // Each change costs connections, so one that hovers around the limit stays out.
   const Duration allowed = standings_[index] == Standing::Lagging ? max_lag / 2 : max_lag;

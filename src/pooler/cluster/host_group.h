@@ -30,6 +30,8 @@ class HostGroup {
   Standing standing(std::size_t host) const { return standings_[host]; }
   bool any_fit() const;
   std::optional<Duration> lag(std::size_t host) const;
+  // Whether it is a standby that is not known to follow the latest timeline.
+  bool left_behind(std::size_t host) const;
 
   TargetSessionAttrs target() const { return target_; }
   bool wants_writer() const;
@@ -38,6 +40,15 @@ class HostGroup {
  private:
   friend struct Handover;
 
+  // What is known of a standby beyond the timeline that it shows.
+  struct Lineage {
+    std::uint32_t follows = 0;        // a timeline
+    std::uint32_t diverged_from = 0;  // one whose writer never had some of this standby's WAL
+    Time since;  // the standby's `role_since`; it may have been rebuilt while it was down
+  };
+
+  std::uint32_t latest_timeline(std::int64_t system) const;
+  void trace_lineage(std::size_t index);
   bool superseded(const HostState& host) const;
   bool can_write(const HostState& host) const;
   bool confirmed(const HostState& claimant) const;
@@ -50,6 +61,7 @@ class HostGroup {
   std::vector<Standing> standings_;
   std::optional<std::size_t> writer_;
   std::uint32_t writer_timeline_ = 0;
+  std::vector<Lineage> lineages_;
 };
 
 }  // namespace cistern

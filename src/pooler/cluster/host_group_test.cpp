@@ -180,6 +180,67 @@ TEST(Readers, OnlyPreferStandbyFallsBackToTheWriter) {
   }
 }
 
+TEST(Readers, AreNotUsedBeforeEveryHostIsHeard) {
+  Trio trio(Target::Standby);
+  trio.hear(1, standby_at());
+  trio.miss(2);
+  EXPECT_EQ(trio.standings(), "?\?-");
+  trio.hear(0, primary_on(1));
+  EXPECT_EQ(trio.standings(), "-F-");
+}
+
+TEST(Readers, OneOnAnOldTimelineIsOutUntilItIsInStepWithTheWriter) {
+  Trio trio(Target::Standby);
+  trio.hear_all({primary_on(2, 200), standby_at(100), standby_at(150, 2)});
+  EXPECT_EQ(trio.standings(), "--F");
+  trio.hear(1, standby_at(200));
+  EXPECT_EQ(trio.standings(), "-FF");
+  trio.hear_all({primary_on(2, 400), standby_at(300), standby_at(300, 2)});
+  EXPECT_EQ(trio.standings(), "-FF");
+  trio.miss(1);
+  trio.hear(1, standby_at(350));
+  EXPECT_EQ(trio.standings(), "--F");
+}
+
+TEST(Readers, OneThatWasAheadOfTheWriterStaysOutUntilItShowsItsTimeline) {
+  Trio trio(Target::Standby);
+  trio.hear_all({primary_on(2, 200), standby_at(300), standby_at(100, 2)});
+  trio.hear_all({primary_on(2, 300), standby_at(300), standby_at(100, 2)});
+  EXPECT_EQ(trio.standings(), "-DF");
+  trio.hear(1, standby_at(300, 2));
+  EXPECT_EQ(trio.standings(), "-FF");
+}
+
+TEST(Readers, APositionProvesNothingAtTheEndOfAPageOrAgainstALiveTimeline) {
+  Trio trio(Target::Standby);
+  HostReport live = standby_at(8200);
+  live.timeline_is_live = true;
+  trio.hear(0, primary_on(2, 8192));
+  trio.hear_all({primary_on(2, 8200), standby_at(8192), live});
+  EXPECT_EQ(trio.standings(), "--D");
+}
+
+TEST(Readers, WaitingForTheRestOfARecordIsNoLagUnlessACommitIsMissing) {
+  Trio trio(Target::Standby, 10s);
+  trio.hear_all({primary_on(1), standby_at(), standby_at()});
+  HostReport primary = primary_on(1, 16384);
+  HostReport current = standby_at(5000);
+  current.received = primary.position;
+  HostReport stuck = current;
+  primary.xmax = current.xmax = 9;
+  stuck.xmax = 8;
+  trio.hear_all({primary, current, stuck});
+  trio.wait(11s);
+  trio.hear_all({primary, current, stuck});
+  EXPECT_EQ(trio.standings(), "-FB");
+  primary.position = *current.received = 16400;
+  trio.hear_all({primary, current, stuck});
+  EXPECT_EQ(trio.standings(), "-FB");
+  trio.wait(11s);
+  trio.hear_all({primary, current, stuck});
+  EXPECT_EQ(trio.standings(), "-BB");
+}
+
 TEST(Readers, AnIdleClusterHasNoLag) {
   Trio trio(Target::Standby, 10s);
   HostReport idle = standby_at();

@@ -19,6 +19,10 @@ struct HostReport {
   std::uint64_t position = 0;             // flushed by a primary, replayed by a standby
   std::optional<std::uint64_t> received;  // by a standby that is streaming
   std::optional<Duration> replay_age;     // of the last transaction that a standby replayed
+  // Otherwise `timeline` is from a standby's control file, which may be minutes behind.
+  bool timeline_is_live = false;
+  bool replay_paused = false;
+  std::uint64_t xmax = 0;  // one more than the highest id of a finished transaction
 };
 
 // Why a login or a check failed.
@@ -65,9 +69,15 @@ class HostState {
   // is the last known one of its cluster, or null.
   std::optional<Duration> lag_behind(const HostState* primary) const;
 
+  // Positions tell whether this standby follows a host on a later timeline than it shows: two
+  // timelines hardly ever end on the same byte, and no standby is ever ahead of its source.
+  bool is_in_step_with(const HostState& leader) const;
+  bool has_diverged_from(const HostState& leader) const;
+
  private:
   friend struct Handover;
 
+  void note_stalled_replay(const HostReport& report);
   Duration lag_by_history_of(const HostState& source) const;
 
   Status status_ = Status::Unknown;
@@ -82,6 +92,9 @@ class HostState {
   Time unreachable_since_ = kNever;
   bool seen_promoted_ = false;
   std::uint32_t highest_timeline_ = 0;
+  WalHistory xmax_history_;  // a primary's
+  // A standby seems to have replayed every whole record before this position.
+  std::uint64_t whole_records_end_ = 0;
 };
 
 }  // namespace cistern

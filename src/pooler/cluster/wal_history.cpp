@@ -20,6 +20,10 @@ void WalHistory::thin_older_half() {
   samples_.erase(samples_.begin() + pairs, samples_.begin() + 2 * pairs);
 }
 
+bool WalHistory::has(std::uint64_t position) const {
+  return std::ranges::binary_search(samples_, position, {}, &Sample::position);
+}
+
 Time WalHistory::passed(std::uint64_t position) const {
   const auto beyond = std::ranges::upper_bound(samples_, position, {}, &Sample::position);
   return beyond == samples_.end() ? kNever : beyond->time;

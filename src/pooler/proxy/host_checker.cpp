@@ -30,7 +30,10 @@ constexpr std::string_view kWalColumns =
     " case when standby then pg_last_wal_replay_lsn() else pg_current_wal_flush_lsn() end - '0/0',"
     " case when standby and exists (select from pg_stat_wal_receiver)"
     " then pg_last_wal_receive_lsn() - '0/0' end,"
-    " (extract(epoch from now() - pg_last_xact_replay_timestamp()) * 1e6)::int8";
+    " (extract(epoch from now() - pg_last_xact_replay_timestamp()) * 1e6)::int8,"
+    " exists (select from pg_stat_wal_receiver where status = 'streaming' and received_tli > 0),"
+    " case when standby then pg_is_wal_replay_paused() end,"
+    " txid_snapshot_xmax(txid_current_snapshot())";
 
 template <typename Number>
 std::optional<Number> number_in(const std::optional<std::string>& column) {
@@ -115,13 +118,16 @@ std::expected<HostAnswer, DialError> HostChecker::ask(const Settings& settings) 
     return std::unexpected(row.error());
   }
   Row& columns = *row;
-  columns.resize(8);
+  columns.resize(11);
   HostReport report{.standby = columns[0] == "t",
                     .read_only = columns[1] == "t",
                     .system = number_in<std::int64_t>(columns[3]).value_or(0),
                     .timeline = number_in<std::uint32_t>(columns[4]).value_or(0),
                     .position = number_in<std::uint64_t>(columns[5]).value_or(0),
-                    .received = number_in<std::uint64_t>(columns[6])};
+                    .received = number_in<std::uint64_t>(columns[6]),
+                    .timeline_is_live = columns[8] == "t",
+                    .replay_paused = columns[9] == "t",
+                    .xmax = number_in<std::uint64_t>(columns[10]).value_or(0)};
   if (const auto age = number_in<std::int64_t>(columns[7]); age && report.standby)
     report.replay_age = Duration(*age);
   return HostAnswer{report, address_, number_in<int>(columns[2]).value_or(0)};

@@ -171,6 +171,11 @@ void HostWatch::update(HostList& list) {
     if (is == HostGroup::Standing::Lagging && was != is) {
       log_warning("database {}: {} is behind max_replica_lag", list.entry, list.hosts[i]->text());
     }
+    if (was != is && list.group.left_behind(i)) {
+      log_warning(
+          "database {}: standby {} gets no work until it is seen to follow the latest timeline",
+          list.entry, list.hosts[i]->text());
+    }
   }
   if (fitness_changed && list.group.any_fit()) {
     log_info("database {}: work goes to {}", list.entry, fit_hosts_of(list));

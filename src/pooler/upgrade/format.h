@@ -75,16 +75,21 @@ struct Handover::Format {
   static void fields(auto& archive, HostState& x) {
     archive(x.status_, x.fault_, x.report_, x.last_error_, x.history_, x.first_seen_, x.asked_at_,
             x.role_since_, x.streamed_at_, x.unreachable_since_, x.seen_promoted_,
-            x.highest_timeline_);
+            x.highest_timeline_, x.xmax_history_, x.whole_records_end_);
   }
   static void fields(auto& archive, HostReport& x) {
-    archive(x.standby, x.read_only, x.system, x.timeline, x.position, x.received, x.replay_age);
+    archive(x.standby, x.read_only, x.system, x.timeline, x.position, x.received, x.replay_age,
+            x.timeline_is_live, x.replay_paused, x.xmax);
   }
   static void fields(auto& archive, WalHistory& x) { archive(x.samples_); }
   static void fields(auto& archive, WalHistory::Sample& x) { archive(x.position, x.time); }
   static void fields(auto& archive, HostGroup& x) {
-    archive(x.standings_, x.writer_, x.writer_timeline_);
+    archive(x.standings_, x.writer_, x.writer_timeline_, x.lineages_);
     except(x.target_, x.hosts_);
+    x.lineages_.resize(x.standings_.size());
+  }
+  static void fields(auto& archive, HostGroup::Lineage& x) {
+    archive(x.follows, x.diverged_from, x.since);
   }
 
   // Pools
