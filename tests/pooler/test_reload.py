@@ -1,6 +1,7 @@
 """RELOAD applies a new configuration whole, or not at all."""
 
 import os
+import re
 import signal
 import time
 
@@ -8,6 +9,8 @@ import pytest
 
 from harness.client import ServerError
 from harness.system import free_port, wait_until
+
+USER_LIST_PERIOD = 0.34  # Between two of the pooler's looks at its auth_file.
 
 
 def test_sighup_reloads_settings_databases_and_passwords(cistern):
@@ -112,17 +115,16 @@ def test_a_failed_reload_keeps_the_old_configuration_whole(cistern, fault, logge
 
 def test_a_user_list_that_changes_during_a_fast_exit_does_no_harm(cistern):
     pooler = cistern()
-    console = pooler.console()
-    os.mkfifo(pooler.dir / "slow.ini")
-    pooler.write_file("pgbouncer.ini", "%include slow.ini\n")
-    console.begin("RELOAD")
-    # While the pooler is stuck reading this, the signal and its next look at the list fall due.
-    with open(pooler.dir / "slow.ini", "w") as slow:
-        (pooler.dir / "userlist.txt").touch()
+    user_list, slow = pooler.dir / "userlist.txt", pooler.dir / "slow.txt"
+    os.mkfifo(slow)
+    slow.replace(user_list)
+    # This opens once the pooler is reading the list, where it is then held.
+    with open(user_list, "w"):
+        pooler.write_file("next.txt", "a line that gets a warning\n").replace(user_list)
         pooler.signal(signal.SIGQUIT)
-        time.sleep(0.4)
-        slow.write("no setting\n")
+        time.sleep(USER_LIST_PERIOD)  # So its next look at the list is due along with the signal.
     assert pooler.wait() == 0
+    assert re.search("(?s)SIGQUIT.*userlist.txt:1: line skipped", pooler.log())
 
 
 def test_a_setting_that_needs_a_restart_keeps_its_value(cistern):

@@ -181,3 +181,10 @@ def test_terminate_before_the_startup_packet_gets_no_reply(
         client.start_tls(context, direct)
         check_unanswered(client)
     assert "pooler error" not in pooler.log()
+
+
+@pytest.mark.parametrize("name", [b"\xc0\xaf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"caf\xe9"])
+def test_an_application_name_may_be_any_bytes(cistern, name):
+    client = cistern().client(application_name=name.decode(errors="surrogateescape"))
+    expected = "".join(chr(byte) if byte < 128 else "?" for byte in name)
+    assert client.value("show application_name") == expected

@@ -6,36 +6,20 @@
 #include <limits>
 #include <sstream>
 
+#include "pooler/config/text.h"
+
 namespace cistern {
 namespace {
 
-// The length of the first character, or 0 if RFC 3629 does not allow it.
-std::size_t utf8_length(std::string_view text) {
-  const std::size_t length = std::countl_one(static_cast<unsigned char>(text[0]));
-  if (length == 0) return 1;
-  if (length == 1 || length > 4 || length > text.size()) return 0;
-  char32_t code = text[0] & (0x7f >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3f);
-  }
-  constexpr std::array<char32_t, 3> kLeast{0x80, 0x800, 0x1'0000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code >= kLeast[length - 2] && code <= 0x10'ffff && !surrogate ? length : 0;
-}
-
 std::string label_value(std::string_view bytes) {
   std::string value;
-  while (!bytes.empty()) {
-    const std::size_t length = utf8_length(bytes);
-    if (length > 0) {
-      value += bytes.substr(0, length);
-    } else {
-      value += fmt::format("\\x{:02x}", static_cast<unsigned char>(bytes[0]));
-    }
-    bytes.remove_prefix(std::max<std::size_t>(length, 1));
+  while (true) {
+    const std::size_t valid = text::utf8_prefix(bytes);
+    value += bytes.substr(0, valid);
+    if (valid == bytes.size()) return value;
+    value += fmt::format("\\x{:02x}", static_cast<unsigned char>(bytes[valid]));
+    bytes.remove_prefix(valid + 1);
   }
-  return value;
 }
 
 }  // namespace

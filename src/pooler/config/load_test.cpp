@@ -87,6 +87,17 @@ TEST_F(Loading, FilesAsPeopleSaveThemReadLikeCleanOnes) {
   }
 }
 
+TEST_F(Loading, RefusesUtf16ThatIsCutShortOrHasNoMark) {
+  using namespace std::string_literals;
+  EXPECT_THAT(errors(load("\xFF\xFE[\0p"s)), ElementsAre(HasSubstr("not valid UTF-16LE; save it")));
+  EXPECT_THAT(errors(load("[\0p\0"s)), ElementsAre(HasSubstr("as UTF-16 does; save it")));
+}
+
+TEST_F(Loading, KeepsBytesThatAreNotUtf8AndSkipsAMarkBetweenJoinedFiles) {
+  const auto loaded = load("\uFEFF[pgbouncer]\n\uFEFF[databases]\napp = user=x password=caf\xE9");
+  EXPECT_EQ(loaded.value().config.databases.at("app").password, "caf\xE9");
+}
+
 TEST_F(Loading, ANoBreakSpaceIsABlankOutsideQuotes) {
   const auto loaded =
       load("[pgbouncer]\n[databases]\napp\u00A0=\u00A0user=x\u00A0password='y\u00A0z'\u00A0");

@@ -1,8 +1,9 @@
 #include "pooler/config/text.h"
 
 #include <fmt/core.h>
-#include <iconv.h>
 #include <sys/stat.h>
+#include <unicode/ucnv.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -19,24 +20,25 @@ constexpr std::size_t kMaxFileSize = std::size_t{256} << 20;
 
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
-std::expected<std::string, std::string> from_utf16(std::string bytes) {
-  std::string result(bytes.size() * 2, '\0');
-  char* in = bytes.data();
-  char* out = result.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = result.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
-    iconv(converter, &in, &in_left, &out, &out_left);
-    iconv_close(converter);
-  }
-  if (in_left != 0) return std::unexpected("cannot convert it from UTF-16; save it as UTF-8");
-  result.resize(result.size() - out_left);
-  return result;
+// Bytes with no mark of another encoding stay as they are: a password need not be UTF-8.
+std::expected<std::string, std::string> decode(std::string bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  const auto size = static_cast<std::int32_t>(bytes.size());
+  const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status);
+  if (encoding == nullptr || std::string_view(encoding) == "UTF-8") return bytes;
+  const icu::LocalUConverterPointer from(ucnv_open(encoding, &status));
+  ucnv_setToUCallBack(from.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+  std::string text(bytes.size() * 2, '\0');
+  text.resize(ucnv_toAlgorithmic(UCNV_UTF8, from.getAlias(), text.data(), size * 2, bytes.data(),
+                                 size, &status));
+  if (U_FAILURE(status))
+    return std::unexpected(fmt::format("it is not valid {}; save it as UTF-8", encoding));
+  return text;
 }
 
 std::string with_plain_spaces(std::string_view line) {
-  static constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  // The second, of zero width, also serves as the byte-order mark.
+  static constexpr std::string_view kNoBreakSpaces[] = {"\u00A0", "\uFEFF"};
   std::string result;
   char open_quote = 0;
   for (char c : line) {
@@ -45,9 +47,11 @@ std::string with_plain_spaces(std::string_view line) {
       open_quote = 0;
     } else if (!open_quote && (c == '"' || c == '\'')) {
       open_quote = c;
-    } else if (!open_quote && result.ends_with(kNoBreakSpace)) {
-      result.pop_back();
-      result.back() = ' ';
+    } else if (!open_quote) {
+      for (const std::string_view space : kNoBreakSpaces) {
+        if (result.ends_with(space))
+          result.replace(result.size() - space.size(), space.size(), " ");
+      }
     }
   }
   return result;
@@ -86,6 +90,16 @@ bool equal_ignoring_case(std::string_view a, std::string_view b) {
   return std::ranges::equal(a, b, {}, lower, lower);
 }
 
+std::size_t utf8_prefix(std::string_view bytes) {
+  for (std::size_t end = 0; end < bytes.size();) {
+    const std::size_t start = end;
+    UChar32 character = 0;
+    U8_NEXT(bytes, end, bytes.size(), character);
+    if (character < 0) return start;
+  }
+  return bytes.size();
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   while (true) {
@@ -120,11 +134,8 @@ bool is_blank_or_comment(std::string_view text) {
 }
 
 std::vector<Line> lines_of(std::string_view text) {
-  static constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::vector<Line> lines;
   for (int number = 1; !text.empty(); ++number) {
-    // Joining files with cat leaves marks in the middle.
-    while (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
     std::string line(trim(with_plain_spaces(take_until(text, "\r\n"))));
     if (!line.empty()) lines.push_back({number, std::move(line)});
     if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
@@ -152,13 +163,11 @@ std::expected<std::string, std::string> read_file(const std::string& path) {
   }
   if (std::ferror(file.get())) return std::unexpected(std::generic_category().message(errno));
 
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    auto converted = from_utf16(std::move(bytes));
-    if (!converted) return converted;
-    bytes = std::move(*converted);
+  auto text = decode(std::move(bytes));
+  if (text && text->contains('\0')) {
+    return std::unexpected("it holds a zero byte, as UTF-16 does; save it as UTF-8 text");
   }
-  if (bytes.contains('\0')) return std::unexpected("it holds a zero byte; save it as UTF-8 text");
-  return bytes;
+  return text;
 }
 
 std::string did_you_mean(std::string_view word, std::span<const std::string_view> names) {

@@ -18,6 +18,9 @@ std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 bool equal_ignoring_case(std::string_view a, std::string_view b);
 
+// How many bytes at the start are valid UTF-8.
+std::size_t utf8_prefix(std::string_view bytes);
+
 // The decimal number that is all of `text`, if it fits.
 template <typename Number>
 std::optional<Number> whole_number(std::string_view text) {
@@ -45,11 +48,11 @@ struct Line {
   std::string text;  // trimmed
 };
 
-// The lines that are not blank. They may end in LF, CRLF or CR, and start with a byte-order mark.
-// A no-break space outside quotes, as left by pasting from a web page, becomes a plain one.
+// The lines that are not blank. They may end in LF, CRLF or CR. A no-break space outside quotes, as
+// left by pasting from a web page, becomes a plain one, and so does a byte-order mark.
 std::vector<Line> lines_of(std::string_view text);
 
-// A text file's contents, with UTF-16 turned into UTF-8, or why it cannot be read.
+// A text file's contents, or why it cannot be read. One with a byte-order mark comes as UTF-8.
 std::expected<std::string, std::string> read_file(const std::string& path);
 
 // "; did you mean NAME?" if one of `names` is close to `word`, else empty.

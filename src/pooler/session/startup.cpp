@@ -73,17 +73,6 @@ std::expected<Parameters, Refusal> parse_options(std::string_view options) {
   return settings;
 }
 
-// PostgreSQL takes any bytes as a name at login, but SQL can carry only valid text.
-bool is_utf8(std::string_view text) {
-  int pending = 0;
-  for (const unsigned char c : text) {
-    const int ones = std::countl_one(c);
-    if ((ones == 1) != (pending > 0) || ones > 4) return false;
-    pending = ones == 1 ? pending - 1 : std::max(ones - 1, 0);
-  }
-  return pending == 0;
-}
-
 }  // namespace
 
 std::string_view replication_name(Replication replication) {
@@ -170,11 +159,12 @@ std::expected<Parameters, Refusal> startup_settings(const Startup& startup,
                            : "unsupported startup parameter: ";
       problem += name;
     }
-    std::string text(value);
-    if (name == "application_name" && !is_utf8(text)) {
-      std::ranges::replace_if(text, [](unsigned char c) { return c >= 0x80; }, '?');
+    std::string kept(value);
+    // PostgreSQL takes any bytes as a name at login, but SQL can carry only valid text.
+    if (name == "application_name" && text::utf8_prefix(value) < value.size()) {
+      std::ranges::replace_if(kept, [](unsigned char c) { return c >= 0x80; }, '?');
     }
-    settings.set(name, text);
+    settings.set(name, kept);
   };
   if (options) options->for_each([&](auto name, auto value) { take(name, value, true); });
   startup.parameters.for_each(
