@@ -11,19 +11,13 @@
 namespace cistern::fuzz {
 namespace {
 
-std::string packet_for(const Startup& asked) {
+std::string packet_for(const Startup& asked, const Parameters& parameters) {
   Buffer out;
   {
     Writer packet(out, '\0');
     packet.u32(asked.protocol).text("user").text(asked.user).text("database").text(asked.database);
     packet.text("options").text(asked.options);
-    asked.parameters.for_each([&](auto name, auto value) {
-      // A name that was lowered into one of the packet's own would change its meaning.
-      std::string spelling(name);
-      spelling[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(spelling[0])));
-      if (name.starts_with("_pq_.")) spelling[1] = 'P';
-      packet.text(spelling).text(value);
-    });
+    parameters.for_each([&](auto name, auto value) { packet.text(name).text(value); });
     packet.byte('\0');
   }
   return std::string(out.view().substr(4));
@@ -80,10 +74,14 @@ void startup(std::string_view input) {
   }
   const auto asked = parse_startup(input);
   if (!asked) return require(!asked.error().message.empty(), "a refusal has a reason");
-  const auto again = parse_startup(packet_for(*asked));
+  const auto again = parse_startup(packet_for(*asked, asked->parameters));
   require(again && again->user == asked->user && again->database == asked->database &&
               again->options == asked->options && again->parameters == asked->parameters,
           "a startup packet survives a round trip");
+  const auto passed_on = parse_startup(packet_for(*asked, replication_parameters(*asked, {})));
+  require(passed_on && passed_on->user == asked->user && passed_on->database == asked->database &&
+              passed_on->protocol_extensions.empty(),
+          "what a replication client passes on holds only settings");
 
   Buffer answer;
   negotiate_protocol(*asked, answer);
