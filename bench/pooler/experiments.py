@@ -29,7 +29,7 @@ class Experiment(Protocol):
 
 
 @contextmanager
-def _child(main: Callable[[Connection], None]) -> Iterator[Connection]:
+def child_process(main: Callable[[Connection], None]) -> Iterator[Connection]:
     """Runs `main` in a process of its own, and waits for its first word.
 
     One process may not have the descriptors for every pooler's clients.
@@ -58,7 +58,7 @@ def _idle_clients(
         parent.send("connected")
         signal.pause()
 
-    return _child(hold)
+    return child_process(hold)
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class TakingTurns:
     @contextmanager
     def pooled(self, stage: Stage, contender: Contender) -> Iterator[Turn]:
         with stage.running(contender, self.settings, stage.core, self.pools - 1) as pooler:
-            with _child(lambda parent: self._serve(stage, pooler, parent)) as child:
+            with child_process(lambda parent: self._serve(stage, pooler, parent)) as child:
 
                 def turn() -> Sample:
                     child.send("go")

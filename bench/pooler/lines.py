@@ -11,6 +11,7 @@ from bench.pooler.experiments import (
     TakingTurns,
     Throughput,
 )
+from bench.pooler.notifications import NotificationBurst
 from bench.pooler.pgbench import Load
 from harness.pooler import Options
 
@@ -164,6 +165,14 @@ LINES = [
         "storm-trust",
         "The same without a password, where pgbench's own TLS work limits the storm",
         LoginStorm(STEADY, LOGINS),
+    ),
+    Line(
+        "notify-burst",
+        "A bystander's p99 while 1,000 listeners get 20,000 notifications each",
+        NotificationBurst(listeners=1000, notifications=20000),
+        [Goal("p99", 0.020, absolute=True)],
+        {"Cistern, no burst": {}, "Cistern": {}},
+        against_itself=NotificationBurst(listeners=1000, notifications=0),
     ),
     Line(
         "memory",

@@ -253,3 +253,14 @@ def test_user_pgbouncer_needs_no_password_from_the_account_of_the_process(cister
     if os.geteuid() == 0:  # Then we are another account.
         with pytest.raises(RuntimeError, match="password"):
             pg.run("psql", "-h", pooler.dir, *psql)
+
+
+def test_a_cancel_ends_the_wait_for_a_pause_but_not_the_pause(cistern):
+    pooler = cistern()
+    pooler.hold_servers(1)
+    console = pooler.console()
+    console.begin("PAUSE app")
+    pooler.wait_for("DATABASES", name="app", paused=1)
+    console.cancel()
+    assert console.reply().error.fields["C"] == "57014"
+    assert pooler.show("DATABASES", name="app", paused=1)

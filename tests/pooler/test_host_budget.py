@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.client import ServerError
 from harness.system import wait_until
 
 TWO = {"app": {}, "other": {}}
@@ -51,9 +52,10 @@ def test_a_lowered_budget_closes_servers(cistern):
 
 
 def test_a_listener_does_not_take_the_last_place(cistern):
-    client = cistern(max_connections_percent=1).client()
-    client.query("listen news")
-    assert client.value("select 1") == "1"
+    pooler = cistern(max_connections_percent=1)
+    with pytest.raises(ServerError, match="cannot LISTEN: max_connections_percent"):
+        pooler.client().query("listen news")
+    assert pooler.client().value("select 1") == "1"
 
 
 def test_unused_servers_are_trimmed_to_the_idle_share(cistern, backends):

@@ -69,7 +69,7 @@ def test_reads_in_shared_pipelines_are_counted_too(metered, client_tls, authorit
 
 
 def test_gauges_follow_transactions_pins_and_waiters(metered):
-    pooler = metered(default_pool_size=2)
+    pooler = metered(default_pool_size=2, max_pinned_servers=0)
     pinned, busy, waiter = pooler.client(), pooler.client(), pooler.client()
     pinned.query("create temp table kept ()")
     busy.query("begin")

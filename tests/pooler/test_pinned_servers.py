@@ -71,7 +71,7 @@ def test_a_pool_whose_servers_are_all_pinned_gets_its_share_of_a_cap(cistern):
     assert waiter.reply().rows == [("1",)]
 
 
-@pytest.mark.parametrize("sql", PINS)
+@pytest.mark.parametrize("sql", [*PINS, "listen a", f"listen a; {PINS[0]}"])
 def test_sigint_waits_for_a_transaction_but_not_for_an_idle_client(cistern, direct, sql):
     pooler = cistern()
     idle, busy = pinned(pooler, 2, sql)

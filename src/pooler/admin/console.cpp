@@ -72,6 +72,7 @@ void send_success(ConsoleRequest request, Buffer messages, std::string_view tag)
 Console::Console(Proxy& proxy, Operations& operations)
     : proxy_(proxy), operations_(operations), statistics_(proxy) {
   proxy.on_command = [this](ConsoleRequest request) { run(std::move(request)); };
+  proxy.on_command_cancelled = [this](std::uint64_t client) { cancel(client); };
   proxy.on_console_left = [this](std::uint64_t client) { on_left(client); };
 }
 
@@ -97,6 +98,18 @@ void Console::tick() {
   waiting_.remove_if([](Waiting& each) {
     if (!each.until()) return false;
     send_success(std::move(each.request), {}, each.tag);
+    return true;
+  });
+}
+
+// Only the wait ends: a PAUSE, say, stays in force.
+void Console::cancel(std::uint64_t client) {
+  waiting_.remove_if([&](Waiting& each) {
+    if (each.request.client != client) return false;
+    Buffer messages;
+    write_error(messages, "ERROR", sqlstate::kQueryCanceled,
+                fmt::format("stopped waiting for {}, which stays in force", each.tag));
+    send_reply(std::move(each.request), std::move(messages));
     return true;
   });
 }

@@ -37,6 +37,7 @@ class Console {
   Result set(const Command& command, bool admin);
   Result steer(const ConsoleRequest& request, std::string_view verb, const std::string& argument);
   Result shut_down(const std::string& how);
+  void cancel(std::uint64_t client);
   void on_left(std::uint64_t client);
 
   Proxy& proxy_;

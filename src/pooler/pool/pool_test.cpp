@@ -114,9 +114,12 @@ TEST(Quota, AClosingConnectionStillCounts) {
   EXPECT_EQ(quota.closing, 0);
 }
 
-TEST(Quota, AListenerNeverTakesTheLastConnection) {
-  EXPECT_TRUE((Quota{.cap = 1, .used = 1, .listeners = 1}.has_room()));
-  EXPECT_FALSE((Quota{.cap = 2, .used = 2, .listeners = 1}.has_room()));
+TEST(Quota, ListenersLeaveRoomForTransactions) {
+  EXPECT_FALSE(Quota{.cap = 1}.allows_listeners(1));
+  EXPECT_TRUE(Quota{.cap = 2}.allows_listeners(1));
+  EXPECT_TRUE(Quota{.cap = 5}.allows_listeners(3));
+  EXPECT_FALSE(Quota{.cap = 5}.allows_listeners(4));
+  EXPECT_TRUE(Quota{}.allows_listeners(100));
 }
 
 }  // namespace

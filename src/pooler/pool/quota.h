@@ -14,11 +14,11 @@ struct Quota {
   int closing = 0;
   int listeners = 0;  // pools under this quota that keep a connection for LISTEN
 
-  // Listeners count, but never take the last connection: a pool of 1 would deadlock.
-  int limit() const { return std::max(cap, listeners + 1); }
-  bool has_room(int extra = 0) const { return cap == 0 || used < limit() + extra; }
+  bool has_room(int extra = 0) const { return cap == 0 || used < cap + extra; }
   // How many open connections are over the cap, which a reload may have lowered.
-  int excess(int extra = 0) const { return cap == 0 ? 0 : used - closing - limit() - extra; }
+  int excess(int extra = 0) const { return cap == 0 ? 0 : used - closing - cap - extra; }
+  // Listeners leave two connections for transactions, or one under a cap of 2.
+  bool allows_listeners(int count) const { return cap == 0 || count <= cap - (cap > 2 ? 2 : 1); }
 };
 
 // The right to one server connection, under the pool's, the database's, the user's and the host's

@@ -4,16 +4,21 @@
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/proxy.h"
 #include "pooler/proxy/reports.h"
+#include "pooler/session/server_version.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
 namespace {
 
-// Always through the mailbox, so that a client gets everything in the order of sending.
-template <typename Call>
-void tell(const ChannelListener::Subscriber& subscriber, Call call) {
-  subscriber.worker->post([client = subscriber.client, call = std::move(call)] {
-    if (const auto alive = client.lock()) call(*alive);
+// For one who gets no confirmation from an audience. With no channels, it needs no listener.
+void answer_alone(const ChannelListener::Subscriber& subscriber, Refusal refusal = {}) {
+  subscriber.worker->post([client = subscriber.client,
+                           needs_listener = !subscriber.channels.empty(),
+                           refusal = std::move(refusal)] {
+    const auto alive = client.lock();
+    if (!alive) return;
+    needs_listener ? alive->subscription().on_lost(refusal)
+                   : alive->subscription().on_confirmed(nullptr, {}, 0);
   });
 }
 
@@ -22,63 +27,104 @@ Refusal listener_lost(std::string_view why) {
           "lost the server connection that listened for notifications: " + std::string(why)};
 }
 
+Parameters listener_settings(const Defaults& defaults) {
+  Parameters settings = defaults.settings;
+  // Each client converts for itself.
+  const auto encoding = defaults.reported.find("server_encoding");
+  if (encoding) settings.set("client_encoding", *encoding);
+  const std::string_view version = defaults.reported.find("server_version").value_or("");
+  if (major_version(version) >= 14) settings.set("idle_session_timeout", "0");
+  return settings;
+}
+
 }  // namespace
+
+// Starting
 
 void ChannelListener::settle(Proxy& proxy, std::shared_ptr<Route> route, Subscriber subscriber) {
   Worker& home = proxy.worker(0);
   home.post([&home, route = std::move(route), subscriber = std::move(subscriber)]() mutable {
-    if (!route->listener && subscriber.channels.empty()) {
-      return tell(subscriber, [](Client& client) { client.on_channels_settled(); });
-    }
-    if (!route->listener) route->listener = std::make_shared<ChannelListener>(home, route);
-    route->listener->asked_.push_back(std::move(subscriber));
-    route->listener->proceed();
+    if (!route->listener && subscriber.channels.empty()) return answer_alone(subscriber);
+    ChannelListener& listener = find_or_start(home, route);
+    listener.asked_.push_back(std::move(subscriber));
+    listener.proceed();
   });
 }
 
-ChannelListener::ChannelListener(Worker& worker, std::shared_ptr<Route> route)
-    : worker_(worker), route_(std::move(route)) {
-  listens = true;
-  worker_.proxy().set_listening(route_, true);
+// LISTEN needs no privilege, so any user's connection can do it for another. But that user can end
+// it, so it is shared only where connections are scarce.
+ChannelListener& ChannelListener::find_or_start(Worker& home, const std::shared_ptr<Route>& route) {
+  if (route->listener) return *route->listener;
+  const auto& lane = route->refresh_lane(home.index(), home.runtime());
+  const bool scarce =
+      lane.settings.max_db_connections > 0 || home.settings().max_connections_percent > 0;
+  auto listener = route->database->listener.lock();
+  if (!scarce || !listener || listener->stage_ == Stage::Ended) {
+    listener = std::make_shared<ChannelListener>(home, route);
+    home.proxy().begin_listening(route, [&home, listener](std::optional<Refusal> refusal) {
+      home.post([listener, refusal = std::move(refusal)] { listener->on_admission(refusal); });
+    });
+  }
+  listener->serve(route);
+  return *listener;
 }
 
-void ChannelListener::proceed() {
-  if (server_ == nullptr) {
-    if (std::exchange(waiting_, true)) return;
-    since = worker_.now();
-    const auto& lane = route_->refresh_lane(worker_.index(), worker_.runtime());
-    worker_.set_alarm(*this, expiry(since, lane.settings.query_wait_timeout));
-    return worker_.borrow(*route_, *this, {}, true);
-  }
-  if (query_running_ || !server_->in_step()) return;
-  if (!asked_.empty() || !deserted_.empty()) return send_changes();
-  if (!subscribers_.empty()) return;
-  worker_.release(*std::exchange(server_, nullptr));
-  end();
+ChannelListener::ChannelListener(Worker& worker, std::shared_ptr<Route> route)
+    : worker_(worker), id_(worker.proxy().next_id()), route_(std::move(route)) {
+  listens = true;
+}
+
+void ChannelListener::serve(const std::shared_ptr<Route>& route) {
+  route->listener = shared_from_this();
+  route->database->listener = route->listener;
+  served_.push_back(route);
+}
+
+void ChannelListener::on_admission(const std::optional<Refusal>& refusal) {
+  if (refusal) return fail(*refusal);
+  stage_ = Stage::Waiting;
+  since = worker_.now();
+  worker_.set_alarm(*this, next_deadline());
+  worker_.borrow(*route_, *this, {}, true);
 }
 
 void ChannelListener::on_server(Server& server) {
-  worker_.clear_alarm(*this);
+  stage_ = Stage::Listening;
   server_ = &server;
-  waiting_ = false;
-  // Each client converts for itself.
-  Parameters settings = server.defaults->settings;
-  const auto encoding = server.defaults->reported.find("server_encoding");
-  if (encoding) settings.set("client_encoding", *encoding);
-  session_ = own_session(server, std::move(settings));
+  server.listens = true;
+  progress_at_ = worker_.now();
+  session_ = own_session(server, listener_settings(*server.defaults));
   server.link_to(*this, session_, replies_, own_rules(), stats_);
   proceed();
+}
+
+// Channels
+
+void ChannelListener::proceed() {
+  if (stage_ != Stage::Listening) return;
+  if (!query_running_ && server_->in_step()) {
+    if (!asked_.empty() || !deserted_.empty() || (shows_channels_ && served_.size() > 1)) {
+      send_changes();
+    } else if (subscribers_.empty()) {
+      server_->listens = false;
+      server_->set_reading(true);
+      worker_.release(*std::exchange(server_, nullptr));
+      return end();
+    }
+  }
+  server_->set_reading(!is_ahead());
+  worker_.set_alarm(*this, next_deadline());
 }
 
 // Even an empty query makes the server send every notification that was committed before it.
 void ChannelListener::send_changes() {
   std::string sql;
   for (const std::string& channel : std::exchange(deserted_, {})) {
-    if (!audiences_.contains(channel)) sql += "UNLISTEN " + quote_identifier(channel) + ";";
+    if (!demand_.contains(channel)) sql += "UNLISTEN " + quote_identifier(channel) + ";";
   }
   for (const Subscriber& subscriber : asked_) {
     for (const std::string& channel : subscriber.channels) {
-      if (!audiences_.contains(channel)) sql += "LISTEN " + quote_identifier(channel) + ";";
+      if (!demand_.contains(channel)) sql += "LISTEN " + quote_identifier(channel) + ";";
     }
   }
   sent_ = std::exchange(asked_, {});
@@ -87,34 +133,48 @@ void ChannelListener::send_changes() {
   server_->link().from_client(request.view(), worker_.now());
   server_->flush();
   query_running_ = true;
+  shows_channels_ = !sql.empty();
+  progress_at_ = worker_.now();
 }
 
 void ChannelListener::apply_changes() {
   query_running_ = false;
+  send_parcels();
+  std::map<Audience*, std::vector<Audience::Mail>> mail;
   for (Subscriber& subscriber : std::exchange(sent_, {})) {
-    if (auto before = subscribers_.extract(subscriber.id)) {
-      for (const std::string& channel : before.mapped().channels) {
-        const auto audience = audiences_.find(channel);
-        audience->second.erase(subscriber.id);
-        if (!audience->second.empty() || std::ranges::binary_search(subscriber.channels, channel)) {
-          continue;
-        }
-        deserted_.push_back(channel);
-        audiences_.erase(audience);
-      }
-    }
-    for (const std::string& channel : subscriber.channels)
-      audiences_[channel].insert(subscriber.id);
-    tell(subscriber, [](Client& client) { client.on_channels_settled(); });
-    if (!subscriber.channels.empty()) subscribers_.emplace(subscriber.id, std::move(subscriber));
+    mail[audience_on(*subscriber.worker).get()].emplace_back(
+        Audience::Confirmation{subscriber.client, subscriber.channels, position_});
+    record(std::move(subscriber));
   }
+  for (auto& [audience, confirmations] : mail) audience->send(std::move(confirmations));
 }
 
+void ChannelListener::record(Subscriber subscriber) {
+  for (const std::string& channel : subscriber.channels) ++demand_[channel];
+  if (const auto before = subscribers_.extract(subscriber.id)) {
+    for (const std::string& channel : before.mapped().channels) {
+      if (--demand_[channel] > 0) continue;
+      demand_.erase(channel);
+      deserted_.push_back(channel);
+    }
+  }
+  if (!subscriber.channels.empty()) subscribers_.emplace(subscriber.id, std::move(subscriber));
+}
+
+const std::shared_ptr<Audience>& ChannelListener::audience_on(Worker& worker) {
+  std::shared_ptr<Audience>& audience = audiences_[&worker];
+  if (!audience) audience = std::make_shared<Audience>(worker, id_);
+  return audience;
+}
+
+// Notifications
+
 void ChannelListener::on_replies() {
+  progress_at_ = worker_.now();
   if (server_->link().settle() == Link::Standing::Broken) return on_server_lost();
   std::string_view rest = replies_.view();
   while (const auto message = take_message(rest)) {
-    if (message->type == backend::kNotification) deliver(*message);
+    if (message->type == backend::kNotification) pack(*message);
     if (message->type == backend::kReady) apply_changes();
     if (message->type == backend::kError) {
       return fail({std::string(error_field(message->body(), 'C')),
@@ -122,38 +182,88 @@ void ChannelListener::on_replies() {
     }
   }
   replies_.consume(replies_.size() - rest.size());
+  send_parcels();
   proceed();
 }
 
-void ChannelListener::deliver(const Message& notification) {
+void ChannelListener::pack(const Message& notification) {
   Reader reader(notification.body());
   reader.u32();
-  const auto audience = audiences_.find(reader.text());
-  if (audience == audiences_.end()) return;
-  const auto bytes = std::make_shared<const std::string>(notification.bytes);
-  for (const std::uint64_t id : audience->second) {
-    tell(subscribers_.at(id), [bytes](Client& client) { client.on_notification(*bytes); });
-  }
+  const auto wanted = demand_.find(reader.text());
+  if (wanted != demand_.end()) parcels_[wanted->first].add(position_++, notification);
 }
 
-void ChannelListener::on_server_lost() { fail(listener_lost("server conn crashed?")); }
+void ChannelListener::send_parcels() {
+  if (parcels_.empty()) return;
+  std::vector<Audience::Mail> mail;
+  std::size_t bytes = 0;
+  for (auto& [channel, parcel] : std::exchange(parcels_, {})) {
+    parcel.channel = channel;
+    bytes += parcel.bytes;
+    mail.emplace_back(std::in_place_index<0>, std::make_shared<const Parcel>(std::move(parcel)));
+  }
+  undelivered_ += bytes;
+  mail.emplace_back(
+      Audience::Receipt(nullptr, [&home = worker_, weak = weak_from_this(), bytes](void*) {
+        home.post([weak, bytes] {
+          const auto self = weak.lock();
+          if (!self) return;
+          if (self->is_ahead()) self->progress_at_ = self->worker_.now();
+          self->undelivered_ -= bytes;
+          self->proceed();
+        });
+      }));
+  for (const auto& [worker, audience] : audiences_) audience->send(mail);
+}
 
-void ChannelListener::on_server_unwanted() { fail(listener_lost("closed by the operator")); }
+// What the workers cannot yet hand out waits in PostgreSQL's queue. Here it would count against
+// clients that read all they are sent.
+bool ChannelListener::is_ahead() const {
+  return undelivered_ > worker_.settings().max_session_state / 4;
+}
+
+// Timeouts
+
+Time ChannelListener::next_deadline() const {
+  using namespace std::literals;
+  if (stage_ == Stage::Waiting) {
+    return expiry(since, route_->lane(worker_.index()).settings.query_wait_timeout);
+  }
+  if (stage_ != Stage::Listening || is_ahead()) return kNever;
+  const Settings& settings = worker_.settings();
+  if (query_running_) return expiry(progress_at_, settings.server_connect_timeout);
+  return progress_at_ + std::clamp<Duration>(settings.server_check_delay, 1s, 10s);
+}
 
 void ChannelListener::on_alarm() {
-  route_->pool.withdraw(*this);
-  fail({std::string(sqlstate::kProtocolViolation), "query_wait_timeout"});
+  if (worker_.now() >= next_deadline()) {
+    if (stage_ == Stage::Waiting) {
+      route_->pool.withdraw(*this);
+      return fail({std::string(sqlstate::kProtocolViolation), "query_wait_timeout"});
+    }
+    if (query_running_) return fail(listener_lost("no answer within server_connect_timeout"));
+    send_changes();  // none, to learn whether the server is still there
+  }
+  worker_.set_alarm(*this, next_deadline());
 }
 
-// Notifications may have been missed, and only a lost connection tells a client that.
+// Ending
+
+void ChannelListener::on_server_lost() {
+  const char* reason = server_->cut_reason;
+  fail(listener_lost(reason != nullptr ? reason : "server conn crashed?"));
+}
+
+void ChannelListener::on_server_unwanted() {
+  const char* reason = server_->close_reason;
+  fail(listener_lost(reason != nullptr ? reason : "closed by the operator"));
+}
+
 void ChannelListener::fail(const Refusal& refusal) {
-  const auto disconnect = [refusal](Client& client) { client.refuse(refusal); };
-  for (const auto& entry : subscribers_) tell(entry.second, disconnect);
+  send_parcels();
+  for (const auto& [worker, audience] : audiences_) audience->send_end(refusal);
   for (const auto* list : {&sent_, &asked_}) {
-    for (const Subscriber& subscriber : *list) {
-      if (!subscriber.channels.empty()) tell(subscriber, disconnect);
-      tell(subscriber, [](Client& client) { client.on_channels_settled(); });
-    }
+    for (const Subscriber& subscriber : *list) answer_alone(subscriber, refusal);
   }
   if (server_ != nullptr) server_->leave_to_close("the listening connection ended");
   end();
@@ -161,9 +271,11 @@ void ChannelListener::fail(const Refusal& refusal) {
 
 void ChannelListener::end() {
   worker_.clear_alarm(*this);
-  worker_.proxy().set_listening(route_, false);
+  if (stage_ != Stage::Applying) worker_.proxy().end_listening(route_);
+  stage_ = Stage::Ended;
   // Callers up the stack are still inside this object.
-  worker_.post([self = std::move(route_->listener)] {});
+  worker_.post([self = shared_from_this()] {});
+  for (const auto& route : served_) route->listener = nullptr;
 }
 
 void ChannelListener::describe_link(ConnectionInfo& server) {

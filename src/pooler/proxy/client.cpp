@@ -148,6 +148,7 @@ void Client::on_server(Server& server) {
     login_->on_server(server);
   } else {
     lane().stats.observe(Stat::WaitTime, elapsed(since, worker_.now()));
+    if (subscribed() != nullptr) subscribed()->begin_link(server);
     link(server);
   }
   advance();
@@ -167,7 +168,7 @@ void Client::link(Server& server) {
 bool Client::step_linked() {
   Link& link = server_->link();
   // While a cancel is on its way, a new request could be the one that it hits.
-  if (!in_.empty() && !server_->congested() && !cancelling()) {
+  if (!in_.empty() && !server_->congested() && !cancelling() && !awaits_listener()) {
     if (extras_ && extras_->cancel_next && link.at_rest()) cancel_buffered_request();
     const std::size_t used = link.from_client(in_.view(), worker_.now());
     in_.consume(used);
@@ -218,13 +219,14 @@ void Client::update_flow() {
     server_->count_pin();
     server_->flush();
     server_->set_reading(!congested());
-    stalled = server_->congested() || cancelling() ||
+    stalled = server_->congested() || cancelling() || awaits_listener() ||
               server_->link().requests().stop() != RequestRelay::Stop::NeedsBytes;
   }
   stalled |= worker_.suspended() || (login_ && login_->busy());
   // Reading goes on a little while stalled, which is how a hang-up is noticed.
   set_reading(!stalled || in_.size() < kHighWater);
   worker_.set_alarm(*this, next_deadline().when);
+  if (subscribed() != nullptr) subscribed()->proceed();
 }
 
 // Replies
@@ -253,14 +255,13 @@ bool Client::settle_link() {
     drop_server("cancelled while restoring a session");
     return true;
   }
-  if (cancelling() || !server_->in_step()) return false;
+  if (cancelling() || awaits_listener() || !server_->in_step()) return false;
   const Link::Standing standing = link.settle();
   if (standing == Link::Standing::Busy) return false;
   if (link.replies().holds_ready()) {
     link.replies().release_ready();
     subscribe();
-  } else {
-    flush_notifications();
+    if (awaits_listener()) return false;
   }
   if (standing == Link::Standing::Kept) {
     on_server_unwanted();
@@ -274,6 +275,7 @@ void Client::release_server() {
   Server& server = *std::exchange(server_, nullptr);
   if (debug_logging()) log_debug("{} released {}", label(), server.label());
   if (state_ == State::Linked) state_ = State::Idle;
+  if (subscribed() != nullptr) subscribed()->end_link();
   server.awaited = session_.wants_server == server.id;
   if (const std::uint64_t key = std::exchange(on_trial_, 0)) {
     worker_.shared_pipelines().observe(key, elapsed(server.last_request, worker_.now()),
@@ -289,6 +291,7 @@ void Client::release_server() {
 
 void Client::drop_server(const char* reason) {
   std::exchange(server_, nullptr)->leave_to_close(reason);
+  if (subscribed() != nullptr) subscribed()->end_link();
   if (state_ == State::Linked) state_ = State::Idle;
 }
 
@@ -303,15 +306,14 @@ void Client::on_server_lost() {
 }
 
 void Client::on_server_unwanted() {
-  Link& link = server_->link();
   const char* reason =
       worker_.settings().server_fast_close ? server_->close_reason.load() : nullptr;
-  if (worker_.proxy().mode() == Proxy::Mode::WaitForServers && link.state().pins().any()) {
+  if (worker_.proxy().mode() == Proxy::Mode::WaitForServers && server_->pinned()) {
     reason = "server shutting down";
   }
   // A client hears that its transaction is over first.
-  if (reason == nullptr || !link.at_rest() || link.replies().holds_ready() ||
-      state_ == State::Subscribing) {
+  if (reason == nullptr || state_ != State::Linked || !between_transactions() ||
+      awaits_listener()) {
     return;
   }
   drop_server(reason);

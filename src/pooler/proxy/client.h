@@ -4,6 +4,7 @@
 
 #include "pooler/proxy/cancel_router.h"
 #include "pooler/proxy/deadline.h"
+#include "pooler/proxy/subscription.h"
 #include "pooler/proxy/worker.h"
 
 namespace cistern {
@@ -35,8 +36,7 @@ class Client final : public Stream,
   void kill();
 
   void cancel(CancelReceipt receipt);
-  void on_notification(std::string_view message);
-  void on_channels_settled();
+  Subscription& subscription();
   // The replies to the first `request_size` buffered bytes, from a shared pipeline.
   void on_shared_reply(std::size_t request_size, std::string_view replies);
   // The shared pipeline will not answer after all.
@@ -56,6 +56,7 @@ class Client final : public Stream,
   friend struct Handover;
   friend class Login;
   friend class Preamble;
+  friend class Subscription;
 
   enum class State : std::uint8_t {
     LoggingIn,
@@ -71,11 +72,10 @@ class Client final : public Stream,
 
   // What few clients need.
   struct Extras {
-    Buffer notifications;  // kept until the client is between transactions
+    std::unique_ptr<Subscription> subscription;
     std::vector<CancelReceipt> receipts;
-    bool cancelling = false;   // a cancel request is on its way to the server
-    bool cancel_next = false;  // a cancel came before its request could be sent
-    bool subscribed = false;
+    bool cancelling = false;                 // a cancel request is on its way to the server
+    bool cancel_next = false;                // a cancel came before its request could be sent
     std::optional<PoolSettings> own_limits;  // of a listed user, in a forced user's pool
     // Where an earlier process keeps up the client's TLS: what this one's socket cannot tell.
     std::string relayed_tls;
@@ -83,6 +83,8 @@ class Client final : public Stream,
   };
   Extras& extras();
   bool cancelling() const { return extras_ && extras_->cancelling; }
+  Subscription* subscribed() const { return extras_ ? extras_->subscription.get() : nullptr; }
+  bool awaits_listener() const { return subscribed() != nullptr && subscribed()->holds_server(); }
 
   void on_data(std::string_view bytes) override;
   void on_closed(int error) override;
@@ -115,7 +117,8 @@ class Client final : public Stream,
   void release_server();
   void drop_server(const char* reason);
   void subscribe();
-  void flush_notifications();
+  void on_channels_settled();
+  bool between_transactions() const;
   void cancel_buffered_request();
   void send_cancel_to_server();
   void update_flow();

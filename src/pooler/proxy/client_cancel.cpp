@@ -2,6 +2,7 @@
 
 #include "pooler/log/log.h"
 #include "pooler/proxy/client.h"
+#include "pooler/proxy/proxy.h"
 #include "pooler/session/intake.h"
 
 namespace cistern {
@@ -12,6 +13,8 @@ void Client::cancel(CancelReceipt receipt) {
     if (!cancelling()) send_cancel_to_server();
     return;
   }
+  if (state_ == State::AtConsole) return worker_.proxy().cancel_command(id());
+  if (state_ == State::Subscribing) subscription().cancel();
   withdraw();
   const auto next = peek_message(in_.view());
   if (next && !is_console() && !is_closed() &&
@@ -23,7 +26,7 @@ void Client::cancel(CancelReceipt receipt) {
 
 void Client::cancel_buffered_request() {
   extras_->cancel_next = false;
-  if (cancel_first_request(session_, in_.view(), lane().rules, out())) flush_notifications();
+  cancel_first_request(session_, in_.view(), lane().rules, out());
 }
 
 // The server stays with this client until the cancel has arrived, so it can hit no one else.

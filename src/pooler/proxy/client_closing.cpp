@@ -2,7 +2,6 @@
 
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
-#include "pooler/proxy/channel_listener.h"
 #include "pooler/proxy/client.h"
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/login.h"
@@ -67,9 +66,7 @@ void Client::shut(std::string_view reason, const Refusal* refusal) {
     if (cancelling()) server_->close_reason = "a cancel request may still arrive";
     clean_up_after_client(worker_, *std::exchange(server_, nullptr));
   }
-  if (extras_ && extras_->subscribed) {
-    ChannelListener::settle(worker_.proxy(), route_, {id(), &worker_, {}, {}});
-  }
+  if (subscribed() != nullptr) subscribed()->leave();
   if (is_console()) worker_.proxy().on_console_closed(id());
   if (route_) --route_->clients;
   if (!key_.bytes().empty()) worker_.revoke_key(key_);

@@ -47,7 +47,7 @@ Deadline Client::next_deadline() {
     next = deadline_while_waiting(timeouts(), since, notify);
   } else if (state_ == State::Linked) {
     next = deadline_while_linked(timeouts(), server_->link(), active_at_);
-  } else if (state_ == State::Shared) {
+  } else if (state_ == State::Shared || state_ == State::Subscribing) {
     next.consider(since, timeouts().transaction_timeout, "transaction timeout");
     next.consider(since, timeouts().query_timeout, "query timeout");
   } else if (state_ == State::Idle && !is_console()) {

@@ -278,15 +278,27 @@ void Proxy::retry_logins(std::shared_ptr<Route> route) {
   control_->post([this, route = std::move(route)] { supervisor_.retry_logins(route); });
 }
 
-void Proxy::set_listening(std::shared_ptr<Route> route, bool listening) {
-  control_->post(
-      [this, route = std::move(route), listening] { supervisor_.set_listening(route, listening); });
+void Proxy::begin_listening(std::shared_ptr<Route> route,
+                            std::function<void(std::optional<Refusal>)> answer) {
+  control_->post([this, route = std::move(route), answer = std::move(answer)] {
+    auto refusal = supervisor_.refuse_listening(route);
+    if (!refusal) supervisor_.set_listening(route, true);
+    answer(std::move(refusal));
+  });
+}
+
+void Proxy::end_listening(std::shared_ptr<Route> route) {
+  control_->post([this, route = std::move(route)] { supervisor_.set_listening(route, false); });
 }
 
 void Proxy::run_command(ConsoleRequest request) {
   control_->post([this, request = std::move(request)]() mutable {
     if (mode_ != Mode::Stopped) on_command(std::move(request));
   });
+}
+
+void Proxy::cancel_command(std::uint64_t client) {
+  control_->post([this, client] { on_command_cancelled(client); });
 }
 
 void Proxy::on_console_closed(std::uint64_t client) {

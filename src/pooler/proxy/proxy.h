@@ -64,8 +64,9 @@ class Proxy {
   std::vector<PoolInfo> describe_pools();
   std::vector<std::pair<int, Address>> describe_listeners();
 
-  // Both are called on the control thread.
+  // These are called on the control thread.
   std::function<void(ConsoleRequest)> on_command;
+  std::function<void(std::uint64_t client)> on_command_cancelled;
   std::function<void(std::uint64_t client)> on_console_left;
 
   // For any thread
@@ -101,8 +102,13 @@ class Proxy {
   void ask_for_server(Route& route);
   void ask_for_replication_server(std::shared_ptr<Route> route, ReplicationRequest request);
   void retry_logins(std::shared_ptr<Route> route);
-  void set_listening(std::shared_ptr<Route> route, bool listening);
+  // Asks that one of the route's servers may listen for notifications. `answer` is called on the
+  // control thread. Unless it is given a refusal, `end_listening` must follow.
+  void begin_listening(std::shared_ptr<Route> route,
+                       std::function<void(std::optional<Refusal>)> answer);
+  void end_listening(std::shared_ptr<Route> route);
   void run_command(ConsoleRequest request);
+  void cancel_command(std::uint64_t client);
   void on_console_closed(std::uint64_t client);
 
  private:

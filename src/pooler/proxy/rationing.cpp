@@ -113,6 +113,40 @@ std::vector<TendedPool*> Rationing::starved() {
   return pools;
 }
 
+const char* Rationing::cap_against_listener(TendedPool& pool) {
+  const auto is_full = [](const Quota& quota) {
+    return !quota.allows_listeners(quota.listeners + 1);
+  };
+  if (is_full(pool.route->database->servers)) return "max_db_connections";
+  if (is_full(pool.route->user->servers)) return "max_user_connections";
+  if (!pool.hosts) return nullptr;
+  for (const auto& host : pool.hosts->hosts) {
+    set_budget(*host, proxy_.runtime()->settings());
+    if (is_full(host->budget)) return "max_connections_percent";
+  }
+  return nullptr;
+}
+
+void Rationing::trim_listeners() {
+  std::map<const Quota*, int> kept;
+  for (auto& entry : pools_) {
+    TendedPool& pool = entry.second;
+    if (pool.quota.listeners == 0) continue;
+    closer_.retire(pool, [&](Server& server) -> const char* {
+      if (!server.listens || server.close_reason != nullptr) return nullptr;
+      const std::array<const Quota*, 3> shared{&pool.route->database->servers,
+                                               &pool.route->user->servers,
+                                               &pool.servers.at(&server).host->budget};
+      for (const Quota* quota : shared) {
+        if (!quota->allows_listeners(kept[quota] + 1))
+          return "a lowered limit leaves no room for it";
+      }
+      for (const Quota* quota : shared) ++kept[quota];
+      return nullptr;
+    });
+  }
+}
+
 // A pool's listener may be on any of its hosts.
 void Rationing::count_listeners() {
   for (const auto& host : hosts_.all()) host->budget.listeners = 0;

@@ -27,6 +27,10 @@ class Rationing {
   // The pool is about to be destroyed.
   void forget(TendedPool& pool);
 
+  // The setting that leaves no room for the pool to keep a listener, or null.
+  const char* cap_against_listener(TendedPool& pool);
+  // Ends the listeners that lowered caps leave no room for.
+  void trim_listeners();
   // Follows a change in who listens for notifications, or in their hosts.
   void count_listeners();
   // Holds each host to max_connections_percent and max_idle_connections_percent.

@@ -26,6 +26,8 @@ struct Account {
   std::atomic<bool> disabled{false};  // databases only
   bool paused = false;                // databases only; the control thread's, like `servers`
   Quota servers;
+  // Databases only; the first worker's. One that the database's pools may share.
+  std::weak_ptr<ChannelListener> listener;
 };
 
 // A client's place in an Account's count.
@@ -108,7 +110,7 @@ class Route : public std::enable_shared_from_this<Route> {
   std::atomic<int> clients{0};
   std::atomic<bool> proven{false};  // it has had a server, so its database exists
   ServerCounts server_counts;       // the control thread's
-  // The first worker's. It exists while any client listens.
+  // The first worker's. It exists while any client listens, and may be another route's.
   std::shared_ptr<ChannelListener> listener;
 
  private:

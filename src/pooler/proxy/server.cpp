@@ -39,6 +39,7 @@ void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_clien
   last_request = worker_->now();
   received = 0;
   awaited = false;
+  heard = {};
   link_.begin(client, to_client, rules, stats);
   set_reading(true);
 }

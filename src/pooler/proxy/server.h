@@ -49,8 +49,12 @@ class Server final : public Stream, public PooledServer {
   Borrower* borrower() const { return borrower_; }
   Link& link() { return link_; }
 
-  // Tells the pool whether a pin keeps this server with its client. Call it as the link moves on.
-  void count_pin() { set_pinned(link_.state().pins().any()); }
+  // Whether its client's state keeps it from going back to the pool between transactions.
+  bool pinned() {
+    return link_.state().pins().any() || (link_.state().leaves_state() && link_.at_rest());
+  }
+  // Tells the pool that. Call it as the link moves on.
+  void count_pin() { set_pinned(pinned()); }
 
   // Goes straight to the next borrower, on the same worker.
   void pass_to(Borrower& next);
@@ -85,6 +89,14 @@ class Server final : public Stream, public PooledServer {
 
   // Set by the supervisor when it cuts the connection under its holder: what to tell the client.
   std::atomic<const char*> cut_reason{nullptr};
+
+  std::atomic<bool> listens{false};  // for notifications, which the supervisor may ask
+
+  // If this names a listener, that had all the notifications of this server's by that position.
+  struct Heard {
+    std::uint64_t listener = 0;
+    std::uint64_t position = 0;
+  } heard;
 
   ServerSession session;
   Time last_request = connected_at;

@@ -69,7 +69,11 @@ Verdict verdict_on(const HostList& list, const TendedPool::Owned& owned) {
       return list.group.wants_writer() && owned.host->has_left(owned.timeline) ? kFailover
                                                                                : Verdict{};
     case HostGroup::Standing::Undecided: return {};
-    case HostGroup::Standing::Unfit: return {"the host is down or has changed its role"};
+    case HostGroup::Standing::Unfit:
+      // Closing a listener costs its clients their connections, and a check may fail by itself. If
+      // the host is really down, the listener finds out.
+      if (owned.server->listens && !owned.host->state.up()) return {};
+      return {"the host is down or has changed its role"};
     case HostGroup::Standing::Lagging: return {"the host is behind max_replica_lag"};
     case HostGroup::Standing::Deposed: return kFailover;
     case HostGroup::Standing::Lost:
@@ -123,7 +127,7 @@ void ServerCloser::expire_idle(TendedPool& pool, bool look_at_sockets) {
   const Route& route = *pool.route;
   int spare = pool.live() - pool.minimum();
   const int extra = pool.settings.reserve_pool_size + pool.recent_replacements(now) +
-                    (now < pool.unstalling_until ? 1 : 0);
+                    pool.room_for_listener() + (now < pool.unstalling_until ? 1 : 0);
   int excess = std::max(
       {pool.quota.excess(extra), route.database->servers.excess(), route.user->servers.excess()});
   close_idle(pool, [&](Server& server) -> const char* {

@@ -33,8 +33,8 @@ TendedPool::Dial take_dial(std::optional<TendedPool::Dial>& dialing) {
 void ServerOpener::grow(TendedPool& pool) {
   const bool may_dial =
       dials_allowed_ && !pool.dialing && !pool.paused && proxy_.now() >= pool.retry_at;
-  const Pool::Census census =
-      pool.route->pool.census(may_dial && pool.quota.has_room(pool.replacements()));
+  const bool has_room = pool.quota.has_room(pool.replacements() + pool.room_for_listener());
+  const Pool::Census census = pool.route->pool.census(may_dial && has_room);
   std::erase_if(pool.replication, [](auto& request) { return request.client.expired(); });
   if (!may_dial) return;
   const bool wanted = census.needs_server() || !pool.replication.empty();
@@ -47,7 +47,7 @@ void ServerOpener::grow(TendedPool& pool) {
   if (pool.replication.empty()) {
     if (wanted ? may_add_for_waiters(pool, host, census) : rationing_.has_spare_room(pool, host))
       start_dial(pool, *index);
-  } else if (!pool.quota.has_room(pool.replacements())) {
+  } else if (!has_room) {
     rationing_.evict_for(pool, pool.quota, true);
   } else if (rationing_.make_room(pool, host, true)) {
     start_dial(pool, *index, std::move(pool.replication.front()));
@@ -75,7 +75,7 @@ bool ServerOpener::may_add_for_waiters(TendedPool& pool, Host& host, const Pool:
   const bool stalled = pool.quota.listeners > 0 && pool.quota.cap > 1 &&
                        pool.route->pool.stalls_listener(now - std::chrono::milliseconds(500));
   if (stalled) pool.unstalling_until = now + std::chrono::seconds(5);
-  const int extra = pool.replacements() + (stalled ? 1 : 0);
+  const int extra = pool.replacements() + pool.room_for_listener() + (stalled ? 1 : 0);
   if (!pool.quota.has_room(extra + (overdue ? pool.settings.reserve_pool_size : 0)) ||
       !rationing_.make_room(pool, host, pool.live() <= pool.kept()))
     return false;

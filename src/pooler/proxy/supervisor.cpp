@@ -129,6 +129,16 @@ void Supervisor::request_replication(const std::shared_ptr<Route>& route,
   opener_.grow(pool);
 }
 
+std::optional<Refusal> Supervisor::refuse_listening(const std::shared_ptr<Route>& route) {
+  constexpr const char* kTooManyConnections = "53300";
+  const char* cap = rationing_.cap_against_listener(tended(route));
+  if (cap == nullptr) return std::nullopt;
+  return Refusal{kTooManyConnections,
+                 fmt::format("cannot LISTEN: {} leaves no room for a connection that listens for "
+                             "notifications; raise it",
+                             cap)};
+}
+
 void Supervisor::set_listening(const std::shared_ptr<Route>& route, bool listening) {
   TendedPool& pool = tended(route);
   for (Quota* quota : pool.quotas(nullptr)) {
@@ -182,6 +192,7 @@ void Supervisor::sweep() {
     }
     proxy_.directory().prune();
     rationing_.trim_hosts();
+    rationing_.trim_listeners();
   }
   watch_.tick();
   for (auto entry = pools_.begin(); entry != pools_.end();) {

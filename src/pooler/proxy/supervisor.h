@@ -34,6 +34,8 @@ class Supervisor {
   Server& adopt(std::unique_ptr<Server> server);
 
   void request_replication(const std::shared_ptr<Route>& route, ReplicationRequest request);
+  // Why the route may not keep a server for LISTEN, if it may not.
+  std::optional<Refusal> refuse_listening(const std::shared_ptr<Route>& route);
   void set_listening(const std::shared_ptr<Route>& route, bool listening);
 
   // Those that are open, opening or closing; an empty name means every database.

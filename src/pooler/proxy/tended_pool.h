@@ -45,6 +45,8 @@ struct TendedPool {
   int live() const { return quota.used - quota.closing; }
   // Servers that pins and the listener keep, which do not come back when a transaction ends.
   int kept() const { return route->pool.pinned() + quota.listeners; }
+  // A pool of 1 would deadlock if its listener took the only server.
+  int room_for_listener() const { return quota.cap == 1 ? quota.listeners : 0; }
   // How far pins now let it exceed its size.
   int replacements() const { return std::min(route->pool.pinned(), settings.max_pinned_servers); }
   // The same, but falling only after a moment, so that brief pins do not cost a login each.

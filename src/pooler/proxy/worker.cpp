@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "pooler/proxy/audience.h"
 #include "pooler/proxy/client.h"
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/proxy.h"
@@ -37,7 +38,9 @@ void Worker::run() {
     // With a CPU to spare, waking at once costs nothing and answers soonest.
     loop_->gathering().configure(proxy_.crowded(), std::min(load() / 2 - 2, kMostGathered));
     if (interlude_) std::exchange(interlude_, nullptr)();
-    loop_->run_once(alarms_.empty() ? kNever : alarms_.begin()->first);
+    const Time next_alarm = alarms_.empty() ? kNever : alarms_.begin()->first;
+    loop_->run_once(audiences_.empty() ? next_alarm : now());
+    if (!audiences_.empty()) serve_audiences();
     while (!alarms_.empty() && alarms_.begin()->first <= now()) {
       Alarm& alarm = *alarms_.begin()->second;
       clear_alarm(alarm);
@@ -45,6 +48,17 @@ void Worker::run() {
     }
     if (shared_pipelines_) shared_pipelines_->dispatch();
   }
+}
+
+void Worker::schedule(std::shared_ptr<Audience> audience) {
+  audiences_.push_back(std::move(audience));
+  loop_->hurry();
+}
+
+void Worker::serve_audiences() {
+  constexpr std::size_t kWorkInAPass = 256 << 10;
+  const std::size_t share = kWorkInAPass / audiences_.size() + 1;
+  for (const auto& audience : std::exchange(audiences_, {})) audience->serve(share);
 }
 
 void Worker::move_alarm(Alarm& alarm, Time when) {

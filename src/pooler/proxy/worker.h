@@ -13,6 +13,7 @@
 
 namespace cistern {
 
+class Audience;
 class Client;
 class Proxy;
 class SharedPipelines;
@@ -89,6 +90,10 @@ class Worker {
   SharedPipelines& shared_pipelines();
   const std::vector<Server*>& servers() const { return servers_; }
 
+  // Has the audience served once, after this pass of the loop or the next.
+  void schedule(std::shared_ptr<Audience> audience);
+  const std::vector<std::shared_ptr<Audience>>& busy_audiences() const { return audiences_; }
+
   // Setting an alarm later than it stands costs nothing, so a busy client sets its own freely.
   void set_alarm(Alarm& alarm, Time when) {
     if (when < alarm.set_for_) move_alarm(alarm, when);
@@ -99,6 +104,7 @@ class Worker {
   friend struct Handover;
 
   void run();
+  void serve_audiences();
   void move_alarm(Alarm& alarm, Time when);
   bool still_alive(Server& server);
 
@@ -111,6 +117,7 @@ class Worker {
   std::vector<Server*> servers_;  // attached here
   std::set<std::pair<Time, Alarm*>> alarms_;
   std::unique_ptr<SharedPipelines> shared_pipelines_;  // null until first used
+  std::vector<std::shared_ptr<Audience>> audiences_;
   ClientCounts client_counts_;
   std::atomic<int> load_{0};
   std::uint64_t pool_locks_ = 0;

@@ -58,7 +58,7 @@ struct Handover::Format {
   }
   static void fields(auto& archive, SavedClient& x) {
     archive(x.socket, x.unsent, x.peer, x.user, x.relayed_tls, x.relayed_local, x.waiting, x.server,
-            x.state, x.awaits_proxy_header);
+            x.state, x.awaits_proxy_header, x.subscription, x.subscribing);
   }
   static void fields(auto& archive, SavedChannels& x) { archive(x.server, x.by_client, x.state); }
 
@@ -128,19 +128,40 @@ struct Handover::Format {
            x.state_, x.advancing_, x.batch_, x.on_trial_);
   }
   static void fields(auto& archive, Client::Extras& x) {
-    archive(x.notifications, x.cancel_next, x.subscribed);
-    except(x.receipts, x.cancelling, x.relayed_tls, x.relayed_local, x.own_limits);
+    archive(x.cancel_next);
+    except(x.subscription, x.receipts, x.cancelling, x.relayed_tls, x.relayed_local, x.own_limits);
   }
   static void fields(auto& archive, Server& x) {
     archive(x.session, x.link_, x.in_, x.local, x.tls_description, x.connected_at, x.last_request,
             x.idle_since, x.used, x.settings_hash, x.awaited);
     except(x.route, x.endpoint, x.cancel_key, x.defaults, x.replication, x.worker_, x.borrower_,
-           x.lost_, x.cut_reason, x.received, x.streak_, x.pinned_);
+           x.lost_, x.cut_reason, x.received, x.streak_, x.pinned_, x.listens, x.heard);
   }
+
+  // Notifications
+
   static void fields(auto& archive, ChannelListener& x) {
-    archive(x.session_, x.replies_, x.deserted_);
-    except(x.route_, x.server_, x.waiting_, x.stats_, x.subscribers_, x.audiences_, x.asked_,
-           x.sent_, x.query_running_);
+    archive(x.id_, x.session_, x.replies_, x.deserted_, x.shows_channels_, x.position_);
+    except(x.route_, x.served_, x.stage_, x.server_, x.stats_, x.progress_at_, x.subscribers_,
+           x.demand_, x.asked_, x.sent_, x.query_running_, x.audiences_, x.parcels_,
+           x.undelivered_);
+  }
+  static void fields(auto& archive, Subscription& x) {
+    archive(x.queue_, x.own_, x.lost_, x.confirmed_at_);
+    except(x.audience_, x.channels_, x.unconfirmed_, x.hold_until_, x.cancel_at_, x.asked_in_link_,
+           x.in_line_);
+  }
+  static void fields(auto& archive, OwnNotifications& x) {
+    archive(x.backend, x.login_pid, x.from, x.until);
+  }
+  static void fields(auto& archive, NotificationQueue& x) { archive(x.cursors_, x.bytes_); }
+  static void fields(auto& archive, NotificationQueue::Cursor& x) {
+    archive(x.parcel, x.next);
+    archive.require(x.parcel && x.next < x.parcel->notifications.size());
+  }
+  static void fields(auto& archive, Parcel& x) { archive(x.channel, x.notifications, x.bytes); }
+  static void fields(auto& archive, Parcel::Notification& x) {
+    archive(x.position, x.sender, x.ascii, x.message);
   }
 
   // Sessions

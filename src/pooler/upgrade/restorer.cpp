@@ -32,6 +32,11 @@ Handover::Result<> Handover::Restorer::restore(std::string_view packed) {
   proxy_.supervisor().reconfigure(nullptr);
   restore_hosts();
   for (const SavedRoute& saved : snapshot_.routes) restore_route(saved);
+  // A listener may serve the clients of other routes than its own.
+  for (const SavedRoute& saved : snapshot_.routes) {
+    if (!saved.channels) continue;
+    restore_channels(*saved.channels, proxy_.directory().route(saved.database, saved.user).route);
+  }
   for (const SavedClient& saved : snapshot_.newcomers) restore_newcomer(saved);
   proxy_.worker(0).client_counts() = snapshot_.client_counts;
   proxy_.last_id_ = snapshot_.last_id;
@@ -80,7 +85,6 @@ void Handover::Restorer::restore_route(const SavedRoute& saved) {
     idle_.push_back(&server);
   }
   for (const SavedClient& client : saved.clients) restore_client(client, route);
-  if (saved.channels) restore_channels(*saved.channels, route);
 }
 
 // Its `state` is left to the caller, as linking a server resets some of that.
@@ -140,12 +144,15 @@ void Handover::Restorer::restore_client(const SavedClient& saved,
   intact_ &= client.session_.reported && client.session_.reported_at_login;
   if (!intact_) return;
   client.attach(worker.loop());
+  if (saved.subscription) unpacker_.unpack(*saved.subscription, client.subscription());
+  if (saved.subscribing) client.state_ = Client::State::Subscribing;
   if (server == nullptr) return;
   worker.attach(*server);
   const Stats before = lane.stats;
   client.link(*server);
   lane.stats = before;
   unpacker_.unpack(saved.server->state, *server);
+  if (saved.subscribing) client.state_ = Client::State::Subscribing;
 }
 
 void Handover::Restorer::restore_channels(const SavedChannels& saved,
@@ -154,20 +161,26 @@ void Handover::Restorer::restore_channels(const SavedChannels& saved,
   if (!intact_) return;
   Worker& home = proxy_.worker(0);
   route->refresh_lane(0, home.runtime());
-  route->listener = std::make_shared<ChannelListener>(home, route);
+  std::make_shared<ChannelListener>(home, route)->serve(route);
+  proxy_.supervisor().set_listening(route, true);
   ChannelListener& listener = *route->listener;
   unpacker_.unpack(saved.state, listener);
   home.attach(server);
+  server.listens = true;
   listener.server_ = &server;
+  listener.stage_ = ChannelListener::Stage::Listening;
+  listener.progress_at_ = Clock::now();
+  home.set_alarm(listener, listener.next_deadline());
   server.link_to(listener, listener.session_, listener.replies_, own_rules(), listener.stats_);
   unpacker_.unpack(saved.server.state, server);
   for (const auto& [id, channels] : saved.by_client) {
     const auto found = by_id_.find(id);
-    intact_ &= found != by_id_.end();
+    intact_ &= found != by_id_.end() && found->second->route_;
     if (!intact_) return;
     Client& client = *found->second;
-    listener.subscribers_[id] = {id, &client.worker_, client.weak_from_this(), channels};
-    for (const std::string& channel : channels) listener.audiences_[channel].insert(id);
+    if (!client.route_->listener) listener.serve(client.route_);
+    listener.record({id, &client.worker_, client.weak_from_this(), channels});
+    client.subscription().join(listener.audience_on(client.worker_), channels);
   }
 }
 

@@ -64,7 +64,7 @@ SavedRoute Handover::Saver::save_route(Route& route) {
     saved.idle.push_back(save_server(static_cast<Server&>(server)));
     return nullptr;
   });
-  if (const auto& listener = route.listener) {
+  if (const auto& listener = route.listener; listener && listener->route_.get() == &route) {
     saved.channels = {.server = save_server(*listener->server_), .state = packer_.pack(*listener)};
     for (const auto& [id, subscriber] : listener->subscribers_) {
       saved.channels->by_client[id] = subscriber.channels;
@@ -101,6 +101,8 @@ SavedClient Handover::Saver::save_client(Client& client) {
   }
   saved.awaits_proxy_header =
       client.login_ && client.login_->preamble_.stage_ == Preamble::Stage::ProxyHeader;
+  if (client.subscribed() != nullptr) saved.subscription = packer_.pack(*client.subscribed());
+  saved.subscribing = client.state_ == Client::State::Subscribing;
   if (client.server_ != nullptr) saved.server = save_server(*client.server_);
   return saved;
 }

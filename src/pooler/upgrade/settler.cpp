@@ -70,16 +70,20 @@ Handover::Result<> Handover::Settler::wait_for(Check check, Duration limit) {
 }
 
 std::string_view Handover::Settler::doing(Client& client) {
+  if (client.subscribed() != nullptr && client.subscribed()->unconfirmed_ > 0 &&
+      !client.is_closed()) {
+    return "waiting for its pool's listener";
+  }
   switch (client.state_) {
     case Client::State::Idle:
     case Client::State::Waiting:
+    case Client::State::Subscribing:
     case Client::State::Shared:  // just a waiter, once no shared pipeline has a server
     case Client::State::Linked: return client.cancelling() ? "cancelling a query" : "";
     case Client::State::LoggingIn: return client.login_->untouched() ? "" : "logging in";
     case Client::State::AtConsole: return "running a console command";
     // One that does not read its last bytes is not worth a pause.
     case Client::State::Closed: return client.blocked() ? "" : "closing";
-    case Client::State::Subscribing: return "waiting for its pool's listener";
   }
   return "busy";
 }
@@ -142,7 +146,7 @@ std::string Handover::Settler::anything_on(Worker& worker) {
   if (worker.index() == 0) {
     for (const auto& route : proxy_.directory().routes()) {
       const ChannelListener* listener = route->listener.get();
-      if (listener == nullptr) continue;
+      if (listener == nullptr || listener->route_ != route) continue;
       ++carried;
       if (listener->server_ == nullptr || listener->query_running_ || !listener->asked_.empty()) {
         found = fmt::format("{}/{} is still changing the channels that it listens to",

@@ -56,6 +56,8 @@ struct SavedClient {
   std::optional<SavedServer> server;
   std::string state;
   bool awaits_proxy_header = false;
+  std::optional<std::string> subscription;
+  bool subscribing = false;  // its ReadyForQuery waits behind notifications that it has yet to read
 };
 
 struct SavedChannels {

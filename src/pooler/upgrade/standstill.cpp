@@ -2,6 +2,7 @@
 
 #include <latch>
 
+#include "pooler/proxy/audience.h"
 #include "pooler/proxy/client.h"
 
 namespace cistern {
@@ -24,6 +25,8 @@ void bring_to_rest(Worker& worker) {
   do {
     hold_streams(worker, true);
     worker.loop().run_once(worker.now());
+    // Notifications are handed over in their clients' queues.
+    for (const auto& audience : std::vector(worker.busy_audiences())) audience->sort_all();
   } while (!all_still(worker) && worker.now() < deadline);
 }
 

@@ -152,3 +152,62 @@ def test_leaving_a_channel_and_returning_in_one_string_is_like_staying(cistern):
     client.query("listen a")
     client.query("begin; unlisten *; notify a, 'between'")
     assert received(client.query("commit; listen a")) == ["a:between"]
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("limit", [100_000, 16_000_000])
+def test_a_burst_reaches_every_listener_whole_and_in_order(cistern, direct, limit):
+    pooler = cistern(max_session_state=limit)
+    both, one, late = (pooler.client() for _ in range(3))
+    both.query("listen a; listen b")
+    one.query("listen b")
+    late.query("listen a; listen b")
+    late.query("begin")
+    sent = [f"{'aab'[n % 3]}:{n}" for n in range(12000)]
+    direct().query(
+        "select count(pg_notify(case n % 3 when 2 then 'b' else 'a' end, n::text))"
+        " from generate_series(0, 11999) n"
+    )
+    assert notifications(both, 12000) == sent
+    assert notifications(one, 4000) == sent[2::3]
+    assert received(late.query("commit")) == sent
+
+
+def test_listeners_share_the_bytes_that_they_have_yet_to_get(cistern, direct):
+    pooler = cistern()
+    listeners = [pooler.client() for _ in range(15)]
+    for listener in listeners:
+        listener.query("listen a")
+        listener.query("begin")
+    witness = pooler.client()
+    witness.query("listen a")
+    before = pooler.memory()
+    direct().query("select pg_notify('a', repeat('x', 7000) || n) from generate_series(1, 1000) n")
+    notifications(witness, 1000)
+    assert pooler.memory() - before < len(listeners) * 7_000_000 / 2
+    assert len(received(listeners[0].query("commit"))) == 1000
+
+
+def own_payloads(client, messages):
+    return [each.strings(4)[1] for each in messages if each.body[:4] == client.key[:4]]
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("pin", ["", "create temp table basket ()"])
+def test_a_client_is_the_sender_of_its_own_notifications_alone(cistern, direct, pin):
+    direct().query("create function ring(text) returns void language sql return pg_notify('a', $1)")
+    pooler = cistern(default_pool_size=1)
+    clients = [pooler.client() for _ in range(4)]
+    heard = {0: [], 2: []}
+    for number in heard:
+        clients[number].query("listen a")
+    clients[0].query(pin)
+    for turn in range(40):
+        for number, client in enumerate(clients):
+            client.begin(f"select ring('{number}.{turn}')")
+        for number, client in enumerate(clients):
+            heard.get(number, []).extend(client.reply().checked().of("A"))
+    for number, messages in heard.items():
+        messages += clients[number].query("").of("A")
+        assert len(messages) == 160
+        assert own_payloads(clients[number], messages) == [f"{number}.{n}" for n in range(40)]
