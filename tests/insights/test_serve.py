@@ -202,6 +202,7 @@ def test_waiting_clients_are_load_and_show_a_pool_too_small(server, history, bin
 
 def test_pins_that_starve_a_pool(server, history):
     with pooler_for(server, pooler_binary()) as pooler:
+        pooler.reload(max_pinned_servers=0)
         pinned, starved = pooler.connect(application_name="etl"), pooler.connect()
         pinned.execute("create temp table scratch (n int)")
         start_query(starved, "select 1")
