@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.cache.storage import SlowStorage
 from harness.postgres import Postgres
-from harness.system import build_dir, give_to_server, run, server_folder
+from harness.system import ROOT, build_dir, give_to_server, run, server_folder
 
 TABLES = 4
 ROWS = 560_000  # A table; with indexes, the four come to 8 times SHARED_BUFFERS_MB.
@@ -135,9 +135,10 @@ def _add_cache(server: Postgres) -> None:
         }
     )
     server.restart()
-    script = Path(__file__).parents[2] / "src/cache/extension/cistern_cache--1.0.sql"
-    _psql_guard, definitions = script.read_text().split("\n", 1)
-    server.sql(definitions.replace("MODULE_PATHNAME", str(library)))
+    for versions in ("1.0", "1.0--1.1"):
+        script = ROOT / f"src/cache/extension/cistern_cache--{versions}.sql"
+        _psql_guard, definitions = script.read_text().split("\n", 1)
+        server.sql(definitions.replace("MODULE_PATHNAME", str(library)))
 
 
 @contextmanager

@@ -3,16 +3,19 @@
 // device, the kernel's page cache, read-ahead and write-back sit in front of it.
 //
 // Usage: slow_storage FOLDER DELAY_MICROSECONDS FUSE_ARGUMENTS...
-// Each line of standard input sets the cap, in operations a second; 0 lifts it.
+// Standard input takes "cap N", in operations a second (0 lifts it), and "delay MICROSECONDS". A
+// new delay also applies to the operations that are waiting. Each command is answered with a line.
 
 #define FUSE_USE_VERSION 31
 
 #include <dirent.h>
 #include <fuse.h>
 #include <sys/prctl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <iostream>
@@ -34,16 +37,25 @@ class Throttle {
                               : Clock::duration::zero();
   }
 
-  // When an operation that arrives now may end.
+  void set_delay(Clock::duration delay) { delay_ = delay; }
+
+  // When an operation that arrives now counts as begun.
   Clock::time_point admit() {
     const std::lock_guard lock(mutex_);
     last_start_ = std::max(Clock::now(), last_start_ + spacing_);
-    return last_start_ + delay_;
+    return last_start_;
+  }
+
+  void wait_out(Clock::time_point start) const {
+    while (Clock::now() < start + delay_.load()) {
+      std::this_thread::sleep_until(
+          std::min(start + delay_.load(), Clock::now() + std::chrono::milliseconds(50)));
+    }
   }
 
  private:
   std::mutex mutex_;
-  Clock::duration delay_;
+  std::atomic<Clock::duration> delay_;
   Clock::duration spacing_{};
   Clock::time_point last_start_;
 };
@@ -57,9 +69,9 @@ int descriptor(const fuse_file_info* file) { return static_cast<int>(file->fh); 
 
 template <typename Operation>
 int slowly(Operation operation) {
-  const auto end = throttle->admit();
+  const auto start = throttle->admit();
   const int result = result_of(operation());
-  std::this_thread::sleep_until(end);
+  throttle->wait_out(start);
   return result;
 }
 
@@ -74,7 +86,7 @@ void* initialize(fuse_conn_info* connection, fuse_config* config) {
 
 int create_file(const char* path, mode_t mode, fuse_file_info* file) {
   // With write-back, the kernel reads even a file that was opened only for writing.
-  const int flags = (file->flags & ~(O_ACCMODE | O_APPEND)) | O_RDWR;
+  const int flags = (file->flags & ~(O_ACCMODE | O_APPEND | O_DIRECT)) | O_RDWR;
   const int fd = open((folder + path).c_str(), flags, mode);
   file->fh = fd;
   return fd < 0 ? -errno : 0;
@@ -105,6 +117,13 @@ fuse_operations make_operations() {
     return result_of(file ? ftruncate(descriptor(file), size)
                           : truncate((folder + path).c_str(), size));
   };
+  calls.chmod = [](const char* path, mode_t mode, fuse_file_info* file) {
+    return result_of(file ? fchmod(descriptor(file), mode) : chmod((folder + path).c_str(), mode));
+  };
+  calls.statfs = [](const char*, struct statvfs* status) {
+    return result_of(statvfs(folder.c_str(), status));
+  };
+  calls.rmdir = [](const char* path) { return result_of(rmdir((folder + path).c_str())); };
   calls.utimens = [](const char*, const timespec*, fuse_file_info*) { return 0; };
   calls.unlink = [](const char* path) { return result_of(unlink((folder + path).c_str())); };
   calls.mkdir = [](const char* path, mode_t mode) {
@@ -135,7 +154,11 @@ int main(int argc, char** argv) {
   static Throttle shared_throttle(std::chrono::microseconds(std::stol(argv[2])));
   throttle = &shared_throttle;
   std::thread([] {
-    for (int cap = 0; std::cin >> cap;) throttle->set_cap(cap);
+    std::string command;
+    for (int value = 0; std::cin >> command >> value; std::cout << "done\n" << std::flush) {
+      if (command == "cap") throttle->set_cap(value);
+      if (command == "delay") throttle->set_delay(std::chrono::microseconds(value));
+    }
   }).detach();
 
   const fuse_operations calls = make_operations();

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.system import run, wait_until
+from harness.system import run, server_account, wait_until
 
 PAGE = 8192
 EVICTION_PERIOD = 0.05
@@ -30,11 +30,12 @@ class SlowStorage:
 
         options = "max_threads=96,max_idle_threads=96"
         if os.geteuid() == 0:
-            options += ",allow_other"  # The servers run as another user.
+            options += f",allow_other,uid={server_account().pw_uid}"  # Who runs the servers.
         microseconds = str(round(delay * 1e6))
         self._process = subprocess.Popen(
             [program, self.backing, microseconds, "-f", "-o", options, self.mount],
             stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
             text=True,
         )
         wait_until(self._mounted, what="the simulated storage to be mounted")
@@ -48,13 +49,22 @@ class SlowStorage:
         self._process.terminate()
         self._process.wait()
 
+    def _command(self, name: str, value: int) -> None:
+        assert self._process.stdout
+        print(name, value, file=self._process.stdin, flush=True)
+        self._process.stdout.readline()
+
+    def set_delay(self, seconds: float) -> None:
+        """Also for the operations that are waiting."""
+        self._command("delay", round(seconds * 1e6))
+
     @contextmanager
     def capped(self, operations_a_second: int) -> Iterator[None]:
-        print(operations_a_second, file=self._process.stdin, flush=True)
+        self._command("cap", operations_a_second)
         try:
             yield
         finally:
-            print(0, file=self._process.stdin, flush=True)
+            self._command("cap", 0)
 
 
 def evict(files: Iterable[Path]) -> None:

@@ -13,10 +13,19 @@ from harness.system import ROOT, as_server, build_dir, give_to_server, run, wait
 
 PAGE = 8192
 STALE = "different from storage"
+RESIZED = "cistern_cache has changed its size"
+SOURCE = ROOT / "src/cache/extension"
+SCRIPTS = ["cistern_cache--1.0.sql", "cistern_cache--1.0--1.1.sql"]
 
 
 def pg_config(item, bin_dir=None):
     return Path(run([(bin_dir or pg_bin()) / "pg_config", f"--{item}"]).strip())
+
+
+def definitions(library, scripts=SCRIPTS):
+    """The extension's SQL, for a server that cannot find it as an extension."""
+    texts = [(SOURCE / script).read_text().split("\n", 1)[1] for script in scripts]
+    return "".join(texts).replace("MODULE_PATHNAME", str(library))
 
 
 class Installation:
@@ -32,7 +41,7 @@ class Installation:
         for program in ("postgres", "pg_config"):
             self._copy(pg_bin() / program, self.bin_dir)
         self._copy(build_dir() / "lib/cistern_cache.so", self.library.parent)
-        for file in (ROOT / "src/cache/extension").glob("cistern_cache*"):
+        for file in SOURCE.glob("cistern_cache*"):
             self._copy(file, self.extensions)
         run(["chmod", "-R", "a+rX", root])
         # conda-forge's build keeps to the folders that it was installed in.
@@ -87,9 +96,7 @@ class CacheServer(Postgres):
         if self.installation.relocated or self.version >= 18:
             self.sql("create extension cistern_cache")
             return
-        [script] = self.installation.extensions.glob("cistern_cache--*.sql")
-        _psql_guard, definitions = script.read_text().split("\n", 1)
-        self.sql(definitions.replace("MODULE_PATHNAME", "cistern_cache"))
+        self.sql(definitions("cistern_cache"))
 
     def script(self, *statements, **options):
         with self.connect(**options) as connection:
@@ -132,6 +139,26 @@ class CacheServer(Postgres):
     def warm(self, relation="t"):
         self.settle()
         self.sql("select cistern_cache_prewarm(%s)", [relation])
+
+    def read_blocks(self, blocks, relation="t"):
+        """Reads each page in turn, past shared buffers."""
+        query = "select count(pg_prewarm(%s, 'read', 'main', b, b)) from unnest(%s::int[]) b"
+        self.sql(query, [relation, blocks])
+
+    def resize(self, size):
+        """Returns when the pages have moved."""
+        done = self.log().count(RESIZED)
+        self.configure({"cistern_cache.size": size})
+        self.reload()
+        wait_until(lambda: self.log().count(RESIZED) > done, what="the resize")
+
+    def filler_pid(self):
+        return int(run(["pgrep", "--parent", self.pid, "--full", "cistern_cache filler"]))
+
+    def has_io_uring(self):
+        """Call after the filler has written a page."""
+        descriptors = Path(f"/proc/{self.filler_pid()}/fd").iterdir()
+        return any("io_uring" in os.readlink(fd) for fd in descriptors)
 
     def total(self, table="t", **options):
         return self.value(f"select sum(value) from {table}", **options)
@@ -185,6 +212,12 @@ class CacheServer(Postgres):
 
     def wait_for_log(self, text):
         wait_until(lambda: text in self.log(), what=f"{text!r} in the log")
+
+
+def evict_from_os_cache(file):
+    with file.open("rb") as stream:
+        os.fsync(stream)
+        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def overwrite(file, content, offset=0):

@@ -85,6 +85,20 @@ def choose_victim(server, chance):
     return chance.choice(server.sql(query))[0]
 
 
+def test_resizes_under_pgbench(start_server):
+    server = start_server({"cistern_cache.size": "12MB"}, initdb_args=["--data-checksums"])
+    server.run("pgbench", "-i", "-q")
+    with pgbench(server):
+        for size in ("40MB", "5MB", "23MB", "0", "9MB", "64MB", "12MB"):
+            wait_for_transactions(server, 50)
+            server.sql("select sum(abalance) from pgbench_accounts")
+            server.resize(size)
+            assert len(set(server.sql(BALANCES)[0])) == 1
+    stats = server.stats()
+    assert stats.pages_verified > 1000
+    assert (stats.verify_failures, stats.checksum_errors, stats.read_errors) == (0, 0, 0)
+
+
 @pytest.mark.timeout(600)
 def test_sigkills_under_pgbench(start_server):
     # The cache is smaller than the data, so that slots are reused all the time.
@@ -98,6 +112,9 @@ def test_sigkills_under_pgbench(start_server):
                 wait_for_transactions(server, 20)
                 server.sql("checkpoint")
             wait_for_transactions(server, chance.randint(10, 100))
+            if kill % 3 == 0:  # The kill may then fall into a resize.
+                server.configure({"cistern_cache.size": f"{chance.randint(8, 14)}MB"})
+                server.reload()
             if kill % 10 == 4:
                 server.kill()
                 server.start()

@@ -7,7 +7,7 @@ import stat
 import subprocess
 
 import pytest
-from cache_server import PAGE, overwrite
+from cache_server import PAGE, evict_from_os_cache, overwrite
 
 from harness.system import as_server, give_to_server, run, server_folder
 
@@ -33,9 +33,7 @@ def unverified(start_server):
     server = start_server({"cistern_cache.verify": False})
     server.make_table()
     server.warm()
-    with server.file_of("t").open("rb") as stream:
-        os.fsync(stream)
-        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    evict_from_os_cache(server.file_of("t"))
     return server
 
 
@@ -46,8 +44,7 @@ def fill_disk(folder):
 
 
 def limit_filler(server, file_size):
-    filler = run(["pgrep", "--parent", server.pid, "--full", "cistern_cache filler"]).strip()
-    run(["prlimit", "--pid", filler, f"--fsize={file_size}:"], **as_server())
+    run(["prlimit", "--pid", server.filler_pid(), f"--fsize={file_size}:"], **as_server())
 
 
 def assert_logged_once(server, text):
@@ -154,6 +151,22 @@ def test_the_default_size_follows_free_space(small_disk, start_server):
     stats = server.stats()
     assert stats.size == 11 << 20
     assert 3 << 20 < stats.temp_size < 4 << 20
+
+
+def test_a_resize_needs_room_only_for_the_larger_size(small_disk, start_server):
+    server = start_server({"cistern_cache.directory": small_disk, "cistern_cache.size": "12MB"})
+    server.make_table(rows=50_000)
+    server.sql("select cistern_cache_reset()")
+    server.warm()
+    for size in ("15MB", "11MB"):
+        server.resize(size)
+        assert server.cached_pages("t") == server.pages("t")
+    assert (server.total(), server.stats().write_errors) == (50_000, 0)
+
+    server.configure({"cistern_cache.size": "20MB"})
+    server.reload()
+    server.wait_for_log("stays at 11 MB: could not allocate")
+    assert server.cached_pages("t") == server.pages("t")
 
 
 def test_a_disk_that_fills_up(small_disk, start_server):

@@ -1,18 +1,13 @@
 """What comes into the cache, and what is served from it."""
 
 import os
+import random
 
 import psycopg
 import pytest
-from cache_server import PAGE, STALE, overwrite
+from cache_server import PAGE, STALE, evict_from_os_cache, overwrite
 
 from harness.system import as_server, wait_until
-
-
-def evict_from_os_cache(file):
-    with file.open("rb") as stream:
-        os.fsync(stream)
-        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def test_pages_that_were_read_become_hits(server):
@@ -58,6 +53,34 @@ def test_the_os_page_cache_is_asked_first(start_server):
     if not read_table().tier_hits and os.statvfs(file).f_fsid == os.statvfs("/dev/shm").f_fsid:
         pytest.skip("the temporary folder is in memory")
     assert read_table() == (server.pages("t"), 0)
+
+
+def test_a_file_that_leaves_the_os_cache_is_served_again(start_server):
+    server = start_server({"cistern_cache.verify": False})
+    server.make_table(rows=100_000)
+    server.warm()
+    blocks = random.Random(1).sample(range(server.pages("t")), 1000)
+    server.file_of("t").read_bytes()
+    assert server.hits_in(lambda: server.read_blocks(blocks * 5)) < 20  # The catalogs'.
+    evict_from_os_cache(server.file_of("t"))
+    assert server.hits_in(lambda: server.read_blocks(blocks)) > 900
+
+
+@pytest.mark.parametrize("step", [1, 2, 7, 50])
+def test_pages_that_are_fetched_ahead_are_hits(start_server, step):
+    server = start_server({"effective_io_concurrency": 100, "enable_indexscan": False})
+    server.make_table(rows=200_000)
+    server.script("create index on t (id)", "checkpoint")
+    server.warm()
+    ids = list(range(1, 200_000, 60 * step))
+    query = "select sum(id), sum(value) from t where id = any(%s::int[])"
+    options = "-c enable_seqscan=off"
+    assert "Bitmap Heap Scan" in str(server.sql(f"explain {query}", [ids], options=options))
+    server.sql("select cistern_cache_reset_stats()")
+    assert server.sql(query, [ids], options=options) == [(sum(ids), len(ids))]
+    reads = server.row("select * from cistern_cache_relations where relname = 't'")
+    assert reads.storage_reads == 0 and reads.tier_hits > 0.9 * len(ids)
+    assert server.stats().pages_verified >= reads.tier_hits
 
 
 def test_a_large_scan_leaves_the_hot_set_cached(start_server):

@@ -72,7 +72,7 @@ def test_start_up_reads_no_cached_page(warm_server):
     assert warm_server.total() == 20_000
 
 
-def test_a_killed_postmaster_leaves_an_empty_cache(warm_server):
+def test_a_killed_postmaster_leaves_no_index(warm_server):
     warm_server.restart()
     change_table(warm_server, 2)
     warm_server.kill()
@@ -182,14 +182,6 @@ def test_another_cluster_in_the_same_directory(warm_server, start_server):
     other.restart()
     assert CONTROL_CHANGED in last_start(other)
     assert other.total() == 100_000
-
-
-def test_a_new_size_starts_empty(warm_server):
-    warm_server.configure({"cistern_cache.size": "32MB"})
-    warm_server.restart()
-    assert warm_server.stats().size == 32 << 20
-    assert warm_server.cached_pages("t") == 0
-    assert warm_server.total() == 20_000
 
 
 def test_the_default_size_keeps_an_existing_cache(warm_server):

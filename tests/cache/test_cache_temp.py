@@ -127,6 +127,22 @@ def test_a_crash_leaves_nothing_behind(server):
     assert_all_released(server)
 
 
+def test_tables_that_a_crash_is_told_to_leave_can_be_copied(start_server):
+    server = start_server({**SETTINGS, "remove_temp_files_after_crash": False})
+    server.sql("create database source")
+    with server.connect("source") as connection:
+        connection.execute("create temp table scratch as select generate_series(1, 50000) id")
+        connection.execute("checkpoint")
+        server.crash_backend(connection.info.backend_pid)
+    assert list(server.data_dir.glob("base/*/t*_*"))
+    server.script(
+        "create database copied template source strategy file_copy",
+        "drop database source",
+        "drop database copied",
+    )
+    assert_all_released(server)
+
+
 @pytest.mark.parametrize("loss", ["shared_preload_libraries", "cistern_cache.directory"])
 def test_the_server_works_after_losing_the_extension_or_the_disk(server, loss):
     with server.connect() as connection:

@@ -12,7 +12,7 @@ PARALLEL = (
     " -c min_parallel_table_scan_size=0 -c min_parallel_index_scan_size=0"
 )
 HITS, READS = "Tier Hit Blocks", "Storage Read Blocks"
-VIEWS = ["stats", "databases", "relations", "queries", "standby"]
+VIEWS = ["stats", "databases", "relations", "queries", "standby", "sizing", "more_stats()"]
 
 
 def explain(server, query, options="", flags=""):

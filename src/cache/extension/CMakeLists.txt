@@ -32,5 +32,5 @@ set_target_properties(cistern_cache PROPERTIES
 
 # These go where the server looks for them, whatever the install prefix. DESTDIR applies.
 install(TARGETS cistern_cache LIBRARY DESTINATION ${pg_pkglibdir} COMPONENT cache)
-install(FILES cistern_cache.control cistern_cache--1.0.sql
+install(FILES cistern_cache.control cistern_cache--1.0.sql cistern_cache--1.0--1.1.sql
   DESTINATION ${pg_sharedir}/extension COMPONENT cache)

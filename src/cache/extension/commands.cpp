@@ -17,7 +17,7 @@ namespace cistern::cache {
 namespace {
 
 Runtime& running_cache() {
-  if (runtime() == nullptr) {
+  if (!cache_is_on()) {
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("cistern_cache is off: %s", why_off()));
   }
@@ -48,7 +48,7 @@ int64 load_run(Runtime& cache, const PageRun& run) {
                      cache.layout.path_of(run.first.segment()).data()));
     }
     const int64 pages = warmed->present + warmed->loaded;
-    if (pages == run.count || attempt == kAttempts || cache.store->health().suspended()) {
+    if (pages == run.count || attempt == kAttempts || !cache.store->serving()) {
       return pages;
     }
     pg_usleep(250L << attempt);
@@ -84,15 +84,17 @@ Datum prewarm(PG_FUNCTION_ARGS) {
 }
 
 Datum reset_pages(FunctionCallInfo /*call*/) {
-  Store& store = *running_cache().store;
-  store.index().clear();
-  store.health().resume();
+  Runtime& cache = running_cache();
+  cache.shared->refill = RefillState::Over;
+  cache.store->index().clear();
+  cache.store->health().resume();
   PG_RETURN_VOID();
 }
 
 Datum reset_stats(FunctionCallInfo /*call*/) {
-  Runtime& cache = running_cache();
+  Runtime& cache = runtime() != nullptr ? *runtime() : running_cache();
   cache.store->reset_counts();
+  cache.shared->pages_refilled = 0;
   cache.shared->total.clear();
   cache.shared->temp.overflows = 0;
   cache.databases.clear();

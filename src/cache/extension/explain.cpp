@@ -121,7 +121,7 @@ void install_output_hook() {
 
 void executor_start(QueryDesc* query, int flags) {
   (next_executor_start ? next_executor_start : standard_ExecutorStart)(query, flags);
-  if ((query->instrument_options & INSTRUMENT_BUFFERS) != 0 && runtime() != nullptr &&
+  if ((query->instrument_options & INSTRUMENT_BUFFERS) != 0 && cache_is_on() &&
       (IsParallelWorker() || may_be_explained(query))) {
     track_plan(query);
   }

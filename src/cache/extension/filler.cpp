@@ -1,6 +1,6 @@
-// The background worker that writes admitted pages to the cache disk, and logs faults.
+// The background worker that writes admitted pages to the cache disk, logs faults and does chores.
 
-#include "cache/extension/runtime.h"
+#include "cache/extension/chores.h"
 #include "cache/extension/worker.h"
 // Last, as it asks.
 #include "cache/extension/server.h"
@@ -8,33 +8,38 @@
 namespace cistern::cache {
 namespace {
 
-constexpr size_t kPagesPerRound = 1024;
+constexpr Clock::duration kLongestDrain = std::chrono::milliseconds(20);
 
 // While pages keep coming, a short nap gathers more of them and spares backends the signal.
-constexpr long kNapMilliseconds = 2;
-constexpr long kSleepMilliseconds = 1000;
+constexpr Clock::duration kNap = std::chrono::milliseconds(2);
 
 void run_filler(Runtime& cache) {
-  long pause = 0;
-  while (worker_wait(pause)) {
+  RetryChore retry(*cache.store);
+  TimingChore timing(cache);
+  ResizeChore resize(cache);
+  ListChore list(cache);
+  Clock::duration pause{};
+  while (worker_wait(std::chrono::ceil<std::chrono::milliseconds>(pause).count())) {
     cache.shared->sleeping_filler = nullptr;
-    const size_t written = cache.store->drain(kPagesPerRound);
+    const auto start = Clock::now();
+    const size_t written = cache.store->drain(kLongestDrain);
+    const bool behind = Clock::now() - start >= kLongestDrain;
     log_faults();
-    pause = written >= kPagesPerRound ? 0 : kNapMilliseconds;
-    if (written == 0) {
-      cache.shared->sleeping_filler = MyLatch;
-      if (cache.store->queued() == 0) pause = kSleepMilliseconds;
-    }
+    pause = std::clamp(std::min({retry.step(), timing.step(), resize.step(), list.step()}),
+                       Clock::duration(), behind ? Clock::duration() : kNothingToDo);
+    if (written <= 1) cache.shared->sleeping_filler = MyLatch;
+    if (written > 1 || cache.store->queued() > 0) pause = std::min(pause, kNap);
   }
   cache.shared->sleeping_filler = nullptr;
+  list.save_now();
 }
 
 }  // namespace
 
 extern "C" PGDLLEXPORT void cistern_cache_filler_main(Datum /*argument*/) {
-  if (runtime() == nullptr) return;
+  if (runtime() == nullptr || !runtime()->folder) return;
   start_worker();
-  run_filler(*runtime());
+  without_exceptions([] { run_filler(*runtime()); });
   restart_worker();
 }
 

@@ -28,8 +28,8 @@ class Follower {
   // Returns when the server is promoted or the worker is told to stop.
   void run() {
     while (pause(Clock::duration::zero())) {
-      if (!settings().follow_writer || !WalRcvStreaming()) {
-        set_state(settings().follow_writer ? State::Waiting : State::Off);
+      if (!wanted() || !WalRcvStreaming()) {
+        set_state(wanted() ? State::Waiting : State::Off);
         pause(kCheckInterval);
         continue;
       }
@@ -47,12 +47,11 @@ class Follower {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
   using State = FollowStatus::State;
 
   static constexpr Clock::duration kCheckInterval = std::chrono::milliseconds(200);
 
-  bool wanted() const { return running_ && settings().follow_writer; }
+  bool wanted() const { return running_ && settings().follow_writer && cache_.is_on(); }
 
   // May end early. Returns whether there is still reason to run.
   bool pause(Clock::duration time) {
@@ -62,7 +61,7 @@ class Follower {
   }
 
   void publish() {
-    const std::lock_guard lock(cache_.shared->follow_mutex);
+    const std::lock_guard lock(cache_.shared->status_mutex);
     cache_.shared->follow = status_;
   }
 
@@ -151,7 +150,7 @@ class Follower {
 }  // namespace
 
 extern "C" PGDLLEXPORT void cistern_cache_follower_main(Datum /*argument*/) {
-  if (runtime() == nullptr) return;
+  if (runtime() == nullptr || !runtime()->folder) return;
   start_worker();
   without_exceptions([] { Follower(*runtime()).run(); });
   if (RecoveryInProgress()) restart_worker();

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <mutex>
 
+#include "cache/extension/capacity.h"
 #include "cache/extension/control_file.h"
 #include "cache/extension/settings.h"
 #include "cache/intercept/hooks.h"
@@ -14,6 +16,7 @@
 
 extern "C" {
 #include <common/relpath.h>
+#include <postmaster/postmaster.h>
 #include <storage/ipc.h>
 #include <storage/pg_shmem.h>
 #include <utils/memutils.h>
@@ -30,14 +33,12 @@ static_assert(BLCKSZ == kPageSize && RELSEG_SIZE == kSegmentPages && MAX_FORKNUM
 Runtime* the_runtime = nullptr;
 const char* off_reason = "it does not run in single-user mode";
 
-long long used_megabytes(Runtime& cache) {
-  return static_cast<long long>(cache.store->index().used() / kPagesPerMegabyte);
-}
+constexpr const char* kNoDirectory = "cistern_cache.directory is not set";
+constexpr const char* kNoSize = "cistern_cache.size is 0";
 
 Result<Folder> open_folder() {
   const std::string directory = settings().directory;
-  if (directory.empty()) return std::unexpected("cistern_cache.directory is not set");
-  if (settings().size_mb == 0) return std::unexpected("cistern_cache.size is 0");
+  if (directory.empty()) return std::unexpected(kNoDirectory);
   if (directory.front() != '/') {
     return std::unexpected("cistern_cache.directory must be an absolute path");
   }
@@ -49,51 +50,84 @@ Result<Folder> open_folder() {
   return Folder::open(directory);
 }
 
-uint64_t choose_capacity(const Folder& folder) {
-  if (settings().size_mb != kAutomatic) return settings().size_mb * kPagesPerMegabyte;
-  // Free space differs from one start to the next, and a new size would empty the cache.
-  if (const uint64_t pages = Device::existing_capacity(folder)) return pages;
-  Device::remove(folder);
-  const auto memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return std::max(default_cache_pages(folder.free_bytes(), memory), kPagesPerMegabyte);
-}
-
-void log_start(Runtime& cache, const LoadOutcome& outcome) {
-  const auto size = static_cast<long long>(cache.store->index().capacity() / kPagesPerMegabyte);
+void log_start(const Index& index, const LoadOutcome& outcome) {
+  const long long size = megabytes(index.capacity());
   if (!outcome.discarded_because.empty()) {
     ereport(LOG, errmsg("cistern_cache starts empty, with room for %lld MB: %s", size,
                         outcome.discarded_because.c_str()));
     return;
   }
-  ereport(
-      LOG,
-      errmsg("cistern_cache starts warm, with %lld of %lld MB in use", used_megabytes(cache), size),
-      outcome.changed_files == 0
-          ? 0
-          : errdetail("Files that changed while the server was stopped, and whose pages were "
-                      "dropped: %zu.",
-                      outcome.changed_files));
+  ereport(LOG,
+          errmsg("cistern_cache starts warm, with %lld of %lld MB in use", megabytes(index.used()),
+                 size),
+          outcome.changed_files == 0
+              ? 0
+              : errdetail("Files that changed while the server was stopped, and whose pages were "
+                          "dropped: %zu.",
+                          outcome.changed_files));
 }
 
-Result<std::unique_ptr<Runtime>> open_runtime() {
+struct Opened {
+  Folder folder;
+  Result<std::unique_ptr<Store>> store;
+  std::string problem;  // Why it holds no pages, if so.
+};
+
+// A cache of another size opens as it is, and the filler then resizes it.
+Result<Opened> open_disk() {
   auto folder = open_folder();
   if (!folder) return std::unexpected(folder.error());
-  TempSpace::remove_twins(*folder);  // Before free space is measured.
-  auto store = Store::open(*folder, choose_capacity(*folder));
-  if (!store) return std::unexpected(store.error());
-  constexpr const char* kNoMemory = "there is not enough memory for statistics";
-  SharedArray<SharedState> shared(1);
-  if (!shared) return std::unexpected(kNoMemory);
-  auto cache = std::make_unique<Runtime>(std::move(*folder), std::move(*store), std::move(shared));
-  if (!cache->has_memory()) return std::unexpected(kNoMemory);
+  // What is of no more use goes before free space is measured.
+  TempSpace::remove_twins(*folder);
+  unlinkat(folder->fd(), kPagesFiles[1], 0);
+  const uint64_t present = Store::existing_capacity(*folder);
+  if (present == 0) unlinkat(folder->fd(), kPagesFiles[0], 0);
+  const uint64_t wanted = wanted_capacity(*folder, present);
+  // If the old index is what memory cannot hold, it goes. If the new one is, the filler says so.
+  const bool crowded = wanted < present && !check_memory_for_resize(present, wanted);
+  const uint64_t pages = present == 0 || wanted == 0 || crowded ? wanted : present;
+
+  Opened opened{std::move(*folder), {}, pages == 0 ? kNoSize : ""};
+  opened.store = Store::open(opened.folder, pages);
+  if (!opened.store) {
+    opened.problem = opened.store.error();
+    opened.store = Store::open(opened.folder, 0);  // A reload can still give it a size.
+  }
+  if (!opened.store) return std::unexpected(opened.problem);
+  Store& store = **opened.store;
 
   const auto control = ControlFile::read();
   if (!control) return std::unexpected(control.error());
-  const auto outcome = load_index(cache->folder, *cache->store, control->describe(cache->layout));
+  const Layout layout(TABLESPACE_VERSION_DIRECTORY);
+  auto outcome = load_index(opened.folder, store, control->describe(layout));
   if (!outcome) return std::unexpected(outcome.error());
-  if (!control->all_synced) cache->store->index().assume_all_written(control->checkpoint_redo);
+  if (!control->all_synced) store.index().assume_all_written(control->checkpoint_redo);
+  if (crowded) outcome->discarded_because = "there is too little memory to resize it";
+  if (opened.problem.empty()) log_start(store.index(), *outcome);
+  return opened;
+}
+
+Result<std::unique_ptr<Runtime>> open_runtime() {
+  auto opened = open_disk();
+  if (!opened) opened = Opened{Folder(), Store::without_disk(), opened.error()};
+  if (!opened->store) return std::unexpected(opened->store.error());
+  constexpr const char* kNoMemory = "there is not enough memory for statistics";
+  SharedArray<SharedState> shared(1);
+  if (!shared) return std::unexpected(kNoMemory);
+  auto cache = std::make_unique<Runtime>(std::move(opened->folder), std::move(*opened->store),
+                                         std::move(shared));
+  if (!cache->has_memory()) return std::unexpected(kNoMemory);
+
+  cache->shared->status_mutex.reset();
   cache->shared->stats_reset = GetCurrentTimestamp();
-  log_start(*cache, *outcome);
+  cache->set_problem(opened->problem);
+  cache->measure_temp_space();
+  if (!cache->is_on()) {
+    const bool meant = opened->problem == kNoDirectory || opened->problem == kNoSize;
+    ereport(meant ? LOG : WARNING, errmsg("cistern_cache is off: %s", opened->problem.c_str()),
+            errdetail("All reads go to storage. The view cistern_cache_sizing shows what a cache "
+                      "would gain."));
+  }
   return cache;
 }
 
@@ -117,8 +151,11 @@ void recover_after_crash(Runtime& cache) {
   const auto control = ControlFile::read();
   cache.store->recover(control ? control->checkpoint_redo : 0);
   if (!control) cache.store->index().clear();
-  cache.temp.clear();
-  ereport(LOG, errmsg("cistern_cache keeps %lld MB after a crash", used_megabytes(cache)));
+  // The files that the server is told to leave behind must keep their contents.
+  if (remove_temp_files_after_crash && !cache.store->health().suspended()) cache.temp.clear();
+  if (!cache.is_on()) return;
+  ereport(LOG, errmsg("cistern_cache keeps %lld MB after a crash",
+                      megabytes(cache.store->index().used())));
 }
 
 // The test by which PostgreSQL itself tells that a data directory is free.
@@ -130,23 +167,29 @@ bool other_processes_remain() {
 
 Result<void> save(Runtime& cache) {
   if (other_processes_remain()) return std::unexpected("server processes are still running");
-  if (cache.store->health().suspended()) return std::unexpected("the disk is failing");
+  // The calls that follow cannot be given up, so the disk must first show that it answers.
+  Store& store = *cache.store;
+  if (store.health().suspended() || !store.disk().try_out(store.index().side())) {
+    return std::unexpected("the disk is failing");
+  }
   // The exit code cannot tell a clean stop: it is 0 after an immediate shutdown too.
   const auto control = ControlFile::read();
   if (!control) return std::unexpected(control.error());
-  if (control->shut_down) cache.store->drain(cache.store->queued());
-  cache.store->recover(control->shut_down ? std::nullopt : std::optional(control->checkpoint_redo));
+  if (control->shut_down) store.drain(Health::kPatience);
+  if (store.health().suspended()) return std::unexpected("the disk is failing");
+  store.recover(control->shut_down ? std::nullopt : std::optional(control->checkpoint_redo));
   cache.temp.clear();
   // After a clean stop the cache outlives a reboot, so storage's copy of each page must too.
   const auto sync = control->shut_down && !control->all_synced ? ControlFile::Sync::EachFileStamped
                                                                : ControlFile::Sync::No;
-  return save_index(cache.folder, *cache.store, control->describe(cache.layout, sync));
+  return save_index(cache.folder, store, control->describe(cache.layout, sync));
 }
 
 void stop_runtime(int /*code*/, Datum /*argument*/) {
   if (!proc_exit_inprogress) return;  // Only the server's shared memory ends, after a crash.
   log_faults();
   without_exceptions([] {
+    if (!the_runtime->is_on()) return;
     if (const auto saved = save(*the_runtime); !saved) {
       ereport(LOG, errmsg("cistern_cache will start empty: %s", saved.error().c_str()));
     }
@@ -184,14 +227,32 @@ Runtime::Runtime(Folder opened_folder, std::unique_ptr<Store> opened_store,
     : folder(std::move(opened_folder)),
       store(std::move(opened_store)),
       layout(TABLESPACE_VERSION_DIRECTORY),
-      default_temp_limit(default_temp_bytes(folder.free_bytes())),
       shared(std::move(shared_state)),
       temp(folder, shared->temp, store->health(), host),
       calls({*store, host, layout}, temp) {}
 
+void Runtime::set_problem(std::string_view problem) {
+  Problem text{};
+  problem.copy(text.data(), text.size() - 1);
+  const std::lock_guard lock(shared->status_mutex);
+  shared->problem = text;
+}
+
+void Runtime::measure_temp_space() {
+  shared->automatic_temp_limit = default_temp_bytes(folder.free_bytes() + shared->temp.used);
+}
+
 Runtime* runtime() { return the_runtime; }
 
-const char* why_off() { return off_reason; }
+const char* why_off() {
+  if (the_runtime == nullptr) return off_reason;
+  if (the_runtime->folder && settings().size_mb == 0) return kNoSize;
+  const Problem problem = [] {
+    const std::lock_guard lock(the_runtime->shared->status_mutex);
+    return the_runtime->shared->problem;
+  }();
+  return problem[0] != '\0' ? pstrdup(problem.data()) : kNoSize;
+}
 
 void start_runtime() {
   static bool started_before = false;
@@ -206,7 +267,7 @@ void start_runtime() {
 
   SharedState& shared = the_runtime->shared[0];
   shared.sleeping_filler = nullptr;
-  shared.follow_mutex.reset();
+  shared.status_mutex.reset();
   shared.follow = {};
   the_runtime->host.register_wait_event();
   on_shmem_exit(stop_runtime, 0);

@@ -9,13 +9,24 @@ struct Latch;
 
 namespace cistern::cache {
 
+enum class RefillState { Due, Running, Over };
+
+using Problem = std::array<char, 512>;
+
 struct SharedState {
   SharedUsage total;
   alignas(64) std::atomic<Latch*> sleeping_filler;  // Null while it is awake.
   alignas(64) TempSpace::Counters temp;
   std::atomic<int64_t> stats_reset;  // A TimestampTz.
-  SharedMutex follow_mutex;
+  std::atomic<uint64_t> automatic_temp_limit;
+  std::atomic<double> resize_progress;
+  std::atomic<RefillState> refill;
+  std::atomic<double> refill_progress;
+  std::atomic<uint64_t> pages_refilled;
+
+  SharedMutex status_mutex;  // For the two below.
   FollowStatus follow;
+  Problem problem;  // Why the cache did not get the size that was asked for.
 };
 
 // Its shared memory is not the server's, which is thrown away when a backend crashes.
@@ -25,10 +36,14 @@ struct Runtime {
 
   bool has_memory() const { return databases && relations && queries && plan_nodes; }
 
-  Folder folder;
+  // Without a cache the hooks only count, so that one can ask what a cache would gain.
+  bool is_on() const { return store->index().capacity() != 0; }
+  void set_problem(std::string_view problem);
+  void measure_temp_space();
+
+  Folder folder;  // May stand for none.
   std::unique_ptr<Store> store;
   Layout layout;
-  uint64_t default_temp_limit;
 
   SharedArray<SharedState> shared;
   Tally databases{1024};
@@ -41,8 +56,10 @@ struct Runtime {
   FileCalls calls;
 };
 
-// Null when the cache is off.
+// Null in single-user mode, or if there was no memory for it.
 Runtime* runtime();
+inline bool cache_is_on() { return runtime() != nullptr && runtime()->is_on(); }
+// The result is in the server's current memory context.
 const char* why_off();
 
 // For shmem_startup_hook in the postmaster: opens the cache, or recovers it after a crash.

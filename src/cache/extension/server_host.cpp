@@ -52,8 +52,9 @@ Lsn ServerHost::redo_pointer() {
 bool ServerHost::verifying() { return settings().verify; }
 
 uint64_t ServerHost::temp_limit() {
-  const int megabytes = settings().temp_size_mb;
-  return megabytes == kAutomatic ? runtime()->default_temp_limit : megabytes * kMegabyte;
+  if (!runtime()->is_on()) return 0;
+  const int size = settings().temp_size_mb;
+  return size == kAutomatic ? runtime()->shared->automatic_temp_limit.load() : size * kMegabyte;
 }
 
 // A checkpoint writes the hottest pages in bursts, and the last one runs after the filler has left.

@@ -10,6 +10,8 @@ struct Settings {
   char* directory = nullptr;
   int size_mb = kAutomatic;
   int temp_size_mb = kAutomatic;
+  int list_interval_ms = 300000;
+  int refill_pages_per_second = 8192;
   bool verify = false;
   bool follow_writer = false;
   int follow_pages_per_second = 2048;

@@ -7,9 +7,13 @@
 #include "cache/extension/sql_function.h"
 
 extern "C" {
+#include <catalog/pg_proc.h>
 #include <funcapi.h>
 #include <utils/builtins.h>
+#include <utils/fmgrprotos.h>
 #include <utils/hsearch.h>
+#include <utils/lsyscache.h>
+#include <utils/syscache.h>
 #include <utils/timestamp.h>
 #include <utils/tuplestore.h>
 }
@@ -30,18 +34,25 @@ class Rows {
   Rows& bytes_in(uint64_t pages) { return count(pages * kPageSize); }
   Rows& oid(uint64_t value) { return add(ObjectIdGetDatum(static_cast<Oid>(value))); }
   Rows& real(double value) { return add(Float8GetDatum(value)); }
+  Rows& real(std::optional<double> value) { return value ? real(*value) : null(); }
+  Rows& share(uint64_t part, uint64_t whole) {
+    return whole > 0 ? real(static_cast<double>(part) / static_cast<double>(whole)) : null();
+  }
+  Rows& milliseconds(std::optional<Clock::duration> time) {
+    return time ? real(std::chrono::duration<double, std::milli>(*time).count()) : null();
+  }
   Rows& words(const char* value) { return *value ? add(CStringGetTextDatum(value)) : null(); }
   Rows& time(int64_t value) { return value != 0 ? add(TimestampTzGetDatum(value)) : null(); }
 
   Rows& usage(const Usage& reads) {
-    constexpr double kNanosecondsPerMillisecond = 1e6;
     count(reads.tier_hits).count(reads.storage_reads).count(reads.os_cache_reads);
-    // Reads that the OS answered from memory say nothing about the cache.
-    const double asked = static_cast<double>(reads.tier_hits + reads.storage_reads) -
-                         static_cast<double>(reads.os_cache_reads);
-    asked > 0 ? real(static_cast<double>(reads.tier_hits) / asked) : null();
-    real(static_cast<double>(reads.tier_time) / kNanosecondsPerMillisecond);
-    return real(static_cast<double>(reads.storage_time) / kNanosecondsPerMillisecond);
+    // Reads that the OS answered say nothing about the cache. Where they are over 99% of all, a
+    // ratio of the rest would pass for more than it is.
+    const uint64_t all = reads.tier_hits + reads.storage_reads;
+    const uint64_t asked = all - std::min(reads.os_cache_reads, reads.storage_reads);
+    share(reads.tier_hits, asked * 100 >= all ? asked : 0);
+    milliseconds(std::chrono::nanoseconds(reads.tier_time));
+    return milliseconds(std::chrono::nanoseconds(reads.storage_time));
   }
 
   Rows& pass(const FollowStatus::Pass& pages) {
@@ -86,8 +97,12 @@ Datum stats_rows(FunctionCallInfo call) {
   const Store::Counters& counters = cache.store->counters();
   const TempSpace::Counters& temp = cache.shared->temp;
 
-  rows.words(health.suspended() ? "suspended" : "on");
-  rows.words(health.suspended() ? "the disk gave repeated errors" : "");
+  if (cache.is_on()) {
+    const Suspension suspension = health.suspension();
+    rows.words(suspension == Suspension::None ? "on" : "suspended").words(describe(suspension));
+  } else {
+    rows.words("off").words(why_off());
+  }
   rows.bytes_in(index.capacity()).bytes_in(index.used()).count(index.bytes());
   rows.usage(cache.shared->total.load());
   rows.count(counters.pages_written).count(cache.store->queued()).count(counters.pages_dropped);
@@ -98,6 +113,54 @@ Datum stats_rows(FunctionCallInfo call) {
   rows.count(cache.host.temp_limit()).count(temp.used).count(temp.overflows);
   rows.count(health.count(Fault::Temp));
   rows.time(cache.shared->stats_reset).end_row();
+  return 0;
+}
+
+// See the script that declares the function.
+void require_access_to_stats(FunctionCallInfo call) {
+  const Datum stats = ObjectIdGetDatum(
+      GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("cistern_cache_stats"),
+                      PointerGetDatum(buildoidvector(nullptr, 0)),
+                      ObjectIdGetDatum(get_func_namespace(call->flinfo->fn_oid))));
+  if (!DatumGetBool(
+          DirectFunctionCall2(has_function_privilege_id, stats, CStringGetTextDatum("execute")))) {
+    ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+            errmsg("permission denied for function cistern_cache_stats"));
+  }
+}
+
+Datum more_stats_rows(FunctionCallInfo call) {
+  require_access_to_stats(call);
+  Rows rows(call);
+  if (runtime() != nullptr) {
+    const SharedState& shared = runtime()->shared[0];
+    Store& store = *runtime()->store;
+    const auto if_so = [](bool so, double value) {
+      return so ? std::optional(value) : std::nullopt;
+    };
+    const Usage reads = shared.total.load();
+    rows.share(reads.tier_hits, reads.tier_hits + reads.storage_reads);
+    rows.milliseconds(store.demand().time_saved());
+    rows.real(if_so(store.index().leaving_capacity() != 0, shared.resize_progress));
+    rows.real(if_so(shared.refill == RefillState::Running, shared.refill_progress));
+    rows.count(shared.pages_refilled).count(store.health().suspensions());
+  }
+  rows.end_row();
+  return 0;
+}
+
+Datum sizing_rows(FunctionCallInfo call) {
+  Rows rows(call);
+  if (runtime() == nullptr) return 0;
+  Store& store = *runtime()->store;
+  const MissCurve::Points points = store.demand().curve().points();
+  for (size_t at = 0; points.reads > 0 && at < points.all.size(); ++at) {
+    const MissCurve::Point& point = points.all[at];
+    rows.bytes_in(point.pages).count(points.reads).count(point.all_hits());
+    rows.share(point.all_hits(), points.reads);
+    rows.milliseconds(store.demand().time_saved_by(point.hits)).end_row();
+    if (at + 1 >= points.useful && point.pages >= store.index().capacity()) break;
+  }
   return 0;
 }
 
@@ -173,7 +236,7 @@ Datum query_rows(FunctionCallInfo call) {
 
 FollowStatus follow_status() {
   if (runtime() == nullptr) return {};
-  const std::lock_guard lock(runtime()->shared->follow_mutex);
+  const std::lock_guard lock(runtime()->shared->status_mutex);
   return runtime()->shared->follow;
 }
 
@@ -200,6 +263,8 @@ Datum standby_rows(FunctionCallInfo call) {
 }  // namespace
 
 CISTERN_SQL_FUNCTION(cistern_cache_stats, stats_rows)
+CISTERN_SQL_FUNCTION(cistern_cache_more_stats, more_stats_rows)
+CISTERN_SQL_FUNCTION(cistern_cache_sizing, sizing_rows)
 CISTERN_SQL_FUNCTION(cistern_cache_contents, contents_rows)
 CISTERN_SQL_FUNCTION(cistern_cache_database_reads, database_rows)
 CISTERN_SQL_FUNCTION(cistern_cache_relation_reads, relation_rows)

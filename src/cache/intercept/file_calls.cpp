@@ -113,7 +113,8 @@ ssize_t FileCalls::write(int fd, const void* bytes, size_t length) {
 ssize_t FileCalls::copy_file_range(int from, off_t* from_offset, int to, off_t* to_offset,
                                    size_t length, unsigned flags) {
   std::optional<SegmentChange> change;
-  if (!prepare_overwrite(to, to_offset, length, change)) return -1;
+  // The call fails between two file systems, so a twin cannot be its source either.
+  if (!leave_twin(from) || !prepare_overwrite(to, to_offset, length, change)) return -1;
   return ::copy_file_range(from, from_offset, to, to_offset, length, flags);
 }
 
@@ -146,8 +147,10 @@ int FileCalls::truncate(const char* path, off_t length) {
 int FileCalls::unlink(const char* path) {
   std::optional<SegmentChange> change;
   prepare_cut(path, 0, change);
+  // Only a file with a twin has to trouble the cache disk, which may be hung.
+  const bool has_twin = tier_.layout.is_temporary(path) && TempSpace::has_twin(path);
   const int result = ::unlink(path);
-  if (result == 0 && tier_.layout.is_temporary(path)) temp_.remove_twin(path);
+  if (result == 0 && has_twin) temp_.remove_twin(path);
   return result;
 }
 
@@ -179,7 +182,7 @@ int FileCalls::posix_fallocate(int fd, off_t offset, off_t length) {
 
 int FileCalls::posix_fadvise(int fd, off_t offset, off_t length, int advice) {
   auto* file = descriptors_.find<RelationFile>(fd);
-  if (file && advice == POSIX_FADV_WILLNEED && file->is_cached(offset, length)) return 0;
+  if (file && advice == POSIX_FADV_WILLNEED && file->prefetch(offset, length)) return 0;
   return ::posix_fadvise(fd, offset, length, advice);
 }
 
@@ -189,17 +192,20 @@ bool FileCalls::divert_read(int fd, off_t offset, size_t length, AsyncReader rea
   return descriptors_.find<TempFile>(fd) != nullptr;
 }
 
-std::optional<RelationFile::Warmed> FileCalls::warm(const PageRun& run) {
+std::optional<RelationFile::Warmed> FileCalls::warm(const PageRun& run, Admission admission,
+                                                    const RelationFile::PageChoice& chosen) {
   const Segment segment = run.first.segment();
   const uint32_t generation = tier_.store.index().generation(segment);
   const Fd fd(::open(tier_.layout.path_of(segment).data(), O_RDONLY | O_CLOEXEC));
   RelationFile::Warmed total;
   if (!fd) return errno == ENOENT ? std::optional(total) : std::nullopt;
 
+  // The caller bounds how much is read, so the OS must not add to it.
+  if (run.count < RelationFile::kMostPages) ::posix_fadvise(fd.get(), 0, 0, POSIX_FADV_RANDOM);
   RelationFile file(tier_, fd.get(), O_RDONLY, segment, generation);
   for (uint32_t at = 0; at < run.count; at += RelationFile::kMostPages) {
     const uint32_t count = std::min<uint32_t>(run.count - at, RelationFile::kMostPages);
-    const auto warmed = file.warm({run.first + at, count});
+    const auto warmed = file.warm({run.first + at, count}, admission, chosen);
     if (!warmed) return std::nullopt;
     total.present += warmed->present;
     total.loaded += warmed->loaded;

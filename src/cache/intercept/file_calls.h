@@ -29,7 +29,10 @@ class FileCalls {
   bool divert_read(int fd, off_t offset, size_t length, AsyncReader reader);
 
   // Loads a run of any length from storage. A missing file has no pages. Fails with errno set.
-  std::optional<RelationFile::Warmed> warm(const PageRun& run);
+  // `chosen` is for a run of at most RelationFile::kMostPages.
+  std::optional<RelationFile::Warmed> warm(
+      const PageRun& run, Admission admission = Admission::Always,
+      const RelationFile::PageChoice& chosen = ~RelationFile::PageChoice());
 
  private:
   int open_segment(const char* path, int flags, mode_t mode, const Segment& segment);

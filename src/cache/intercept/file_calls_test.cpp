@@ -3,32 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <functional>
-
+#include "cache/intercept/fake_host.h"
 #include "cache/store/test_support.h"
 
 namespace cistern::cache {
 namespace {
-
-struct FakeHost : Host {
-  Lsn redo_pointer() override {
-    if (after_io) std::exchange(after_io, nullptr)();
-    return 0;
-  }
-  bool verifying() override { return verify; }
-  uint64_t temp_limit() override { return limit; }
-  Store::Writer writer() override { return Store::Writer::Filler; }
-  void wake_filler() override {}
-  bool reading_for_others() override { return false; }
-  void count(const Fork& /*fork*/, const Usage& usage) override { total += usage; }
-  void begin_tier_wait() override {}
-  void end_tier_wait() override {}
-
-  std::function<void()> after_io;  // Runs once, between a call on storage and the cache's part.
-  bool verify = true;
-  uint64_t limit = 4 * kPageSize;
-  Usage total;
-};
 
 class FileCallsTest : public StoreFixture {
  protected:
@@ -58,7 +37,7 @@ class FileCallsTest : public StoreFixture {
     Page page = page_of(value);
     const iovec part{&page, kPageSize};
     ASSERT_EQ(calls_->pwritev(fd, {&part, 1}, block * kPageSize), kPageSize);
-    store_->drain(kPages);
+    store_->drain(kAmpleTime);
   }
 
   // The page's last byte, or -1 past the end of the file.
@@ -66,7 +45,7 @@ class FileCallsTest : public StoreFixture {
     Page page;
     const iovec part{&page, kPageSize};
     const ssize_t done = calls_->preadv(fd, {&part, 1}, block * kPageSize);
-    store_->drain(kPages);
+    store_->drain(kAmpleTime);
     return done == kPageSize ? static_cast<int>(page.bytes.back()) : -1;
   }
 
@@ -94,7 +73,7 @@ TEST_F(FileCallsTest, APageThatChangesDuringItsWriteIsCachedAsStored) {
   host_.after_io = [&] { page = page_of(2); };
   const iovec part{&page, kPageSize};
   calls_->pwritev(fd_, {&part, 1}, 0);
-  store_->drain(kPages);
+  store_->drain(kAmpleTime);
   EXPECT_EQ(cached({kTable, 0}), 1);
 }
 
@@ -111,7 +90,7 @@ TEST_F(FileCallsTest, AFailedWriteIsNotCached) {
   const iovec part{&page, kPageSize};
   EXPECT_EQ(calls_->pwritev(read_only, {&part, 1}, 0), -1);
   EXPECT_EQ(errno, EBADF);
-  store_->drain(kPages);
+  store_->drain(kAmpleTime);
   EXPECT_EQ(read(fd_, 0), 10);
 }
 
@@ -199,13 +178,20 @@ TEST_F(FileCallsTest, AClosedDescriptorsNumberStartsAfresh) {
 }
 
 TEST_F(FileCallsTest, AsynchronousReadsAreKeptBackWhenTheCacheGains) {
-  EXPECT_TRUE(calls_->divert_read(fd_, 0, kPageSize, AsyncReader::Worker));
+  EXPECT_TRUE(calls_->divert_read(fd_, 0, kPageSize, AsyncReader::Kernel));
   store_->index().clear();
   for (const bool second : {false, true}) {
     EXPECT_FALSE(calls_->divert_read(fd_, 0, kPageSize, AsyncReader::Worker));
     EXPECT_EQ(calls_->divert_read(fd_, 0, kPageSize, AsyncReader::Kernel), second);
   }
   EXPECT_EQ(host_.total.storage_reads, 3U);
+}
+
+TEST_F(FileCallsTest, WorkersGetScatteredHitsButNotAScan) {
+  EXPECT_FALSE(calls_->divert_read(fd_, 2 * kPageSize, kPageSize, AsyncReader::Worker));
+  EXPECT_EQ(host_.total, Usage{.tier_hits = 1});
+  for (int block = 4; block < 16; ++block) write(fd_, block, block);
+  EXPECT_TRUE(calls_->divert_read(fd_, 0, 16 * kPageSize, AsyncReader::Worker));
 }
 
 TEST_F(FileCallsTest, ATemporaryFileMovesToStorageAtTheLimit) {
@@ -256,14 +242,22 @@ TEST_F(FileCallsTest, ALostTwinIsAnErrorAndNotAnEmptyFile) {
   EXPECT_EQ(errno, EIO);
 }
 
+TEST(ScanDetectorTest, OnlyADenseScanIsReadAhead) {
+  ScanDetector detector;
+  for (uint32_t block = 1000; block < 2000; block += 10) detector.note(block, 1);
+  EXPECT_EQ(detector.reach(), 0U);
+  for (uint32_t block = 2000; block < 3000; ++block) detector.note(block, 1);
+  EXPECT_GE(detector.reach(), 4 * Disk::kLongestFetch);
+}
+
 TEST(ScanDetectorTest, ARunWithSmallSkipsIsAScan) {
   ScanDetector detector;
   for (uint32_t block = 1000; block < 1021; block += 3) {
-    EXPECT_EQ(detector.note(block, 1), Store::Access::Random);
+    EXPECT_EQ(detector.note(block, 1), Access::Random);
   }
-  EXPECT_EQ(detector.note(1021, 1), Store::Access::Scan);
-  EXPECT_EQ(detector.note(500, 1), Store::Access::Random);
-  EXPECT_EQ(detector.note(9000, 16), Store::Access::Scan);
+  EXPECT_EQ(detector.note(1021, 1), Access::Scan);
+  EXPECT_EQ(detector.note(500, 1), Access::Random);
+  EXPECT_EQ(detector.note(9000, 16), Access::Scan);
 }
 
 }  // namespace

@@ -18,20 +18,10 @@ constexpr size_t kSegmentBytes = kSegmentPages * kPageSize;
 // A process is in one file call at a time.
 std::array<Page, RelationFile::kMostPages> staging;
 
-class Stopwatch {
- public:
-  uint64_t nanoseconds() const { return std::chrono::nanoseconds(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
+// No read from memory takes this long unless it is interrupted.
+constexpr Clock::duration kSlowForMemory = std::chrono::microseconds(100);
 
 size_t offset_in_segment(const PageKey& key) { return key.block % kSegmentPages * kPageSize; }
-
-Admission admission_for(Store::Access access) {
-  return access == Store::Access::Scan ? Admission::IfRoom : Admission::SecondTouch;
-}
 
 }  // namespace
 
@@ -61,6 +51,9 @@ void SegmentChange::invalidate_to_end(size_t offset) {
     if (errno != ENOENT) invalidate(offset, kSegmentBytes);
   } else if (static_cast<size_t>(status.st_size) > offset) {
     invalidate(offset, status.st_size - offset);
+    const size_t kept = std::min(offset, kSegmentBytes) / kPageSize;
+    const size_t all = std::min<size_t>(status.st_size, kSegmentBytes) / kPageSize;
+    tier_.store.demand().curve().forget(first_page(segment_) + kept, all - kept);
   }
 }
 
@@ -77,7 +70,12 @@ struct RelationFile::Request {
 
 RelationFile::RelationFile(const Tier& tier, int fd, int flags, const Segment& segment,
                            uint32_t generation)
-    : tier_(tier), fd_(fd), flags_(flags), segment_(segment), generation_(generation) {}
+    : tier_(tier),
+      fd_(fd),
+      flags_(flags),
+      segment_(segment),
+      generation_(generation),
+      streak_(tier.store.demand().memory_streak(segment)) {}
 
 std::optional<PageRun> RelationFile::whole_pages(off_t offset, size_t length) const {
   const auto start = static_cast<size_t>(offset);
@@ -106,7 +104,7 @@ bool RelationFile::split(std::span<const iovec> parts, off_t offset, Request& re
 // A descriptor can outlive its file's name, and the name can pass to a new file. The cache speaks
 // only for the file that has the name now.
 bool RelationFile::usable() {
-  if (tier_.store.health().suspended()) return false;
+  if (!tier_.store.serving()) return false;
   const uint32_t generation = tier_.store.index().generation(segment_);
   if (generation == generation_) return true;
   struct stat opened{};
@@ -118,6 +116,8 @@ bool RelationFile::usable() {
   generation_ = generation;
   return true;
 }
+
+bool RelationFile::presumed_in_os_cache() { return streak_.presume() && !tier_.host.verifying(); }
 
 bool RelationFile::in_os_cache(const PageRun& run) {
   // Verifying wants every hit that it can get, and itself pulls pages into the OS cache.
@@ -154,25 +154,58 @@ bool RelationFile::matches_storage(const Request& request) {
   return matches;
 }
 
-bool RelationFile::read_tier(const Request& request, Store::Access access) {
-  const Stopwatch watch;
+void RelationFile::count(const Usage& usage) {
+  if (!tier_.host.reading_for_others()) tier_.host.count(segment_.fork, usage);
+}
+
+// Whole fetches at a time, so that several long reads are in flight ahead of a scan.
+void RelationFile::read_ahead(const PageKey& first) {
+  constexpr uint32_t kPiece = Disk::kLongestFetch;
+  if (read_ahead_to_ - first.block > reads_.reach()) read_ahead_to_ = first.block;
+  while (read_ahead_to_ - first.block + kPiece <= reads_.reach()) {
+    const uint32_t begun = tier_.store.prefetch({{first.fork, read_ahead_to_}, kPiece});
+    read_ahead_to_ += begun;
+    if (begun < kPiece) break;
+  }
+}
+
+bool RelationFile::read_tier(const Request& request, Access access) {
+  Store& store = tier_.store;
+  const uint32_t pages = request.run.count;
+  const auto start = Clock::now();
   tier_.host.begin_tier_wait();
-  const bool intact = tier_.store.read(request.run.first, request.probes(), request.pages, access);
+  if (reads_.reach() > 0) read_ahead(request.run.first);
+  const bool intact = store.read(request.run.first, request.probes(), request.pages);
   tier_.host.end_tier_wait();
-  const Usage usage{.tier_hits = request.run.count, .tier_time = watch.nanoseconds()};
+  const auto end = Clock::now();
+  // While verifying, storage is timed on pages that are in memory, and is no measure.
+  if (!tier_.host.verifying()) {
+    store.health().note_excess(end - start - store.demand().allowance(pages), end);
+  }
   if (!intact || (tier_.host.verifying() && !matches_storage(request))) {
     tier_.host.wake_filler();  // There may be a fault to log.
     return false;
   }
-  tier_.host.count(segment_.fork, usage);
+  store.demand().note_hit(access, pages, end - start);
+  count({.tier_hits = pages, .tier_time = nanoseconds(end - start)});
   return true;
 }
 
-void RelationFile::admit(const Request& request, size_t pages, Store::Access access,
-                         bool in_memory) {
+ssize_t RelationFile::read_memory(std::span<const iovec> parts, off_t offset) {
+  const auto start = Clock::now();
+  const ssize_t done = read_parts(fd_, parts, offset);
+  if (done < 0) return done;
+  const auto time = Clock::now() - start;
+  if (time > kSlowForMemory) streak_.doubt();
+  const size_t pages = done / kPageSize;
+  count({.storage_reads = pages, .os_cache_reads = pages, .storage_time = nanoseconds(time)});
+  return done;
+}
+
+void RelationFile::admit(const Request& request, size_t pages, Access access, bool in_memory) {
   const Admission admission = in_memory ? Admission::IfRoom : admission_for(access);
   // A scan finds pages in memory because the OS has just read them ahead.
-  const bool rationed = in_memory && access == Store::Access::Random;
+  const bool rationed = in_memory && access == Access::Random;
   std::optional<Lsn> redo;
   bool taken = false;
   for (size_t at = 0; at < pages; ++at) {
@@ -191,26 +224,31 @@ ssize_t RelationFile::read(std::span<const iovec> parts, off_t offset) {
   if ((flags_ & O_ACCMODE) != O_RDWR || !split(parts, offset, request)) {
     return read_parts(fd_, parts, offset);
   }
-  const auto access = reads_.note(request.run.first.block, request.run.count);
-  const auto touch = access == Store::Access::Random ? Index::Touch::Yes : Index::Touch::No;
-  const bool counted = tier_.host.reading_for_others();
+  const Access access = reads_.note(request.run.first.block, request.run.count);
+  const bool random = access == Access::Random;
+  if (random && presumed_in_os_cache()) return read_memory(parts, offset);
+
+  Demand& demand = tier_.store.demand();
   const bool cacheable = usable();
-  const bool cached = cacheable && probe(request, touch);
+  const bool cached = cacheable && probe(request, random ? Index::Touch::Yes : Index::Touch::No);
   const bool in_memory = in_os_cache(request.run);
+  if (random || !in_memory) streak_.note(in_memory);
+  if (!in_memory && !tier_.host.reading_for_others()) demand.note_read(request.run, access);
 
   // When any page is missing, storage supplies them all: the one request is what takes the time.
-  if (cached && !in_memory && !counted && read_tier(request, access)) {
+  if (cached && !in_memory && read_tier(request, access)) {
     return static_cast<ssize_t>(request.run.count * kPageSize);
   }
-  const Stopwatch watch;
+  const auto start = Clock::now();
   const ssize_t done = read_parts(fd_, parts, offset);
   if (done < 0) return done;
+  const auto time = Clock::now() - start;
   const size_t pages = done / kPageSize;
-  if (!counted) {
-    tier_.host.count(segment_.fork, {.storage_reads = pages,
-                                     .os_cache_reads = in_memory ? pages : 0,
-                                     .storage_time = watch.nanoseconds()});
-  }
+  if (!in_memory) reads_.mark_cold();
+  if (random ? !in_memory : reads_.is_cold()) demand.note_storage_time(access, pages, time);
+  count({.storage_reads = pages,
+         .os_cache_reads = in_memory ? pages : 0,
+         .storage_time = nanoseconds(time)});
   if (cacheable) admit(request, pages, access, in_memory);
   return done;
 }
@@ -223,21 +261,24 @@ ssize_t RelationFile::write(std::span<const iovec> parts, off_t offset) {
     return write_parts(fd_, parts, offset);
   }
   const auto& [first, count] = request.run;
-  const auto access = writes_.note(first.block, count);
-  const Store::Writer writer = tier_.host.writer();
+  const Access access = writes_.note(first.block, count);
   // A page that came from the cache disk is not in the OS's memory, so it is always written back.
-  const bool rationed = writer == Store::Writer::Filler && access == Store::Access::Random &&
-                        in_os_cache(request.run);
-  const bool cacheable = usable();
-  Index& index = tier_.store.index();
-
-  // Other processes may set hint bits meanwhile, so storage and the cache get one private copy.
-  static std::array<PendingWrite, kMostPages> writes;
-  for (size_t at = 0; at < count; ++at) {
-    std::memcpy(staging[at].bytes.data(), request.pages[at], kPageSize);
-    writes[at] = index.begin_write(first + at, generation_);
+  const bool rationed = tier_.host.writer() == Store::Writer::Filler && access == Access::Random &&
+                        (presumed_in_os_cache() || in_os_cache(request.run));
+  for (size_t at = 0; !rationed && at < count; ++at) {
+    tier_.store.demand().curve().write(first + at, access);
   }
-  const ssize_t done = pwrite(fd_, staging.data(), count * kPageSize, offset);
+  const bool keep = usable() && (!rationed || tier_.store.can_spare_write());
+  // Other processes may set hint bits meanwhile, so storage and the cache get one private copy.
+  const iovec copy{staging.data(), count * kPageSize};
+  for (size_t at = 0; keep && at < count; ++at) {
+    std::memcpy(staging[at].bytes.data(), request.pages[at], kPageSize);
+  }
+
+  Index& index = tier_.store.index();
+  static std::array<PendingWrite, kMostPages> writes;
+  for (size_t at = 0; at < count; ++at) writes[at] = index.begin_write(first + at, generation_);
+  const ssize_t done = write_parts(fd_, keep ? std::span(&copy, 1) : parts, offset);
   const int error = errno;
 
   const bool complete = done == static_cast<ssize_t>(count * kPageSize);
@@ -245,66 +286,79 @@ ssize_t RelationFile::write(std::span<const iovec> parts, off_t offset) {
   bool taken = false;
   for (size_t at = 0; at < count; ++at) {
     const auto ticket = index.end_write(first + at, writes[at], redo);
-    if (!ticket || !complete || !cacheable) continue;
-    if (rationed && !tier_.store.can_spare_write()) continue;
+    if (!ticket || !complete || !keep) continue;
     const Admission admission = writes[at].was_cached ? Admission::Always : admission_for(access);
-    taken |=
-        tier_.store.offer(first + at, *ticket, staging[at].bytes.data(), admission, redo, writer);
+    taken |= tier_.store.offer(first + at, *ticket, staging[at].bytes.data(), admission, redo,
+                               tier_.host.writer());
   }
   if (taken) tier_.host.wake_filler();
   errno = error;
   return done;
 }
 
-bool RelationFile::is_cached(off_t offset, size_t length) {
+bool RelationFile::prefetch(off_t offset, size_t length) {
   const auto run = whole_pages(offset, length);
   if (!run || !usable()) return false;
   Request request;
   request.run = *run;
-  return probe(request, Index::Touch::No);
+  if (!probe(request, Index::Touch::No)) return false;
+  // Pages that a scan has begun to read ahead need no second look.
+  if (read_ahead_to_ - run->first.block - run->count < reads_.reach()) return true;
+  if (!presumed_in_os_cache() && !in_os_cache(*run)) tier_.store.prefetch(*run);
+  return true;
 }
 
 bool RelationFile::divert(off_t offset, size_t length, AsyncReader reader) {
   const auto run = whole_pages(offset, length);
   if (!run) return true;
-  const Admission admission = admission_for(reads_.note(run->first.block, run->count));
-  if (usable()) {
-    Request request;
-    request.run = *run;
-    bool wanted = probe(request, Index::Touch::No);
-    // The kernel's reads cannot be admitted, so a page's second miss has to be made in our sight.
-    for (size_t at = 0; reader == AsyncReader::Kernel && at < run->count; ++at) {
-      if (!request.probes()[at].location) {
-        wanted |= tier_.store.index().wants(run->first + at, admission);
-      }
+  const Access access = reads_.note(run->first.block, run->count);
+  Request request;
+  request.run = *run;
+  const bool cacheable = usable();
+  const bool cached = cacheable && probe(request, Index::Touch::No);
+  // A scan reads ahead by itself. Scattered hits overlap only if the workers read them.
+  if (cached && (reader == AsyncReader::Kernel || reads_.reach() > 0)) return true;
+  // The kernel's reads cannot be admitted, so a page's second miss has to be made in our sight.
+  bool wanted = false;
+  for (size_t at = 0; cacheable && reader == AsyncReader::Kernel && at < run->count; ++at) {
+    if (!request.probes()[at].location) {
+      wanted |= tier_.store.index().wants(run->first + at, admission_for(access));
     }
-    if (wanted) return true;
   }
-  tier_.host.count(segment_.fork, {.storage_reads = run->count,
-                                   .os_cache_reads = in_os_cache(*run) ? run->count : 0});
+  if (wanted) return true;
+
+  const bool in_memory = in_os_cache(*run);
+  if (!in_memory) tier_.store.demand().note_read(*run, access);
+  count(cached && !in_memory
+            ? Usage{.tier_hits = run->count}
+            : Usage{.storage_reads = run->count, .os_cache_reads = in_memory ? run->count : 0});
   return false;
 }
 
-std::optional<RelationFile::Warmed> RelationFile::warm(const PageRun& run) {
+std::optional<RelationFile::Warmed> RelationFile::warm(const PageRun& run, Admission admission,
+                                                       const PageChoice& chosen) {
   if (!usable()) return Warmed{};
   Request request;
   request.run = run;
-  if (probe(request, Index::Touch::Yes)) return Warmed{.present = run.count};
-
+  if (probe(request, admission == Admission::Always ? Index::Touch::Yes : Index::Touch::No)) {
+    return Warmed{.present = run.count};
+  }
   const ssize_t done = pread(fd_, staging.data(), run.count * kPageSize,
                              static_cast<off_t>(offset_in_segment(run.first)));
   if (done < 0) return std::nullopt;
+  const size_t pages = done / kPageSize;
   const Lsn redo = tier_.host.redo_pointer();
   Warmed warmed;
-  for (size_t at = 0; at < done / kPageSize; ++at) {
+  std::array<std::optional<Fill>, kMostPages> fills;
+  for (size_t at = 0; at < pages; ++at) {
     const Probe& found = request.probes()[at];
-    if (found.location) {
-      ++warmed.present;
-    } else if (tier_.store.offer(run.first + at, found.ticket, staging[at].bytes.data(),
-                                 Admission::Always, redo, Store::Writer::Caller)) {
-      ++warmed.loaded;
+    if (found.location) ++warmed.present;
+    if (found.location || !chosen[at]) continue;
+    if (const auto place = tier_.store.claim(run.first + at, found.ticket, admission, redo)) {
+      fills[at] = {run.first + at, *place};
     }
   }
+  warmed.loaded = tier_.store.write(std::span(fills).first(pages), staging);
   return warmed;
 }
 

@@ -3,11 +3,13 @@
 
 #include <sys/uio.h>
 
+#include <bitset>
+
 #include "cache/intercept/host.h"
+#include "cache/intercept/memory_streak.h"
 #include "cache/intercept/os_cache.h"
 #include "cache/intercept/paths.h"
 #include "cache/intercept/scan_detector.h"
-#include "cache/store/key_batch.h"
 
 namespace cistern::cache {
 
@@ -36,7 +38,7 @@ class SegmentChange {
 };
 
 enum class AsyncReader {
-  Worker,  // Another server process, whose reads are admitted.
+  Worker,  // Another server process, whose reads pass through the cache.
   Kernel,  // io_uring, whose reads we never see.
 };
 
@@ -51,8 +53,8 @@ class RelationFile {
   ssize_t read(std::span<const iovec> parts, off_t offset);
   ssize_t write(std::span<const iovec> parts, off_t offset);
 
-  // Whether the cache has all of these bytes, so that prefetching them from storage is a waste.
-  bool is_cached(off_t offset, size_t length);
+  // For a hint that these bytes will be read. Returns false if storage should get the hint.
+  bool prefetch(off_t offset, size_t length);
 
   // For a read that the server is about to hand to `reader`. Returns true if this process should
   // make it through `read` instead; otherwise it is counted now.
@@ -65,7 +67,9 @@ class RelationFile {
 
   // Loads those of up to kMostPages pages that the cache lacks. Fails with errno set.
   static constexpr size_t kMostPages = 128;
-  std::optional<Warmed> warm(const PageRun& run);
+  using PageChoice = std::bitset<kMostPages>;
+  std::optional<Warmed> warm(const PageRun& run, Admission admission,
+                             const PageChoice& chosen = ~PageChoice());
 
  private:
   struct Request;
@@ -73,11 +77,15 @@ class RelationFile {
   std::optional<PageRun> whole_pages(off_t offset, size_t length) const;
   bool split(std::span<const iovec> parts, off_t offset, Request& request) const;
   bool usable();
+  bool presumed_in_os_cache();
   bool in_os_cache(const PageRun& run);
   bool probe(Request& request, Index::Touch touch);
-  bool read_tier(const Request& request, Store::Access access);
+  void read_ahead(const PageKey& first);
+  bool read_tier(const Request& request, Access access);
+  ssize_t read_memory(std::span<const iovec> parts, off_t offset);
+  void count(const Usage& usage);
   bool matches_storage(const Request& request);
-  void admit(const Request& request, size_t pages, Store::Access access, bool in_memory);
+  void admit(const Request& request, size_t pages, Access access, bool in_memory);
 
   const Tier& tier_;
   int fd_;
@@ -85,6 +93,8 @@ class RelationFile {
   Segment segment_;
   uint32_t generation_;
   OsCache os_cache_;
+  MemoryStreak streak_;
+  uint32_t read_ahead_to_ = 0;  // A block.
   ScanDetector reads_;
   ScanDetector writes_;
 };

@@ -25,7 +25,7 @@ Path twin_name(const char* path) {
   return name;
 }
 
-bool has_twin(const struct stat& status) {
+bool is_marked(const struct stat& status) {
   return S_ISREG(status.st_mode) && (status.st_mode & kHasTwin) != 0;
 }
 
@@ -45,6 +45,11 @@ bool point_at(int fd, const Fd& target) {
 
 }  // namespace
 
+bool TempSpace::has_twin(const char* path) {
+  struct stat status{};
+  return stat(path, &status) == 0 && is_marked(status);
+}
+
 void TempSpace::record_error(int error) {
   health_.record(Fault::Temp, {.error = error});
   host_.wake_filler();
@@ -61,7 +66,7 @@ Fd TempSpace::create_twin(const char* path, int fd, mode_t mode) {
     return Fd();
   }
   struct stat status{};
-  if (fchmod(fd, mode | kHasTwin) == 0 && fstat(fd, &status) == 0 && has_twin(status)) return twin;
+  if (fchmod(fd, mode | kHasTwin) == 0 && fstat(fd, &status) == 0 && is_marked(status)) return twin;
   fchmod(fd, mode);  // The data directory's file system does not keep the mark.
   remove_twin(path);
   return Fd();
@@ -88,13 +93,13 @@ int TempSpace::open(const char* path, int flags, mode_t mode, std::optional<Temp
   const mode_t permissions = status.st_mode & ACCESSPERMS;
   // The server creates a table's later segments with neither O_EXCL nor O_TRUNC.
   const bool is_new = (flags & O_CREAT) != 0 && status.st_size == 0;
-  if (has_twin(status) && (flags & O_TRUNC) != 0) {
+  if (is_marked(status) && (flags & O_TRUNC) != 0) {
     if (fchmod(fd.get(), permissions) != 0) return -1;
     remove_twin(path);
     status.st_mode &= ~kHasTwin;
   }
   Fd twin;
-  if (has_twin(status)) {
+  if (is_marked(status)) {
     twin = open_twin(path, flags & O_ACCMODE);
     if (!twin || fstat(twin.get(), &status) != 0) return -1;
   } else if (is_new) {
@@ -153,7 +158,7 @@ void TempSpace::remove_twin(const char* path) {
 
 void TempSpace::correct_size(const char* path, struct stat& status) const {
   struct stat twin{};
-  if (has_twin(status) && can_have_twin(path) &&
+  if (is_marked(status) && can_have_twin(path) &&
       fstatat(folder_.fd(), twin_name(path).data(), &twin, AT_SYMLINK_NOFOLLOW) == 0) {
     status.st_size = twin.st_size;
   }

@@ -35,6 +35,7 @@ class TempSpace {
       : folder_(folder), counters_(counters), health_(health), host_(host) {}
 
   static void remove_twins(const Folder& folder);
+  static bool has_twin(const char* path);
 
   // As open(2). Sets `file` if the descriptor points at a twin.
   int open(const char* path, int flags, mode_t mode, std::optional<TempFile>& file);

@@ -1,4 +1,4 @@
-// The file that holds the cached pages.
+// A file that holds cached pages.
 #pragma once
 
 #include <array>
@@ -16,30 +16,40 @@ struct alignas(4096) Page {
 // Seeded with the key, so that an intact page in the wrong place fails too.
 uint32_t page_checksum(const PageKey& key, const Page& page);
 
+// The file of each side. Between runs of the server only the first holds anything.
+inline constexpr std::array<const char*, 2> kPagesFiles = {"pages", "pages2"};
+
+// Methods that return false set errno.
 class Device {
  public:
-  // The capacity in pages of the folder's existing file, or 0.
-  static uint64_t existing_capacity(const Folder& folder);
+  // Has no file.
+  Device() = default;
 
-  static void remove(const Folder& folder);
+  // Opens the file, or makes an empty one.
+  static Result<Device> open(const Folder& folder, Side side);
 
-  // Keeps an existing file of this version and capacity. Otherwise makes one and reserves its
-  // space.
-  static Result<Device> open(const Folder& folder, uint64_t capacity);
+  // The header has the file's first page to itself.
+  static constexpr size_t offset_of(uint64_t position) { return (position + 1) * kPageSize; }
 
-  // Chosen at random when the file is made; ties a saved index to it.
-  uint64_t identity() const { return identity_; }
+  int fd() const { return fd_.get(); }
 
-  // These return false with errno set.
-  bool read(uint64_t position, std::span<Page> pages) const;
-  bool write(uint64_t position, std::span<const Page> pages) const;
+  // From the header, or 0 if the file is not whole and of this version. The identity is chosen at
+  // random by `format`, and ties a saved index to the file.
+  uint64_t capacity() const;
+  uint64_t identity() const;
+
+  // Discards the contents. The new pages take no space until they are written or reserved.
+  bool format(uint64_t capacity) const;
+  bool reserve(uint64_t capacity) const;
+  // Frees the space from `position` on.
+  bool cut(uint64_t position) const;
+  bool clear() const;
   bool sync() const;
 
  private:
-  Device(Fd fd, uint64_t identity) : fd_(std::move(fd)), identity_(identity) {}
+  explicit Device(Fd fd) : fd_(std::move(fd)) {}
 
   Fd fd_;
-  uint64_t identity_;
 };
 
 }  // namespace cistern::cache

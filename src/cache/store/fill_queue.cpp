@@ -28,7 +28,7 @@ FillQueue::Run FillQueue::front(size_t limit) const {
   limit = std::min(limit, capacity() - first);
   size_t count = 0;
   while (count < limit && ready_[first + count] &&
-         fills_[first + count].location.position == fills_[first].location.position + count) {
+         fills_[first + count].location.follows(fills_[first].location, count)) {
     ++count;
   }
   return {fills_.all().subspan(first, count), pages_.all().subspan(first, count)};

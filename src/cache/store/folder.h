@@ -15,6 +15,10 @@ class Folder {
   // Makes `directory`/cistern_cache if need be, and locks it against other servers.
   static Result<Folder> open(const std::string& directory);
 
+  // Stands for no folder: nothing can be made in it.
+  Folder() = default;
+  explicit operator bool() const { return static_cast<bool>(fd_); }
+
   int fd() const { return fd_.get(); }
   std::string path_of(std::string_view name) const { return path_ + "/" + std::string(name); }
   uint64_t free_bytes() const;

@@ -42,6 +42,32 @@ struct PageKey {
   auto operator<=>(const PageKey&) const = default;
 };
 
+// Consecutive pages of one segment.
+struct PageRun {
+  PageKey first;
+  uint32_t count = 0;
+
+  bool operator==(const PageRun&) const = default;
+};
+
+// There are two files of pages, each with its table of slots. One is empty, except during a resize.
+using Side = uint8_t;
+
+constexpr Side other(Side side) { return side ^ 1; }
+
+// One use of one slot.
+struct Location {
+  uint64_t position = 0;  // In pages from the start of the file.
+  uint32_t checksum = 0;
+  uint16_t version = 0;
+  Side side = 0;
+
+  bool follows(const Location& first, size_t distance) const {
+    return side == first.side && position == first.position + distance;
+  }
+  bool operator==(const Location&) const = default;
+};
+
 constexpr PageKey first_page(const Segment& segment) {
   return {segment.fork, segment.number * kSegmentPages};
 }
@@ -60,5 +86,10 @@ constexpr uint64_t hash(const Fork& fork) {
 }
 constexpr uint64_t hash(const Segment& segment) { return mix(hash(segment.fork), segment.number); }
 constexpr uint64_t hash(const PageKey& key) { return mix(hash(key.fork), key.block); }
+
+// Consecutive blocks go to consecutive sets, so a large relation fills all sets evenly.
+constexpr uint64_t set_of(const PageKey& key, uint64_t set_count) {
+  return (hash(key.fork) % set_count + key.block) % set_count;
+}
 
 }  // namespace cistern::cache

@@ -32,7 +32,8 @@ bool take_numbers(std::string_view& text, Numbers&... numbers) {
 }  // namespace
 
 KeyBatch KeyBatch::collect(Index& index, uint64_t first_set) {
-  KeyBatch batch{first_set, index.set_count()};
+  KeyBatch batch{.set_count = index.set_count()};
+  batch.next_set = std::min(first_set, batch.set_count);  // The cache may have shrunk.
   const uint64_t end = std::min(batch.set_count, first_set + kSetsPerBatch);
   std::vector<PageKey> keys;
   while (batch.next_set < end && keys.size() < kKeysPerBatch) {

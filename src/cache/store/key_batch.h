@@ -10,14 +10,6 @@
 
 namespace cistern::cache {
 
-// Consecutive pages of one segment.
-struct PageRun {
-  PageKey first;
-  uint32_t count = 0;
-
-  bool operator==(const PageRun&) const = default;
-};
-
 struct KeyBatch {
   uint64_t next_set = 0;  // Equal to set_count in the last batch of a pass.
   uint64_t set_count = 0;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <unordered_set>
 #include <vector>
 
@@ -38,6 +39,8 @@ using Manifest = std::vector<ManifestEntry>;
 using SegmentSet =
     std::unordered_set<Segment, decltype([](const Segment& segment) { return hash(segment); })>;
 
+const Device& device_of(Store& store) { return store.disk().device(store.index().side()); }
+
 uint64_t file_checksum(IndexHeader header, std::span<const Slot> slots, const Manifest& manifest) {
   header.checksum = 0;
   uint64_t checksum = hash_bytes(std::as_bytes(std::span(&header, 1)));
@@ -66,8 +69,8 @@ Result<Manifest> read_index(const Fd& fd, Store& store, const ClusterState& clus
   if (!read_at(fd.get(), std::as_writable_bytes(std::span(&header, 1)), 0)) return refuse(kDamaged);
   if (header.magic != kIndexMagic) return refuse(kDamaged);
   if (header.version != kFormatVersion) return refuse("the saved index has an unknown format");
-  if (header.device_identity != store.device().identity()) {
-    return refuse("the file of pages was resized, damaged or replaced");
+  if (header.device_identity != device_of(store).identity()) {
+    return refuse("the file of pages was damaged or replaced");
   }
   if (header.control_hash != cluster.control_hash) {
     return refuse("pg_control has changed since the index was saved");
@@ -95,7 +98,7 @@ size_t keep_unchanged_files(Index& index, const Manifest& manifest, const Cluste
   for (const ManifestEntry& entry : manifest) {
     if (cluster.stamp(entry.segment) == entry.stamp) unchanged.insert(entry.segment);
   }
-  index.drop_if([&](const PageKey& key) { return !unchanged.contains(key.segment()); });
+  index.keep_only([&](const PageKey& key) { return unchanged.contains(key.segment()); });
   return manifest.size() - unchanged.size();
 }
 
@@ -120,12 +123,17 @@ uint64_t current_boot_hash() {
 }
 
 Result<void> save_index(const Folder& folder, Store& store, const ClusterState& cluster) {
-  if (!store.device().sync()) return system_failure("sync", folder.path_of("pages"));
+  const char* name = kPagesFiles[store.index().side()];
+  if (!device_of(store).sync()) return system_failure("sync", folder.path_of(name));
+  if (renameat(folder.fd(), name, folder.fd(), kPagesFiles[0]) != 0) {
+    return system_failure("rename", folder.path_of(name));
+  }
+  unlinkat(folder.fd(), kPagesFiles[1], 0);
 
   const std::span<const Slot> slots = store.index().slots();
   const Manifest manifest = make_manifest(store.index(), cluster);
   IndexHeader header{.shut_down = cluster.shut_down,
-                     .device_identity = store.device().identity(),
+                     .device_identity = device_of(store).identity(),
                      .control_hash = cluster.control_hash,
                      .boot_hash = cluster.boot_hash,
                      .manifest_size = manifest.size()};

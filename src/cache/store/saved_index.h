@@ -29,7 +29,7 @@ uint64_t hash_bytes(std::span<const std::byte> bytes);
 // Differs after each reboot.
 uint64_t current_boot_hash();
 
-// Call after Store::recover.
+// Call after Store::recover. Pages that a resize has yet to move are left out.
 Result<void> save_index(const Folder& folder, Store& store, const ClusterState& cluster);
 
 struct LoadOutcome {

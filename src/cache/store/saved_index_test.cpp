@@ -3,6 +3,7 @@
 #include <fstream>
 #include <map>
 
+#include "cache/store/resize.h"
 #include "cache/store/test_support.h"
 
 namespace cistern::cache {
@@ -59,7 +60,7 @@ TEST_F(SavedIndexTest, OutlivesARebootOnlyAfterACleanStop) {
 
 TEST_F(SavedIndexTest, NeedsTheSameFileOfPages) {
   save();
-  Device::remove(*folder_);
+  std::filesystem::remove(folder_->path_of("pages"));
   expect_empty(restart(), "file of pages");
   save();
   expect_empty(restart(2 * kPages), "file of pages");
@@ -88,6 +89,32 @@ TEST_F(SavedIndexTest, AnyChangedByteDiscardsIt) {
     EXPECT_NE(restart().discarded_because, "") << "at " << offset;
     EXPECT_FALSE(probe({kTable, 1}).location);
   }
+}
+
+// Release 0.1.0 wrote these files, with a capacity of 384 and 100 pages of each table.
+TEST_F(SavedIndexTest, TheFilesOfTheFirstReleaseOpenWarmAndCanBeResized) {
+  for (const std::string name : {"pages", "index"}) {
+    std::filesystem::copy_file(CISTERN_RELEASED_FILES "/cistern_cache/" + name,
+                               folder_->path_of(name),
+                               std::filesystem::copy_options::overwrite_existing);
+  }
+  cluster_.stamp = [](const Segment&) { return FileStamp{1, 2, 3, 4}; };
+  EXPECT_EQ(restart(Store::existing_capacity(*folder_)).discarded_because, "");
+  const auto expect_all_pages = [&] {
+    for (const Fork& fork : {kTable, kOtherTable}) {
+      for (uint32_t block = 0; block < 100; ++block) {
+        ASSERT_EQ(cached({fork, block}), block + fork.relation % 100);
+      }
+    }
+  };
+  expect_all_pages();
+
+  Resize resize(*folder_, *store_);
+  ASSERT_TRUE(resize.begin(kPages));
+  while (resize.under_way()) resize.step();
+  ASSERT_TRUE(save_index(*folder_, *store_, cluster_));
+  EXPECT_EQ(restart().discarded_because, "");
+  expect_all_pages();
 }
 
 TEST(BootHash, StaysTheSameWithinABoot) { EXPECT_EQ(current_boot_hash(), current_boot_hash()); }

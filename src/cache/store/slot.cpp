@@ -10,17 +10,24 @@ namespace {
 // which puts them side by side on the disk.
 constexpr uint32_t kRunPages = 256;
 
+constexpr unsigned kMaxUsage = 3;
+
 size_t preferred_way(const PageKey& key) {
   return mix(hash(key.fork), key.block / kRunPages) % kWays;
 }
 
-// CLOCK without a hand: takes the least used page and ages the others by as much.
-Slot* evict_least_used(Set set, size_t first_way) {
+Slot* least_used(Set set, size_t first_way) {
   Slot* victim = nullptr;
   for (size_t step = 0; step < kWays; ++step) {
     Slot& slot = set[(first_way + step) % kWays];
     if (slot.state == SlotState::Valid && (!victim || slot.usage < victim->usage)) victim = &slot;
   }
+  return victim;
+}
+
+// CLOCK without a hand: takes the least used page and ages the others by as much.
+Slot* evict_least_used(Set set, size_t first_way) {
+  Slot* victim = least_used(set, first_way);
   if (victim == nullptr) return nullptr;
   const unsigned age = victim->usage;
   for (Slot& slot : set) {
@@ -30,6 +37,25 @@ Slot* evict_least_used(Set set, size_t first_way) {
 }
 
 }  // namespace
+
+Slot Slot::for_page(const PageKey& key, Admission admission) {
+  Slot page{key.fork.tablespace, key.fork.database, key.fork.relation, key.block};
+  page.fork = key.fork.number;
+  page.usage = admission == Admission::IfRoom ? 0 : 1;
+  return page;
+}
+
+void Slot::take(const Slot& page, SlotState new_state) {
+  Slot next = page;
+  next.ghost = ghost;
+  next.version = version + 1;
+  next.state = new_state;
+  *this = next;
+}
+
+void Slot::touch() {
+  if (usage < kMaxUsage) ++usage;
+}
 
 Slot* find_slot(Set set, const PageKey& key) {
   const size_t first_way = preferred_way(key);
@@ -60,6 +86,12 @@ Slot* choose_slot(Set set, const PageKey& key, Admission admission) {
   if (admission == Admission::IfRoom) return nullptr;
   if (admission == Admission::SecondTouch && !seen_recently(set, key)) return nullptr;
   return evict_least_used(set, first_way);
+}
+
+Slot* choose_less_used(Set set, const Slot& page) {
+  if (Slot* free = choose_slot(set, page.key(), Admission::IfRoom)) return free;
+  Slot* victim = least_used(set, preferred_way(page.key()));
+  return victim && victim->usage < page.usage ? victim : nullptr;
 }
 
 }  // namespace cistern::cache

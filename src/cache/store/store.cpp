@@ -10,54 +10,100 @@ namespace {
 constexpr uint64_t kQueuePages = 4096;
 constexpr size_t kLongestWrite = 64;
 
-}  // namespace
-
-Result<std::unique_ptr<Store>> Store::open(const Folder& folder, uint64_t pages) {
-  auto device = Device::open(folder, pages);
-  if (!device) return std::unexpected(device.error());
-  auto store = std::make_unique<Store>(std::move(*device), pages);
-  if (!store->index_ || !store->queue_ || !store->shared_) {
-    return std::unexpected("there is not enough memory for an index of " + std::to_string(pages) +
-                           " pages");
+Result<void> allocate(const Folder& folder, const Device& device, uint64_t pages) {
+  bool done = device.clear();
+  // Finding this out from fallocate would fill the disk for a moment, under its other users.
+  if (done && pages != 0 && Device::offset_of(pages) > folder.free_bytes()) {
+    errno = ENOSPC;
+    done = false;
   }
-  return store;
+  if (done && (pages == 0 || (device.format(pages) && device.reserve(pages)))) return {};
+  auto failure = system_failure("allocate", folder.path_of(kPagesFiles[0]));
+  device.clear();  // A failed fallocate keeps what it got.
+  return failure;
 }
 
-Store::Store(Device device, uint64_t pages)
-    : device_(std::move(device)), index_(pages), queue_(std::min(pages, kQueuePages)), shared_(1) {}
+}  // namespace
+
+uint64_t Store::existing_capacity(const Folder& folder) {
+  const auto device = Device::open(folder, 0);
+  const uint64_t pages = device ? device->capacity() : 0;
+  return pages % kWays == 0 ? pages : 0;
+}
+
+Result<std::unique_ptr<Store>> Store::open(const Folder& folder, uint64_t pages) {
+  auto first = Device::open(folder, 0);
+  auto second = Device::open(folder, 1);
+  if (!first || !second) return std::unexpected(first ? second.error() : first.error());
+  second->clear();
+  if (pages == 0 || first->capacity() != pages) {
+    if (auto done = allocate(folder, *first, pages); !done) return std::unexpected(done.error());
+  } else {
+    first->reserve(pages);  // A stop may have cut a resize short.
+  }
+  return make({std::move(*first), std::move(*second)}, pages);
+}
+
+Result<std::unique_ptr<Store>> Store::without_disk() { return make({}, 0); }
+
+Result<std::unique_ptr<Store>> Store::make(std::array<Device, 2> devices, uint64_t pages) {
+  if (SharedArray<Health> health(1); health) {
+    auto store = std::make_unique<Store>(std::move(devices), pages, std::move(health));
+    if (store->index_ && store->queue_ && store->demand_ && store->shared_) return store;
+  }
+  return no_memory_for_index(pages);
+}
+
+Store::Store(std::array<Device, 2> devices, uint64_t pages, SharedArray<Health> health)
+    : health_(std::move(health)),
+      disk_(std::move(devices), health_[0]),
+      index_(pages),
+      queue_(kQueuePages),
+      shared_(1) {}
 
 void Store::reset_counts() {
   counters().pages_written = counters().pages_dropped = counters().pages_verified = 0;
   index_.reset_evictions();
+  demand_.reset_counts();
   health().reset_counts();
 }
 
-const Page* Store::Window::find(const Location& location) const {
-  const uint64_t at = location.position - locations[0].position;
-  return at < size && locations[at] == location ? &pages[at] : nullptr;
+// Fetches the first page, and as many of the others as lie behind it on the disk.
+Disk::Fetch* Store::fetch(std::span<const Probe> probes, Disk::Need need) {
+  if (Disk::Fetch* begun = disk_.find(*probes[0].location)) return begun;
+  std::array<Location, Disk::kLongestFetch> locations;
+  size_t count = 0;
+  while (count < std::min(probes.size(), locations.size()) && probes[count].location &&
+         probes[count].location->follows(*probes[0].location, count)) {
+    locations[count] = *probes[count].location;
+    ++count;
+  }
+  return disk_.fetch(std::span(locations).first(count), need);
 }
 
-// Reads as many of the wanted pages as lie side by side and, for a scan, those that follow them.
-bool Store::load_window(const PageKey& first, std::span<const Probe> probes, Access access) {
-  const size_t limit =
-      std::min(access == Access::Scan ? kWindowPages : probes.size(), kWindowPages);
-  const uint64_t start = probes[0].location->position;
-  size_t size = 0;
-  for (; size < limit; ++size) {
-    const Probe probe =
-        size < probes.size() ? probes[size] : index_.probe(first + size, 0, Index::Touch::No);
-    if (!probe.location || probe.location->position != start + size) break;
-    window_.locations[size] = *probe.location;
+size_t Store::fetch_ahead(std::span<const Probe> probes) {
+  size_t at = 0;
+  while (at < probes.size() &&
+         (!probes[at].location || fetch(probes.subspan(at), Disk::Need::Soon))) {
+    ++at;
   }
-  if (!device_.read(start, std::span(window_.pages).first(size))) {
-    health().record(Fault::Read, {errno, first});
-    index_.drop(first, window_.locations[0]);
-    window_.size = 0;
-    return false;
+  disk_.flush();
+  return at;
+}
+
+uint32_t Store::prefetch(const PageRun& run) {
+  std::array<Probe, Disk::kLongestFetch> probes;
+  uint32_t done = 0;
+  while (done < run.count) {
+    const size_t count = std::min<size_t>(run.count - done, probes.size());
+    for (size_t at = 0; at < count; ++at) {
+      probes[at] = index_.probe(run.first + done + at, 0, Index::Touch::No);
+    }
+    const size_t begun = fetch_ahead(std::span(probes).first(count));
+    done += begun;
+    if (begun < count) break;
   }
-  health().record_success(Fault::Read);
-  window_.size = size;
-  return true;
+  return done;
 }
 
 bool Store::check(const PageKey& key, const Location& location, const Page& page) {
@@ -70,61 +116,86 @@ bool Store::check(const PageKey& key, const Location& location, const Page& page
 }
 
 bool Store::read(const PageKey& first, std::span<const Probe> probes,
-                 std::span<std::byte* const> targets, Access access) {
-  if (access == Access::Random) window_.size = 0;
+                 std::span<std::byte* const> targets) {
+  if (!health().may_wait(Clock::now())) return false;
+  if (probes.size() > 1) fetch_ahead(probes);
   bool intact = true;
   for (size_t at = 0; at < probes.size(); ++at) {
     const Location& location = *probes[at].location;
-    const Page* page = window_.find(location);
-    if (page == nullptr) {
-      if (!load_window(first + at, probes.subspan(at), access)) return false;
-      page = window_.pages.data();
+    Disk::Fetch* source = fetch(probes.subspan(at), Disk::Need::Now);
+    if (source == nullptr) return false;
+    if (!disk_.wait(*source)) {
+      source->size = 0;
+      const FaultReport report{errno, first + at};
+      // A resize cuts off the pages that have moved.
+      if (report.error != ETIMEDOUT && index_.still_holds(first + at, location)) {
+        health().record(Fault::Read, report);
+        index_.drop(first + at, location);
+      }
+      return false;
     }
+    health().record_success(Fault::Read);
+    const size_t place = source->place_of(location);
     // Going on after a bad page finds the other bad ones now, not one in each later read.
-    intact = check(first + at, location, *page) && intact;
-    std::memcpy(targets[at], page->bytes.data(), kPageSize);
+    intact = check(first + at, location, source->pages[place]) && intact;
+    std::memcpy(targets[at], source->pages[place].bytes.data(), kPageSize);
+    if (place + 1 == source->size) source->size = 0;
   }
   return intact;
 }
 
+std::optional<Location> Store::claim(const PageKey& key, const Ticket& ticket, Admission admission,
+                                     Lsn redo) {
+  if (!serving() || shared_->holding_back) return std::nullopt;
+  return index_.claim(key, ticket, admission, redo);
+}
+
 bool Store::offer(const PageKey& key, const Ticket& ticket, const std::byte* page,
                   Admission admission, Lsn redo, Writer writer) {
-  if (health().suspended()) return false;
   // A scan gets half of the queue, so that it cannot crowd out the pages that matter.
   const size_t share = queue_.capacity() / (admission == Admission::IfRoom ? 2 : 1);
   if (writer == Writer::Filler && queue_.size() >= share) {
     ++counters().pages_dropped;
     return false;
   }
-  const auto location = index_.claim(key, ticket, admission, redo);
+  const auto location = claim(key, ticket, admission, redo);
   if (!location) return false;
 
   const Fill fill{key, *location};
-  if (writer != Writer::Caller && queue_.push(fill, page)) return true;
-  if (writer == Writer::Filler) {
-    ++counters().pages_dropped;
-    index_.abandon(*location);
-    return false;
+  if (queue_.push(fill, page)) return true;
+  const auto now = Clock::now();
+  if (writer == Writer::FillerOrCaller && now >= next_caller_write_ && health().may_wait(now)) {
+    return write_as_caller(fill, page);
   }
-  Page aligned;
+  ++counters().pages_dropped;
+  index_.abandon(*location);
+  return false;
+}
+
+// After a slow write the caller makes none for a while, so a slow disk takes 5% of its time.
+bool Store::write_as_caller(const Fill& fill, const std::byte* page) {
+  static Page aligned;
   std::memcpy(aligned.bytes.data(), page, kPageSize);
-  write_run({{&fill, 1}, {&aligned, 1}});
-  return true;
+  const auto start = Clock::now();
+  const bool written = write_run({{&fill, 1}, {&aligned, 1}});
+  const auto time = Clock::now() - start;
+  if (time > demand_.allowance(1)) next_caller_write_ = start + 20 * time;
+  return written;
 }
 
 bool Store::can_spare_write() {
-  if (shared_->in_memory_budget.spend(std::chrono::steady_clock::now())) return true;
+  if (shared_->in_memory_budget.spend(Clock::now())) return true;
   ++counters().pages_dropped;
   return false;
 }
 
-void Store::write_run(const FillQueue::Run& run) {
+bool Store::write_run(const FillQueue::Run& run) {
   const Fill& first = run.fills.front();
   const bool attempted = !health().suspended();
-  if (!attempted || !device_.write(first.location.position, run.pages)) {
-    if (attempted) health().record(Fault::Write, {errno, first.key});
+  if (!attempted || !disk_.write(first.location.side, first.location.position, run.pages)) {
+    if (attempted && errno != ETIMEDOUT) health().record(Fault::Write, {errno, first.key});
     for (const Fill& fill : run.fills) index_.abandon(fill.location);
-    return;
+    return false;
   }
   health().record_success(Fault::Write);
   counters().pages_written += run.fills.size();
@@ -133,11 +204,30 @@ void Store::write_run(const FillQueue::Run& run) {
     location.checksum = page_checksum(run.fills[at].key, run.pages[at]);
     index_.publish(location);
   }
+  return true;
 }
 
-size_t Store::drain(size_t limit) {
+size_t Store::write(std::span<const std::optional<Fill>> fills, std::span<const Page> pages) {
+  size_t written = 0;
+  for (size_t at = 0; at < fills.size();) {
+    std::array<Fill, kLongestWrite> run;
+    size_t count = 0;
+    while (count < std::min(run.size(), fills.size() - at) && fills[at + count] &&
+           fills[at + count]->location.follows(fills[at]->location, count)) {
+      run[count] = *fills[at + count];
+      ++count;
+    }
+    if (count > 0 && write_run({std::span(run).first(count), pages.subspan(at, count)})) {
+      written += count;
+    }
+    at += std::max<size_t>(count, 1);
+  }
+  return written;
+}
+
+size_t Store::drain(Clock::duration time) {
   size_t done = 0;
-  while (done < limit) {
+  for (const auto end = Clock::now() + time; Clock::now() < end;) {
     const FillQueue::Run run = queue_.front(kLongestWrite);
     if (run.fills.empty()) break;
     write_run(run);
@@ -150,6 +240,8 @@ size_t Store::drain(size_t limit) {
 void Store::recover(std::optional<Lsn> checkpoint_redo) {
   queue_.clear();
   index_.recover(checkpoint_redo);
+  demand_.curve().recover();
+  health().forget_waits();
 }
 
 }  // namespace cistern::cache

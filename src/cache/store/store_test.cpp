@@ -6,6 +6,7 @@
 #include <cstring>
 #include <random>
 
+#include "cache/store/resize.h"
 #include "cache/store/sizing.h"
 #include "cache/store/test_support.h"
 
@@ -28,20 +29,20 @@ int exit_status(pid_t child) {
 }
 
 TEST_F(StoreTest, AQueuedPageIsAHitOnceWritten) {
-  ASSERT_TRUE(offer({kTable, 1}, 11, Store::Writer::Filler));
+  ASSERT_TRUE(enqueue({kTable, 1}, 11));
   EXPECT_EQ(cached({kTable, 1}), std::nullopt);
-  EXPECT_EQ(store_->drain(10), 1U);
+  EXPECT_EQ(store_->drain(kAmpleTime), 1U);
   EXPECT_EQ(cached({kTable, 1}), 11);
 }
 
 TEST_F(StoreTest, AFullQueueDropsPagesOrLeavesThemToTheCaller) {
   reopen(8192);
   uint32_t block = 0;
-  while (offer({kTable, block}, 1, Store::Writer::Filler)) ++block;
+  while (enqueue({kTable, block}, 1)) ++block;
   EXPECT_EQ(store_->counters().pages_dropped, 1U);
-  EXPECT_TRUE(offer({kTable, block}, 2, Store::Writer::FillerOrCaller));
+  EXPECT_TRUE(enqueue({kTable, block}, 2, Store::Writer::FillerOrCaller));
   EXPECT_EQ(cached({kTable, block}), 2);
-  EXPECT_EQ(store_->drain(8192), block);
+  EXPECT_EQ(store_->drain(kAmpleTime), block);
   EXPECT_EQ(store_->index().used(), block + 1);
 }
 
@@ -49,7 +50,8 @@ TEST_F(StoreTest, AScanDoesNotSeeAPageThatItReadAheadBeforeAWrite) {
   for (uint32_t block = 0; block < 20; ++block) offer({kTable, block}, 1);
   for (uint32_t block = 0; block < 20; ++block) {
     const PageKey next{kTable, block + 1};
-    EXPECT_EQ(cached({kTable, block}, Store::Access::Scan), block == 0 ? 1 : 2);
+    store_->prefetch({{kTable, block}, 20});
+    EXPECT_EQ(cached({kTable, block}), block == 0 ? 1 : 2);
     store_->index().end_write(next, store_->index().begin_write(next, 0), 0);
     offer(next, 2);
   }
@@ -60,7 +62,7 @@ TEST_F(StoreTest, ADamagedPageIsAMissAndIsReportedOnce) {
   for (const uint32_t block : {1U, 2U}) {
     offer({kTable, block}, 1);
     const Page wrong = page_of(9);
-    store_->device().write(probe({kTable, block}).location->position, {&wrong, 1});
+    store_->disk().write(0, probe({kTable, block}).location->position, {&wrong, 1});
     EXPECT_EQ(cached({kTable, block}), std::nullopt);
     EXPECT_EQ(store_->health().take_report(Fault::Checksum).has_value(), block == 1);
   }
@@ -75,7 +77,7 @@ TEST_F(StoreTest, ASlotReusedDuringAReadIsAMissAndNoFault) {
   offer(key, 2);
   Page page;
   std::byte* target = page.bytes.data();
-  EXPECT_FALSE(store_->read(key, {&before, 1}, {&target, 1}, Store::Access::Random));
+  EXPECT_FALSE(store_->read(key, {&before, 1}, {&target, 1}));
   EXPECT_EQ(store_->health().count(Fault::Checksum), 0U);
 }
 
@@ -91,13 +93,26 @@ TEST_F(StoreTest, RepeatedErrorsSuspendTheDisk) {
   EXPECT_TRUE(offer({kTable, 0}, 1));
 }
 
+TEST_F(StoreTest, PrefetchesGiveWayWhenTheyAreNeverUsed) {
+  for (uint32_t block = 0; block < 1000; ++block) offer({kTable, block}, block % 100);
+  uint32_t hinted = 0;
+  while (store_->prefetch({{kTable, hinted}, 1}) == 1) ++hinted;
+  EXPECT_GE(hinted, 16U);
+  EXPECT_EQ(store_->prefetch({{kTable, 400}, 1}), 0U);
+  for (uint32_t block = 999; block > 500; --block) ASSERT_EQ(cached({kTable, block}), block % 100);
+  for (const uint32_t block : {400, 410, 420})
+    EXPECT_EQ(store_->prefetch({{kTable, block}, 1}), 1U);
+  for (uint32_t block = 0; block < 500; ++block) ASSERT_EQ(cached({kTable, block}), block % 100);
+}
+
 TEST_F(StoreTest, TheFolderServesOneServer) {
   EXPECT_FALSE(Folder::open(directory_));
   folder_->unlock();
   EXPECT_TRUE(Folder::open(directory_));
 }
 
-// "Storage" is a counter for each page. A hit may never be older than a write that had ended.
+// "Storage" is a counter for each page. A hit may never be older than a write that had ended, even
+// while the pages move from one size to the next.
 TEST_F(StoreTest, RacingProcessesNeverHitAnOldVersion) {
   static constexpr uint32_t kBlocks = 4;
   const SharedArray<std::atomic<uint32_t>> storage(kBlocks);
@@ -118,20 +133,33 @@ TEST_F(StoreTest, RacingProcessesNeverHitAnOldVersion) {
       const uint32_t version = storage[key.block];
       Page page{};
       std::byte* bytes = page.bytes.data();
-      if (found.location && store_->read(key, {&found, 1}, {&bytes, 1}, Store::Access::Random)) {
+      if (found.location && store_->read(key, {&found, 1}, {&bytes, 1})) {
         if (std::memcmp(bytes, &version, sizeof version) != 0) return 1;
       } else if (!found.location) {
         std::memcpy(bytes, &version, sizeof version);
         sched_yield();
-        store_->offer(key, found.ticket, bytes, Admission::Always, 0, Store::Writer::Caller);
+        load(key, found.ticket, page);
       }
     }
     return 0;
   };
+  const SharedArray<std::atomic<bool>> stop(1);
+  const pid_t resizer = in_child([&] {
+    Resize resize(*folder_, *store_);
+    for (uint64_t round = 0; !stop[0]; ++round) {
+      if (!resize.begin((1 + round % 3) * kWays)) return 1;
+      while (resize.under_way()) resize.step();
+      usleep(500);
+    }
+    return 0;
+  });
   std::vector<pid_t> children;
   for (const uint32_t seed : {1, 2, 3}) children.push_back(in_child([&] { return work(seed); }));
   for (const pid_t child : children) EXPECT_EQ(exit_status(child), 0);
+  stop[0] = true;
+  EXPECT_EQ(exit_status(resizer), 0);
   EXPECT_GT(store_->counters().pages_written, 0U);
+  EXPECT_EQ(store_->health().count(Fault::Read), 0U);
   EXPECT_EQ(store_->health().count(Fault::Checksum), 0U);
 }
 

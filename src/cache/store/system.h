@@ -3,7 +3,9 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <expected>
 #include <span>
 #include <string>
@@ -11,6 +13,12 @@
 #include <utility>
 
 namespace cistern::cache {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr uint64_t nanoseconds(Clock::duration time) {
+  return std::chrono::nanoseconds(time).count();
+}
 
 // A value, or a sentence for the server's log.
 template <typename T>
@@ -68,6 +76,27 @@ class SharedArray {
   size_t size_;
 };
 
+uint64_t physical_memory();
+
+// Memory that forked processes share and whose size can change, at an address that does not.
+class ReservedMemory {
+ public:
+  ReservedMemory();
+  ReservedMemory(const ReservedMemory&) = delete;
+  ReservedMemory& operator=(const ReservedMemory&) = delete;
+  ~ReservedMemory() { unmap_shared(data_, most_bytes_); }
+
+  explicit operator bool() const { return data_ != nullptr; }
+  void* data() const { return data_; }
+
+  // Gives back what it holds and takes this much, with any contents. Fails if there is not enough.
+  bool renew(size_t bytes) const;
+
+ private:
+  size_t most_bytes_;
+  void* data_ = nullptr;
+};
+
 // A mutex in shared memory that outlives a process killed while holding it.
 class SharedMutex {
  public:
@@ -78,6 +107,8 @@ class SharedMutex {
 
   // Whether a holder has died since `reset`, perhaps halfway through a change. Hold the lock.
   bool abandoned() const { return abandoned_; }
+  // The same, without the lock, for when no other process is running.
+  bool was_left_locked();
 
  private:
   pthread_mutex_t mutex_;

@@ -13,6 +13,8 @@ namespace cistern::cache {
 inline constexpr Fork kTable{1663, 5, 16384, 0};
 inline constexpr Fork kOtherTable{1663, 5, 16390, 0};
 
+inline constexpr Clock::duration kAmpleTime = std::chrono::minutes(1);
+
 inline Page page_of(int value) {
   Page page;
   page.bytes.fill(static_cast<std::byte>(value));
@@ -39,17 +41,25 @@ class StoreFixture : public testing::Test {
     return store_->index().probe(key, store_->index().generation(key.segment()), Index::Touch::Yes);
   }
 
-  bool offer(const PageKey& key, int value, Store::Writer writer = Store::Writer::Caller) {
+  bool enqueue(const PageKey& key, int value, Store::Writer writer = Store::Writer::Filler) {
     return store_->offer(key, probe(key).ticket, page_of(value).bytes.data(), Admission::Always, 0,
                          writer);
   }
 
+  bool load(const PageKey& key, const Ticket& ticket, const Page& page) {
+    const auto location = store_->claim(key, ticket, Admission::Always, 0);
+    const auto fill = location ? std::optional(Fill{key, *location}) : std::nullopt;
+    return store_->write({&fill, 1}, {&page, 1}) == 1;
+  }
+
+  bool offer(const PageKey& key, int value) { return load(key, probe(key).ticket, page_of(value)); }
+
   // The value that a cached page is filled with.
-  std::optional<int> cached(const PageKey& key, Store::Access access = Store::Access::Random) {
+  std::optional<int> cached(const PageKey& key) {
     const Probe found = probe(key);
     Page page;
     std::byte* target = page.bytes.data();
-    if (!found.location || !store_->read(key, {&found, 1}, {&target, 1}, access)) return {};
+    if (!found.location || !store_->read(key, {&found, 1}, {&target, 1})) return {};
     return static_cast<int>(page.bytes.back());
   }
 

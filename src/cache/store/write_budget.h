@@ -10,7 +10,7 @@ namespace cistern::cache {
 // Lives in zeroed shared memory.
 class WriteBudget {
  public:
-  static constexpr int kPagesPerSecond = 500;
+  static constexpr int kPagesPerSecond = 50;
   static constexpr int kBurstPages = 4096;
 
   // Takes one page's worth, if there is any left.

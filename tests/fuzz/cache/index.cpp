@@ -1,10 +1,11 @@
-// The index as it is saved for a restart, and as it is listed for a standby.
+// The index as it is saved for a restart, and as it is listed for a standby or a refill.
 
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
 #include "cache/store/key_batch.h"
+#include "cache/store/page_list.h"
 #include "cache/store/saved_index.h"
 #include "target.h"
 
@@ -76,8 +77,31 @@ void cache_keys(std::string_view input) {
   require(again && again->runs == batch->runs, "a batch of keys survives a round trip");
 }
 
+// The input follows a true header, since the header's own checks would turn most inputs away.
+void cache_list(std::string_view input) {
+  static const TemporaryFolder directory;
+  const std::uint32_t levels = take_choice(input);
+  const std::array<std::uint32_t, 4> header = {
+      1, levels, static_cast<std::uint32_t>(input.size() / sizeof(Extent)), 0};
+  std::ofstream(directory.path + "/cistern_cache.list", std::ios::binary)
+      << "CISTLIST" << std::string_view(reinterpret_cast<const char*>(&header), sizeof header)
+      << input;
+  ListReader list = ListReader::open(directory.path).value();
+  for (std::uint32_t level = Heat::kHighestLevel; !list.done();) {
+    const auto extents = list.next();
+    for (const Extent& extent : extents.value()) {
+      require(extent.first.fork.number < kForkCount && extent.first.block % kExtentPages == 0,
+              "an extent lies in one file");
+      require(extent.level <= level, "the most read come first");
+      level = extent.level;
+    }
+  }
+}
+
 }  // namespace
 
-std::vector<Target> targets() { return {{"cache_index", cache_index}, {"cache_keys", cache_keys}}; }
+std::vector<Target> targets() {
+  return {{"cache_index", cache_index}, {"cache_keys", cache_keys}, {"cache_list", cache_list}};
+}
 
 }  // namespace cistern::fuzz

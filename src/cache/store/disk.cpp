@@ -1,0 +1,111 @@
+#include "cache/store/disk.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <new>
+
+namespace cistern::cache {
+namespace {
+
+// A fetch that this many other reads have overtaken is taken to have been given up.
+constexpr uint64_t kFetchLifetime = 256;
+
+}  // namespace
+
+Disk::~Disk() {
+  for (Fetch& fetch : fetches_) {
+    if (fetch.transfer.running() && !ring_.wait(fetch.transfer, Health::kPatience)) {
+      std::ignore = fetch.pages.release();  // The kernel may yet write to them.
+    }
+  }
+}
+
+Disk::Fetch* Disk::find(const Location& location) {
+  for (Fetch& fetch : fetches_) {
+    const size_t place = fetch.place_of(location);
+    if (place < fetch.size && fetch.locations[place] == location) return &fetch;
+  }
+  return nullptr;
+}
+
+Disk::Fetch* Disk::spare_fetch(std::span<Fetch> candidates, Need need) {
+  for (Fetch& fetch : candidates) {
+    if (fetch.size == 0 && !fetch.transfer.running()) return &fetch;
+  }
+  Fetch& oldest = *std::ranges::min_element(candidates, {}, &Fetch::begun);
+  if (need == Need::Soon && pages_read_ - oldest.begun < kFetchLifetime) return nullptr;
+  if (oldest.transfer.running()) ring_.collect();
+  if (oldest.transfer.running() && need == Need::Now) finish(oldest.transfer);
+  return oldest.transfer.running() ? nullptr : &oldest;
+}
+
+Disk::Fetch* Disk::fetch(std::span<const Location> locations, Need need) {
+  const bool single = locations.size() == 1;
+  const std::span<Fetch> all = fetches_;
+  Fetch* fetch = spare_fetch(single ? all.first(kShortFetches) : all.last(kLongFetches), need);
+  if (fetch == nullptr) return nullptr;
+  if (!fetch->pages) fetch->pages.reset(new (std::nothrow) Page[single ? 1 : kLongestFetch]);
+  if (!fetch->pages) return nullptr;
+
+  std::ranges::copy(locations, fetch->locations.begin());
+  fetch->size = locations.size();
+  fetch->begun = pages_read_;
+  fetch->transfer = {.fd = devices_[locations[0].side].fd(),
+                     .bytes = std::as_writable_bytes(std::span(fetch->pages.get(), fetch->size)),
+                     .offset = Device::offset_of(locations[0].position)};
+  ring_.start(fetch->transfer);
+  return fetch;
+}
+
+bool Disk::finish(Transfer& transfer) {
+  if (transfer.state != Transfer::State::Done) {
+    health_.begin_wait(Clock::now());
+    if (!ring_.wait(transfer, Health::kPatience)) health_.suspend(Suspension::Hung);
+    health_.end_wait(Clock::now());
+  }
+  const int error = transfer.running() ? ETIMEDOUT : transfer.error;
+  if (error != 0) errno = error;
+  return error == 0;
+}
+
+bool Disk::wait(Fetch& fetch) {
+  ++pages_read_;
+  return finish(fetch.transfer);
+}
+
+bool Disk::transfer(Transfer::Direction direction, Side side, size_t offset,
+                    std::span<Page> pages) {
+  if (lone_transfer_.running()) ring_.collect();
+  if (lone_transfer_.running()) {  // Still, since a wait gave up.
+    errno = ETIMEDOUT;
+    return false;
+  }
+  lone_transfer_ = {direction, devices_[side].fd(), std::as_writable_bytes(pages), offset};
+  ring_.start(lone_transfer_);
+  return finish(lone_transfer_);
+}
+
+bool Disk::read(Side side, uint64_t position, std::span<Page> pages) {
+  return transfer(Transfer::Direction::Read, side, Device::offset_of(position), pages);
+}
+
+bool Disk::write(Side side, uint64_t position, std::span<const Page> pages) {
+  return transfer(Transfer::Direction::Write, side, Device::offset_of(position),
+                  {const_cast<Page*>(pages.data()), pages.size()});
+}
+
+// With the header, since a page that was never written is read without troubling the disk.
+std::optional<Clock::duration> Disk::try_out(Side side) {
+  constexpr int kTransfers = 8;
+  static Page header;
+  const auto start = Clock::now();
+  for (int number = 1; number <= kTransfers; ++number) {
+    const auto direction =
+        number < kTransfers ? Transfer::Direction::Read : Transfer::Direction::Write;
+    if (!transfer(direction, side, 0, {&header, 1})) return std::nullopt;
+    if (Clock::now() - start > Health::kPatience) return std::nullopt;
+  }
+  return (Clock::now() - start) / kTransfers;
+}
+
+}  // namespace cistern::cache

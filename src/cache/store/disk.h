@@ -1,0 +1,70 @@
+// The local disk as one process uses it: reads that overlap, and no wait without an end.
+#pragma once
+
+#include "cache/store/device.h"
+#include "cache/store/health.h"
+#include "cache/store/ring.h"
+
+namespace cistern::cache {
+
+// A wait that lasts Health::kPatience fails with ETIMEDOUT, and suspends the disk.
+class Disk {
+ public:
+  static constexpr size_t kLongestFetch = 32;
+
+  // A read of pages that lie side by side. A page in it is used only if the index, asked again,
+  // gives the same location, so it needs no invalidating.
+  struct Fetch {
+    Transfer transfer;
+    std::unique_ptr<Page[]> pages;
+    std::array<Location, kLongestFetch> locations;
+    size_t size = 0;  // Zero once it is of no more use.
+    uint64_t begun = 0;
+
+    size_t place_of(const Location& location) const {
+      return location.position - locations[0].position;
+    }
+  };
+
+  enum class Need : bool { Soon, Now };
+
+  Disk(std::array<Device, 2> devices, Health& health)
+      : devices_(std::move(devices)), health_(health) {}
+  ~Disk();
+
+  const Device& device(Side side) const { return devices_[side]; }
+
+  // The fetch that has this page, or null.
+  Fetch* find(const Location& location);
+  // Begins to read up to kLongestFetch consecutive locations. Null if no buffer can be had.
+  Fetch* fetch(std::span<const Location> locations, Need need);
+  // Sends the fetches that have been begun to the disk.
+  void flush() { ring_.flush(); }
+
+  // These return false with errno set. Their pages must outlive a wait that gives up.
+  bool wait(Fetch& fetch);
+  bool read(Side side, uint64_t position, std::span<Page> pages);
+  bool write(Side side, uint64_t position, std::span<const Page> pages);
+
+  // The mean time of a few small transfers, if they succeed.
+  std::optional<Clock::duration> try_out(Side side);
+
+ private:
+  // Hints for single pages come by the dozen; a scan needs only a few long reads.
+  static constexpr size_t kShortFetches = 32;
+  static constexpr size_t kLongFetches = 8;
+  static_assert(kShortFetches + kLongFetches < Ring::kDepth);
+
+  Fetch* spare_fetch(std::span<Fetch> candidates, Need need);
+  bool finish(Transfer& transfer);
+  bool transfer(Transfer::Direction direction, Side side, size_t offset, std::span<Page> pages);
+
+  std::array<Device, 2> devices_;
+  Health& health_;
+  std::array<Fetch, kShortFetches + kLongFetches> fetches_;
+  uint64_t pages_read_ = 0;  // The clock by which a fetch grows old.
+  Transfer lone_transfer_;
+  Ring ring_;
+};
+
+}  // namespace cistern::cache
