@@ -1,6 +1,6 @@
 """Runs sysbench on simulated network storage, with and without the tiered cache.
 
-Exits with 1 if a target is missed. docs/cache.md describes the method.
+Exits with 1 if a target is missed. docs/cache-measurements.md describes the method.
 """
 
 import argparse
@@ -8,7 +8,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from bench.cache.scenarios import SCENARIOS, Finding, Plan
+from bench.cache.findings import Finding, Plan
+from bench.cache.scenarios import SCENARIOS
 from bench.cache.servers import SHARED_BUFFERS_MB, Subjects, start_subjects
 from bench.cache.storage import read_latency
 from harness.system import build_dir
@@ -39,13 +40,13 @@ def describe(subjects: Subjects) -> None:
     print(f"PostgreSQL {subjects.local.server.value('show server_version')}")
     print(f"{megabytes:.0f} MB of data, {megabytes / SHARED_BUFFERS_MB:.1f} times shared_buffers")
     print(f"A page takes {slow:.2f} ms from simulated storage, {local:.3f} ms from the local disk")
-    print(f"\n{'':44}{'peer':>10}{'cache':>10}{'':5}{'ratio':>7}{'target':>8}", flush=True)
+    print(f"\n{'':52}{'peer':>10}{'cache':>10}{'':5}{'ratio':>7}{'target':>8}", flush=True)
 
 
 def show(finding: Finding) -> None:
     digits = 3 if finding.peer < 100 else 0
     print(
-        f"{finding.name:44}{finding.peer:10.{digits}f}{finding.cached:10.{digits}f} "
+        f"{finding.name:52}{finding.peer:10.{digits}f}{finding.cached:10.{digits}f} "
         f"{finding.unit:4}{finding.ratio:7.2f}{finding.target:8.2f}"
         f"{'' if finding.met else '  MISSED'}",
         flush=True,

@@ -1,61 +1,21 @@
 """What is measured, and the target for each ratio."""
 
+import random
+import shutil
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
 
-from bench.cache.servers import ROWS, TABLES, Load, Subject, Subjects
-from bench.cache.storage import evict, load, short_of_memory
+from bench.cache.findings import Finding, Plan, of_rates, of_times
+from bench.cache.servers import DIMENSIONS, ROWS, TABLES, Load, Subject, Subjects, on_one_processor
+from bench.cache.storage import evict, load, no_memory_for_spills, short_of_memory
+from harness.system import wait_until
 
 IOPS_CAP = 3000
 ROWS_IN_SHARED_BUFFERS = 20_000
 SMALL_CACHE = "192MB"  # Room for one table of the four.
 WORKLOADS = {"point select": "oltp_point_select", "read-write": "oltp_read_write"}
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The cache beside a peer. `ratio` is above 1 when the cache does better."""
-
-    name: str
-    unit: str
-    peer: float
-    cached: float
-    ratio: float
-    target: float
-
-    @property
-    def met(self) -> bool:
-        return self.ratio >= self.target
-
-
-@dataclass(frozen=True)
-class Plan:
-    rounds: int
-    seconds: int
-
-    def alternate(
-        self, subjects: Sequence[Subject], measure: Callable[[Subject], float], repeat: int = 1
-    ) -> list[list[float]]:
-        """Each subject's results. They take turns, in changing order, to share any drift."""
-        results: list[list[float]] = [[] for _ in subjects]
-        for turn in range(self.rounds * repeat):
-            order = list(enumerate(subjects))
-            for position, subject in reversed(order) if turn % 2 else order:
-                results[position].append(measure(subject))
-        return results
-
-
-def _rates(name: str, peer: list[float], cached: list[float], target: float) -> Finding:
-    ratio = statistics.median(ours / theirs for ours, theirs in zip(cached, peer))
-    return Finding(name, "TPS", statistics.median(peer), statistics.median(cached), ratio, target)
-
-
-def _times(name: str, peer: list[float], cached: list[float], target: float) -> Finding:
-    """From rates, which for one client are the inverse of its mean latency."""
-    rates = _rates(name, peer, cached, target)
-    return Finding(name, "ms", 1000 / rates.peer, 1000 / rates.cached, rates.ratio, target)
 
 
 def _beyond_memory(workload: Load, seconds: int) -> Callable[[Subject], float]:
@@ -78,8 +38,8 @@ def latency(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
     for (name, script), target in zip(WORKLOADS.items(), (9, 6)):
         _settle(three, Load(script))
         plain, cached, local = plan.alternate(three, _beyond_memory(Load(script), plan.seconds))
-        yield _times(f"{name}, against no cache", plain, cached, target)
-        yield _times(f"{name}, against the local disk", local, cached, 1 / 1.1)
+        yield of_times(f"{name}, against no cache", plain, cached, target)
+        yield of_times(f"{name}, against the local disk", local, cached, 1 / 1.1)
 
 
 def throughput(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
@@ -90,19 +50,122 @@ def throughput(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
         evict(subject.files)
     with subjects.storage.capped(IOPS_CAP):
         plain, cached = plan.alternate(pair, _beyond_memory(workload, plan.seconds * 2))
-    yield _rates(f"read-write, 16 clients, {IOPS_CAP} IOPS", plain, cached, 2.7)
+    yield of_rates(f"read-write, 16 clients, {IOPS_CAP} IOPS", plain, cached, 2.7)
 
 
 def in_memory(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
     pair = [subjects.plain, subjects.cached]
-    places = (("shared_buffers", ROWS_IN_SHARED_BUFFERS, 0.97), ("the OS cache", ROWS, 0.85))
-    for place, rows, target in places:
+    for place, rows in (("shared_buffers", ROWS_IN_SHARED_BUFFERS), ("the OS cache", ROWS)):
         for name, script in WORKLOADS.items():
             workload = Load(script, clients=2, rows=rows)
             _settle(pair, workload)
             # Many short turns, because the difference sought is smaller than the machine's drift.
             plain, cached = plan.alternate(pair, lambda s: workload.rate(s.server, 1), repeat=3)
-            yield _rates(f"{name}, data in {place}", plain, cached, target)
+            yield of_rates(f"{name}, data in {place}", plain, cached, 0.97)
+
+
+def processor_time(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
+    """As `in_memory`, for a busy machine: both servers run at once, and so share its noise."""
+    pair = [subjects.plain, subjects.cached]
+    for name, script in WORKLOADS.items():
+        workload = Load(script, clients=2)
+        _settle(pair, workload)
+        with ThreadPoolExecutor() as pool:
+            turns = [
+                list(pool.map(lambda s: workload.rate_of_processor(s.server, plan.seconds), pair))
+                for _ in range(plan.rounds * 3)
+            ]
+        plain, cached = map(list, zip(*turns))
+        yield of_rates(f"{name}, in the OS cache, by processor time", plain, cached, 0.97)
+
+
+def _queries_beyond_memory(
+    make_query: Callable[[], str], options: str, seconds: int
+) -> Callable[[Subject], float]:
+    def measure(subject: Subject) -> float:
+        with short_of_memory(subject.files), on_one_processor(subject.server):
+            with subject.server.connect(options=options) as connection:
+                times: list[float] = []
+                while sum(times) < seconds:
+                    query, start = make_query(), time.perf_counter()
+                    connection.execute(query)
+                    times.append(time.perf_counter() - start)
+        return len(times) / sum(times)
+
+    return measure
+
+
+def bitmap(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
+    def query() -> str:
+        table, low = random.randint(1, TABLES), random.randrange(ROWS - 500)
+        return f"select count(pad) from sbtest{table} where k between {low} and {low + 500}"
+
+    options = "-c enable_seqscan=off -c enable_indexscan=off"
+    measure = _queries_beyond_memory(query, options, 1)
+    cached, local = plan.alternate([subjects.cached, subjects.local], measure, repeat=3)
+    yield of_times("bitmap heap scan, against the local disk", local, cached, 0.9)
+
+
+def vector(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
+    def query() -> str:
+        point = [round(random.random(), 3) for _ in range(DIMENSIONS)]
+        return f"select id from items order by embedding <-> '{point}' limit 10"
+
+    if not subjects.local.server.value("select to_regclass('items')"):
+        print("Left out: the HNSW search, because this PostgreSQL has no pgvector")
+        return
+    subjects.cached.prewarm("items")
+    three = [subjects.plain, subjects.cached, subjects.local]
+    for subject in three:
+        load(subject.files)
+        with subject.server.connect() as connection:
+            for _ in range(100):
+                connection.execute(query())
+    measure = _queries_beyond_memory(query, "-c enable_seqscan=off", plan.seconds)
+    plain, cached, local = plan.alternate(three, measure)
+    yield of_times("HNSW search, against no cache", plain, cached, 9)
+    yield of_times("HNSW search, against the local disk", local, cached, 0.9)
+
+
+def _sort_rate(subject: Subject) -> float:
+    load(subject.files)
+    server = subject.server
+    spills = {subject.space: "*/pgsql_tmp/*", server.dir: "cache/cistern_cache/temp*"}
+    with server.connect(options="-c temp_tablespaces=bench") as connection:
+        with no_memory_for_spills(spills):
+            start = time.perf_counter()
+            connection.execute("select count(c) from (select * from sbtest1 order by c offset 0) s")
+            return 1 / (time.perf_counter() - start)
+
+
+def sort(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
+    plain, cached, local = plan.alternate(
+        [subjects.plain, subjects.cached, subjects.local], _sort_rate
+    )
+    yield of_times("sort that spills, against no cache", plain, cached, 2)
+    yield of_times("sort that spills, against the local disk", local, cached, 0.9)
+
+
+def refill(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
+    subject, server = subjects.cached, subjects.cached.server
+    workload = Load("oltp_point_select", access="pareto")
+    server.sql("select cistern_cache_reset()")
+    subject.prewarm()
+    warm = statistics.median(_beyond_memory(workload, plan.seconds)(subject) for _ in range(3))
+
+    def recovery(rate: int | None, limit: int) -> float:
+        server.stop()
+        shutil.rmtree(server.dir / "cache")
+        server.configure({"cistern_cache.refill_rate": rate, "cistern_cache.list_interval": 0})
+        with short_of_memory(subject.files):
+            return workload.seconds_to_reach(server.start(), 0.9 * warm, limit)
+
+    refilled = recovery(None, 60)
+    # Demand alone takes minutes, so it is cut off, and the ratio is a lower bound.
+    by_demand = recovery(0, round(8 * refilled))
+    name = "90% of the warm rate, against demand alone"
+    yield Finding(name, "s", by_demand, refilled, by_demand / refilled, 5)
+    subject.prewarm()
 
 
 def _scan_rate(subject: Subject) -> float:
@@ -116,25 +179,40 @@ def _scan_rate(subject: Subject) -> float:
 
 def scan(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
     pair = [subjects.plain, subjects.cached]
-    for subject in pair:
+    for subject in (*pair, subjects.local):
         load(subject.files)
         subject.server.sql("vacuum")
         subject.server.sql("checkpoint")
+    subjects.cached.prewarm()
     plain, cached = plan.alternate(pair, _scan_rate)
-    yield _times("scan of cached tables", plain, cached, 1)
+    yield of_times("scan of cached tables, against no cache", plain, cached, 1)
+    cached, local = plan.alternate([subjects.cached, subjects.local], _scan_rate, repeat=5)
+    yield of_times("scan of cached tables, against the local disk", local, cached, 0.9)
 
     server = subjects.cached.server
+    server.sql("select cistern_cache_reset()")
     server.configure({"cistern_cache.size": SMALL_CACHE})
-    server.restart()
+    server.reload()
+    wait_until(lambda: "has changed its size" in server.log(), what="the resize")
     subjects.cached.prewarm("sbtest1")
     hot = "select used / 1048576.0::float8 from cistern_cache_relations where relname = 'sbtest1'"
     before = server.value(hot)
     plain, cached = plan.alternate(pair, _scan_rate, repeat=3)
     # Both servers read the same storage here, so the allowance is for noise.
-    yield _times("scan larger than the cache", plain, cached, 0.97)
+    yield of_times("scan larger than the cache", plain, cached, 0.97)
     after = server.value(hot)
     yield Finding("hot set before and after that scan", "MB", before, after, after / before, 1)
 
 
 # In running order: `scan` shrinks the cache.
-SCENARIOS = {"latency": latency, "throughput": throughput, "memory": in_memory, "scan": scan}
+SCENARIOS = {
+    "latency": latency,
+    "throughput": throughput,
+    "memory": in_memory,
+    "processor": processor_time,
+    "bitmap": bitmap,
+    "vector": vector,
+    "sort": sort,
+    "refill": refill,
+    "scan": scan,
+}

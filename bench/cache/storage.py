@@ -6,7 +6,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.system import run, server_account, wait_until
@@ -106,6 +106,25 @@ def short_of_memory(files: list[Path]) -> Iterator[None]:
         for fd in descriptors:
             os.close(fd)
         evict(files)  # So that this run's write-back does not slow the next.
+
+
+@contextmanager
+def no_memory_for_spills(patterns: dict[Path, str]) -> Iterator[None]:
+    """Keeps writing back and dropping the files in each folder that match its pattern."""
+    done = threading.Event()
+
+    def keep_evicting() -> None:
+        while not done.wait(EVICTION_PERIOD):
+            with suppress(FileNotFoundError):
+                evict(file for folder, name in patterns.items() for file in folder.glob(name))
+
+    thread = threading.Thread(target=keep_evicting)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def read_latency(file: Path) -> float:

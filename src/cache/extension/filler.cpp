@@ -27,8 +27,8 @@ void run_filler(Runtime& cache) {
     log_faults();
     pause = std::clamp(std::min({retry.step(), timing.step(), resize.step(), list.step()}),
                        Clock::duration(), behind ? Clock::duration() : kNothingToDo);
-    if (written <= 1) cache.shared->sleeping_filler = MyLatch;
-    if (written > 1 || cache.store->queued() > 0) pause = std::min(pause, kNap);
+    if (written == 0) cache.shared->sleeping_filler = MyLatch;
+    if (written > 0 || cache.store->queued() > 0) pause = std::min(pause, kNap);
   }
   cache.shared->sleeping_filler = nullptr;
   list.save_now();

@@ -15,9 +15,11 @@ class MemoryStreak {
   // `streak` is shared by all who read the file.
   explicit MemoryStreak(std::atomic<uint16_t>& streak) : streak_(streak) {}
 
+  bool is_long() const { return streak_.load(std::memory_order_relaxed) >= kLongEnough; }
+
   // Whether to take the next page to be in memory. Now and then it is false regardless.
   bool presume() {
-    if (streak_.load(std::memory_order_relaxed) < kLongEnough || guesses_left_ == 0) return false;
+    if (!is_long() || guesses_left_ == 0) return false;
     --guesses_left_;
     return true;
   }
@@ -32,7 +34,7 @@ class MemoryStreak {
 
   // A guess was followed by a slow read. The scheduler may be to blame, so this only asks again.
   void doubt() {
-    if (streak_ >= kLongEnough) streak_ = kLongEnough - kGuesses;
+    if (is_long()) streak_ = kLongEnough - kGuesses;
   }
 
  private:

@@ -158,6 +158,10 @@ void RelationFile::count(const Usage& usage) {
   if (!tier_.host.reading_for_others()) tier_.host.count(segment_.fork, usage);
 }
 
+bool RelationFile::is_read_ahead(const PageRun& run) const {
+  return read_ahead_to_ - run.first.block - run.count < reads_.reach();
+}
+
 // Whole fetches at a time, so that several long reads are in flight ahead of a scan.
 void RelationFile::read_ahead(const PageKey& first) {
   constexpr uint32_t kPiece = Disk::kLongestFetch;
@@ -210,7 +214,7 @@ void RelationFile::admit(const Request& request, size_t pages, Access access, bo
   bool taken = false;
   for (size_t at = 0; at < pages; ++at) {
     const Probe& found = request.probes()[at];
-    if (found.location || (rationed && !tier_.store.can_spare_write())) continue;
+    if (found.location || (rationed && !tier_.store.can_spare_write(streak_.is_long()))) continue;
     if (!redo) redo = tier_.host.redo_pointer();
     taken |= tier_.store.offer(request.run.first + at, found.ticket, request.pages[at], admission,
                                *redo, Store::Writer::Filler);
@@ -231,7 +235,11 @@ ssize_t RelationFile::read(std::span<const iovec> parts, off_t offset) {
   Demand& demand = tier_.store.demand();
   const bool cacheable = usable();
   const bool cached = cacheable && probe(request, random ? Index::Touch::Yes : Index::Touch::No);
-  const bool in_memory = in_os_cache(request.run);
+  // A scan that is well served by the cache disk asks the OS only once for each fetch.
+  const bool under_way = cached && is_read_ahead(request.run) &&
+                         request.run.first.block % Disk::kLongestFetch >= request.run.count;
+  const bool in_memory = !under_way && in_os_cache(request.run);
+  if (in_memory) read_ahead_to_ = 0;
   if (random || !in_memory) streak_.note(in_memory);
   if (!in_memory && !tier_.host.reading_for_others()) demand.note_read(request.run, access);
 
@@ -268,7 +276,7 @@ ssize_t RelationFile::write(std::span<const iovec> parts, off_t offset) {
   for (size_t at = 0; !rationed && at < count; ++at) {
     tier_.store.demand().curve().write(first + at, access);
   }
-  const bool keep = usable() && (!rationed || tier_.store.can_spare_write());
+  const bool keep = usable() && (!rationed || tier_.store.can_spare_write(streak_.is_long()));
   // Other processes may set hint bits meanwhile, so storage and the cache get one private copy.
   const iovec copy{staging.data(), count * kPageSize};
   for (size_t at = 0; keep && at < count; ++at) {
@@ -302,8 +310,7 @@ bool RelationFile::prefetch(off_t offset, size_t length) {
   Request request;
   request.run = *run;
   if (!probe(request, Index::Touch::No)) return false;
-  // Pages that a scan has begun to read ahead need no second look.
-  if (read_ahead_to_ - run->first.block - run->count < reads_.reach()) return true;
+  if (is_read_ahead(*run)) return true;
   if (!presumed_in_os_cache() && !in_os_cache(*run)) tier_.store.prefetch(*run);
   return true;
 }

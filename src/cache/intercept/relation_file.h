@@ -80,6 +80,7 @@ class RelationFile {
   bool presumed_in_os_cache();
   bool in_os_cache(const PageRun& run);
   bool probe(Request& request, Index::Touch touch);
+  bool is_read_ahead(const PageRun& run) const;
   void read_ahead(const PageKey& first);
   bool read_tier(const Request& request, Access access);
   ssize_t read_memory(std::span<const iovec> parts, off_t offset);

@@ -6,6 +6,11 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+// The same hashes with the processor's widest vectors, where the library was built with them.
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
+
 #include <cerrno>
 #include <cstring>
 

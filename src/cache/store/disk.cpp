@@ -21,9 +21,9 @@ Disk::~Disk() {
 }
 
 Disk::Fetch* Disk::find(const Location& location) {
+  if (last_found_->has(location)) return last_found_;
   for (Fetch& fetch : fetches_) {
-    const size_t place = fetch.place_of(location);
-    if (place < fetch.size && fetch.locations[place] == location) return &fetch;
+    if (fetch.has(location)) return last_found_ = &fetch;
   }
   return nullptr;
 }

@@ -17,12 +17,15 @@ class Disk {
   struct Fetch {
     Transfer transfer;
     std::unique_ptr<Page[]> pages;
-    std::array<Location, kLongestFetch> locations;
     size_t size = 0;  // Zero once it is of no more use.
     uint64_t begun = 0;
+    std::array<Location, kLongestFetch> locations;
 
     size_t place_of(const Location& location) const {
       return location.position - locations[0].position;
+    }
+    bool has(const Location& location) const {
+      return place_of(location) < size && locations[place_of(location)] == location;
     }
   };
 
@@ -62,6 +65,7 @@ class Disk {
   std::array<Device, 2> devices_;
   Health& health_;
   std::array<Fetch, kShortFetches + kLongFetches> fetches_;
+  Fetch* last_found_ = fetches_.data();
   uint64_t pages_read_ = 0;  // The clock by which a fetch grows old.
   Transfer lone_transfer_;
   Ring ring_;

@@ -11,13 +11,27 @@ struct Sampling {
   unsigned shift;
 };
 
-constexpr Sampling sampling_of(size_t size) {
-  if (size == 0) return {64, 0};
-  return {size % 2 == 1 ? 96U : 128U, static_cast<unsigned>((size - 1) / 2)};
-}
+// Small sizes have smaller samples, since a sample's cost is the share of reads that it takes.
+constexpr auto kSamplings = [] {
+  std::array<Sampling, MissCurve::kSizes> samplings{};
+  for (size_t size = 0; size < samplings.size(); ++size) {
+    const uint64_t sets = uint64_t{size % 2 == 0 ? 64U : 96U} << size / 2;
+    unsigned shift = size < 3 ? 2 : 3;
+    while (sets >> shift > MissCurve::kMostSets) ++shift;
+    samplings[size] = {sets >> shift, shift};
+  }
+  return samplings;
+}();
 
 // Every number of sets divides this, so one division serves them all.
 constexpr uint64_t kCommonSets = uint64_t{3} << 32;
+
+// Which set of each group is sampled. One place for all could keep step with a stride.
+constexpr auto kChosenSets = [] {
+  std::array<uint64_t, MissCurve::kMostSets> chosen{};
+  for (uint64_t group = 0; group < chosen.size(); ++group) chosen[group] = mix(1, group);
+  return chosen;
+}();
 
 // A longer range is removed by looking at every slot.
 constexpr uint32_t kLongestRemovalByPage = 1024;
@@ -32,15 +46,15 @@ void if_free(std::atomic<bool>& busy, Work work) {
 }  // namespace
 
 // Whole sets are sampled, not pages, because the cache spreads a relation evenly over its sets and
-// a sample of pages would not. The choice within a group is random, lest it keep step with a
-// stride.
+// a sample of pages would not.
 template <typename Visit>
 void MissCurve::for_each_sample(const PageKey& key, Visit visit) {
   const uint64_t set = set_of(key, kCommonSets);
+#pragma GCC unroll 64  // Each divisor is then a constant.
   for (size_t size = 0; size < kSizes; ++size) {
-    const auto [groups, shift] = sampling_of(size);
-    const uint64_t group = groups == 96 ? (set >> shift) % 96 : (set >> shift) & (groups - 1);
-    if (((set ^ mix(1, group)) & ((uint64_t{1} << shift) - 1)) != 0) continue;
+    const auto [groups, shift] = kSamplings[size];
+    const uint64_t group = (set >> shift) % groups;
+    if (((set ^ kChosenSets[group]) & ((uint64_t{1} << shift) - 1)) != 0) continue;
     SampledSet& sampled = models_[size].sets[group];
     if_free(sampled.busy, [&] { visit(models_[size], Set(sampled.slots)); });
   }
@@ -97,7 +111,7 @@ MissCurve::Points MissCurve::points() const {
   Points points{.reads = reads[Access::Random] + reads[Access::Scan]};
   Point best;
   for (size_t size = 0; size < kSizes; ++size) {
-    const auto [groups, shift] = sampling_of(size);
+    const auto [groups, shift] = kSamplings[size];
     // The sample thins out as the size grows, and past the size that holds everything it is noise.
     if (size == points.useful && (size == 0 || models_[size - 1].overflowed)) {
       ++points.useful;

@@ -1,4 +1,4 @@
-// What a cache of each size would have served, from a simulation of a sample of its sets.
+// What a cache of each size would have served, from a simulation of a small sample.
 //
 // This is the spatial sampling of SHARDS (Waldspurger and others, FAST 2015) with its correction:
 // only misses are scaled up, so it matters little whether the few hottest pages are in the sample.
@@ -14,6 +14,8 @@ class MissCurve {
  public:
   // 16, 24, 32, 48 MB and so on, to 16 TB.
   static constexpr size_t kSizes = 41;
+  // In the sample of one size.
+  static constexpr size_t kMostSets = 128;
 
   struct Point {
     uint64_t pages = 0;
@@ -43,8 +45,6 @@ class MissCurve {
   void recover();
 
  private:
-  static constexpr size_t kMostSets = 128;
-
   struct SampledSet {
     std::atomic<bool> busy;  // Nobody waits for it: a lost sample costs less.
     std::array<Slot, kWays> slots;

@@ -14,7 +14,7 @@ double hit_ratio(const MissCurve& curve, uint64_t pages) {
   return static_cast<double>(point->all_hits()) / static_cast<double>(points.reads);
 }
 
-// The server's tests compare small sizes. Here one set in 8 or 16 is sampled.
+// The server's tests compare small sizes. Here one set in 16 is sampled.
 TEST(MissCurveTest, AgreesWithAWholeIndex) {
   static constexpr uint64_t kCapacity = 49152;
   static constexpr int kReads = 300000;

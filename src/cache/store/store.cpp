@@ -183,8 +183,8 @@ bool Store::write_as_caller(const Fill& fill, const std::byte* page) {
   return written;
 }
 
-bool Store::can_spare_write() {
-  if (shared_->in_memory_budget.spend(Clock::now())) return true;
+bool Store::can_spare_write(bool file_in_memory) {
+  if (shared_->in_memory_budget.spend(Clock::now(), file_in_memory ? 10 : 1)) return true;
   ++counters().pages_dropped;
   return false;
 }

@@ -70,7 +70,8 @@ class Store {
 
   // Whether to offer a page that the OS has in memory. When all data fits there, following every
   // change would cost processor time and wear the disk for no hit, so such pages are rationed.
-  bool can_spare_write();
+  // Where the whole file seems to be in memory, the ration is a tenth.
+  bool can_spare_write(bool file_in_memory = false);
 
   // Writes queued pages for about this long, and returns how many. One process at a time.
   size_t drain(Clock::duration time);
