@@ -153,6 +153,33 @@ def test_the_default_size_follows_free_space(small_disk, start_server):
     assert 3 << 20 < stats.temp_size < 4 << 20
 
 
+def test_the_default_size_follows_a_containers_memory(make_server):
+    contain = "unshare --map-current-user --mount --keep-caps sh -c"
+    mount = "mount -t tmpfs tmpfs /sys/fs/cgroup"
+    if subprocess.run(f"{contain} '{mount}'", shell=True, **as_server()).returncode != 0:
+        pytest.skip("this user cannot make a mount namespace")
+    server = make_server({"cistern_cache.size": None})
+    program = server.bin_dir / "postgres"
+    server.bin_dir = server.new_folder("bin")
+
+    def start_with_limit(limit):
+        files = "memory.max memory/memory.limit_in_bytes"  # Of versions 2 and 1.
+        limits = f"cd /sys/fs/cgroup && mkdir memory && echo {limit} | tee {files}"
+        script = f"#!/bin/sh\nexec {contain} '{mount} && {limits} && exec $0 $@' {program} $@\n"
+        server.write_file("bin/postgres", script).chmod(0o700)
+        server.restart()
+
+    start_with_limit(4_000_000)
+    server.create_extension()
+    assert server.stats().size == 55 << 20  # An index of 28 bytes a page in 5%.
+    start_with_limit(2_000_000)
+    server.wait_for_log("has changed its size")
+    assert server.stats().size == 27 << 20
+    start_with_limit(200_000)
+    assert "too little memory to resize" in server.log()
+    assert server.stats().size == 2 << 20
+
+
 def test_a_resize_needs_room_only_for_the_larger_size(small_disk, start_server):
     server = start_server({"cistern_cache.directory": small_disk, "cistern_cache.size": "12MB"})
     server.make_table(rows=50_000)

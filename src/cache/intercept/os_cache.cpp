@@ -64,7 +64,7 @@ std::optional<bool> OsCache::ask_cachestat(int fd, size_t offset, size_t length)
 }
 
 bool OsCache::ask_mincore(int fd, size_t offset, size_t length) {
-  if (mapping_ == nullptr) mapping_ = mmap(nullptr, kMappedBytes, PROT_NONE, MAP_SHARED, fd, 0);
+  if (mapping_ == nullptr) mapping_ = mmap(nullptr, kMappedBytes, PROT_READ, MAP_SHARED, fd, 0);
   const OsPages pages = os_pages(offset, length);
   std::array<unsigned char, 256> resident;
   if (mapping_ == MAP_FAILED || pages.count > resident.size() ||
