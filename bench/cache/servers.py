@@ -165,7 +165,7 @@ def _prepare(template: Path) -> None:
         server.sql(f"create tablespace bench location '{give_to_server(space)}'")
         server.sql("alter database postgres set default_tablespace = bench")
         Load("oltp_read_write", clients=2).run(server, "prepare")
-        if server.sql("select from pg_available_extensions where name = 'vector'"):
+        if server.sql("select name from pg_available_extensions where name = 'vector'"):
             _add_vectors(server)
         server.sql("vacuum (freeze, analyze)")
         server.stop(timeout=600)
