@@ -75,7 +75,7 @@ def processor_time(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
                 list(pool.map(lambda s: workload.rate_of_processor(s.server, plan.seconds), pair))
                 for _ in range(plan.rounds * 3)
             ]
-        plain, cached = map(list, zip(*turns))
+        plain, cached = ([turn[side] for turn in turns] for side in (0, 1))
         yield of_rates(f"{name}, in the OS cache, by processor time", plain, cached, 0.97)
 
 

@@ -101,7 +101,8 @@ class Load:
         found = re.search(r"transactions: *(\d+)", report)
         if not found:
             raise RuntimeError(f"sysbench reported no count:\n{report}")
-        return int(found[1]) / (_processor_time(server) - before + usage.ru_utime + usage.ru_stime)
+        client_time: float = usage.ru_utime + usage.ru_stime
+        return int(found[1]) / (_processor_time(server) - before + client_time)
 
     def seconds_to_reach(self, server: Postgres, rate: float, limit: int) -> float:
         """Until the end of the first second that has this rate, or `limit` if none has."""

@@ -5,8 +5,8 @@ import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from harness.system import run, server_account, wait_until
@@ -84,47 +84,50 @@ def load(files: Iterable[Path]) -> None:
 
 
 @contextmanager
+def _repeating(action: Callable[[], None]) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(EVICTION_PERIOD):
+            action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextmanager
 def short_of_memory(files: list[Path]) -> Iterator[None]:
     """Keeps the files out of the OS page cache, as if they were far larger than memory."""
     evict(files)
     # They stay open because closing a FUSE file waits for its write-back.
     descriptors = [os.open(file, os.O_RDONLY) for file in files]
-    done = threading.Event()
 
-    def keep_evicting() -> None:
-        while not done.wait(EVICTION_PERIOD):
-            for fd in descriptors:
-                os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+    def drop() -> None:
+        for fd in descriptors:
+            os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
 
-    thread = threading.Thread(target=keep_evicting)
-    thread.start()
     try:
-        yield
+        with _repeating(drop):
+            yield
     finally:
-        done.set()
-        thread.join()
         for fd in descriptors:
             os.close(fd)
         evict(files)  # So that this run's write-back does not slow the next.
 
 
-@contextmanager
-def no_memory_for_spills(patterns: dict[Path, str]) -> Iterator[None]:
+def no_memory_for_spills(patterns: dict[Path, str]) -> AbstractContextManager[None]:
     """Keeps writing back and dropping the files in each folder that match its pattern."""
-    done = threading.Event()
 
-    def keep_evicting() -> None:
-        while not done.wait(EVICTION_PERIOD):
-            with suppress(FileNotFoundError):
-                evict(file for folder, name in patterns.items() for file in folder.glob(name))
+    def drop() -> None:
+        with suppress(FileNotFoundError):
+            evict(file for folder, name in patterns.items() for file in folder.glob(name))
 
-    thread = threading.Thread(target=keep_evicting)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    return _repeating(drop)
 
 
 def read_latency(file: Path) -> float:
