@@ -231,7 +231,8 @@ class Client:
         return value
 
     def backend_pid(self) -> int:
-        return int(self.value("select pg_backend_pid()") or 0)
+        """The server's own: alone, the call gives the process id of the login."""
+        return int(self.value("select pg_backend_pid() + 0") or 0)
 
     def cancel(self) -> None:
         """Sends a cancel request, and waits until it has been taken."""

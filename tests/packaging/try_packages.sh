@@ -33,7 +33,7 @@ install -d -o cistern -g cistern /run/cistern /var/log/cistern # As systemd woul
 as cistern cistern /etc/cistern/cistern.ini &
 timeout 60 sh -c 'until grep -qs "process up" /var/log/cistern/cistern.log; do sleep 0.1; done'
 
-backend() { PGPASSWORD=sesame psql -h 127.0.0.1 -p "$pooler_port" -U alice -Atc 'select pg_backend_pid()'; }
+backend() { PGPASSWORD=sesame psql -h 127.0.0.1 -p "$pooler_port" -U alice -Atc 'select pg_backend_pid() + 0'; }
 first=$(backend)
 [[ $(backend) == "$first" ]]
 as cistern psql -h /run/cistern -p "$pooler_port" -U pgbouncer -c 'SHOW POOLS' | grep alice

@@ -204,12 +204,14 @@ def test_cancel_requests_cannot_pile_up_for_a_peer_that_hangs(limited, stand_in)
 # In a session
 
 
-@pytest.mark.parametrize("size, pins", [(16 * MB, []), (16 * MB + 1, ["other"])])
-def test_sql_is_read_up_to_max_session_state_and_pins_beyond_it(limited, size, pins):
+@pytest.mark.parametrize("size", [16 * MB, 16 * MB + 1])
+def test_sql_of_any_length_is_read_and_pins_only_for_what_it_does(limited, size):
     pooler = limited()
     client = pooler.client()
     assert client.value("select 1".ljust(size - len(m.query("")))) == "1"
-    assert [pin["reason"] for pin in pooler.show("PINS")] == pins
+    assert pooler.show("PINS") == []
+    client.query("select 1;".ljust(size) + "select pg_advisory_lock(1)")
+    pooler.wait_for("PINS", reason="advisory_lock")
 
 
 def test_a_named_statement_larger_than_memory_fails_alone(limited):
@@ -242,14 +244,14 @@ def test_a_message_that_only_names_something_ends_where_the_servers_does(limited
     client, oracle = pooler.client(), direct()
     name = "n" * (10001 - len(build("")))
     assert client.ask(build(name), m.SYNC) == oracle.ask(build(name), m.SYNC)
-    server = client.value("select pg_backend_pid()")
+    server = client.backend_pid()
     oracle.send(build(name + "n"), m.SYNC)
     assert not oracle.last_words()
     assert re.fullmatch(
         "invalid message length: 10002 bytes, where type . has at most 10001",
         refusal(client, build(name + "n")[:6]),
     )
-    assert pooler.client().value("select pg_backend_pid()") == server
+    assert pooler.client().backend_pid() == server
 
 
 @pytest.mark.parametrize("tracking", ["on", "off"])

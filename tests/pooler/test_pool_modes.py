@@ -10,7 +10,7 @@ def test_session_mode_keeps_the_server_until_the_client_leaves(cistern):
     pooler = cistern(pool_mode="session", default_pool_size=1)
     first, second = pooler.client(), pooler.client()
     pid = first.backend_pid()
-    second.begin("select pg_backend_pid()")
+    second.begin("select pg_backend_pid() + 0")
     pooler.wait_for("POOLS", database="app", cl_waiting=1)
     assert first.backend_pid() == pid
     assert second.silent()

@@ -92,3 +92,17 @@ def test_a_console_client_that_does_not_read_cannot_fill_the_pooler_with_replies
     console = pooler.console()
     assert send_until_blocked(console, m.query("SHOW VERSION" + " " * 200) * 100) < 64 * MB
     assert pooler.client().value("select 1") == "1"
+
+
+@pytest.mark.parametrize("level", ["exception", "notice"])
+def test_an_error_or_a_notice_of_any_size_streams_through(cistern, level):
+    size = 100 << 20
+    pooler = cistern()
+    client = pooler.client()
+    client.query("set log_min_messages = fatal")
+    before = pooler.memory()
+    client.begin(f"do $$ begin raise {level} '%', repeat('x', {size}); end $$")
+    assert not client.silent(30)
+    assert pooler.memory() - before < size / 4
+    assert len(client.reply()[0].fields()["M"]) == size
+    assert client.value("select 1") == "1"

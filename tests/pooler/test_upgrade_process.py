@@ -23,7 +23,7 @@ def door_of(pooler):
 class Successor:
     """Plays the new process, as far as a test wants."""
 
-    def __init__(self, pooler, version=b"1"):
+    def __init__(self, pooler, version=b"2"):
         self.line = socket.socket(socket.AF_UNIX)
         self.line.connect(door_of(pooler))
         self.say(b"H", version)
@@ -86,7 +86,7 @@ def test_the_old_process_carries_on_if_the_new_one_dies_or_refuses(at_work):
     at_work.wait_for_log("carries on: not today")
 
     word, reason = Successor(at_work, version=b"0").hear()
-    assert word == b"E" and b"the new one reads up to 0" in reason
+    assert word == b"E" and b"the new one reads version 0" in reason
     at_work.upgrade()
 
 

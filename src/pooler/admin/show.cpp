@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "pooler/admin/show_catalogs.h"
 #include "pooler/admin/show_hosts.h"
 #include "pooler/proxy/client.h"
 #include "pooler/proxy/shared_pipelines.h"
@@ -134,13 +135,14 @@ void show_fds(const ShowContext& context) {
 void show_pins(const ShowContext& context) {
   Table table(context.out,
               "id:q user database addr port:i application_name reason since pinned_seconds:i "
-              "fingerprint server_pid:i");
+              "fingerprint server_pid:i function");
   for (const ConnectionInfo& each : context.proxy.describe_clients()) {
     for (const auto& [reason, cause] : each.pins) {
       table.row({each.id, each.user, each.database, each.address.host(), each.address.port(),
                  each.application_name, kPinNames[static_cast<std::size_t>(reason)],
                  wall_clock(cause.since), elapsed(cause.since, Clock::now()) / seconds(1),
-                 fmt::format("{:016x}", cause.fingerprint), each.server_pid});
+                 fmt::format("{:016x}", cause.fingerprint), each.server_pid,
+                 cause.function.empty() ? Cell(std::nullopt) : Cell(cause.function)});
     }
   }
 }
@@ -345,6 +347,7 @@ using Context = const ShowContext&;
 
 const ShowCommand kShowCommands[] = {
     {"active_sockets", [](Context c) { write_sockets(c, true); }},
+    {"catalogs", [](Context c) { show_catalogs(c.proxy.directory(), Clock::now(), c.out); }},
     {"clients", [](Context c) { write_connections(c.out, pooled_clients(c.proxy)); }},
     {"config", show_config},
     {"databases", show_databases},
@@ -362,6 +365,7 @@ const ShowCommand kShowCommands[] = {
     {"servers", [](Context c) { write_connections(c.out, c.proxy.describe_servers()); }},
     {"sockets", [](Context c) { write_sockets(c, false); }},
     {"state", show_state},
+    {"stateful", [](Context c) { show_stateful(c.proxy.directory(), c.out); }},
     {"stats", [](Context c) { c.statistics.show_stats(c.out); }},
     {"stats_averages", [](Context c) { c.statistics.show_stats_averages(c.out); }},
     {"stats_totals", [](Context c) { c.statistics.show_stats_totals(c.out); }},

@@ -108,6 +108,7 @@ std::vector<ConnectionOption> options_of(DatabaseConfig& database) {
       option_for("server_lifetime", database.server_lifetime),
       option_for("query_wait_timeout", database.query_wait_timeout),
       option_for("session_tracking", database.session_tracking),
+      option_for("session_state_functions", database.session_state_functions),
       option_for("shared_pipelines", database.shared_pipelines),
   };
 }

@@ -121,7 +121,7 @@ std::vector<SettingSpec> session_settings() {
        "Session state follows its client in transaction and statement mode. Off behaves as "
        "PgBouncer does."},
       {"session_state_functions", List{&S::session_state_functions}, "",
-       "Your functions that change session state, so that calls to them are tracked."},
+       "Functions that keep state where no probe can find it. A client that calls one is pinned."},
       {"max_session_state", Bytes{&S::max_session_state}, "16MB",
        "Most memory for one client's tracked state."},
       {"max_prepared_statements", Integer{&S::max_prepared_statements}, "200",

@@ -12,13 +12,15 @@ void Pool::set_rules(Rules rules) {
 
 Pool::Checkout Pool::checkout(Waiter& waiter, Wish wish, Time now, bool urgent) {
   const std::lock_guard lock(mutex_);
-  Checkout result{.server = choose_idle(wish, now)};
+  const bool picks = waiter.picks != nullptr;
+  has_had_picks_ |= picks;
+  Checkout result{.server = picks ? choose_for(waiter) : choose_idle(wish, now)};
   if (result.server != nullptr) {
     take_idle(*result.server);
     if (!needs_check(*result.server, now)) return result;
     ++tended_;
   } else {
-    result.ask_for_more = !std::exchange(asked_, true);
+    result.ask_for_more = !std::exchange(asked_, true) || picks;
   }
   IntrusiveList<Waiter>& waiting = lanes_[waiter.worker_index].waiting;
   urgent ? waiting.push_front(waiter) : waiting.push_back(waiter);
@@ -27,16 +29,23 @@ Pool::Checkout Pool::checkout(Waiter& waiter, Wish wish, Time now, bool urgent) 
   return result;
 }
 
-PooledServer* Pool::try_checkout(Time now) {
+PooledServer* Pool::try_checkout(Time now, bool even_unchecked) {
   const std::lock_guard lock(mutex_);
   PooledServer* server = choose_idle({}, now);
-  if (server == nullptr || needs_check(*server, now)) return nullptr;
+  if (server == nullptr || (needs_check(*server, now) && !even_unchecked)) return nullptr;
   take_idle(*server);
   return server;
 }
 
+PooledServer* Pool::choose_for(const Waiter& waiter) const {
+  PooledServer* server = rules_.paused ? nullptr : idle_.back();
+  while (server != nullptr && !waiter.accepts(*server)) server = server->list_before;
+  return server;
+}
+
 // The last server used, whose caches are warm, unless one near it suits better. One that another
-// client awaits is the last resort, and then the one that has been awaited longest.
+// client awaits is the last resort, and then the one that has been awaited longest. Those without
+// definitions are left for the requests that need them.
 PooledServer* Pool::choose_idle(Wish wish, Time now) const {
   if (rules_.paused) return nullptr;
   if (!idle_.empty() && idle_.back()->host_load != nullptr) return choose_reader(wish);
@@ -50,7 +59,8 @@ PooledServer* Pool::choose_idle(Wish wish, Time now) const {
        ++looks, server = server->list_before) {
     if (server->id == wish.server) return server;
     const bool awaited = server->awaited && elapsed(server->idle_since, now) < kAwaitedFor;
-    const int cost = (awaited ? 2 : 0) + (server->settings_hash != wish.settings_hash ? 1 : 0);
+    const int cost = (awaited ? 4 : 0) + (has_had_picks_ && !server->has_definitions ? 2 : 0) +
+                     (server->settings_hash != wish.settings_hash ? 1 : 0);
     if (best == nullptr || cost < least || (cost == least && awaited)) {
       best = server;
       least = cost;
@@ -102,28 +112,35 @@ Waiter* Pool::take_first(IntrusiveList<Waiter>& list) {
   return waiter;
 }
 
-Pool::Lane* Pool::longest_waiting() {
-  Lane* longest = nullptr;
-  for (Lane& lane : lanes_) {
-    if (lane.waiting.empty()) continue;
-    if (longest == nullptr || lane.waiting.front()->since < longest->waiting.front()->since) {
-      longest = &lane;
-    }
+Waiter* Pool::first_for(const Lane& lane, const PooledServer& server) {
+  Waiter* waiter = lane.waiting.front();
+  while (waiter != nullptr && !waiter->accepts(server)) waiter = waiter->list_after;
+  return waiter;
+}
+
+Waiter* Pool::longest_for(const PooledServer& server) {
+  Waiter* longest = nullptr;
+  for (const Lane& lane : lanes_) {
+    Waiter* first = first_for(lane, server);
+    if (first != nullptr && (longest == nullptr || first->since < longest->since)) longest = first;
   }
   return longest;
 }
 
 Waiter* Pool::pass_on(const PooledServer& server, int worker, Time now) {
   const std::lock_guard lock(mutex_);
-  IntrusiveList<Waiter>& local = lanes_[worker].waiting;
-  if (local.empty() || rules_.paused || yielding_ || server.close_reason != nullptr) return nullptr;
+  Waiter* local = first_for(lanes_[worker], server);
+  if (local == nullptr || rules_.paused || yielding_ || server.close_reason != nullptr)
+    return nullptr;
   // Moving a server to another thread costs a wake-up, so a waiter here goes first unless one
   // elsewhere has waited clearly longer. The margin is a share of the wait, which keeps it fair
   // however short the transactions are.
-  const Duration longest = elapsed(longest_waiting()->waiting.front()->since, now);
-  if (elapsed(local.front()->since, now) < longest - longest / 8) return nullptr;
+  const Duration longest = elapsed(longest_for(server)->since, now);
+  if (elapsed(local->since, now) < longest - longest / 8) return nullptr;
   served_at_ = now;
-  return take_first(local);
+  lanes_[worker].waiting.remove(*local);
+  local->place = Waiter::Place::None;
+  return local;
 }
 
 Pool::Return Pool::give_back(PooledServer& server, Time now) {
@@ -131,14 +148,15 @@ Pool::Return Pool::give_back(PooledServer& server, Time now) {
   if (const char* reason = server.close_reason) return {Return::To::Close, 0, reason};
   if (rules_.paused) return {Return::To::Close, 0, "pause mode"};
   if (std::exchange(yielding_, false)) return {Return::To::Close, 0, "evicted"};
-  if (Lane* lane = longest_waiting()) {
-    Waiter* waiter = take_first(lane->waiting);
+  if (Waiter* waiter = longest_for(server)) {
+    Lane& lane = lanes_[waiter->worker_index];
+    lane.waiting.remove(*waiter);
     served_at_ = now;
     waiter->place = Waiter::Place::Promised;
-    lane->promised.push_back(*waiter);
+    lane.promised.push_back(*waiter);
     return {Return::To::Worker, waiter->worker_index};
   }
-  server.idle_since = now;
+  if (!server.stays_idle) server.idle_since = now;
   server.count_as_busy(-1);
   idle_.push_back(server);
   return {};
@@ -175,8 +193,17 @@ std::vector<PooledServer*> Pool::remove_idle(
 
 Pool::Census Pool::count() {
   Census census{.idle = static_cast<int>(idle_.size()), .tended = tended_};
-  for (const Lane& lane : lanes_) census.waiting += static_cast<int>(lane.waiting.size());
-  if (const Lane* lane = longest_waiting()) census.longest_wait = lane->waiting.front()->since;
+  for (const Lane& lane : lanes_) {
+    census.waiting += static_cast<int>(lane.waiting.size());
+    const Waiter* first = lane.waiting.front();
+    if (first != nullptr) census.longest_wait = std::min(census.longest_wait, first->since);
+    // Those who pick have been given a server once already, and so go to the front.
+    for (int looks = 0; first != nullptr && looks < 64 && has_had_picks_;
+         ++looks, first = first->list_after) {
+      if (first->picks != nullptr)
+        census.longest_pick = std::min(census.longest_pick, first->since);
+    }
+  }
   if (!idle_.empty()) census.longest_idle = idle_.front()->idle_since;
   return census;
 }

@@ -18,7 +18,9 @@ struct PooledServer {
   std::uint64_t id = 0;
   std::uint64_t settings_hash = 0;
   Time idle_since;
-  bool awaited = false;  // its last client may come back for currval or lastval
+  bool awaited = false;          // its last client may come back for currval or lastval
+  bool has_definitions = false;  // of custom settings, which some requests must not find
+  bool stays_idle = false;       // its last use does not count as one
   // Any thread may set this static text; the server is then closed instead of being used again.
   std::atomic<const char*> close_reason{nullptr};
   // Where a pool balances over readers: how many such servers of this one's host are not idle.
@@ -38,6 +40,12 @@ struct Waiter {
   std::uint16_t worker_index = 0;
   Place place = Place::None;
   bool listens = false;  // for notifications
+  // Set if only some servers will do. Any thread may call it, under the pool's lock.
+  bool (*picks)(const Waiter&, const PooledServer&) = nullptr;
+
+  bool accepts(const PooledServer& server) const {
+    return picks == nullptr || picks(*this, server);
+  }
 };
 
 // The idle servers and the waiters of one database and user, shared by all workers.
@@ -69,7 +77,7 @@ class Pool {
   // Lends an idle server, or queues the waiter by its `since`: last, or first if `urgent`.
   Checkout checkout(Waiter& waiter, Wish wish, Time now, bool urgent = false);
   // An idle server that needs no check, if there is one.
-  PooledServer* try_checkout(Time now);
+  PooledServer* try_checkout(Time now, bool even_unchecked = false);
   // Takes a waiter out of the queue, if it is in it.
   void withdraw(Waiter& waiter);
   // Takes out a worker's longest waiter.
@@ -108,6 +116,7 @@ class Pool {
     int tended = 0;
     Time longest_wait = kNever;  // since when
     Time longest_idle = kNever;
+    Time longest_pick = kNever;  // of a waiter for whom only some servers will do
 
     bool needs_server() const { return waiting > tended; }
   };
@@ -129,7 +138,9 @@ class Pool {
   PooledServer* choose_idle(Wish wish, Time now) const;
   PooledServer* choose_reader(Wish wish) const;
   void take_idle(PooledServer& server);
-  Lane* longest_waiting();
+  PooledServer* choose_for(const Waiter& waiter) const;
+  static Waiter* first_for(const Lane& lane, const PooledServer& server);
+  Waiter* longest_for(const PooledServer& server);
   static Waiter* take_first(IntrusiveList<Waiter>& list);
   Census count();
 
@@ -142,6 +153,7 @@ class Pool {
   int tended_ = 0;
   bool asked_ = false;
   bool yielding_ = false;
+  bool has_had_picks_ = false;
 };
 
 }  // namespace cistern

@@ -81,6 +81,36 @@ TEST_F(PoolTest, AWaiterMayLeaveWhileItsServerIsOnTheWay) {
   EXPECT_EQ(pool.claim(1), nullptr);
 }
 
+bool picks_first(const Waiter&, const PooledServer& server) { return server.id == 1; }
+
+TEST_F(PoolTest, AWaiterThatPicksPassesOverOtherIdleServers) {
+  early.picks = late.picks = picks_first;
+  pool.give_back(first, now);
+  pool.give_back(second, now);
+  EXPECT_EQ(ask(early, 0).server, &first);
+  const Pool::Checkout checkout = ask(late, 0, 1ms);
+  EXPECT_EQ(checkout.server, nullptr);
+  EXPECT_TRUE(checkout.ask_for_more);
+  EXPECT_EQ(pool.census().longest_pick, late.since);
+}
+
+TEST_F(PoolTest, AWaiterThatPicksHoldsNobodyUp) {
+  early.picks = picks_first;
+  ask(early, 0, 2ms);
+  ask(late, 0, 1ms);
+  EXPECT_EQ(pool.pass_on(second, 0, now), &late);
+  EXPECT_EQ(pool.give_back(second, now).to, To::Idle);
+  EXPECT_EQ(pool.pass_on(first, 0, now), &early);
+}
+
+TEST_F(PoolTest, AServerGoesToThePromisedWaiterThatAcceptsIt) {
+  early.picks = picks_first;
+  ask(early, 0, 2ms);
+  ask(late, 0, 1ms);
+  EXPECT_EQ(pool.give_back(second, now).to, To::Worker);
+  EXPECT_EQ(pool.claim(0), &late);
+}
+
 TEST_F(PoolTest, OnlyTheFirstWaiterAsksForMoreServers) {
   EXPECT_TRUE(ask(early, 0).ask_for_more);
   EXPECT_FALSE(ask(late, 1).ask_for_more);

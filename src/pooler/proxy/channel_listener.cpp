@@ -98,6 +98,15 @@ void ChannelListener::on_server(Server& server) {
   proceed();
 }
 
+// Only the first query has a prelude, so nobody has been told anything yet.
+void ChannelListener::take_another_server() {
+  std::exchange(server_, nullptr)->leave_to_close(kNotRestored);
+  asked_.insert(asked_.begin(), sent_.begin(), sent_.end());
+  sent_.clear();
+  query_running_ = false;
+  on_admission(std::nullopt);
+}
+
 // Channels
 
 void ChannelListener::proceed() {
@@ -105,6 +114,7 @@ void ChannelListener::proceed() {
   if (!query_running_ && server_->in_step()) {
     if (!asked_.empty() || !deserted_.empty() || (shows_channels_ && served_.size() > 1)) {
       send_changes();
+      if (server_->link().setback() == Setback::Retry) return take_another_server();
     } else if (subscribers_.empty()) {
       server_->listens = false;
       server_->set_reading(true);
@@ -171,6 +181,7 @@ const std::shared_ptr<Audience>& ChannelListener::audience_on(Worker& worker) {
 
 void ChannelListener::on_replies() {
   progress_at_ = worker_.now();
+  if (server_->link().setback() == Setback::Retry) return take_another_server();
   if (server_->link().settle() == Link::Standing::Broken) return on_server_lost();
   std::string_view rest = replies_.view();
   while (const auto message = take_message(rest)) {

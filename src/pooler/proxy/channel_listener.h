@@ -36,6 +36,7 @@ class ChannelListener final : Borrower,
   static ChannelListener& find_or_start(Worker& home, const std::shared_ptr<Route>& route);
   void serve(const std::shared_ptr<Route>& route);
   void on_admission(const std::optional<Refusal>& refusal);
+  void take_another_server();
   void proceed();
   void send_changes();
   void apply_changes();

@@ -1,10 +1,13 @@
 #include "pooler/proxy/client.h"
 
 #include "pooler/log/log.h"
+#include "pooler/proxy/access.h"
+#include "pooler/proxy/catalog_reader.h"
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/login.h"
 #include "pooler/proxy/proxy.h"
 #include "pooler/proxy/shared_pipelines.h"
+#include "pooler/proxy/sql_events.h"
 #include "pooler/session/intake.h"
 #include "pooler/wire/writer.h"
 
@@ -35,6 +38,7 @@ Client::Extras& Client::extras() {
 void Client::reconfigure() {
   if (route_) route_->refresh_lane(worker_.index(), worker_.runtime());
   if (is_closed()) return;
+  if (route_ && !login_ && !is_console()) CatalogReader::ensure(worker_, route_);
   if (extras_) extras_->own_limits.reset();
   const Config& config = worker_.runtime()->config;
   if (user_seat_ && user_seat_->name != route_->user->name &&
@@ -53,6 +57,7 @@ bool Client::awaits_server() const {
 // Leaves the pool's queue or a shared pipeline. The request stays buffered.
 void Client::withdraw() {
   if (awaits_server()) route_->pool.withdraw(*this);
+  if (admission_ == Admission::Checking) admission_ = Admission::Unchecked;
   if (state_ == State::Shared) batch_->drop(*this);
   if (state_ == State::Waiting || state_ == State::Shared) state_ = State::Idle;
 }
@@ -79,6 +84,7 @@ bool Client::step() {
   if (state_ == State::LoggingIn) {
     if (!login_->advance()) return false;
     login_.reset();
+    if (!is_console()) CatalogReader::ensure(worker_, route_);
     return true;
   }
   if (worker_.suspended() && !is_console()) return false;
@@ -104,15 +110,51 @@ bool Client::step_unlinked() {
     return true;
   }
   since = worker_.now();
-  if (!lane().settings.shared_pipelines || !join_shared_pipeline()) wait_for_server();
+  if (!lane().settings.shared_pipelines || admission_ != Admission::Checked ||
+      !join_shared_pipeline()) {
+    wait_for_server();
+  }
   return state_ == State::Linked;
 }
 
-void Client::wait_for_server() {
+void Client::wait_for_server(bool urgent) {
   state_ = State::Waiting;
   listens = !session_.channels.empty();
   told_of_wait_ = false;
-  worker_.borrow(*route_, *this, {session_.wants_server, session_.settings.hash()});
+  const auto suits = [](const Waiter& waiter, const PooledServer& server) {
+    const auto& needs = static_cast<const Client&>(waiter).session_.rare().needs;
+    return !needs || needs->suits(static_cast<const Server&>(server).session.residue);
+  };
+  picks = session_.rare().needs ? +suits : nullptr;
+  worker_.borrow(*route_, *this, {session_.wants_server, session_.settings.hash()},
+                 urgent || picks != nullptr);
+}
+
+// The client queues again at the front, as the check may have the server replaced.
+void Client::check_access_on(Server& server) {
+  const auto resume = [this, self = shared_from_this()] {
+    if (admission_ != Admission::Checking) return;
+    admission_ = Admission::Checked;
+    if (const auto denial = route_->access().denial) return refuse(*denial);
+    wait_for_server(true);
+    advance();
+  };
+  admission_ = Admission::Checking;
+  if (needs_access_check(worker_, *route_, connected_at_))
+    return check_access(worker_, server, resume);
+  server.leave();
+  resume();
+}
+
+void Client::take_process_id() {
+  if (is_console() || replication_ != Replication::None) return;
+  session_.pid = key_.pid();
+  route_->context.processes.add(
+      session_.pid, {.key_index = key_.index(),
+                     .cluster = lane().cluster,
+                     .user = {route_->user, &route_->user->name},
+                     .worker = worker_.index(),
+                     .superuser = session_.reported_at_login->find("is_superuser") == "on"});
 }
 
 bool Client::join_shared_pipeline() {
@@ -146,7 +188,11 @@ void Client::on_recalled() {
 void Client::on_server(Server& server) {
   if (state_ == State::LoggingIn) {
     login_->on_server(server);
+  } else if (admission_ != Admission::Checked &&
+             (needs_access_check(worker_, *route_, connected_at_) || route_->access().denial)) {
+    return check_access_on(server);
   } else {
+    admission_ = Admission::Checked;
     lane().stats.observe(Stat::WaitTime, elapsed(since, worker_.now()));
     if (subscribed() != nullptr) subscribed()->begin_link(server);
     link(server);
@@ -249,10 +295,17 @@ bool Client::settle_link() {
     refuse(*link.refusal());
     return false;
   }
-  if (link.replies().prelude_cancelled()) {
-    session_.unread = link.requests().streaming();
-    answer_cancelled(session_, link.batch_open(), out());
-    drop_server("cancelled while restoring a session");
+  if (!link.events().empty()) {
+    for (const Event& event : std::exchange(link.events(), {})) act_on(event, route_, worker_);
+  }
+  if (link.setback() != Setback::None) {
+    Buffer requests;
+    requests.append(link.requests().unanswered());
+    requests.append(in_.view());
+    in_.swap(requests);
+    const bool cancelled = link.setback() == Setback::Cancelled;
+    if (cancelled || cancelling()) extras().cancel_next = true;
+    drop_server(cancelled ? "cancelled while restoring a session" : kNotRestored);
     return true;
   }
   if (cancelling() || awaits_listener() || !server_->in_step()) return false;

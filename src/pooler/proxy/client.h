@@ -108,7 +108,9 @@ class Client final : public Stream,
   bool needs_server(const Intake& intake);
   bool step_unlinked();
   bool join_shared_pipeline();
-  void wait_for_server();
+  void wait_for_server(bool urgent = false);
+  void check_access_on(Server& server);
+  void take_process_id();
   bool awaits_server() const;
   void withdraw();
   bool step_linked();
@@ -148,6 +150,12 @@ class Client final : public Stream,
   Console console_ = Console::No;
   Replication replication_ = Replication::None;
   bool told_of_wait_ = false;
+  // It logged in while no server was free to show that PostgreSQL would still let it.
+  enum class Admission : std::uint8_t {
+    Checked,
+    Unchecked,
+    Checking
+  } admission_ = Admission::Checked;
   bool advancing_ = false;
   bool gone_ = false;  // the client has hung up after its goodbye, which is still buffered
 };

@@ -69,6 +69,7 @@ void Client::shut(std::string_view reason, const Refusal* refusal) {
   if (subscribed() != nullptr) subscribed()->leave();
   if (is_console()) worker_.proxy().on_console_closed(id());
   if (route_) --route_->clients;
+  if (session_.pid != 0) route_->context.processes.remove(session_.pid);
   if (!key_.bytes().empty()) worker_.revoke_key(key_);
   total_seat_ = {};
   database_seat_ = {};

@@ -17,8 +17,8 @@ Deadline deadline_while_waiting(const PoolSettings& limits, Time since, Duration
 
 // `active_at` is the time of the last request or reply.
 Deadline deadline_while_linked(const PoolSettings& limits, Link& link, Time active_at) {
-  // How long a client that has used currval or lastval keeps its server after an INSERT.
-  constexpr Duration kSequencePin = std::chrono::milliseconds(250);
+  // How long a client keeps its server after an INSERT, where code may read what that advanced.
+  constexpr Duration kSequencePin = std::chrono::seconds(1);
   Deadline next;
   const ReplyRouter& replies = link.replies();
   next.consider(replies.transaction_start(), limits.transaction_timeout, "transaction timeout");

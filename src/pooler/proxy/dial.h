@@ -37,6 +37,7 @@ struct DialPlan {
   std::optional<Address> address;  // if set, the only one of the host's to try
   Duration timeout{};              // for each address
   Parameters replication;          // if any, the startup parameters of a replication connection
+  std::uint64_t access_epoch = 0;  // see Directory
   bool ask_max_connections = false;
   bool host_check = false;  // it will serve no client
   bool quiet = false;       // one of many attempts, whose outcome the caller logs

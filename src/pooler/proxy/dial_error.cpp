@@ -30,4 +30,13 @@ DialError server_error(std::string_view body) {
           fault};
 }
 
+std::optional<Refusal> first_error(std::string_view replies) {
+  while (const auto message = take_message(replies)) {
+    if (message->type != backend::kError) continue;
+    return Refusal{std::string(error_field(message->body(), 'C')),
+                   std::string(error_field(message->body(), 'M'))};
+  }
+  return std::nullopt;
+}
+
 }  // namespace cistern

@@ -20,4 +20,7 @@ DialError dial_error(Fault fault, std::string message, std::string detail = {});
 DialError socket_failure(const SocketError& error);
 DialError server_error(std::string_view body);  // of an ErrorResponse
 
+// The first ErrorResponse among whole replies.
+std::optional<Refusal> first_error(std::string_view replies);
+
 }  // namespace cistern

@@ -33,8 +33,8 @@ Directory::Found Directory::route(std::string_view database, std::string_view us
     return {};
   }
   const bool new_database = !databases_.contains(database);
-  auto made =
-      std::make_shared<Route>(account(databases_, database), account(users_, user), workers_);
+  auto made = std::make_shared<Route>(account(databases_, database), account(users_, user),
+                                      processes_, workers_);
   routes_[{made->database->name, made->user->name}] = made;
   return {std::move(made), new_database};
 }

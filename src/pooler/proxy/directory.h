@@ -25,6 +25,12 @@ class Directory {
   std::vector<std::shared_ptr<Account>> databases() const;
   std::vector<std::shared_ptr<Account>> users() const;
 
+  ProcessRegistry& processes() { return processes_; }
+
+  // Rises with each command that may have changed who can log in anywhere, or with which defaults.
+  std::uint64_t access_epoch() const { return access_epoch_; }
+  void outdate_access() { ++access_epoch_; }
+
   // Forgets a route, unless more than `own_references` to it exist outside this directory.
   bool remove(const Route& route, long own_references);
   // Forgets the accounts that nothing uses and that no console command has marked.
@@ -35,6 +41,8 @@ class Directory {
   static const std::shared_ptr<Account>& account(Accounts& accounts, std::string_view name);
 
   const int workers_;
+  ProcessRegistry processes_;
+  std::atomic<std::uint64_t> access_epoch_{0};
   mutable std::mutex mutex_;
   // The keys borrow from the routes' accounts.
   std::map<std::pair<std::string_view, std::string_view>, std::shared_ptr<Route>> routes_;

@@ -16,10 +16,11 @@ class Errand final : Borrower, Alarm {
   struct Answer {
     std::string replies;  // whole messages, none of them an error
     std::shared_ptr<const Parameters> reported;
+    Duration took;
   };
   struct Failure {
     Refusal refusal;
-    bool from_query;  // or else no server could be had
+    bool from_query;  // or else no fit server could be had
   };
   using Done = std::move_only_function<void(std::expected<Answer, Failure>)>;
 
@@ -32,6 +33,12 @@ class Errand final : Borrower, Alarm {
   // Waits for a server, and runs `sql` with one argument under that server's own defaults.
   static void query(Worker& worker, std::shared_ptr<Route> route, std::string_view sql,
                     std::string_view argument, Errand*& handle, Done done);
+  // Runs a simple Query that changes nothing, on the server as its last client left it.
+  static void observe(Worker& worker, Server& server, std::string_view sql, Done done);
+  // The same on an idle server or one that comes free in a moment. The pool opens none for it, nor,
+  // if it is `brief`, for a client that waits behind it.
+  static void observe(Worker& worker, const std::shared_ptr<Route>& route, std::string_view sql,
+                      bool brief, Done done);
   // Ends with a failure, unless it has a server already. The handle lasts until `done` is called.
   void stop_waiting() {
     if (server_ == nullptr) on_alarm();
@@ -44,9 +51,11 @@ class Errand final : Borrower, Alarm {
 
   static void tend(Worker& worker, Server& server, std::string_view sql, const char* on_failure);
   void begin(Server& server, Parameters settings);
+  void set_tended(bool tended);
+  void retry();
   void finish(std::optional<Refusal> failure);
 
-  void on_server(Server& server) override { begin(server, server.defaults->settings); }
+  void on_server(Server& server) override;
   void on_no_server(const Refusal& refusal) override { finish(refusal); }
   void on_replies() override;
   void on_server_lost() override;
@@ -58,6 +67,10 @@ class Errand final : Borrower, Alarm {
   Done done_;
   Server* server_ = nullptr;
   const char* close_on_failure_ = nullptr;  // set when the errand tends the server
+  bool observes_ = false;
+  bool brief_ = true;
+  bool tended_ = false;  // it counts as a server that will soon be back
+  bool borrows_ = false;
   ClientSession session_;
   Stats stats_;
   Buffer request_;

@@ -2,6 +2,7 @@
 
 #include "pooler/log/log.h"
 #include "pooler/net/credentials.h"
+#include "pooler/proxy/access.h"
 #include "pooler/proxy/descriptor_reserve.h"
 #include "pooler/proxy/errand.h"
 #include "pooler/proxy/proxy.h"
@@ -173,7 +174,11 @@ void Login::admit() {
   if (user == startup_.user && route.learn(authentication_->learnt())) {
     worker_.proxy().retry_logins(client_.route_);
   }
-  if (const auto failure = route.failure(worker_.now())) return client_.refuse(*failure);
+  if (const auto failure = route.failure(worker_.now())) {
+    // The database may have been created since.
+    if (failure->code != "3D000") return client_.refuse(*failure);
+    worker_.proxy().retry_logins(client_.route_);
+  }
   client_.reconfigure();
   write_authentication(client_.out(), AuthCode::Ok);
   client_.since = worker_.now();
@@ -186,6 +191,28 @@ void Login::admit() {
     wanted->set("application_name", fmt::format("{} - {}", name, client_.peer_.text()));
   }
   client_.session_.startup = std::move(*wanted);
+  if (!lane.rules.tracking || !needs_access_check(worker_, route, client_.connected_at_)) {
+    return find_defaults();
+  }
+  Server* server = worker_.try_borrow(route, true);
+  if (server == nullptr) {
+    client_.admission_ = Client::Admission::Unchecked;
+    return find_defaults();
+  }
+  stage_ = Stage::Working;
+  check_access(worker_, *server, [this, client = client_.shared_from_this()] {
+    if (client->is_closed()) return;
+    find_defaults();
+    client->advance();
+  });
+}
+
+void Login::find_defaults() {
+  Route& route = *client_.route_;
+  if (const auto denial = route.access().denial;
+      denial && client_.admission_ == Client::Admission::Checked) {
+    return client_.refuse(*denial);
+  }
   if (const auto defaults = route.defaults()) return greet(defaults, nullptr);
   stage_ = Stage::AwaitsServer;
   worker_.borrow(route, client_);
@@ -259,15 +286,21 @@ void Login::greet(const std::shared_ptr<const Defaults>& defaults, Server* serve
   Parameters settings = defaults->settings;
   bool doubtful = false;
   session.startup.for_each([&](std::string_view name, std::string_view value) {
-    if (!settings.find(name) && defaults->reported.find(name) == value) return;
+    doubtful |= name != "application_name" && defaults->reported.find(name) != value;
     settings.set(name, value);
-    doubtful |= name != "application_name";
   });
-  session.startup = session.settings = settings;
 
   auto& last = client_.lane().last_login;
   const bool seen = last.defaults == defaults && last.settings == settings;
-  if (doubtful && !seen && server == nullptr) server = worker_.try_borrow(*client_.route_);
+  if (doubtful && !seen && server == nullptr) {
+    const bool is_observed = client_.route_->observed > 0;
+    server = worker_.try_borrow(*client_.route_);
+    if (server == nullptr && (is_observed || client_.route_->observed > 0)) {
+      stage_ = Stage::AwaitsServer;
+      return worker_.borrow(*client_.route_, client_, {}, true);
+    }
+  }
+  session.startup = session.settings = settings;
   if (!doubtful || seen || server == nullptr) {
     if (server != nullptr) server->leave();
     auto reported = seen ? last.reported : guess_reported(*defaults, settings);
@@ -278,10 +311,12 @@ void Login::greet(const std::shared_ptr<const Defaults>& defaults, Server* serve
   Errand::try_settings(worker_, *server, std::move(settings),
                        [this, defaults, client = client_.shared_from_this()](auto answer) {
                          if (client->is_closed()) return;
-                         if (!answer) return client->refuse(answer.error().refusal);
-                         client->lane().last_login = {defaults, client->session_.settings,
-                                                      answer->reported};
-                         finish(answer->reported);
+                         if (!answer && answer.error().from_query)
+                           return client->refuse(answer.error().refusal);
+                         const Parameters& tried = client->session_.settings;
+                         if (answer)
+                           client->lane().last_login = {defaults, tried, answer->reported};
+                         finish(answer ? answer->reported : guess_reported(*defaults, tried));
                          client->advance();
                        });
 }
@@ -292,6 +327,7 @@ void Login::finish(std::shared_ptr<const Parameters> reported) {
   client_.session_.reported_at_login = reported;
   client_.session_.reported = std::move(reported);
   client_.key_ = worker_.issue_key(client_, startup_.protocol >= kProtocol32);
+  client_.take_process_id();
   Writer(out, backend::kBackendKeyData).bytes(client_.key_.bytes());
   const std::string& message = runtime_->settings().login_notify_message;
   if (!message.empty()) write_notice(out, message);

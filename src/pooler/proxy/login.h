@@ -41,6 +41,7 @@ class Login {
   void admit_to_console();
   bool take_seats(bool exempt);
   void ask_for_replication_server();
+  void find_defaults();
   void greet(const std::shared_ptr<const Defaults>& defaults, Server* server);
   void finish(std::shared_ptr<const Parameters> reported);
 

@@ -1,5 +1,7 @@
 #include "pooler/proxy/route.h"
 
+#include "pooler/wire/hash.h"
+
 namespace cistern {
 
 Seat::Seat(std::shared_ptr<Account> account, int limit) {
@@ -17,7 +19,11 @@ Route::Lane& Route::refresh_lane(int worker, const std::shared_ptr<const Runtime
   const DatabaseConfig entry =
       runtime->config.find_database(database->name).value_or(DatabaseConfig{});
   lane.settings = resolve_pool_settings(runtime->config, entry, user->name);
-  lane.rules = runtime->session_rules(lane.settings);
+  lane.rules = runtime->session_rules(lane.settings, entry);
+  lane.cluster = 0;
+  for (std::size_t host = 0; host < entry.hosts.size(); ++host) {
+    lane.cluster += stable_hash(entry.hosts[host], entry.port_of(host));
+  }
   return lane;
 }
 
@@ -29,7 +35,18 @@ std::shared_ptr<const Defaults> Route::defaults() const {
 void Route::set_defaults(std::shared_ptr<const Defaults> defaults) {
   if (defaults) proven = true;
   const std::lock_guard lock(mutex_);
+  if (defaults) access_ = defaults->access;
   defaults_.swap(defaults);
+}
+
+Access Route::access() const {
+  const std::lock_guard lock(mutex_);
+  return access_;
+}
+
+void Route::set_access(Access access) {
+  const std::lock_guard lock(mutex_);
+  if (access.asked_at >= access_.asked_at) access_ = std::move(access);
 }
 
 LearntCredentials Route::credentials() const {

@@ -61,7 +61,8 @@ void Runtime::set_config(Config new_config) {
   mostly_scram = 2 * scram >= config.user_list.size();
 }
 
-SessionRules Runtime::session_rules(const PoolSettings& pool) const {
+SessionRules Runtime::session_rules(const PoolSettings& pool,
+                                    const DatabaseConfig& database) const {
   SessionRules rules{
       .mode = pool.pool_mode,
       .tracking = pool.session_tracking,
@@ -75,8 +76,11 @@ SessionRules Runtime::session_rules(const PoolSettings& pool) const {
   for (const std::string& name : settings().track_extra_parameters) {
     rules.tracked_parameters.push_back(text::to_lower(name));
   }
-  for (const std::string& name : settings().session_state_functions) {
-    rules.state_functions.push_back(text::to_lower(name.substr(name.rfind('.') + 1)));
+  for (const auto* list :
+       {&settings().session_state_functions, &database.session_state_functions}) {
+    for (const std::string& name : *list) {
+      rules.state_functions.push_back(text::to_lower(name.substr(name.rfind('.') + 1)));
+    }
   }
   return rules;
 }

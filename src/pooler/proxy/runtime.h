@@ -23,7 +23,7 @@ struct Runtime {
 
   void set_config(Config new_config);
   const Settings& settings() const { return config.settings; }
-  SessionRules session_rules(const PoolSettings& pool) const;
+  SessionRules session_rules(const PoolSettings& pool, const DatabaseConfig& database) const;
 
   Config config;
   std::shared_ptr<const TlsContext> client_tls;  // null where TLS is off

@@ -6,6 +6,7 @@
 #include "pooler/proxy/proxy.h"
 #include "pooler/proxy/reports.h"
 #include "pooler/proxy/worker.h"
+#include "pooler/session/server_version.h"
 
 namespace cistern {
 
@@ -25,6 +26,11 @@ Server::Server(OpenedServer opened, std::shared_ptr<Route> its_route, std::uint6
   session.user = route->user->name;
   session.settings = defaults->settings;
   session.reported = defaults->reported;
+  session.version = major_version(session.reported.find("server_version").value_or(""));
+  session.has_plpgsql = defaults->has_plpgsql;
+  session.pool = &route->context;
+  session.baseline = defaults->baseline;
+  session.defined_at_login = defaults->defined;
   settings_hash = session.settings.hash();
 }
 
@@ -38,7 +44,8 @@ void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_clien
   borrower_ = &borrower;
   last_request = worker_->now();
   received = 0;
-  awaited = false;
+  if (client.id != ClientSession::kBystander) awaited = false;
+  stays_idle = false;
   heard = {};
   link_.begin(client, to_client, rules, stats);
   set_reading(true);
@@ -67,6 +74,7 @@ void Server::leave() {
   unlink();
   end_streak();
   settings_hash = session.settings.hash();
+  has_definitions = !session.residue.defined.empty();
   detach();
 }
 

@@ -33,6 +33,10 @@ class Borrower : public Waiter {
   ~Borrower() = default;
 };
 
+// Why a server is closed after Setback::Retry.
+inline constexpr const char* kNotRestored =
+    "one client's state could not be exchanged for the next's";
+
 // A connection to PostgreSQL. The supervisor owns it. At any time it is idle in its pool, attached
 // to one worker, or in a mailbox between them, and only that holder may use more than its
 // constants.

@@ -159,6 +159,20 @@ void ServerCloser::leave_unfit_hosts(TendedPool& pool) {
   }
 }
 
+void ServerCloser::replace_unsuitable(TendedPool& pool) {
+  // One of the busy servers may well be of the right kind.
+  constexpr auto kWorthWaiting = std::chrono::milliseconds(20);
+  if (pool.dialing || pool.paused || pool.quota.closing > 0 || proxy_.now() < pool.retry_at) return;
+  const Pool::Census census = pool.route->pool.census();
+  if (census.longest_pick == kNever) return;
+  bool found = false;
+  close_idle(pool, [&](Server&) {
+    return std::exchange(found, true) ? nullptr : "a client needs a server without its residue";
+  });
+  if (!found && proxy_.now() >= census.longest_pick + kWorthWaiting)
+    pool.route->pool.set_yielding(true);
+}
+
 void ServerCloser::rebalance(TendedPool& pool) {
   if (!pool.balances() || pool.dialing || pool.quota.closing > 0 ||
       proxy_.now() < pool.rebalance_at)

@@ -26,6 +26,8 @@ class ServerCloser {
   // Retires the servers of hosts that are no longer fit, and cuts those of hosts that are deposed
   // or lost, even in a transaction.
   void leave_unfit_hosts(TendedPool& pool);
+  // Closes one server if a client waits for another kind, which the pool has no room to open.
+  void replace_unsuitable(TendedPool& pool);
   // Closes one server of a reader that has more than its share, so that the next opens elsewhere.
   void rebalance(TendedPool& pool);
 

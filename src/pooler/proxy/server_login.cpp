@@ -4,10 +4,9 @@
 #include "pooler/config/text.h"
 #include "pooler/config/values.h"
 #include "pooler/log/log.h"
-#include "pooler/session/reply_queue.h"
+#include "pooler/proxy/baseline.h"
 #include "pooler/session/server_version.h"
 #include "pooler/session/startup.h"
-#include "pooler/session/state_sql.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -69,13 +68,16 @@ class ServerLogin {
             {plan_.host, std::to_string(plan_.port), plan_.database.dbname, plan_.user}} {}
 
   std::expected<OpenedServer, DialError> run() {
+    defaults_.access = {.asked_at = Clock::now(), .epoch = plan_.access_epoch};
     write_startup();
     Step step = converse();
     if (step) step = check_version();
     if (step) step = check_role(plan_.database.target(), defaults_.reported);
     if (step && plan_.ask_max_connections) step = ask_max_connections();
-    if (step && !plan_.database.connect_query.empty() && plan_.replication.empty()) {
-      step = run_connect_query();
+    defaults_.by_password = asked_for_password_;
+    if (step && plan_.replication.empty()) {
+      step = read_baseline(
+          plan_, label_, [this](auto requests) { return exchange(requests); }, defaults_);
     }
     if (!step) return std::unexpected(step.error());
     return OpenedServer{.fd = socket_.release_fd(),
@@ -86,13 +88,7 @@ class ServerLogin {
   }
 
  private:
-  enum class Stage : std::uint8_t {
-    Authenticating,
-    Starting,
-    AskingMaxConnections,
-    ConnectQuery,
-    Probing
-  };
+  enum class Stage : std::uint8_t { Authenticating, Starting, AskingMaxConnections, Exchanging };
 
   void write_startup() {
     const DatabaseConfig& database = plan_.database;
@@ -132,6 +128,7 @@ class ServerLogin {
 
   Step handle(const Message& message) {
     Reader reader(message.body());
+    if (stage_ == Stage::Exchanging) replies_ += message.bytes;
     if (message.type == backend::kError) return on_error(message.body());
     if (message.type == backend::kNotice) return {};
     if ((message.type == backend::kAuthentication) != (stage_ == Stage::Authenticating)) {
@@ -153,13 +150,6 @@ class ServerLogin {
         if (stage_ == Stage::AskingMaxConnections && reader.u16() == 1) {
           max_connections_ = values::parse_integer(reader.value().value_or("")).value_or(0);
         }
-        if (const auto row =
-                stage_ == Stage::Probing ? read_probe_row(message.body()) : std::nullopt) {
-          defaults_.settings.set(text::to_lower(row->name), row->value);
-        }
-        return {};
-      case backend::kReady:
-        if (reader.byte() != 'I') return reject("connect_query left a transaction open");
         return {};
       default: return {};
     }
@@ -168,10 +158,7 @@ class ServerLogin {
   Step on_error(std::string_view body) {
     DialError error = server_error(body);
     const std::string& text = error.refusal.message;
-    if (stage_ >= Stage::ConnectQuery && !is_fatal(body)) {
-      log_warning("{} error in connect_query: {}", label_, text);
-      return {};
-    }
+    if (stage_ == Stage::Exchanging && !is_fatal(body)) return {};
     if (!plan_.quiet)
       log_warning("{} server login failed: {} {}", label_, error_field(body, 'S'), text);
     const bool refused = asked_for_password_ && error.refusal.code.starts_with("28");
@@ -311,20 +298,11 @@ class ServerLogin {
     return converse();
   }
 
-  // What it sets is part of every client's starting state, so the server is asked for that.
-  Step run_connect_query() {
-    stage_ = Stage::ConnectQuery;
-    ReplyQueue requests(out_);
-    requests.query(Role::Support, plan_.database.connect_query);
-    if (Step step = converse(); !step) return step;
-    SqlEffects effects;
-    scan_sql(plan_.database.connect_query, true, {}, effects);
-    stage_ = Stage::Probing;
-    requests.run(Role::Probe, probe_sql(effect::kAnySetting, effects.settings));
-    requests.sync(Role::Probe);
-    Step step = converse();
-    drop_default_identity(defaults_.settings, plan_.user, false);
-    return step;
+  std::expected<std::string, DialError> exchange(std::string_view requests) {
+    stage_ = Stage::Exchanging;
+    out_.append(requests);
+    if (const Step step = converse(); !step) return std::unexpected(step.error());
+    return std::exchange(replies_, {});
   }
 
   BlockingSocket& socket_;
@@ -337,6 +315,7 @@ class ServerLogin {
   std::optional<ScramClient> scram_;
   Buffer in_;
   Buffer out_;
+  std::string replies_;  // of the present exchange
   Defaults defaults_;
   std::string cancel_key_;
   int max_connections_ = 0;

@@ -117,6 +117,7 @@ void ServerOpener::start_dial(TendedPool& pool, std::size_t host_index,
                 .port = host->port,
                 .timeout = settings.server_connect_timeout,
                 .replication = request ? request->parameters : Parameters{},
+                .access_epoch = proxy_.directory().access_epoch(),
                 .ask_max_connections = has_budget && !request,
                 .quiet = pool.down_since != kNever};
   if (pool.hosts->group.wants_writer()) plan.address = host->checked_address;
@@ -180,6 +181,12 @@ void ServerOpener::on_dialed(TendedPool& pool, TendedPool::Dial dial, OpenedServ
   } else {
     if (proxy_.mode() != Proxy::Mode::WaitForServers) pool.route->set_failure(std::nullopt, {});
     pool.route->set_defaults(server.defaults);
+    const auto has_other_defaults = [&](const auto& entry) {
+      return entry.second.host == dial.host && entry.first->replication == Replication::None &&
+             entry.first->defaults->fingerprint != server.defaults->fingerprint;
+    };
+    if (std::ranges::any_of(pool.servers, has_other_defaults))
+      pool.route->outdate_servers(server.connected_at);
   }
   proxy_.return_server(server, proxy_.now(), nullptr);
 }

@@ -31,8 +31,10 @@ SharedBatch* SharedPipelines::join(Client& client, const std::shared_ptr<Route>&
   const std::uint64_t key = standing_key(*route, read);
   if (!standings_.is_fast(key)) return nullptr;
   const Settings& settings = worker_.settings();
+  std::shared_ptr<const Knowledge>& knowledge = route->lane(worker_.index()).knowledge;
+  route->context.knowledge.refresh(knowledge, worker_.now());
   if ((settings.server_reset_query_always && !settings.server_reset_query.empty()) ||
-      read.mentions(route->lane(worker_.index()).rules.state_functions)) {
+      !read.is_plain(*knowledge, session)) {
     return nullptr;
   }
   const SharedBatch::GroupKey group_key(route.get(),
@@ -88,7 +90,7 @@ void SharedBatch::open(GroupKey group, const std::shared_ptr<Route>& route,
                        const ClientSession& first) {
   group_ = group;
   route_ = route;
-  session_.id = UINT64_MAX;
+  session_.id = ClientSession::kOwn;
   session_.settings = first.settings;
   session_.reported = first.reported;
   session_.reported_at_login = first.reported_at_login;
@@ -129,9 +131,10 @@ void SharedBatch::start() {
 }
 
 void SharedBatch::on_server(Server& server) {
-  if (server.session.settings == session_.settings &&
-      server.session.reported.hash() != session_.reported->hash()) {
-    // It has news, such as a reloaded default, which each client must hear on a link of its own.
+  // It has news, such as a reloaded default, which each client must hear on a link of its own.
+  const bool has_news = server.session.settings == session_.settings &&
+                        server.session.reported.hash() != session_.reported->hash();
+  if (has_news || !server.session.residue.libraries.empty()) {
     worker_.release(server);
     return on_no_server({});
   }
@@ -143,7 +146,7 @@ void SharedBatch::on_server(Server& server) {
   served_at_ = progress_at_ = worker_.now();
   server.link_to(*this, session_, replies_, rules_, stats);
   send_requests();
-  if (server.link().refusal()) abort("a shared pipeline failed");
+  if (server.link().broken()) abort("a shared pipeline failed");
 }
 
 void SharedBatch::on_no_server(const Refusal& /*refusal*/) {
@@ -159,8 +162,7 @@ void SharedBatch::send_requests() {
 
 void SharedBatch::on_replies() {
   Link& link = server_->link();
-  if (link.refusal() || link.replies().prelude_cancelled())
-    return abort("a shared pipeline failed");
+  if (link.broken()) return abort("a shared pipeline failed");
   deliver_replies();
   if (link.replies().said_fatal()) {
     pass_on_fatal_error();
@@ -171,7 +173,7 @@ void SharedBatch::on_replies() {
     return abort("a shared read returned too much");
   }
   send_requests();
-  if (link.refusal()) return abort("a shared pipeline failed");
+  if (link.broken()) return abort("a shared pipeline failed");
   worker_.set_alarm(*this, worker_.now() + kSlowRead);
   if (answered_ < members_.size() || !server_->in_step()) return;
   if (link.settle() != Link::Standing::Free) return abort("a shared pipeline failed");
@@ -183,7 +185,7 @@ void SharedBatch::release_server() {
   Server& server = *std::exchange(server_, nullptr);
   if (!tainted_) return worker_.release(server);
   // Without tracking a server may hold what its clients rely on, such as connect_query's work.
-  if (route_->lane(worker_.index()).rules.tracking) {
+  if (route_->lane(worker_.index()).rules.tracking && server.session.baseline.outlasts_discard()) {
     Errand::reset(worker_, server, "DISCARD ALL");
   } else {
     server.leave_to_close("a shared read changed the session");

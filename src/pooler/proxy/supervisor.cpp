@@ -103,7 +103,11 @@ void Supervisor::follow_hosts(const HostList& list) {
 
 // Opening
 
-void Supervisor::tend(const std::shared_ptr<Route>& route) { opener_.grow(tended(route)); }
+void Supervisor::tend(const std::shared_ptr<Route>& route) {
+  TendedPool& pool = tended(route);
+  opener_.grow(pool);
+  closer_.replace_unsuitable(pool);
+}
 
 Server& Supervisor::adopt(std::unique_ptr<Server> server) {
   TendedPool& pool = tended(server->route);
@@ -163,8 +167,13 @@ void Supervisor::reconnect(const std::shared_ptr<Route>& route, const char* reas
   ++pool.generation;
   pool.down_since = kNever;
   route->set_defaults(nullptr);
+  route->database->catalog.store.outdate();
   closer_.retire(pool, [&](Server&) { return reason; });
   retry_logins(route);
+}
+
+void Supervisor::vacate(const std::shared_ptr<Route>& issuer, const std::string& dbname) {
+  vacating_.begin(tended(issuer), dbname, proxy_.now());
 }
 
 bool Supervisor::is_disused(TendedPool& pool) const {
@@ -195,11 +204,13 @@ void Supervisor::sweep() {
     rationing_.trim_listeners();
   }
   watch_.tick();
+  vacating_.tick(proxy_.now());
   for (auto entry = pools_.begin(); entry != pools_.end();) {
     TendedPool& pool = entry->second;
     closer_.expire_idle(pool, look_at_sockets);
     closer_.rebalance(pool);
     opener_.grow(pool);
+    closer_.replace_unsuitable(pool);
     if (!is_disused(pool) || !proxy_.directory().remove(*pool.route, 1)) {
       ++entry;
       continue;

@@ -3,6 +3,7 @@
 #include "pooler/proxy/host_watch.h"
 #include "pooler/proxy/reports.h"
 #include "pooler/proxy/server_opener.h"
+#include "pooler/proxy/vacating.h"
 
 namespace cistern {
 
@@ -27,6 +28,9 @@ class Supervisor {
   // The same for all of a route's, which then starts afresh.
   void reconnect(const std::shared_ptr<Route>& route, const char* reason);
   void retry_logins(const std::shared_ptr<Route>& route);
+
+  // See Vacating.
+  void vacate(const std::shared_ptr<Route>& issuer, const std::string& dbname);
 
   // For a live upgrade, in which only one of the two processes may open servers.
   void allow_dials(bool allowed) { opener_.allow_dials(allowed); }
@@ -61,6 +65,7 @@ class Supervisor {
   ServerCloser closer_;
   Rationing rationing_{proxy_, pools_, hosts_, closer_};
   ServerOpener opener_{proxy_, pools_, rationing_};
+  Vacating vacating_{pools_, closer_};
   bool knows_hosts_ = false;
   Time sockets_checked_at_;
 };

@@ -12,7 +12,8 @@ int TendedPool::recent_replacements(Time now) {
 }
 
 int TendedPool::minimum() const {
-  if (!database || (route->clients == 0 && database->user != route->user->name)) return 0;
+  if (!database || vacated || (route->clients == 0 && database->user != route->user->name))
+    return 0;
   return settings.pool_size > 0 ? std::min(settings.min_pool_size, settings.pool_size)
                                 : settings.min_pool_size;
 }

@@ -79,6 +79,7 @@ struct TendedPool {
   int peak_replacements = 0;
   Time peak_at;
   bool paused = false;
+  bool vacated = false;  // see Vacating
   bool ever_connected = false;
 };
 

@@ -9,6 +9,11 @@
 #include "pooler/proxy/shared_pipelines.h"
 
 namespace cistern {
+namespace {
+
+constexpr const char* kDefaultsChanged = "the defaults of its role or database have changed";
+
+}  // namespace
 
 Worker::Worker(Proxy& proxy, int index, std::shared_ptr<const Runtime> runtime)
     : proxy_(proxy), index_(index), runtime_(std::move(runtime)) {}
@@ -88,15 +93,22 @@ void Worker::forget(const Client& client) {
 }
 
 CancelKey Worker::issue_key(Client& client, bool long_secret) {
-  while (true) {
+  // A peer id leaves only about 32,000 process ids, so they may have to repeat.
+  for (int attempts = 1;; ++attempts) {
     const CancelKey key = CancelKey::generate(settings().peer_id, long_secret);
+    if (attempts < 8 && proxy_.directory().processes().is_taken(key.pid())) continue;
     if (by_key_.emplace(key.index(), &client).second) return key;
   }
 }
 
 Client* Worker::find_by_key(const CancelKey& key) const {
-  const auto found = by_key_.find(key.index());
-  return found != by_key_.end() && found->second->key().matches(key) ? found->second : nullptr;
+  Client* client = find_by_index(key.index());
+  return client != nullptr && client->key().matches(key) ? client : nullptr;
+}
+
+Client* Worker::find_by_index(std::uint64_t index) const {
+  const auto found = by_key_.find(index);
+  return found != by_key_.end() ? found->second : nullptr;
 }
 
 // A closed client leaves the map only in a later step of the loop, so walking it is safe.
@@ -129,8 +141,8 @@ void Worker::borrow(Route& route, Borrower& borrower, Pool::Wish wish, bool urge
   }
 }
 
-Server* Worker::try_borrow(Route& route) {
-  auto* server = static_cast<Server*>(route.pool.try_checkout(now()));
+Server* Worker::try_borrow(Route& route, bool even_unchecked) {
+  auto* server = static_cast<Server*>(route.pool.try_checkout(now(), even_unchecked));
   if (server == nullptr || !still_alive(*server)) return nullptr;
   attach(*server);
   return server;
@@ -139,8 +151,13 @@ Server* Worker::try_borrow(Route& route) {
 // Nothing reads an idle server, so its end goes unnoticed until someone looks. One that answered a
 // moment ago is not worth the system call.
 bool Worker::still_alive(Server& server) {
-  if (now() - server.idle_since < std::chrono::milliseconds(2) || !server.has_news()) return true;
-  server.close_reason = "server conn crashed?";
+  if (server.route->is_outdated(server.connected_at)) {
+    server.close_reason = kDefaultsChanged;
+  } else if (now() - server.idle_since >= std::chrono::milliseconds(2) && server.has_news()) {
+    server.close_reason = "server conn crashed?";
+  } else {
+    return true;
+  }
   proxy_.close_server(server);
   return false;
 }
@@ -163,6 +180,7 @@ void Worker::release(Server& server) {
     return server.leave_to_close("server lifetime over");
   }
   if (server.session.spoilt) return server.leave_to_close("it holds state that cannot be removed");
+  if (route.is_outdated(server.connected_at)) return server.leave_to_close(kDefaultsChanged);
   server.unlink();
   ++pool_locks_;
   if (Waiter* next = route.pool.pass_on(server, index_, now())) {
@@ -182,6 +200,12 @@ void Worker::on_server_left(Server& server) {
 void Worker::receive(Server& server) {
   ++pool_locks_;
   if (Waiter* waiter = server.route->pool.claim(index_)) {
+    if (server.route->is_outdated(server.connected_at)) {
+      const std::shared_ptr<Route> route = server.route;
+      server.close_reason = kDefaultsChanged;
+      proxy_.close_server(server);
+      return borrow(*route, static_cast<Borrower&>(*waiter), {}, true);
+    }
     attach(server);
     static_cast<Borrower*>(waiter)->on_server(server);
   } else {

@@ -64,6 +64,7 @@ class Worker {
   CancelKey issue_key(Client& client, bool long_secret);
   void revoke_key(const CancelKey& key) { by_key_.erase(key.index()); }
   Client* find_by_key(const CancelKey& key) const;
+  Client* find_by_index(std::uint64_t index) const;
   // `visit` may close the client.
   void for_each_client(const std::function<void(Client&)>& visit);
   ClientCounts& client_counts() { return client_counts_; }
@@ -79,7 +80,7 @@ class Worker {
   // Calls `on_server` or `on_no_server`, now or later, unless the borrower withdraws from the pool.
   void borrow(Route& route, Borrower& borrower, Pool::Wish wish = {}, bool urgent = false);
   // An idle server, attached, if there is one now.
-  Server* try_borrow(Route& route);
+  Server* try_borrow(Route& route, bool even_unchecked = false);
   // Gives a server that is at rest to the next waiter, or back to its pool.
   void release(Server& server);
   // Takes a server that the pool sent to this worker.

@@ -1,3 +1,1 @@
-cistern_library(
-  DEPENDS common pooler_wire pooler_config pooler_auth
-  LINKS absl::flat_hash_map absl::hash fmt::fmt)
+cistern_library(DEPENDS pooler_catalog pooler_auth)

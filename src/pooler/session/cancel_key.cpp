@@ -24,7 +24,8 @@ CancelKey CancelKey::generate(int peer_id, bool long_secret) {
   CancelKey key;
   key.size_ = long_secret ? key.bytes_.size() : kShortKey;
   draw_random(key.bytes_.data(), key.size_);
-  key.bytes_[0] &= 0x7f;  // some clients take only a positive process id
+  key.bytes_[0] &= 0x7f;                      // some clients take only a positive process id
+  if (key.bytes_[0] == 0) key.bytes_[0] = 1;  // and no real one is this large
   if (peer_id > 0) {
     key.bytes_[1] = static_cast<char>(peer_id);
     key.bytes_[2] = static_cast<char>(peer_id >> 8);

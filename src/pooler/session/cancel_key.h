@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "pooler/wire/message.h"
+
 namespace cistern {
 
 // The body of BackendKeyData and of CancelRequest: a process id, then a secret.
@@ -20,6 +22,7 @@ class CancelKey {
   static std::optional<CancelKey> parse(std::string_view bytes);
 
   std::string_view bytes() const { return {bytes_.data(), size_}; }
+  std::uint32_t pid() const { return load_u32(bytes_.data()); }
   // For look-ups. The rest of a long secret is not in it: check with `matches`.
   std::uint64_t index() const;
   bool matches(const CancelKey& other) const;  // in constant time

@@ -11,6 +11,10 @@ void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& r
   talk_.mode = rules.mode;
   talk_.tracks = rules.mode != PoolMode::Session && rules.tracking;
   talk_.translates = rules.translates();
+  talk_.dialect_in_doubt = false;
+  talk_.query_sent = 0;
+  talk_.events.clear();
+  resolver_.begin_link();
   named_.begin_link();
   unnamed_.begin_link();
   state_.begin_link();
@@ -19,17 +23,22 @@ void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& r
 }
 
 bool Link::at_rest() const {
-  return talk_.queue.idle() && relay_.streaming() == 0 && !router_.mid_message() &&
-         !router_.needs_fence() && !router_.said_fatal() && !router_.prelude_cancelled();
+  return talk_.queue.idle() && relay_.streaming() == 0 && !router_.mid_reply() &&
+         !router_.needs_fence() && !router_.said_fatal() && talk_.setback == Setback::None &&
+         talk_.query_sent == 0;
 }
 
 Link::Standing Link::settle() {
-  if (talk_.refusal || router_.prelude_cancelled()) return Standing::Broken;
+  if (talk_.broken()) return Standing::Broken;
   if (!talk_.queue.idle() || relay_.streaming() > 0) return Standing::Busy;
-  if (router_.needs_fence()) router_.send_fence();
-  if (!at_rest()) return Standing::Busy;
-  if (state_.wants_probe()) {
+  if (router_.needs_fence()) {
+    router_.send_fence();
+  } else if (state_.wants_probe() && !router_.mid_reply() && !router_.said_fatal()) {
     state_.send_probe();
+  }
+  if (!at_rest()) return Standing::Busy;
+  // On another server the request would begin again, for ever if its lookup keeps failing.
+  if (resolver_.has_looked_up() && relay_.stop() == RequestRelay::Stop::NeedsReplies) {
     return Standing::Busy;
   }
   const bool kept = talk_.mode == PoolMode::Session || state_.pins().any() || state_.leaves_state();

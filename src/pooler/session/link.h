@@ -31,7 +31,7 @@ class Link {
     Busy,    // in a request or a transaction
     Kept,    // idle, but in session mode or pinned
     Free,    // the server can go to another client
-    Broken,  // see `refusal` and `replies().prelude_cancelled()`; the server must be closed
+    Broken,  // see `refusal` and `setback`; the server must be closed
   };
   // Call after bytes from either side. May send a probe.
   Standing settle();
@@ -43,10 +43,15 @@ class Link {
   bool batch_open() const { return talk_.queue.batch_open(); }
   PoolMode mode() const { return talk_.mode; }
   const std::optional<Refusal>& refusal() const { return talk_.refusal; }
+  bool broken() const { return talk_.broken(); }
+  Setback setback() const { return talk_.setback; }
+  // What the client's SQL has meant for others. The caller removes those that it has acted on.
+  std::vector<Event>& events() { return talk_.events; }
 
   RequestRelay& requests() { return relay_; }
   ReplyRouter& replies() { return router_; }
   StateTracker& state() { return state_; }
+  bool looking_up() const { return resolver_.looking_up(); }
 
  private:
   friend struct Handover;
@@ -54,9 +59,10 @@ class Link {
   Conversation talk_;
   NamedStatements named_{talk_};
   UnnamedStatement unnamed_{talk_};
-  StateTracker state_{talk_, named_, unnamed_};
-  ReplyRouter router_{talk_, named_, unnamed_, state_};
-  RequestRelay relay_{talk_, named_, unnamed_, state_, router_};
+  EffectResolver resolver_{talk_, named_, unnamed_};
+  StateTracker state_{talk_, named_, unnamed_, resolver_};
+  ReplyRouter router_{talk_, named_, unnamed_, resolver_, state_};
+  RequestRelay relay_{talk_, named_, unnamed_, resolver_, state_, router_};
 };
 
 }  // namespace cistern

@@ -4,7 +4,9 @@
 
 #include <cstdlib>
 
+#include "pooler/catalog/test_support.h"
 #include "pooler/session/intake.h"
+#include "pooler/session/process_registry.h"
 #include "pooler/wire/writer.h"
 
 namespace {
@@ -50,7 +52,7 @@ std::string replies(std::string_view types) {
   for (const char type : types) {
     switch (type) {
       case 'Z': bytes += message(type, "I"); break;
-      case 'C': bytes += message(type, "OK\0"sv); break;
+      case 'C': bytes += message(type, "SELECT 1\0"sv); break;
       case 'E': bytes += message(type, "SERROR\0VERROR\0C22012\0Mfailed\0\0"sv); break;
       case 't': bytes += message(type, "\0\0"sv); break;
       case 'T':
@@ -70,7 +72,11 @@ ClientSession new_client(std::uint64_t id) {
 // every position.
 class LinkTest : public testing::TestWithParam<std::size_t> {
  protected:
-  LinkTest() { turn_to(client_); }
+  LinkTest() {
+    using catalog_row::table;
+    knowledge_.set_whole(catalog_of({table("t"), table("account")}), 0, {});
+    turn_to(client_);
+  }
 
   void turn_to(ClientSession& client) { link_.begin(client, to_client_, rules_, stats_); }
 
@@ -98,7 +104,10 @@ class LinkTest : public testing::TestWithParam<std::size_t> {
                       .max_session_state = 1 << 20};
   ClientSession client_ = new_client(1);
   ClientSession other_ = new_client(2);
-  ServerSession server_{.id = 3};
+  KnowledgeStore knowledge_;
+  ProcessRegistry processes_;
+  PoolContext pool_{knowledge_, processes_};
+  ServerSession server_{.id = 3, .pool = &pool_};
   Stats stats_;
   Buffer to_client_;
   Buffer to_server_;
@@ -221,23 +230,44 @@ TEST_P(LinkTest, SettingsAreProbedAndThenReplayedInTheSameWrite) {
   client_says(query("set a.b = 1"));
   EXPECT_EQ(server_says("CZ"), "CZ");
   EXPECT_EQ(link_.settle(), Busy);
-  EXPECT_EQ(resumed(), "CPBECCS");
+  EXPECT_EQ(resumed(), "CPBECCCPBECCCPBECCS");
   const auto row = message('D', "\0\4\0\0\0\1s\0\0\0\3a.b\0\0\0\1x\0\0\0\0"sv);
-  EXPECT_EQ(server_sends(replies("312") + row + replies("C33Z")), "");
+  EXPECT_EQ(server_sends(replies("312C33312") + row + replies("C33312C33Z")), "");
   EXPECT_EQ(link_.settle(), Free);
   EXPECT_EQ(client_.settings.find("a.b"), "x");
 
   turn_to(other_);
   EXPECT_EQ(client_says(query("select 1")), "PBEPBEPBEQ");
-  EXPECT_THAT(written_, HasSubstr("set_config(E'a.b', NULL, false)"));
-  EXPECT_EQ(server_says("12C12DC12CTDCZ"), "TDCZ");
+  EXPECT_THAT(written_, HasSubstr("RESET ALL"));
+  EXPECT_EQ(server_says("12C12C12CTDCZ"), "TDCZ");
 }
 
-TEST_P(LinkTest, AFailedPreludeEndsTheConnectionBeforeAnythingRuns) {
+TEST_P(LinkTest, AFailedPreludeHandsItsRequestBackBeforeAnythingRuns) {
   client_.settings.set("role", "dropped");
   EXPECT_EQ(client_says(query("select 1") + query("select 2")), "PBEPBEPBEQ");
   EXPECT_EQ(server_says("12C12E"), "");
   EXPECT_EQ(link_.settle(), Broken);
+  EXPECT_EQ(link_.setback(), Setback::Retry);
+  EXPECT_EQ(link_.requests().unanswered(), query("select 1"));
+  EXPECT_FALSE(link_.refusal());
+}
+
+TEST_P(LinkTest, APreludeThatFailsOnASecondServerEndsTheConnection) {
+  client_.settings.set("role", "dropped");
+  client_.change_rare().restore_failed = true;
+  client_says(query("select 1"));
+  EXPECT_EQ(server_says("12C12E"), "");
+  EXPECT_EQ(link_.settle(), Broken);
+  EXPECT_TRUE(link_.refusal());
+}
+
+TEST_P(LinkTest, ARequestRunsOnTheSameServerEvenIfItsLookupFails) {
+  EXPECT_EQ(client_says(query("table made_since")), "Q");
+  EXPECT_TRUE(link_.looking_up());
+  EXPECT_EQ(server_says("EZ"), "");
+  EXPECT_EQ(link_.settle(), Busy);
+  resumed();
+  EXPECT_EQ(written_, query("table made_since"));
 }
 
 TEST_P(LinkTest, SteadyQueriesAllocateNothing) {

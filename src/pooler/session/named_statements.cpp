@@ -357,6 +357,7 @@ void NamedStatements::observe(std::string_view name, std::string_view sql, std::
                               bool from_sql) {
   std::vector<std::string>& strays = talk_.server.statements.strays;
   if (std::ranges::find(strays, name) != strays.end()) return;
+  if (std::ranges::count(talk_.server.baseline.statements, name) > 0) return;
   const Statement* known = find(name);
   const auto& literals = talk_.server.statements.literals;
   const auto supplied = std::ranges::find(literals, name, &Literal::name);
@@ -371,6 +372,7 @@ void NamedStatements::observe(std::string_view name, std::string_view sql, std::
         from_sql ? prepared_body(sql, name, talk_.standard_strings()) : sql;
     auto statement = std::make_shared<Statement>(std::string(body) + '\0' + std::string(types));
     talk_.scan(body, statement->effects);
+    if (from_sql) statement->source = sql;
     observed_.push_back({std::string(name), statement->id});
     remove(name);
     add(std::string(name), std::move(statement));

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "pooler/sql/text.h"
 #include "pooler/wire/message.h"
 
 namespace cistern {
@@ -46,9 +47,6 @@ class Parameters {
   std::uint64_t hash_ = 0;
   std::string packed_;
 };
-
-// A setting that pg_settings may omit, such as app.tenant.
-inline bool is_custom_setting(std::string_view name) { return name.contains('.'); }
 
 inline bool is_identity_setting(std::string_view name) {
   return name == "role" || name == "session_authorization";

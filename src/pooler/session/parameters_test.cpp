@@ -1,9 +1,9 @@
 #include "pooler/session/parameters.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "pooler/session/encoding.h"
-#include "pooler/session/state_sql.h"
+#include "pooler/session/settings_sql.h"
 
 namespace cistern {
 namespace {
@@ -33,27 +33,33 @@ TEST(Parameters, EqualityDoesNotDependOnHistory) {
   EXPECT_EQ(changed, Parameters{});
 }
 
-TEST(StateSql, QuotesAnyTextInAscii) {
+TEST(SettingsSql, QuotesAnyTextInAscii) {
   EXPECT_EQ(quote_literal("a'\\\né"), R"(E'a''\\\x0a\xc3\xa9')");
   EXPECT_EQ(quote_identifier("A\"b"), R"("A""b")");
 }
 
-TEST(StateSql, ChangesOnlyWhatDiffersWithTheLoginsPrivileges) {
-  const Parameters from = parameters({{"role", "r"}, {"gone", "1"}, {"same", "1"}, {"x", "1"}});
-  const Parameters to = parameters({{"role", "r"}, {"same", "1"}, {"x", "2"}});
-  EXPECT_EQ(settings_change_sql(from, from), "");
-  EXPECT_EQ(settings_change_sql(from, to),
-            "SELECT pg_catalog.set_config(E'role', NULL, false) AS _cistern_restore,"
-            " pg_catalog.set_config(E'gone', NULL, false),"
-            " pg_catalog.set_config(E'x', E'2', false),"
-            " pg_catalog.set_config(E'role', E'r', false)");
+TEST(SettingsSql, UsesSetWhereverThatWillDo) {
+  using testing::ElementsAre;
+  const auto set = [](std::string_view name, std::string_view value, SetOptions options = {}) {
+    std::vector<std::string> statements;
+    add_set_sql(name, value, options, statements);
+    return statements;
+  };
+  EXPECT_THAT(set("a.b", "'", {.local = true}), ElementsAre(R"(SET LOCAL "a"."b" TO E'''')"));
+  EXPECT_THAT(set("datestyle", "ISO"),
+              ElementsAre(R"(SET "datestyle" TO DEFAULT)", R"(SET "datestyle" TO E'ISO')"));
+  EXPECT_THAT(set("search_path", "a,b"),
+              ElementsAre("SELECT pg_catalog.set_config(E'search_path', E'a,b', false)"));
+  EXPECT_THAT(set("search_path", R"("A,b" , C)", {.may_call_set_config = false}),
+              ElementsAre(R"(SET "search_path" TO E'A,b', E'c')"));
+  EXPECT_EQ(reset_sql("a.b"), R"(RESET "a"."b")");
+  EXPECT_EQ(reset_sql("a.é"), R"(SELECT pg_catalog.set_config(E'a.\xc3\xa9', NULL, false))");
 }
 
-TEST(StateSql, ResetAllRestoresEverythingButTheRole) {
+TEST(SettingsSql, ResetAllRestoresEverythingButTheRole) {
   const Parameters startup = parameters({{"role", "r"}, {"x", "1"}});
-  EXPECT_EQ(restore_sql(startup, "", false),
-            "SELECT pg_catalog.set_config(E'x', E'1', false) AS _cistern_restore");
-  EXPECT_EQ(restore_sql(startup, "y", false), "");
+  EXPECT_THAT(restore_sql(startup, "", {}), testing::ElementsAre(R"(SET "x" TO E'1')"));
+  EXPECT_THAT(restore_sql(startup, "y", {}), testing::IsEmpty());
 }
 
 TEST(Encoding, ConvertsFromTheServersToTheClients) {

@@ -14,21 +14,25 @@ class Pins {
   struct Cause {
     Time since;
     std::uint64_t fingerprint = 0;
+    std::string function;  // or relation, where the statement did not do it itself
   };
 
   bool any() const { return held_ != 0; }
   bool has(Pin pin) const { return (held_ & bit(pin)) != 0; }
   // Whether the server holds something that must be removed before another client gets it.
-  bool need_cleaning() const { return (held_ & ~bit(Pin::Sequence)) != 0; }
+  bool need_cleaning() const {
+    return (held_ & ~bit(Pin::Sequence) & ~bit(Pin::LongStatement)) != 0;
+  }
   const Cause& cause(Pin pin) const { return causes_[static_cast<std::size_t>(pin)]; }
 
   void add(Pin pin, Cause cause, Stats& stats) {
     if (has(pin)) return;
     held_ |= bit(pin);
-    causes_[static_cast<std::size_t>(pin)] = cause;
+    causes_[static_cast<std::size_t>(pin)] = std::move(cause);
     ++stats.pins[static_cast<std::size_t>(pin)];
   }
   void remove(Pin pin) { held_ &= ~bit(pin); }
+  bool has_only(Pin pin) const { return held_ == bit(pin); }
   void keep_only(Pin pin) { held_ &= bit(pin); }
   void clear() { held_ = 0; }
 

@@ -26,6 +26,7 @@ enum class Role : std::uint8_t {
   Support,       // swallowed; an error is that of the client's request that it prepares for
   Prelude,       // swallowed; an error means that the client's state could not be restored
   Probe,         // read by the pooler
+  Lookup,        // likewise, from the catalog
   Literal,       // swallowed; an error is kept for the simple Query that follows
   ShapeChanged,  // these two fail on purpose, to abort the transaction as a direct
   StateLimit,    // connection would, and the pooler gives the error
@@ -36,7 +37,7 @@ struct Expected {
   Role role = Role::Client;
   bool changes_named = false;      // NamedStatements has a change to confirm or undo
   bool changes_unnamed = false;    // likewise UnnamedStatement
-  bool hides_restore = false;      // the Query has statements of ours inside it
+  bool continues = false;          // the Query is the first statement of the client's
   bool may_meet_stand_in = false;  // a Bind of a contested name, in a failed transaction
 };
 

@@ -13,6 +13,9 @@ bool is_payload(char type) {
          type == backend::kFunctionResult;
 }
 
+// An error's severity and code come first, so this much of one is enough to act on.
+constexpr std::size_t kEnoughOfAnError = 64 << 10;
+
 // As PostgreSQL words it. Drivers look at the routine to decide to prepare again.
 void write_shape_error(Buffer& out) {
   Writer error(out, backend::kError);
@@ -28,7 +31,9 @@ void ReplyRouter::begin_link() {
   kept_error_.clear();
   query_start_ = transaction_start_ = kNever;
   ignored_syncs_ = 0;
-  hiding_ = copying_in_ = holds_ready_ = false;
+  if (!notes_.empty()) notes_.clear();
+  set_tags_ = hiding_ = 0;
+  copying_in_ = holds_ready_ = query_failed_ = false;
 }
 
 void ReplyRouter::start_timing() {
@@ -36,13 +41,28 @@ void ReplyRouter::start_timing() {
   if (transaction_start_ == kNever) transaction_start_ = talk_.now;
 }
 
+void ReplyRouter::hide_after(std::size_t ordinal, std::size_t count) {
+  notes_.push_back({talk_.queue.sent() - 1, ordinal, count});
+}
+
+void ReplyRouter::signal_after(event::Signal signal) {
+  notes_.push_back({.request = talk_.queue.sent() - 1, .signal = signal});
+}
+
+const ReplyRouter::Note* ReplyRouter::note_for_front() {
+  const std::uint64_t front = talk_.queue.answered();
+  while (!notes_.empty() && notes_.front().request < front) notes_.pop_front();
+  return !notes_.empty() && notes_.front().request == front ? &notes_.front() : nullptr;
+}
+
 std::size_t ReplyRouter::route(std::string_view bytes) {
   const std::size_t written = talk_.to_client->size();
   std::string_view rest = bytes;
-  run_ = rest.substr(0, streaming_);
-  streaming_ -= run_.size();
-  rest.remove_prefix(run_.size());
-  while (!talk_.refusal && !prelude_cancelled_) {
+  const std::string_view remainder = rest.substr(0, streaming_);
+  if (forwarding_) run_ = remainder;
+  streaming_ -= remainder.size();
+  rest.remove_prefix(remainder.size());
+  while (!talk_.broken()) {
     const auto message = peek_message(rest);
     if (!message) break;
     if (!message->valid() || message->size > talk_.rules->max_packet_size) {
@@ -50,14 +70,16 @@ std::size_t ReplyRouter::route(std::string_view bytes) {
                    "message from the server is malformed or larger than max_packet_size");
       break;
     }
-    if (is_payload(message->type) && role() == Role::Client && !hiding_) {
+    const bool is_report = message->type == backend::kError || message->type == backend::kNotice;
+    if (is_payload(message->type) && role() == Role::Client && hiding_ == 0) {
       forward(message->bytes);
-      streaming_ = message->size - message->bytes.size();
-    } else if (message->whole()) {
+    } else if (message->whole() || (is_report && message->bytes.size() >= kEnoughOfAnError)) {
+      forwarding_ = false;
       handle(*message);
     } else {
       break;
     }
+    streaming_ = message->size - message->bytes.size();
     rest.remove_prefix(message->bytes.size());
   }
   (*talk_.stats)[Stat::BytesSent] += client_output().size() - written;
@@ -65,6 +87,7 @@ std::size_t ReplyRouter::route(std::string_view bytes) {
 }
 
 void ReplyRouter::forward(std::string_view bytes) {
+  forwarding_ = true;
   if (run_.data() + run_.size() == bytes.data()) {
     run_ = {run_.data(), run_.size() + bytes.size()};
   } else {
@@ -83,7 +106,7 @@ void ReplyRouter::handle(const Message& message) {
   const auto malformed = [this] {
     talk_.refuse(sqlstate::kProtocolViolation, "message from the server is malformed");
   };
-  bool shown = owner == Role::Client;
+  const bool shown = owner == Role::Client;
   switch (message.type) {
     case backend::kReady:
       return message.body().size() == 1 ? on_ready(message.body()[0]) : malformed();
@@ -94,19 +117,22 @@ void ReplyRouter::handle(const Message& message) {
       const std::string_view value = reader.text();
       return reader.ok() ? talk_.server.reported.set(name, value) : malformed();
     }
-    case backend::kNotification: shown = state_.should_forward(message.body()); break;
+    case backend::kNotification: return on_notification(message);
+    case backend::kNotice: return state_.sequences().on_notice(error_field(message.body(), 'M'));
     case backend::kDataRow:
-      if (const auto row = owner == Role::Probe ? read_probe_row(message.body()) : std::nullopt) {
-        state_.on_probe_row(*row);
-      }
+      if (owner == Role::Probe) state_.probe().on_row(message.body());
+      if (owner == Role::Lookup) resolver_.on_row(message.body());
       return;
     case backend::kParameterDescription:
     case backend::kRowDescription:
     case backend::kNoData: on_description(message); break;
     case backend::kCommandComplete:
-      if (std::exchange(hiding_, false)) return;
-      on_command_complete(message);
-      break;
+      if (hiding_ > 0) {
+        --hiding_;
+        return;
+      }
+      if (shown) forward(message.bytes);
+      return on_command_complete(message);
     case backend::kEmptyQuery:
     case backend::kPortalSuspended: finish(Request::Execute); break;
     case backend::kParseComplete: finish(Request::Parse); break;
@@ -116,7 +142,7 @@ void ReplyRouter::handle(const Message& message) {
     case backend::kCopyBothResponse: on_copy_in(); break;
     default: break;
   }
-  if (shown && !hiding_) forward(message.bytes);
+  if (shown && hiding_ == 0) forward(message.bytes);
 }
 
 // Replies inside a simple Query finish nothing; its ReadyForQuery does.
@@ -126,8 +152,25 @@ void ReplyRouter::finish(Request request) {
   settle(queue.front());
   if (queue.answered() + 1 == fence_) spare_readies_ = 0;
   queue.pop();
-  // A probe in the middle of the client's batch has no Sync.
-  if (queue.empty() && state_.probing()) state_.finish_probe();
+  on_drained();  // a probe in the middle of the client's batch has no Sync
+}
+
+void ReplyRouter::on_drained() {
+  if (!talk_.queue.empty()) return;
+  if (resolver_.looking_up()) {
+    resolver_.on_answered();
+  } else if (state_.probe().running()) {
+    state_.on_probe_answered();
+  }
+}
+
+// Until a prelude has run, the server may still listen for its last client.
+void ReplyRouter::on_notification(const Message& message) {
+  if (role() == Role::Prelude || role() == Role::Lookup) return;
+  if (!state_.should_forward(message.body())) return;
+  Reader reader(message.body());
+  if (reader.u32() != talk_.server.pid || talk_.client->pid == 0) return forward(message.bytes);
+  Writer(client_output(), backend::kNotification).u32(talk_.client->pid).bytes(reader.rest());
 }
 
 void ReplyRouter::settle(const Expected& expected) {
@@ -138,11 +181,6 @@ void ReplyRouter::settle(const Expected& expected) {
 void ReplyRouter::on_description(const Message& message) {
   if (talk_.queue.empty()) return;
   const Expected& expected = talk_.queue.front();
-  if (expected.hides_restore) {
-    hiding_ =
-        Reader(message.body().substr(std::min<std::size_t>(2, message.body().size()))).text() ==
-        kRestoreColumn;
-  }
   if (expected.request != Request::Describe) return;
   if (expected.changes_named) named_.describe(message);
   if (message.type != backend::kParameterDescription) finish(Request::Describe);
@@ -151,7 +189,17 @@ void ReplyRouter::on_description(const Message& message) {
 void ReplyRouter::on_command_complete(const Message& message) {
   ignored_syncs_ = 0;
   copying_in_ = failed_ = false;
-  if (role() == Role::Client) state_.on_command_tag(Reader(message.body()).text());
+  if (role() == Role::Client) {
+    const std::string_view tag = Reader(message.body()).text();
+    state_.on_command_tag(tag);
+    if (const Note* note = notes_.empty() ? nullptr : note_for_front()) {
+      if (note->signal) talk_.events.emplace_back(*note->signal);
+      if ((tag == "SET" || tag == "RESET") && ++set_tags_ == note->ordinal) {
+        hiding_ = note->hidden;
+        notes_.pop_front();
+      }
+    }
+  }
   finish(Request::Execute);
 }
 
@@ -179,26 +227,32 @@ void ReplyRouter::on_error(const Message& message) {
     said_fatal_ = true;
     return forward(message.bytes);
   }
-  report_error(message);
-  if (talk_.queue.empty() || talk_.refusal || prelude_cancelled_) return;
-  state_.on_error();
-  hiding_ = copying_in_ = false;
+  const std::string_view code = error_field(message.body(), 'C');
+  report_error(message, code);
+  if (talk_.queue.empty() || talk_.refusal) return;
+  if (role() != Role::Probe && role() != Role::Lookup) state_.on_error(code);
+  hiding_ = 0;
+  copying_in_ = false;
+  query_failed_ = true;
   spare_readies_ += std::exchange(ignored_syncs_, 0);
   const Request failed = talk_.queue.front().request;
-  if (failed != Request::Query && failed != Request::Sync) skip_to_sync();
+  if (failed == Request::Query || failed == Request::Sync) return;
+  skip_to_sync();
+  if (talk_.setback != Setback::None) talk_.client->awaits_sync = false;
+  on_drained();
 }
 
-void ReplyRouter::report_error(const Message& message) {
-  const std::string_view code = error_field(message.body(), 'C');
+void ReplyRouter::report_error(const Message& message, std::string_view code) {
   switch (role()) {
+    case Role::Lookup: return resolver_.on_error(code);
     case Role::Probe:
-      state_.on_probe_error();
-      if (!talk_.queue.batch_open()) return;
-      state_.finish_probe();
-      break;  // it has failed the client's batch
+      state_.probe().on_error(code);
+      // Inside the client's transaction, it has failed that.
+      return talk_.queue.batch_open() ? forward(message.bytes) : void();
     case Role::Literal:
       // A Query of ours that met a failed transaction is the cause of nothing.
-      if (code != sqlstate::kFailedTransaction || talk_.queue.front().request != Request::Query) {
+      if (message.whole() &&
+          (code != sqlstate::kFailedTransaction || talk_.queue.front().request != Request::Query)) {
         kept_error_ = message.bytes;
       }
       return;
@@ -209,11 +263,24 @@ void ReplyRouter::report_error(const Message& message) {
           fmt::format("prepared statements would exceed max_session_state ({} bytes)",
                       talk_.rules->max_session_state));
     case Role::Prelude:
-      prelude_cancelled_ = code == sqlstate::kQueryCanceled && !state_.leaves_state();
-      if (!prelude_cancelled_) talk_.refuse(code, std::string(error_field(message.body(), 'M')));
+      if (code == sqlstate::kQueryCanceled && state_.movable()) {
+        talk_.setback = Setback::Cancelled;
+      } else if (state_.on_prelude_error(code)) {
+        talk_.setback = Setback::Retry;
+      } else {
+        talk_.refuse(code, std::string(error_field(message.body(), 'M')));
+      }
       return;
     case Role::Client:
-    case Role::Support: break;
+    case Role::Support: return report_client_error(message, code);
+  }
+}
+
+void ReplyRouter::report_client_error(const Message& message, std::string_view code) {
+  if (const Note* note = note_for_front(); note != nullptr && note->signal && code == "22012") {
+    return write_error(client_output(), "ERROR", sqlstate::kInsufficientPrivilege,
+                       note->signal->terminates ? "permission denied to terminate process"
+                                                : "permission denied to cancel query");
   }
   if (code == sqlstate::kFeatureNotSupported && talk_.translates &&
       error_field(message.body(), 'R') == "RevalidateCachedQuery") {
@@ -258,6 +325,8 @@ void ReplyRouter::skip_to_sync() {
 void ReplyRouter::on_ready(char status) {
   ReplyQueue& queue = talk_.queue;
   const Role owner = role();
+  const bool failed = std::exchange(query_failed_, false);
+  const bool is_part = !queue.empty() && queue.front().continues;
   if (!queue.empty() &&
       (queue.front().request == Request::Query || queue.front().request == Request::Sync)) {
     settle(queue.front());
@@ -272,8 +341,8 @@ void ReplyRouter::on_ready(char status) {
   }
   queue.set_status(status);
   failed_ = status == 'E';
-  if (owner == Role::Probe) state_.finish_probe();
-  if (owner != Role::Client) return;
+  set_tags_ = 0;
+  if (owner != Role::Client) return on_drained();
 
   if (status != 'I' && talk_.mode == PoolMode::Statement) {
     return talk_.refuse(sqlstate::kProtocolViolation,
@@ -281,9 +350,10 @@ void ReplyRouter::on_ready(char status) {
   }
   kept_error_.clear();
   Buffer& out = client_output();
-  state_.report_parameters();
+  state_.on_ready(status);
+  if (is_part && !failed) return;
+  if (is_part) talk_.query_sent = std::string_view::npos;  // the rest is dropped
   count_ready(status);
-  if (queue.idle()) state_.end_transaction();
   holds_ready_ = queue.idle() && state_.involves_channels();
   if (!holds_ready_) write_ready(out, status);
 }

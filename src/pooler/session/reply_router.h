@@ -5,12 +5,12 @@
 namespace cistern {
 
 // The server's half of a link: matches each reply with its request, and forwards, swallows or reads
-// it as the request's role says. Rows are streamed, whatever their size.
+// it as the request's role says. Rows, errors and notices are streamed, whatever their size.
 class ReplyRouter {
  public:
   ReplyRouter(Conversation& talk, NamedStatements& named, UnnamedStatement& unnamed,
-              StateTracker& state)
-      : talk_(talk), named_(named), unnamed_(unnamed), state_(state) {}
+              EffectResolver& resolver, StateTracker& state)
+      : talk_(talk), named_(named), unnamed_(unnamed), resolver_(resolver), state_(state) {}
 
   void begin_link();
 
@@ -23,7 +23,8 @@ class ReplyRouter {
   Time transaction_start() const { return transaction_start_; }
 
   // The client has been sent part of a message, so nothing else may be written to it.
-  bool mid_message() const { return streaming_ > 0; }
+  bool mid_message() const { return streaming_ > 0 && forwarding_; }
+  bool mid_reply() const { return streaming_ > 0; }
   // The client has been sent the server's own FATAL error.
   bool said_fatal() const { return said_fatal_; }
 
@@ -43,12 +44,23 @@ class ReplyRouter {
   bool needs_fence() const { return spare_readies_ > 0; }
   void send_fence();
 
-  // Set when a cancel hit the prelude. The server is unusable, but the client's request never ran.
-  bool prelude_cancelled() const { return prelude_cancelled_; }
+  // These are about the request that was queued last. In it, `count` statements of ours follow the
+  // SET or RESET with this ordinal:
+  void hide_after(std::size_t ordinal, std::size_t count);
+  // Its success lets the client signal another:
+  void signal_after(event::Signal signal);
 
  private:
   friend struct Handover;
 
+  struct Note {
+    std::uint64_t request;
+    std::size_t ordinal = 0;
+    std::size_t hidden = 0;
+    std::optional<event::Signal> signal;
+  };
+
+  const Note* note_for_front();
   Role role() { return talk_.queue.empty() ? Role::Client : talk_.queue.front().role; }
   void forward(std::string_view bytes);
   Buffer& client_output();
@@ -58,9 +70,12 @@ class ReplyRouter {
   void settle(const Expected& expected);
   void on_description(const Message& message);
   void on_command_complete(const Message& message);
+  void on_notification(const Message& message);
+  void on_drained();
   void on_copy_in();
   void on_error(const Message& message);
-  void report_error(const Message& message);
+  void report_error(const Message& message, std::string_view code);
+  void report_client_error(const Message& message, std::string_view code);
   void skip_to_sync();
   void on_ready(char status);
   void count_ready(char status);
@@ -68,22 +83,26 @@ class ReplyRouter {
   Conversation& talk_;
   NamedStatements& named_;
   UnnamedStatement& unnamed_;
+  EffectResolver& resolver_;
   StateTracker& state_;
 
   std::string_view run_;       // forwarded messages that lie side by side, to be copied at once
-  std::size_t streaming_ = 0;  // bytes still to come of a message being forwarded
-  std::string kept_error_;     // see Role::Literal
+  std::size_t streaming_ = 0;  // bytes still to come of a message that has been acted on
+  bool forwarding_ = false;    // and that goes to the client
+  std::deque<Note> notes_;
+  std::size_t set_tags_ = 0;  // in the present Query
+  std::size_t hiding_ = 0;    // statements whose replies are still to be swallowed
+  bool query_failed_ = false;
+  std::string kept_error_;  // see Role::Literal
   Time query_start_ = kNever;
   Time transaction_start_ = kNever;
   std::uint64_t fence_ = 0;  // a request's number, plus one
   int ignored_syncs_ = 0;
   int spare_readies_ = 0;
   bool failed_ = false;
-  bool hiding_ = false;
   bool copying_in_ = false;
   bool holds_ready_ = false;
   bool said_fatal_ = false;
-  bool prelude_cancelled_ = false;
 };
 
 }  // namespace cistern

@@ -19,22 +19,18 @@ std::string_view read_small_name(Reader& reader) {
   return reader.text().substr(0, kMaxSmallMessage - kHeaderSize - 2);
 }
 
-// Notes the names that a Bind gives to set_config. `reader` stands after the statement's name.
-void read_setting_arguments(Reader reader, const std::vector<int>& wanted, SqlEffects& effects) {
-  reader.bytes(2 * std::size_t{reader.u16()});
-  const int count = reader.u16();
-  for (int i = 0; i < count && reader.ok(); ++i) {
-    const auto value = reader.value();
-    if (value && !value->contains('\0') && std::ranges::find(wanted, i) != wanted.end()) {
-      effects.add_set_config(*value);
-    }
-  }
+// The functions that drivers call by their OIDs, which are those of large objects.
+bool is_large_object_call(std::uint32_t oid) {
+  return (oid >= 952 && oid <= 958) || (oid >= 3170 && oid <= 3172) || oid == 715 || oid == 964 ||
+         oid == 1004;
 }
 
 }  // namespace
 
 void RequestRelay::begin_link() {
-  restore_.clear();
+  sender_.begin_link();
+  unanswered_.clear();
+  long_sql_.reset();
   streaming_ = 0;
   resets_session_ = literals_supplied_ = false;
   stop_ = Stop::NeedsBytes;
@@ -43,11 +39,12 @@ void RequestRelay::begin_link() {
 std::size_t RequestRelay::relay(std::string_view bytes) {
   stop_ = Stop::NeedsBytes;
   std::string_view rest = bytes;
-  while (!rest.empty() && !talk_.refusal) {
+  while (!rest.empty() && !talk_.broken()) {
     if (std::size_t& left = streaming_ > 0 ? streaming_ : talk_.client->unread; left > 0) {
       const std::string_view part = rest.substr(0, left);
       if (streaming_ > 0) talk_.queue.out().append(part);
       left -= part.size();
+      if (long_sql_) scan_long(part);
       rest.remove_prefix(part.size());
       continue;
     }
@@ -57,12 +54,22 @@ std::size_t RequestRelay::relay(std::string_view bytes) {
     if (talk_.refusal || !dispatch(*message)) break;
     rest.remove_prefix(message->bytes.size());
     literals_supplied_ = false;
+    resolver_.end_request();
+    if (talk_.queue.answered() < prelude_end_) unanswered_.append(message->bytes);
   }
   return bytes.size() - rest.size();
 }
 
 bool RequestRelay::dispatch(const Message& message) {
+  constexpr std::size_t kMostUnanswered = 64 << 10;
   ReplyQueue& queue = talk_.queue;
+  if (talk_.query_sent == std::string_view::npos) {
+    talk_.query_sent = 0;
+    return true;
+  }
+  if (queue.answered() >= prelude_end_) unanswered_.clear();
+  can_keep_ = message.whole() && unanswered_.size() + message.size <= kMostUnanswered;
+  if (await_prelude()) return stop_for(Stop::NeedsReplies);
   switch (message.type) {
     case frontend::kTerminate: return stop_for(Stop::Terminate);
     case frontend::kCopyDone:
@@ -82,6 +89,7 @@ bool RequestRelay::dispatch(const Message& message) {
   // prelude stops the server only up to the next Sync.
   if (!queue.batch_open() && !router_.copying_in() &&
       (state_.probing() || router_.holds_ready() || queue.answered() < prelude_end_ ||
+       (talk_.query_sent > 0 && !queue.empty()) ||
        (queue.idle() && (state_.wants_probe() || router_.needs_fence())))) {
     return stop_for(Stop::NeedsReplies);
   }
@@ -96,7 +104,7 @@ bool RequestRelay::dispatch(const Message& message) {
     case frontend::kClose: return on_close(message);
     case frontend::kExecute: return on_execute(message);
     case frontend::kSync: return on_sync(message);
-    default: return open(kNoEffects, false) && pass(message, Request::Query);
+    default: return on_function_call(message);
   }
 }
 
@@ -123,17 +131,55 @@ bool RequestRelay::pass(const Message& message, Request request) {
   return true;
 }
 
-// SQL too large to read may do anything, so the client keeps this server.
-bool RequestRelay::pass_unread(const Message& message, Request request) {
+bool RequestRelay::pass_untracked(const Message& message, Request request) {
   if (!open(kNoEffects, false)) return false;
+  Reader reader(message.body());
+  if (request == Request::Parse) reader.text();
+  sender_.announce(reader.text());
+  return pass(message, request);
+}
+
+// What SQL that is too long to hold does is known only when it has passed.
+bool RequestRelay::pass_long(const Message& message, Request request) {
+  static const SqlEffects kUnread{.flags = effect::kAnySequence | effect::kDynamicSql};
+  if (!open(talk_.tracks ? kUnread : kNoEffects, false)) return false;
   if (talk_.tracks) {
-    effects_.clear();
-    effects_.flags = effect::kOpaque | effect::kAdvancesSequence;
-    state_.before(effects_, request == Request::Query);
+    state_.before(kUnread, {}, request == Request::Query);
+    long_sql_.emplace(talk_.dialect());
+    long_request_ = request;
   }
   pass(message, request);
-  if (talk_.translates) unnamed_.remove();
+  unnamed_.remove();
+  if (long_sql_) scan_long(message.body().substr(request == Request::Parse ? 1 : 0));
   return true;
+}
+
+void RequestRelay::scan_long(std::string_view bytes) {
+  long_sql_->feed(bytes);
+  if (streaming_ > 0) return;
+  scanned_ = std::exchange(long_sql_, std::nullopt)->finish();
+  state_.set_long_statement(long_request_ == Request::Parse);
+  if (long_request_ == Request::Parse) return unnamed_.set_effects(std::move(scanned_));
+  const SqlEffects& effects = *resolver_.resolve({.scanned = scanned_, .may_wait = false});
+  resolver_.note_running(effects);
+  state_.note(effects, {});
+  state_.sequences().note_advances(effects);
+}
+
+bool RequestRelay::on_function_call(const Message& message) {
+  constexpr std::uint32_t kSetConfig = 2078;
+  constexpr std::uint32_t kSetSeed = 1599;
+  if (message.body().size() < 4 && !message.whole()) return false;
+  const std::uint32_t oid = Reader(message.body()).u32();
+  scanned_.clear();
+  if (talk_.tracks)
+    scanned_.flags = is_large_object_call(oid) ? effect::kRunsCode : effect::kOpaque;
+  if (talk_.tracks && (oid == kSetConfig || oid == kSetSeed))
+    scanned_.flags |= effect::kUntraceable;
+  if (!open(scanned_, false)) return false;
+  if (talk_.tracks)
+    state_.before(*resolver_.resolve({.scanned = scanned_, .may_wait = false}), {}, false);
+  return pass(message, Request::Query);
 }
 
 // Whether a prelude can be sent. A Close begins no transaction, and DISCARD ALL ends its own, even
@@ -152,10 +198,16 @@ bool RequestRelay::open(const SqlEffects& effects, bool simple) {
     return stop_for(Stop::NeedsReplies);
   }
   if (before_transaction()) {
+    if (queue.idle() && state_.turns_down(effects)) return stop_for(Stop::NeedsOtherServer);
+    if (queue.answered() < prelude_end_ && state_.needs_prelude(effects, simple)) {
+      return stop_for(Stop::NeedsReplies);
+    }
     const std::uint64_t start = queue.sent();
-    state_.send_prelude(effects.flags, simple);
+    state_.begin_transaction(effects, simple);
+    if (talk_.broken()) return false;
     if (queue.sent() != start) prelude_end_ = queue.sent();
-  } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects.flags, simple)) {
+    if (await_prelude()) return stop_for(Stop::NeedsReplies);
+  } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects, simple)) {
     return stop_for(Stop::NeedsReplies);
   }
   router_.start_timing();
@@ -171,15 +223,40 @@ bool RequestRelay::await_probe() {
   return true;
 }
 
+// A request is sent behind a prelude only if it could be sent again elsewhere.
+bool RequestRelay::await_prelude() { return !can_keep_ && talk_.queue.answered() < prelude_end_; }
+
+// Likewise for the values of sequences that this transaction has advanced.
+bool RequestRelay::await_capture(const SqlEffects& effects) {
+  if (!state_.sequences().must_capture_before(effects)) return false;
+  if (!talk_.queue.empty()) return true;
+  if (router_.in_failed_transaction() || !state_.wants_probe()) return false;
+  state_.send_capture();
+  return true;
+}
+
 bool RequestRelay::await_name(std::string_view name) {
   if (name.empty()) return unnamed_.must_wait();
   return named_.must_wait() || (named_.is_contested(name) && await_probe());
 }
 
-const SqlEffects* RequestRelay::effects_of(std::string_view name) {
-  if (name.empty()) return &unnamed_.effects();
+RequestRelay::Target RequestRelay::target_of(std::string_view name) {
+  if (name.empty()) return {unnamed_.effects(), talk_.tracks ? unnamed_.fields() : ""};
   const Statement* statement = named_.find(name);
-  return statement != nullptr ? &statement->effects : &kNoEffects;
+  if (statement == nullptr) return {kNoEffects};
+  return {statement->effects, *statement->definition, statement->resolved_types};
+}
+
+// Null if the request must wait.
+const SqlEffects* RequestRelay::resolve(const EffectResolver::Request& request) {
+  if (!talk_.tracks) return &kNoEffects;
+  // EXECUTE does what its statement does, so it must be known which that is.
+  const bool waits =
+      names_statements(request.scanned) &&
+      (named_.must_wait() || (named_.any_contested(request.scanned) && await_probe()));
+  const SqlEffects* effects = waits ? nullptr : resolver_.resolve(request);
+  if (effects == nullptr) stop_for(Stop::NeedsReplies);
+  return effects;
 }
 
 std::optional<std::string_view> RequestRelay::server_name(std::string_view name) {
@@ -198,16 +275,22 @@ std::optional<std::string_view> RequestRelay::server_name(std::string_view name)
   return named_.resolve(name, statement);
 }
 
-// EXECUTE has the effects of what it executes.
-void RequestRelay::include_executed(SqlEffects& effects) const {
-  const std::size_t count = effects.statements.size();
-  for (std::size_t i = 0; i < count; ++i) {
-    const Statement* executed =
-        effects.statements[i].executes ? named_.find(effects.statements[i].name) : nullptr;
-    if (executed == nullptr) continue;
-    effects.merge(executed->effects);
-    if (!executed->effects.setting_arguments.empty()) effects.flags |= effect::kAnySetting;
-  }
+// In a failed transaction nothing can be prepared or discarded for the statements that follow the
+// one that ends it. So that one goes first, alone. Returns whether it has been sent.
+bool RequestRelay::split_query(std::string_view sql) {
+  SqlLexer lexer(sql, talk_.standard_strings());
+  Token token = lexer.next();
+  if (!token.is("rollback") && !token.is("abort") && !token.is("commit") && !token.is("end"))
+    return false;
+  while (token && !token.is(';')) token = lexer.next();
+  if (!token) return false;
+  static const SqlEffects kEnding{.flags = effect::kEnds | effect::kUtility};
+  state_.before(kEnding, {}, true);
+  talk_.query_sent = token.text.end() - sql.begin();
+  Writer(talk_.queue.out(), frontend::kQuery).text(sql.substr(0, talk_.query_sent));
+  talk_.queue.push({.request = Request::Query, .continues = true});
+  router_.start_timing();
+  return true;
 }
 
 bool RequestRelay::on_query(const Message& message) {
@@ -216,66 +299,51 @@ bool RequestRelay::on_query(const Message& message) {
   if (queue.batch_open() && queue.back().role != Role::Prelude && talk_.batches_are_blocks()) {
     talk_.server.spoilt = true;
   }
-  if (!talk_.tracks || message.size > talk_.rules->max_session_state) {
-    return pass_unread(message, Request::Query);
+  if (!talk_.tracks) {
+    if (!pass_untracked(message, Request::Query)) return false;
+    if (talk_.translates) unnamed_.remove();
+    return true;
   }
+  if (message.size > talk_.rules->max_session_state) return pass_long(message, Request::Query);
   if (!message.whole()) return false;
   Reader reader(message.body());
-  const std::string_view sql = reader.text();
+  const std::string_view sql = reader.text().substr(talk_.query_sent);
   if (!reader.ok()) return malformed(message);
-  talk_.scan(sql, effects_);
-  include_executed(effects_);
-  // These are a PREPARE's, whose EXECUTE may follow in the same string.
-  if (!effects_.setting_arguments.empty()) effects_.flags |= effect::kAnySetting;
-  if (!open(effects_, true)) return false;
-  if (!queue.batch_open() && queue.status() == 'E' &&
-      state_.may_read_foreign_sequences(effects_.flags)) {
-    talk_.refuse(sqlstate::kFeatureNotSupported,
-                 "cannot read currval or lastval here; end the failed transaction first, in a "
-                 "query of its own");
-    return false;
+  talk_.scan(sql, scanned_);
+  const SqlEffects* resolved = resolve({scanned_, sql});
+  if (resolved == nullptr) return false;
+  const SqlEffects& effects = *resolved;
+  if (effects.has(effect::kEnds) && !queue.batch_open() && talk_.query_sent == 0 &&
+      (names_statements(effects) ||
+       effects.has(effect::kSequences | effect::kReadsSequence | effect::kCodeReadsSequence))) {
+    if (!queue.empty() || (queue.status() == 'E' && split_query(sql))) {
+      return stop_for(Stop::NeedsReplies);
+    }
   }
-  if (names_statements(effects_)) {
+  if (await_capture(effects)) return stop_for(Stop::NeedsReplies);
+  if (!open(effects, true)) return false;
+  if (names_statements(effects)) {
     // A batch of our own keeps a failure to prepare from making the server skip the Query. Its
     // Sync would also end the skipping after a failed prelude, so that must be answered first.
     const bool apart = !queue.batch_open() || queue.back().role == Role::Prelude;
     if (apart && queue.answered() < prelude_end_) return stop_for(Stop::NeedsReplies);
-    if (named_.supply_literals(effects_, false, apart ? Role::Literal : Role::Support) && apart) {
+    if (named_.supply_literals(effects, false, apart ? Role::Literal : Role::Support) && apart) {
       queue.sync(Role::Literal);
     }
   }
-  state_.before(effects_, true);
-  if (effects_.resets.empty()) {
-    pass(message, Request::Query);
-  } else {
-    send_query_with_restores(sql);
-  }
+  const bool is_part = std::exchange(talk_.query_sent, 0) > 0;
+  sender_.send_query(sql, effects, is_part ? std::string_view() : message.bytes);
   unnamed_.remove();
-  if (effects_.has(effect::kResetsSession)) reset_end_ = queue.sent();
+  state_.set_long_statement(false);
+  if (effects.has(effect::kResetsSession)) reset_end_ = queue.sent();
   return true;
 }
 
-// RESET returns a direct connection to its startup value, but this server to its own default.
-void RequestRelay::send_query_with_restores(std::string_view sql) {
-  {
-    Writer query(talk_.queue.out(), frontend::kQuery);
-    std::size_t copied = 0;
-    for (const SqlEffects::Reset& reset : effects_.resets) {
-      const std::string restore = restore_sql(talk_.client->startup, reset.name, reset.local);
-      if (restore.empty()) continue;
-      query.bytes(sql.substr(copied, reset.end - copied)).bytes("; ").bytes(restore);
-      copied = reset.end;
-    }
-    query.text(sql.substr(copied));
-  }
-  talk_.queue.push({.request = Request::Query, .hides_restore = true});
-}
-
 bool RequestRelay::on_parse(const Message& message) {
-  if (!talk_.translates) return open(kNoEffects, false) && pass(message, Request::Parse);
+  if (!talk_.translates) return pass_untracked(message, Request::Parse);
   if (message.size > talk_.rules->max_session_state) {
     if (message.body().empty()) return false;
-    if (message.body()[0] == '\0') return pass_unread(message, Request::Parse);
+    if (message.body()[0] == '\0') return pass_long(message, Request::Parse);
     if (!open(kNoEffects, false)) return false;
     named_.fail_for_size();
     talk_.client->unread = message.size - message.bytes.size();
@@ -290,22 +358,20 @@ bool RequestRelay::on_parse(const Message& message) {
   if (!reader.ok() || !reader.rest().empty()) return malformed(message);
   if (!name.empty() && await_name(name)) return stop_for(Stop::NeedsReplies);
 
-  talk_.scan(sql, effects_);
-  if (!talk_.tracks) {
-    const std::uint32_t kept = effects_.flags & (effect::kUtility | effect::kResetsSession);
-    effects_.clear();
-    effects_.flags = kept;
-  }
-  if (!open(effects_, false)) return false;
+  talk_.scan(sql, scanned_);
+  const SqlEffects* effects = resolve({scanned_, sql});
+  if (effects == nullptr || !open(*effects, false)) return false;
   // The columns of EXECUTE are looked up when it is parsed.
-  if (!effects_.statements.empty()) named_.supply_literals(effects_, true, Role::Support);
+  if (!effects->statements.empty()) named_.supply_literals(scanned_, true, Role::Support);
+  if (!talk_.tracks && scanned_.has(effect::kAffectsDatabase)) sender_.announce(sql);
   if (name.empty()) {
     pass(message, Request::Parse);
-    unnamed_.replace(fields, effects_);
+    unnamed_.replace(fields, scanned_);
+    state_.set_long_statement(false);
   } else if (const Statement* held = named_.find(name); held && !held->skipped && !talk_.tracks) {
     talk_.refuse("42P05", fmt::format("prepared statement '{}' was already prepared", name));
   } else {
-    named_.parse(name, fields, effects_);
+    named_.parse(name, fields, scanned_);
   }
   return true;
 }
@@ -320,16 +386,18 @@ bool RequestRelay::on_bind(const Message& message) {
   }
   if (await_name(name)) return stop_for(Stop::NeedsReplies);
 
-  const SqlEffects* effects = effects_of(name);
-  if (!effects->setting_arguments.empty() || !effects->statements.empty()) {
-    const bool readable = message.size <= talk_.rules->max_session_state;
-    if (readable && !message.whole()) return false;
-    effects_ = *effects;
-    effects = &effects_;
-    include_executed(effects_);
-    read_setting_arguments(reader, effects_.setting_arguments, effects_);
-    if (!readable) effects_.flags |= effect::kOpaque;
+  const Target bound = target_of(name);
+  const std::string_view sql = sql_of(bound.fields);
+  const bool readable = message.size <= talk_.rules->max_session_state;
+  const auto values = message.whole() ? std::optional(reader.rest()) : std::nullopt;
+  const SqlEffects* effects = resolve({bound.scanned, sql, values});
+  if (effects == nullptr) return false;
+  if (!values && (effects->has(effect::kDynamicSql | effect::kNamesProcess) ||
+                  !effects->setting_arguments.empty())) {
+    if (readable) return false;
+    if (!effects->setting_arguments.empty()) state_.note({.flags = effect::kUntraceable}, sql);
   }
+  if (await_capture(*effects)) return stop_for(Stop::NeedsReplies);
   if (!open(*effects, false)) return false;
   // Supplying every literal closes every copy, so it comes once, before the copy for this Bind.
   if (names_statements(*effects) && !std::exchange(literals_supplied_, true)) {
@@ -337,16 +405,17 @@ bool RequestRelay::on_bind(const Message& message) {
   }
   // A copy of a statement that lists statements would be in its list.
   const bool literal = !name.empty() && effects->has(effect::kListsStatements);
-  const auto target = literal ? name : server_name(name);
+  auto target = literal ? name : server_name(name);
   if (!target) return stop_for(Stop::NeedsReplies);
-  if (talk_.tracks) state_.before(*effects, false);
-
-  resets_session_ = effects->has(effect::kResetsSession);
-  restore_.clear();
-  for (const SqlEffects::Reset& reset : effects->resets) {
-    restore_ = restore_sql(talk_.client->startup, reset.name, reset.local);
+  resets_session_ = bound.scanned.has(effect::kResetsSession);
+  if (talk_.tracks) {
+    const std::string_view types = !bound.types.empty() || bound.fields.empty()
+                                       ? bound.types
+                                       : bound.fields.substr(sql.size() + 1);
+    target = sender_.before_bind(sql, types, *effects, values).value_or(*target);
+    if (name.empty()) state_.set_long_statement(false);
   }
-  if (name.empty()) return pass(message, Request::Bind);
+  if (target->empty()) return pass(message, Request::Bind);
   ++(*talk_.stats)[Stat::Binds];
   const std::size_t kept_from = message.bytes.size() - reader.rest().size();
   Writer(talk_.queue.out(), frontend::kBind)
@@ -369,9 +438,10 @@ bool RequestRelay::on_describe(const Message& message) {
     return open(kNoEffects, false) && pass(message, Request::Describe);
   }
   if (await_name(name)) return stop_for(Stop::NeedsReplies);
-  const SqlEffects& effects = *effects_of(name);
-  if (!open(effects, false)) return false;
-  if (!effects.statements.empty()) named_.supply_literals(effects, true, Role::Support);
+  const Target described = target_of(name);
+  const SqlEffects* effects = resolve({described.scanned, sql_of(described.fields)});
+  if (effects == nullptr || !open(*effects, false)) return false;
+  if (!effects->statements.empty()) named_.supply_literals(described.scanned, true, Role::Support);
   const auto target = server_name(name);
   if (!target) return stop_for(Stop::NeedsReplies);
   talk_.queue.describe(Role::Client, *target);
@@ -407,7 +477,7 @@ bool RequestRelay::on_execute(const Message& message) {
   if (!message.whole() || !open(kNoEffects, false)) return false;
   pass(message, Request::Execute);
   if (std::exchange(resets_session_, false)) reset_end_ = talk_.queue.sent();
-  if (!restore_.empty()) talk_.queue.run_aside(Role::Support, std::exchange(restore_, {}));
+  sender_.after_execute();
   return true;
 }
 

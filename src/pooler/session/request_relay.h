@@ -2,16 +2,24 @@
 
 #include "pooler/session/reply_router.h"
 #include "pooler/session/request_check.h"
+#include "pooler/session/sql_sender.h"
+#include "pooler/sql/long_sql.h"
 
 namespace cistern {
 
 // The client's half of a link: sends each request on, after whatever it needs on this server.
-// SQL is read whole; everything else is streamed, whatever its size.
+// SQL is read whole, up to max_session_state; everything else is streamed, whatever its size.
 class RequestRelay {
  public:
   RequestRelay(Conversation& talk, NamedStatements& named, UnnamedStatement& unnamed,
-               StateTracker& state, ReplyRouter& router)
-      : talk_(talk), named_(named), unnamed_(unnamed), state_(state), router_(router) {}
+               EffectResolver& resolver, StateTracker& state, ReplyRouter& router)
+      : talk_(talk),
+        named_(named),
+        unnamed_(unnamed),
+        resolver_(resolver),
+        state_(state),
+        router_(router),
+        sender_(talk, resolver, state, router) {}
 
   void begin_link();
 
@@ -19,7 +27,8 @@ class RequestRelay {
   enum class Stop : std::uint8_t {
     NeedsBytes,
     NeedsReplies,  // give them again after the server has said more
-    Terminate,     // the next message is the client's goodbye
+    NeedsOtherServer,
+    Terminate,  // the next message is the client's goodbye
   };
   // Returns how many bytes it used.
   std::size_t relay(std::string_view bytes);
@@ -27,6 +36,8 @@ class RequestRelay {
 
   // Bytes still to come of a request that the server has been sent part of.
   std::size_t streaming() const { return streaming_; }
+  // After Setback::Retry, the requests that it took and that never ran.
+  std::string_view unanswered() const { return unanswered_.view(); }
 
  private:
   friend struct Handover;
@@ -41,7 +52,10 @@ class RequestRelay {
   bool on_execute(const Message& message);
   bool on_sync(const Message& message);
   bool pass(const Message& message, Request request);
-  bool pass_unread(const Message& message, Request request);
+  bool on_function_call(const Message& message);
+  bool pass_untracked(const Message& message, Request request);
+  bool pass_long(const Message& message, Request request);
+  void scan_long(std::string_view bytes);
 
   bool stop_for(Stop reason);
   bool malformed(const Message& message);
@@ -49,20 +63,32 @@ class RequestRelay {
   bool open(const SqlEffects& effects, bool simple);
   bool await_name(std::string_view name);
   bool await_probe();
+  bool await_capture(const SqlEffects& effects);
+  bool await_prelude();
+  bool split_query(std::string_view sql);
   std::optional<std::string_view> server_name(std::string_view name);
-  const SqlEffects* effects_of(std::string_view name);
-  void include_executed(SqlEffects& effects) const;
-  void send_query_with_restores(std::string_view sql);
+  struct Target {
+    const SqlEffects& scanned;
+    std::string_view fields;  // of its Parse
+    std::string_view types;
+  };
+  Target target_of(std::string_view name);
+  const SqlEffects* resolve(const EffectResolver::Request& request);
   void send(const Message& message, std::size_t from = 0);
 
   Conversation& talk_;
   NamedStatements& named_;
   UnnamedStatement& unnamed_;
+  EffectResolver& resolver_;
   StateTracker& state_;
   ReplyRouter& router_;
+  SqlSender sender_;
 
-  SqlEffects effects_;   // of the request in hand
-  std::string restore_;  // SQL to run after the next Execute
+  SqlEffects scanned_;               // of the text in hand
+  std::optional<LongSql> long_sql_;  // that is streaming
+  Request long_request_ = Request::Query;
+  Buffer unanswered_;     // what has been sent behind a prelude that may yet fail
+  bool can_keep_ = true;  // the message in hand could be added to that
 
   std::size_t streaming_ = 0;
   std::uint64_t prelude_end_ = 0;  // requests' numbers, plus one

@@ -3,7 +3,9 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <array>
+#include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,6 +13,7 @@
 #include "pooler/config/keywords.h"
 #include "pooler/session/histogram.h"
 #include "pooler/session/parameters.h"
+#include "pooler/session/residue.h"
 #include "pooler/session/statement.h"
 
 // What the pooler knows of each side of a conversation: plain data, which a Link brings together.
@@ -40,8 +43,35 @@ struct Refusal {
   std::string message;
 };
 
+// What currval and lastval give a client.
+struct SequenceValues {
+  std::optional<std::int64_t> last;
+  std::map<std::uint32_t, std::int64_t> current;  // by the sequence's OID
+
+  bool empty() const { return !last && current.empty(); }
+  bool operator==(const SequenceValues&) const = default;
+};
+
+// The state that few clients have.
+struct RareState {
+  // Custom settings that it has set for a transaction, which are empty ever after. The value is "?"
+  // where code may or may not have done so.
+  Parameters defined;
+  std::vector<std::string> libraries;    // in the order of their LOADs
+  std::vector<std::string> temp_tables;  // see TempTables
+  SequenceValues sequences;
+  std::optional<ServerNeeds> needs;  // set when a server did not suit its next request
+  bool restore_failed = false;       // on the last server that it was given
+};
+
 struct ClientSession {
+  // The ids of the pooler's own conversations. A bystander's takes the server as it finds it, and
+  // leaves it its last client's.
+  static constexpr std::uint64_t kOwn = UINT64_MAX;
+  static constexpr std::uint64_t kBystander = UINT64_MAX - 1;
+
   std::uint64_t id = 0;
+  std::uint32_t pid = 0;  // the process id that it was given at login
 
   // Settings are named in lower case, and hold what differs from a new server's defaults.
   Parameters startup;
@@ -58,15 +88,53 @@ struct ClientSession {
 
   std::uint64_t sequence_server = 0;  // the server that has this client's currval and lastval
   std::uint64_t wants_server = 0;     // the same, if SQL may have set them there
-  bool reads_sequences = false;
+  std::unique_ptr<RareState> rare_state;
 
   bool tls = false;
   bool awaits_sync = false;  // after an error, requests are dropped up to the next Sync
   std::size_t unread = 0;    // bytes still to come of a request that is being dropped
 
-  std::size_t state_bytes() const {
-    return settings.bytes() + statement_bytes + channels.size() * (kMaxNameLength + 1);
+  const RareState& rare() const {
+    static const RareState none;
+    return rare_state ? *rare_state : none;
   }
+  RareState& change_rare() {
+    if (!rare_state) rare_state = std::make_unique<RareState>();
+    return *rare_state;
+  }
+  std::size_t state_bytes() const {
+    return settings.bytes() + statement_bytes + channels.size() * (kMaxNameLength + 1) +
+           rare().defined.bytes();
+  }
+};
+
+// What connect_query and login triggers left on a new server besides its settings, which every
+// client finds there.
+struct Baseline {
+  std::size_t temp_objects = 0;
+  std::size_t advisory_locks = 0;
+  std::size_t held_cursors = 0;
+  std::vector<std::string> statements;
+  bool resettable = true;  // every setting is known, and could be made again after RESET ALL
+
+  bool outlasts_discard() const {
+    return resettable && temp_objects + advisory_locks + held_cursors + statements.size() == 0;
+  }
+};
+
+class KnowledgeStore;
+class ProcessRegistry;
+
+// What all the conversations of one pool share, on any thread.
+struct PoolContext {
+  KnowledgeStore& knowledge;
+  ProcessRegistry& processes;
+
+  // Learnt when the server refuses them to the pool's role. Each has a slower way round it.
+  std::atomic<bool> lacks_set_config{false};
+  std::atomic<bool> lacks_unlock{false};
+  std::atomic<bool> lacks_settings_probe{false};
+  std::atomic<bool> lacks_catalog{false};
 };
 
 struct ServerSession {
@@ -75,8 +143,24 @@ struct ServerSession {
   std::string user;
   Parameters settings;  // what has been SET, as in ClientSession
   Parameters reported;
-  std::uint64_t sequence_owner = 0;  // the only client since DISCARD SEQUENCES, or 0
+  int version = 0;  // the major one
+  bool has_plpgsql = false;
+  PoolContext* pool = nullptr;
+  Baseline baseline;
+  Parameters defined_at_login;  // custom settings that the role or the database has defaults for
+  Residue residue;
   ServerStatements statements;
+  std::vector<std::string> temp_tables;  // see TempTables
+
+  std::uint64_t last_client = 0;
+  effect::Flags ran = 0;            // the effects of the requests since it was last scrubbed
+  std::uint64_t catalog_epoch = 0;  // by which those were known
+  bool has_plans = false;           // functions may have kept some
+
+  bool has_sequence_values = false;
+  bool has_sequence_cache = false;
+  std::uint64_t sequence_owner = 0;  // the only client whose values those are, or 0
+
   bool spoilt = false;  // fit only for its present client
 };
 
@@ -89,10 +173,12 @@ enum class Pin : std::uint8_t {
   Sequence,
   FailedProbe,
   Other,
+  PrivilegedSetting,
+  LongStatement,
 };
-constexpr std::array<std::string_view, 8> kPinNames{"temp_object",  "advisory_lock", "held_cursor",
-                                                    "load",         "function",      "sequence",
-                                                    "failed_probe", "other"};
+constexpr auto kPinNames = std::to_array<std::string_view>(
+    {"temp_object", "advisory_lock", "held_cursor", "load", "function", "sequence", "failed_probe",
+     "other", "privileged_setting", "long_statement"});
 
 // What a pool counts. Each worker has its own, and they are summed when read.
 // admin/stat_table.h gives each its columns and its metric.

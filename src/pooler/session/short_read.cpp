@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "common/sql_lexer.h"
-#include "pooler/session/sql_tokens.h"
+#include "pooler/session/rewrites.h"
+#include "pooler/sql/scanner.h"
+#include "pooler/sql/tokens.h"
 
 namespace cistern {
 namespace {
@@ -134,11 +136,17 @@ bool take_execution(std::string_view& rest) {
 
 }  // namespace
 
-bool ShortRead::mentions(std::span<const std::string> functions) const {
-  if (functions.empty()) return false;
-  SqlEffects effects;
-  scan_sql(sql, true, functions, effects);
-  return effects.has(effect::kListedFunction);
+bool ShortRead::is_plain(const Knowledge& knowledge, const ClientSession& client) const {
+  thread_local SqlEffects scanned;
+  if (statement == nullptr) {
+    scanned.clear();
+    scan_sql(sql, {}, scanned);
+  }
+  const SqlEffects& effects = statement != nullptr ? (*statement)->effects : scanned;
+  const auto is_set = [&](const Fact& fact) { return client.settings.find(fact.text).has_value(); };
+  return (effects.flags & ~(effect::kReadsSession | effect::kNamesProcess)) == 0 &&
+         !(effects.has(effect::kNamesProcess) && is_lone_call(sql)) &&
+         std::ranges::all_of(effects.facts, is_set) && knowledge.is_plain(effects.mentions);
 }
 
 std::optional<std::uint64_t> fingerprint_read_only(std::string_view sql) {
@@ -174,7 +182,8 @@ std::optional<ShortRead> find_short_read(const ClientSession& client, std::strin
   auto message = take_message(rest);
   if (!message || !client.channels.empty()) return std::nullopt;
   // To its server a pipeline is another client, after which this one's currval would be gone.
-  if (client.wants_server != 0 || client.reads_sequences) return std::nullopt;
+  if (client.wants_server != 0) return std::nullopt;
+  if (!client.rare().libraries.empty() || !client.rare().temp_tables.empty()) return std::nullopt;
   ShortRead read;
   std::string_view& sql = read.sql;
   Reader reader(message->body());

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "pooler/catalog/knowledge.h"
 #include "pooler/session/session.h"
 #include "pooler/wire/time.h"
 
@@ -19,8 +20,8 @@ struct ShortRead {
   const std::shared_ptr<Statement>* statement = nullptr;
   std::string_view bind_fields;
 
-  // Whether it names one of session_state_functions, which takes no parentheses: `t.f` calls f(t).
-  bool mentions(std::span<const std::string> functions) const;
+  // Whether it reaches no code in the database, and nothing that depends on the server's past.
+  bool is_plain(const Knowledge& knowledge, const ClientSession& client) const;
 };
 
 // The request at the start of `bytes`, if it is one. It borrows from both arguments.

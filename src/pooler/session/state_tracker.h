@@ -1,55 +1,70 @@
 #pragma once
 
-#include "pooler/session/named_statements.h"
+#include "pooler/session/effect_resolver.h"
 #include "pooler/session/pins.h"
-#include "pooler/session/state_sql.h"
-#include "pooler/session/unnamed_statement.h"
+#include "pooler/session/prelude.h"
+#include "pooler/session/probe.h"
+#include "pooler/session/sequences.h"
+#include "pooler/session/setting_changes.h"
+#include "pooler/session/temp_tables.h"
 
 namespace cistern {
 
 // Carries a client's session state from server to server.
 //
-// Before a transaction, a prelude gives the server the client's state where the two differ. During
-// it, the effects of its SQL are noted. If there were any, a probe then asks the server what is
-// true now, which gets savepoints, errors and DO blocks right without imitating PostgreSQL.
+// Before a transaction, a Prelude gives the server the client's state where the two differ. During
+// it, the effects of its requests are noted. If there were any, a Probe then asks the server what
+// is true now, which gets savepoints, errors and functions right without imitating PostgreSQL. What
+// cannot travel pins the client.
 class StateTracker {
  public:
-  StateTracker(Conversation& talk, NamedStatements& named, UnnamedStatement& unnamed)
-      : talk_(talk), named_(named), unnamed_(unnamed) {}
+  StateTracker(Conversation& talk, NamedStatements& named, UnnamedStatement& unnamed,
+               EffectResolver& resolver)
+      : talk_(talk),
+        named_(named),
+        resolver_(resolver),
+        prelude_(talk, unnamed),
+        probe_(talk, named, unnamed) {}
 
   void begin_link();
 
+  // Requests. `simple` says that the request is all of its batch.
+
   // Whether a new batch must wait for the queue to drain: its prelude cannot be sent yet, or
-  // depends on what is outstanding. `flags` are the effects of its first request, and `simple` says
-  // that this is all of it.
-  bool must_drain(std::uint32_t flags, bool simple) const;
+  // depends on what is outstanding.
+  bool must_drain(const SqlEffects& request, bool simple) const;
+  // Needs an idle queue. Whether the client should give this server back and wait for another, with
+  // the needs that this notes in its session.
+  bool turns_down(const SqlEffects& request);
+  // Whether the next request is in a transaction block, or may be.
+  bool in_block() const { return talk_.queue.status() != 'I' || (flags_ & effect::kBegins) != 0; }
   // Whether DISCARD ALL has run since the last prelude or ReadyForQuery.
   bool discarded() const { return discarded_; }
-  // Sends the prelude that the first request of a transaction needs, if any.
-  void send_prelude(std::uint32_t flags, bool simple);
-  // Whether this Query could end a failed transaction, in which nothing can be discarded, and then
-  // read another client's currval.
-  bool may_read_foreign_sequences(std::uint32_t flags) const;
-  // Notes SQL that is about to be sent to run.
-  void before(const SqlEffects& effects, bool simple);
-
+  bool needs_prelude(const SqlEffects& request, bool simple);
+  // Comes before the first request of a transaction, and sends a prelude if that needs one.
+  void begin_transaction(const SqlEffects& request, bool simple);
+  // Notes a request that is about to be sent to run.
+  void before(const SqlEffects& request, std::string_view sql, bool simple);
+  // Notes the effects of one that has been.
+  void note(const SqlEffects& request, std::string_view sql);
   // The client closes a portal, which may be a held cursor.
   void on_close_portal() { flags_ |= pinned_flags() & effect::kHeldCursors; }
+  // Whether the server has an unnamed statement that is too long to carry, and has yet to run.
+  void set_long_statement(bool held) {
+    held ? pin(Pin::LongStatement) : pins_.remove(Pin::LongStatement);
+  }
 
-  void on_error();
+  // Replies
+
+  void on_error(std::string_view code);
+  // The prelude has failed. Returns whether the request can be tried on another server.
+  bool on_prelude_error(std::string_view code) { return movable_ && prelude_.on_error(code); }
+  bool movable() const { return movable_; }
   void on_command_tag(std::string_view tag);
-  // Tells the client of changed parameters, ahead of a ReadyForQuery.
-  void report_parameters();
   // Whether a notification from the linked server is for the client and will come no other way.
   bool should_forward(std::string_view notification) const;
-
-  bool wants_probe() const { return (flags_ & effect::kProbed) != 0 && !probe_failed_; }
-  bool probing() const { return probed_ != 0; }
-  // Needs an empty queue. Inside a transaction, only statements are probed.
-  void send_probe();
-  void on_probe_row(const ProbeRow& row);
-  void on_probe_error() { probe_failed_ = true; }
-  void finish_probe();
+  // Comes before each ReadyForQuery of the client's.
+  void on_ready(char status);
 
   // Whether the client's channels must be settled with the pool's listener before it hears that
   // its transaction is over.
@@ -57,55 +72,70 @@ class StateTracker {
     return talk_.tracks && (!talk_.client->channels.empty() || (flags_ & effect::kChannels) != 0);
   }
 
-  // At each ReadyForQuery that leaves the queue idle.
-  void end_transaction();
+  // Probes. Sending one needs an empty queue.
+
+  bool wants_probe() const {
+    return ((flags_ & effect::kProbed) != 0 || resolver_.in_doubt() ||
+            sequences_.wants_capture()) &&
+           !probe_failed_;
+  }
+  bool probing() const { return probe_.running() || resolver_.looking_up(); }
+  // Inside a transaction, only statements are probed.
+  void send_probe();
+  void send_capture();
+  Probe& probe() { return probe_; }
+  void on_probe_answered();
+
+  Sequences& sequences() { return sequences_; }
   const Pins& pins() const { return pins_; }
-  void end_sequence_pin() { pins_.remove(Pin::Sequence); }
+  // The client has not come back for its sequences' values in time.
+  void end_sequence_pin();
   // Whether the server may hold anything of the client's that a later prelude would not remove.
   bool leaves_state() const { return pins_.need_cleaning() || (flags_ & effect::kProbed) != 0; }
 
  private:
   friend struct Handover;
 
-  bool owns_sequences() const {
-    return talk_.server.sequence_owner == talk_.client->id &&
-           talk_.client->sequence_server == talk_.server.id;
+  std::uint64_t epoch() {
+    return talk_.tracks ? resolver_.knowledge().epoch : talk_.server.catalog_epoch;
   }
-  void discard_sequences(const SqlEffects& effects, bool simple);
-  void claim_sequences();
-  void forget_sequences();
-  bool needs_sequences(std::uint32_t flags) const;
-  bool needs_channels(std::uint32_t flags, bool simple) const;
-  void restore_settings();
+  bool needs_channels(const SqlEffects& request, bool simple) const;
   void restore_channels();
-  std::uint32_t pinned_flags() const;
-  void pin(Pin reason) { pins_.add(reason, {talk_.now, fingerprint_}, *talk_.stats); }
+  bool should_hold_sequences();
+  void prepare_sequences(const SqlEffects& request, bool simple);
+  void hold_sequences();
+  effect::Flags pinned_flags() const;
+  void pin(Pin reason) { pins_.add(reason, {talk_.now, fingerprint_, culprit_}, *talk_.stats); }
+  void set_pin(Pin reason, bool held) { held ? pin(reason) : pins_.remove(reason); }
   void discard_all();
-  void adopt_settings();
+  void adopt_libraries();
+  void end_transaction();
+  void adopt(ProbeResult& found, effect::Flags asked);
 
   Conversation& talk_;
   NamedStatements& named_;
-  UnnamedStatement& unnamed_;
-
-  std::uint32_t flags_ = 0;  // the effects since the last probe
-  std::vector<std::string> names_;
-  std::uint64_t fingerprint_ = 0;
-  std::uint64_t reported_at_start_ = 0;
-  std::uint64_t sequences_claimed_by_ = 0;  // a request's number
-  std::uint64_t last_run_ = 0;              // the number of the last Bind or Query, plus one
-  Time last_probe_;
-  bool rolled_back_ = false;
-  bool discarded_ = false;
-  bool hidden_reset_ = false;
-  bool unexplained_report_ = false;  // of a parameter that the SQL did not name
-  bool channels_on_server_ = false;
-  bool probe_failed_ = false;
+  EffectResolver& resolver_;
+  Prelude prelude_;
+  Probe probe_;
+  SettingChanges settings_{talk_};
+  Sequences sequences_{talk_};
+  TempTables temp_tables_{talk_};
   Pins pins_;
 
-  std::uint32_t probed_ = 0;  // what the probe under way asks, and what it has found
-  std::uint32_t found_ = 0;
-  Parameters found_settings_;
-  std::vector<std::string> found_channels_;
+  effect::Flags flags_ = 0;        // the effects of this transaction, and those still to be probed
+  std::uint64_t fingerprint_ = 0;  // of the last statement that may pin, and what in it would
+  std::string culprit_;
+  std::vector<std::string> libraries_;  // that this transaction may load
+  std::uint64_t last_run_ = 0;          // the number of the last Bind or Query, plus one
+  Time last_probe_;
+  Time held_since_;  // for sequences, without a break
+  bool loaded_ = false;
+  bool failed_ = false;   // some request of this transaction has
+  bool movable_ = false;  // when the last prelude was sent, nothing kept the client here
+  bool discarded_ = false;
+  bool channels_on_server_ = false;
+  bool probe_failed_ = false;
+  bool has_new_values_ = false;  // of sequences, from this transaction
 };
 
 }  // namespace cistern

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pooler/session/sql_effects.h"
+#include "pooler/sql/effects.h"
 
 namespace cistern {
 
@@ -41,13 +41,16 @@ struct Statement {
   static std::uint64_t latest_id();
 
   // What it counts towards max_session_state.
-  std::size_t bytes() const { return definition->size() + sizeof(Statement) + kMaxNameLength; }
+  std::size_t bytes() const {
+    return definition->size() + source.size() + sizeof(Statement) + kMaxNameLength;
+  }
 
   std::uint64_t id;
   Definition definition;
   std::string resolved_types;  // the server's ParameterDescription; empty until known
   Shape shape;
-  SqlEffects effects;
+  SqlEffects effects;  // of its text alone: what its names reach is found each time that it runs
+  std::string source;  // the query string with its PREPARE, if that made it
   // Its Parse failed or was skipped. Without tracking it can be bound all the same, as through
   // PgBouncer, which some drivers rely on; the name is free for another Parse.
   bool skipped = false;

@@ -36,9 +36,17 @@ bool UnnamedStatement::must_wait() const {
 const SqlEffects& UnnamedStatement::effects() {
   if (!in_place_) {
     effects_.clear();
-    if (talk_.tracks) talk_.scan(sql_of(talk_.client->unnamed), effects_);
+    talk_.scan(sql_of(talk_.client->unnamed), effects_);
   }
   return effects_;
+}
+
+std::string_view UnnamedStatement::fields() const {
+  std::string_view fields = talk_.client->unnamed;
+  for (std::string_view rest = unsettled_.view(); const auto noted = take_message(rest);) {
+    fields = noted->body();
+  }
+  return fields;
 }
 
 void UnnamedStatement::put_in_place() {

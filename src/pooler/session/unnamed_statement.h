@@ -21,11 +21,14 @@ class UnnamedStatement {
   // effects, or with nothing.
   void replace(std::string_view fields, SqlEffects& effects);
   void remove();
+  // The Parse of a statement that is too long to keep has passed.
+  void set_effects(SqlEffects effects) { effects_ = std::move(effects); }
 
   // Whether a Bind or Describe must wait for replies that decide what the statement is.
   bool must_wait() const;
   // These need `!must_wait()`.
   const SqlEffects& effects();
+  std::string_view fields() const;  // of its Parse; empty if it has none or is too long to keep
   void put_in_place();
 
   // The outcome of the oldest request marked `changes_unnamed`.

@@ -44,7 +44,7 @@ void Application::take_turn() {
   }
   submit(requests);
   do {
-    workload_.write_batch(oracle_.sql().status(), requests);
+    workload_.write_batch(requests);
     submit(requests);
   } while (world_.one_in(4));
   flush();

@@ -51,6 +51,11 @@ bool GlueClient::step_unlinked() {
   }
   since = world_.now();
   state_ = State::Waiting;
+  const auto suits = [](const Waiter& waiter, const PooledServer& server) {
+    const auto& needs = static_cast<const GlueClient&>(waiter).session_.rare().needs;
+    return !needs || needs->suits(static_cast<const GlueServer&>(server).residue());
+  };
+  picks = session_.rare().needs ? +suits : nullptr;
   pooler_.borrow(*this, {session_.wants_server, session_.settings.hash()});
   return state_ == State::Linked;
 }
@@ -98,14 +103,21 @@ bool GlueClient::settle_link() {
     refuse(refusal->message);
     return false;
   }
-  if (link.replies().prelude_cancelled()) {
-    session_.unread = link.requests().streaming();
-    answer_cancelled(session_, link.batch_open(), out());
+  if (link.setback() != Setback::None) {
+    Buffer requests;
+    requests.append(link.requests().unanswered());
+    requests.append(in_.view());
+    in_.swap(requests);
+    cancel_next_ |= cancelling_ || link.setback() == Setback::Cancelled;
     unlink().hang_up();
     return true;
   }
   if (cancelling_ || !server_->in_step()) return false;
   const Link::Standing standing = link.settle();
+  if (standing != Link::Standing::Busy && link.replies().holds_ready()) {
+    link.replies().release_ready();
+    write_ready(out(), 'I');  // at once, as no client here has channels to subscribe to
+  }
   if (standing == Link::Standing::Kept && link.mode() != PoolMode::Session &&
       !std::exchange(was_kept_, true)) {
     world_.count(Count::Pins);

@@ -17,6 +17,7 @@ class GlueClient final : public Socket, public Waiter {
   // Applies the timeouts.
   void tick();
 
+  bool waits_for_any_server() const { return place == Place::Waiting && picks == nullptr; }
   bool finished() const { return state_ == State::Closed; }
 
  private:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pooler/catalog/test_support.h"
+
 namespace cistern::simulator {
 namespace {
 
@@ -12,6 +14,21 @@ std::vector<const HostState*> addresses_of(const std::vector<HostState>& hosts) 
   addresses.reserve(hosts.size());
   for (const HostState& host : hosts) addresses.push_back(&host);
   return addresses;
+}
+
+// A server that has run a user's function is scrubbed, and code that reads lastval makes clients
+// hold their servers.
+std::shared_ptr<const Catalog> draw_catalog(World& world) {
+  using namespace catalog_row;
+  return catalog_of({built_in("nextval"),
+                     built_in("lastval"),
+                     built_in("set_config"),
+                     built_in("current_setting"),
+                     built_in("fail"),
+                     table("data"),
+                     {'r', "ids", '=', "S", "false"},
+                     world.one_in(2) ? built_in("report") : function("report", "RETURN 1"),
+                     function("unused", world.one_in(3) ? "RETURN lastval()" : "RETURN 1")});
 }
 
 }  // namespace
@@ -27,6 +44,7 @@ GluePooler::GluePooler(World& world, ModelCluster& cluster)
       pool_(workers_),
       hosts_(cluster.hosts().size()),
       group_(TargetSessionAttrs::ReadWrite, addresses_of(hosts_)) {
+  knowledge_.set_whole(draw_catalog(world), 0, world.now());
   reload();
   for (std::size_t host = 0; host < hosts_.size(); ++host) check_host(host);
   tick();
@@ -69,7 +87,8 @@ void GluePooler::shut_down() {
 
 void GluePooler::borrow(GlueClient& client, Pool::Wish wish) {
   while (true) {
-    const Pool::Checkout checkout = pool_.checkout(client, wish, world_.now());
+    const Pool::Checkout checkout =
+        pool_.checkout(client, wish, world_.now(), client.picks != nullptr);
     if (checkout.ask_for_more) world_.within(500us, [this] { grow(); });
     if (checkout.server == nullptr) return world_.count(Count::Waits);
     require(!pool_rules_.paused, "a paused pool lent a server");
@@ -106,10 +125,14 @@ void GluePooler::give_back(GlueServer& server) {
 void GluePooler::tick() {
   if (stopping_) return;
   world_.after(20ms, [this] { tick(); });
+  knowledge_.confirm(knowledge_.latest()->epoch, world_.now());
   for (GlueClient& client : clients_) client.tick();
   const Pool::Census census = pool_.census();
-  require(census.idle == 0 || census.waiting == 0, "a client waits while a server is idle");
-  int excess = quota_.excess();
+  require(census.idle == 0 || std::ranges::none_of(clients_, &GlueClient::waits_for_any_server),
+          "a client waits while a server is idle");
+  // One for whom no server will do has one closed, to make room for a new one.
+  const bool makes_room = census.longest_pick != kNever && !quota_.has_room();
+  int excess = std::max(quota_.excess(), makes_room ? 1 : 0);
   close_idle([&](GlueServer& server) { return server.has_news() || excess-- > 0; });
   pool_.set_yielding(excess > 0);
   grow();

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "pooler/catalog/knowledge.h"
 #include "pooler/cluster/host_group.h"
+#include "pooler/session/process_registry.h"
 #include "pooler/simulator/glue_client.h"
 
 namespace cistern::simulator {
@@ -22,6 +24,7 @@ class GluePooler {
 
   // For clients and servers
   Pool& pool() { return pool_; }
+  PoolContext& context() { return context_; }
   const SessionRules& rules() const { return rules_; }
   Duration wait_timeout() const { return wait_timeout_; }
   int most_statements() const { return most_statements_; }
@@ -43,6 +46,9 @@ class GluePooler {
   SessionRules rules_;
   Duration wait_timeout_;
   int most_statements_ = 0;  // under any configuration so far
+  KnowledgeStore knowledge_;
+  ProcessRegistry processes_;
+  PoolContext context_{knowledge_, processes_};
   Quota quota_;
   Pool pool_;
   Pool::Rules pool_rules_;

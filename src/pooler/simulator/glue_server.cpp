@@ -20,6 +20,9 @@ GlueServer::GlueServer(World& world, GluePooler& pooler, std::uint64_t its_id, B
       permit_(std::move(permit)) {
   id = session_.id = its_id;
   session_.reported = *default_parameters();
+  session_.version = 17;
+  session_.has_plpgsql = true;
+  session_.pool = &pooler.context();
   connect(backend);
   set_reading(false);
 }
@@ -47,6 +50,7 @@ void GlueServer::release(int worker) {
   if (session_.spoilt) return hang_up();
   client_ = nullptr;
   settings_hash = session_.settings.hash();
+  has_definitions = !session_.residue.defined.empty();
   set_reading(false);
   pooler_.release(*this, worker);
 }
@@ -56,7 +60,7 @@ void GlueServer::reset(int worker) {
   client_ = nullptr;
   resetting_for_ = worker;
   pooler_.pool().add_tended(1);
-  own_session_ = {.id = UINT64_MAX, .settings = session_.settings};
+  own_session_ = {.id = ClientSession::kOwn, .settings = session_.settings};
   own_session_.reported = own_session_.reported_at_login = default_parameters();
   link_.begin(own_session_, own_replies_, own_rules, stats_);
   Buffer request;

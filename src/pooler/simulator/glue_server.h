@@ -28,6 +28,7 @@ class GlueServer final : public Socket, public PooledServer {
   void cut_off();
 
   Link& link() { return link_; }
+  const Residue& residue() const { return session_.residue; }
   bool in_step() const { return in_.empty() && !closed(); }
   bool counted() const { return permit_.has_value(); }
 

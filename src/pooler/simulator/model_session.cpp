@@ -55,9 +55,11 @@ void ModelSession::dispatch(char type, Reader fields, Buffer& out) {
   }
 }
 
-// No string in this SQL holds a semicolon.
+// No string in the SQL that it runs holds a semicolon.
 void ModelSession::query(std::string_view sql, Buffer& out) {
   sql_.forget("");
+  // The pooler looks up only names that its catalog lacks, and none of those has code.
+  if (sql.contains("pg_proc")) sql = {};
   while (!sql.empty()) {
     const std::string_view statement = sql.substr(0, sql.find(';'));
     run(statement, "", true, out);

@@ -24,6 +24,14 @@ std::string text_of(const Token& token) {
   return std::string(token.text.substr(quote + 1, token.text.size() - quote - 2));
 }
 
+// Removes a setting's name from the start of `tokens`.
+std::string take_setting(std::span<const Token>& tokens) {
+  const bool custom = tokens[1].is('.');
+  std::string name = text_of(tokens[0]) + (custom ? "." + text_of(tokens[2]) : "");
+  tokens = tokens.subspan(custom ? 3 : 1);
+  return name;
+}
+
 void write_row(Buffer& out, std::initializer_list<std::string_view> columns) {
   Writer row(out, backend::kDataRow);
   row.u16(columns.size());
@@ -35,11 +43,8 @@ void write_row(Buffer& out, std::initializer_list<std::string_view> columns) {
 void ModelSql::describe(std::string_view sql, Buffer& out) {
   SqlLexer lexer(sql);
   if (!lexer.next().is("select")) return write_empty(out, backend::kNoData);
-  Token name = lexer.next();
-  while (const Token token = lexer.next()) {
-    if (token.is("as")) name = lexer.next();
-  }
-  Writer(out, backend::kRowDescription).u16(1).text(name.text).bytes(std::string(18, '\0'));
+  const std::string_view name = sql.contains("lastval") ? "lastval" : lexer.next().text;
+  Writer(out, backend::kRowDescription).u16(1).text(name).bytes(std::string(18, '\0'));
 }
 
 void ModelSql::check_usable(std::string_view sql) const {
@@ -63,9 +68,12 @@ void ModelSql::run(std::string_view sql, std::string_view bound, bool describe_r
     return;
   }
   std::string tag = "SELECT";
-  if (tokens[0].is("select")) {
+  if (tokens[0].is("select") || tokens[0].is('(')) {
     if (describe_rows) describe(sql, out);
     select(sql, tokens, bound, out);
+  } else if (tokens[0].is("do")) {
+    capture(sql, out);
+    tag = "DO";
   } else {
     tag = run_command(sql, tokens);
   }
@@ -84,13 +92,14 @@ std::string ModelSql::run_command(std::string_view sql, Tokens tokens) {
   } else if (verb.is("set")) {
     const bool local = tokens[1].is("local");
     tokens = tokens.subspan(local ? 2 : 1);
-    const Token& last = tokens[tokens[1].is('.') ? 2 : 0];
-    set({tokens[0].text.begin(), last.text.end()}, (&last)[2], local);
+    const std::string name = take_setting(tokens);
+    set(name, tokens[1], local);
   } else if (verb.is("reset") && tokens[1].is("all")) {
     current_.settings.clear();
     local_.clear();
   } else if (verb.is("reset")) {
-    set({tokens[1].text.begin(), sql.end()}, Token{}, false);
+    tokens = tokens.subspan(1);
+    set(take_setting(tokens), Token{}, false);
   } else if (verb.is("create")) {
     if (!current_.temporary_table.empty()) throw SqlError{"42P07", "relation already exists"};
     current_.temporary_table = tokens[5].text;  // CREATE TEMP TABLE t (owner text)
@@ -106,8 +115,13 @@ std::string ModelSql::run_command(std::string_view sql, Tokens tokens) {
     std::erase_if(statements_, [](const auto& entry) { return !entry.first.empty(); });
     return "DEALLOCATE ALL";
   } else if (verb.is("discard") && tokens[1].is("sequences")) {
-    sequence_owner_.clear();
+    lastval_.reset();
     return "DISCARD SEQUENCES";
+  } else if (verb.is("discard") && tokens[1].is("temp")) {
+    current_.temporary_table.clear();
+    return "DISCARD TEMP";
+  } else if (sql == "DISCARD PLANS" || sql == "CLOSE ALL" || sql == "UNLISTEN *") {
+    return std::string(verb.is("discard") ? sql : verb.text);  // the model has none of these
   } else if (verb.is("discard")) {
     if (status_ != 'I') throw SqlError{"25001", "cannot run inside a transaction block"};
     *this = ModelSql(startup_);
@@ -183,11 +197,17 @@ void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view boun
   if (function.is("report")) return report(tokens.subspan(3), bound, out);
   if (function.is("fail")) throw SqlError{"P0001", text_of(tokens[3])};
   if (function.is("nextval")) {
-    sequence_owner_ = text_of(tokens[3]);
+    lastval_ = tokens[6].text;
+    write_row(out, {*lastval_});
   } else if (function.is("lastval")) {
-    // Through a pool, a client's own value may have become undefined.
-    const bool foreign = !sequence_owner_.empty() && sequence_owner_ != text_of(tokens[3]);
-    write_row(out, {foreign ? "the value of " + sequence_owner_ : "own or undefined"});
+    if (!lastval_) throw SqlError{"55000", "lastval is not yet defined in this session"};
+    write_row(out, {*lastval_});
+  } else if (function.is("cast") && tokens[5].is("true")) {
+    write_row(out, {tokens[7].text});  // CAST(CASE WHEN true THEN 7 ELSE lastval() END AS int8)
+  } else if (function.is("current_setting")) {
+    write_row(out, {setting(text_of(tokens[3]))});
+  } else if (sql.contains("pg_advisory_unlock_all")) {
+    write_row(out, {""});
   } else if (sql.contains("set_config")) {
     for (std::size_t i = 0; tokens[i]; ++i) {
       if (tokens[i].is("set_config")) {
@@ -200,6 +220,15 @@ void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view boun
   }
 }
 
+// The pooler's DO block, which tells the sequences' values in notices.
+void ModelSql::capture(std::string_view sql, Buffer& out) const {
+  constexpr std::string_view kPrefix = "_cistern_sequence ";
+  require(sql.contains(kPrefix), "the model does not know this DO block");
+  const std::string_view phase = sql.substr(sql.find(kPrefix), kPrefix.size() + 1);
+  if (lastval_) write_notice(out, fmt::format("{} 0 {}", phase, *lastval_));
+  write_notice(out, fmt::format("{} end", phase));
+}
+
 void ModelSql::report(Tokens arguments, std::string_view bound, Buffer& out) const {
   for (int rows = std::stoi(text_of(arguments[2])); rows > 0; --rows) {
     write_row(out, {arguments[0].text, bound, setting("work_mem"), setting("app.tenant"),
@@ -210,7 +239,7 @@ void ModelSql::report(Tokens arguments, std::string_view bound, Buffer& out) con
 // Knows each part of the pooler's probe by the catalog that it reads.
 void ModelSql::probe(std::string_view sql, Tokens tokens, Buffer& out) const {
   const bool settings = sql.contains("current_setting");
-  const bool statements = sql.contains("pg_prepared_statements");
+  const bool statements = sql.contains("pg_prepared_statement(");
   const bool temporary = sql.contains("pg_my_temp_schema");
   if (!settings && !statements && !temporary) {
     throw Violation("the model does not know this SQL: " + std::string(sql));
@@ -220,7 +249,7 @@ void ModelSql::probe(std::string_view sql, Tokens tokens, Buffer& out) const {
       write_row(out, {"s", text_of(token), setting(text_of(token)), ""});
     }
   }
-  if (sql.contains("pg_settings")) {
+  if (sql.contains("pg_show_all_settings")) {
     for (const auto& [name, value] : current_.settings) {
       if (!name.contains('.')) write_row(out, {"s", name, value, ""});
     }
@@ -231,7 +260,7 @@ void ModelSql::probe(std::string_view sql, Tokens tokens, Buffer& out) const {
     write_row(out, {from_sql ? "q" : "p", name, from_sql ? statement.prepare : statement.sql,
                     std::string_view("\0\0", 2)});
   }
-  if (temporary && !current_.temporary_table.empty()) write_row(out, {"t", "", "", ""});
+  if (temporary && !current_.temporary_table.empty()) write_row(out, {"t", "t", "", ""});
 }
 
 }  // namespace cistern::simulator

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,8 +24,7 @@ struct SqlError {
 //
 //   report(tag, rows)   rows with the tag, the bound value, and all that the session holds
 //   fail(tag)           an error with the tag
-//   nextval(owner)      notes whose value lastval would give
-//   lastval(owner)      says whether that is someone else's
+//   nextval(name), 7    advances a sequence to that number
 //
 // Any other SQL is a Violation, so a change in the pooler's own needs one here.
 class ModelSql {
@@ -68,6 +68,7 @@ class ModelSql {
   void end_transaction(bool commit);
   void set(const std::string& name, const Token& value, bool local);
   void select(std::string_view sql, Tokens tokens, std::string_view bound, Buffer& out);
+  void capture(std::string_view sql, Buffer& out) const;
   void report(Tokens arguments, std::string_view bound, Buffer& out) const;
   void probe(std::string_view sql, Tokens tokens, Buffer& out) const;
 
@@ -76,7 +77,7 @@ class ModelSql {
   Transactional current_;
   SettingValues local_;
   std::map<std::string, Prepared, std::less<>> statements_;
-  std::string sequence_owner_;
+  std::optional<std::string> lastval_;
   char status_ = 'I';
   bool copying_ = false;
 };

@@ -30,12 +30,19 @@ std::string Workload::read() {
   return fmt::format("SELECT report('{}', {})", world_.one_in(2) ? tag() : "anyone", rows);
 }
 
+// The pooler's catalog lacks the sequence `unlisted`, so that it must look that up or guess.
+std::string Workload::nextval() {
+  const char* sequence = world_.one_in(4) ? "unlisted" : "ids";
+  return fmt::format("SELECT nextval('{}'), {}", sequence, world_.between(1, 1'000'000));
+}
+
 std::string Workload::statement() {
   switch (topic()) {
     case Topic::Transactions:
       if (world_.one_in(6)) return fmt::format("SELECT fail('{}')", tag());
       return world_.one_of({"BEGIN", "COMMIT", "COMMIT", "ROLLBACK"});
     case Topic::Settings:
+      if (world_.one_in(12)) return "SELECT current_setting('app.tenant', true)";
       if (world_.one_in(4)) return "RESET " + (world_.one_in(3) ? "ALL" : setting_name());
       if (const std::string name = setting_name(); !world_.one_in(4)) {
         return fmt::format("SET {}{} = '{}'", world_.one_in(5) ? "LOCAL " : "", name, tag());
@@ -46,7 +53,8 @@ std::string Workload::statement() {
       return world_.one_in(2) ? fmt::format("CREATE TEMP TABLE t ({} text)", tag())
                               : "DROP TABLE t";
     case Topic::Sequences:
-      return fmt::format("SELECT {}('{}')", world_.one_of({"nextval", "lastval"}), client_);
+      if (world_.one_in(2)) return "SELECT lastval()";
+      return nextval();
     default: return read();
   }
 }
@@ -64,16 +72,10 @@ std::string Workload::lone_statement() {
   }
 }
 
-// A client that had not used lastval when its transaction began may be refused it in the string
-// that ends the failed transaction: docs/session-state.md.
-std::string Workload::query_string(char status) {
+std::string Workload::query_string() {
+  if (world_.one_in(15)) return "ROLLBACK;EXECUTE " + statement_name();
   std::string sql = statement();
-  while (world_.one_in(3)) {
-    const std::string longer = sql + ";" + statement();
-    const bool ends = longer.contains("COMMIT") || longer.contains("ROLLBACK");
-    if (status != 'E' || has_read_lastval_ || !ends || !longer.contains("lastval")) sql = longer;
-  }
-  has_read_lastval_ |= status == 'I' && sql.contains("lastval");
+  while (world_.one_in(3)) sql += ";" + statement();
   return sql;
 }
 
@@ -96,7 +98,7 @@ void Workload::write_step(Buffer& out) {
   if (!world_.one_in(4)) write_call(name, out);
 }
 
-void Workload::write_batch(char status, Buffer& out) {
+void Workload::write_batch(Buffer& out) {
   if (world_.one_in(2)) {
     for (int steps = world_.between(1, 3); steps > 0; --steps) write_step(out);
     write_empty(out, frontend::kSync);
@@ -107,7 +109,7 @@ void Workload::write_batch(char status, Buffer& out) {
   } else if (topic() == Topic::Statements) {
     Writer(out, frontend::kQuery).text(lone_statement());
   } else {
-    Writer(out, frontend::kQuery).text(query_string(status));
+    Writer(out, frontend::kQuery).text(query_string());
   }
 }
 

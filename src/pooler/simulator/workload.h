@@ -12,8 +12,8 @@ class Workload {
   Workload(World& world, std::string client);
 
   SettingValues startup_settings();
-  // Requests that end with exactly one ReadyForQuery. `status` is that of the last one.
-  void write_batch(char status, Buffer& out);
+  // Requests that end with exactly one ReadyForQuery.
+  void write_batch(Buffer& out);
   // The same, but only a read, which a cancel may hit anywhere.
   void write_read(Buffer& out);
 
@@ -25,9 +25,10 @@ class Workload {
   std::string statement_name() { return fmt::format("s{}", world_.between(0, 2)); }
   std::string setting_name();
   std::string read();
+  std::string nextval();
   std::string statement();
   std::string lone_statement();
-  std::string query_string(char status);
+  std::string query_string();
   void write_step(Buffer& out);
   void write_call(std::string_view name, Buffer& out);
 
@@ -35,7 +36,6 @@ class Workload {
   std::string client_;
   Topic favourite_;  // so that a short life still goes deep into one
   int tags_ = 0;
-  bool has_read_lastval_ = false;
 };
 
 }  // namespace cistern::simulator

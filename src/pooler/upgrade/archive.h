@@ -192,7 +192,7 @@ class Unpacker {
       value = shared<typename T::element_type>();
     } else if constexpr (kIs<T, std::optional>) {
       value.reset();
-      if (!in_.empty()) take(value.emplace());
+      if (!in_.empty()) take(value.emplace(typename T::value_type{}));
     } else if constexpr (kIs<T, std::unique_ptr>) {
       value = in_.empty() ? nullptr : std::make_unique<typename T::element_type>();
       if (value) take(*value);

@@ -11,15 +11,11 @@ namespace cistern {
 
 // The hand-over format: each record's fields, in order.
 //
-// Every later release must read what this one writes. So add a field only at the end of its list,
-// with a default that is right for state that lacks it, and put a Retired in the place of one that
-// goes. Likewise, add enumerators and flags only at the end.
+// Raise kHandoverVersion with any change to them.
 //
 // `except` names the members that stay behind, because the new process works them out or because
 // they mean nothing at a standstill. A test fails for a member that is in neither list.
 struct Handover::Format {
-  struct Retired {};
-  static void fields(auto& /*archive*/, Retired& /*x*/) {}
   static void except(const auto&... /*members*/) {}
 
   template <typename T>
@@ -99,7 +95,17 @@ struct Handover::Format {
     archive(x.dbname, x.hosts, x.ports, x.user, x.password, x.client_encoding, x.datestyle,
             x.timezone, x.application_name, x.connect_query, x.target_session_attrs);
   }
-  static void fields(auto& archive, Defaults& x) { archive(x.reported, x.settings); }
+  static void fields(auto& archive, Defaults& x) {
+    archive(x.reported, x.settings, x.baseline, x.defined, x.fingerprint, x.has_plpgsql,
+            x.by_password, x.access);
+  }
+  static void fields(auto& archive, Access& x) {
+    archive(x.checkable);
+    except(x.asked_at, x.epoch, x.denial);
+  }
+  static void fields(auto& archive, Baseline& x) {
+    archive(x.temp_objects, x.advisory_locks, x.held_cursors, x.statements, x.resettable);
+  }
   static void fields(auto& archive, LearntCredentials& x) { archive(x.secret, x.keys); }
   static void fields(auto& archive, ScramKeys& x) {
     archive(x.parameters, x.client_key, x.server_key);
@@ -123,7 +129,7 @@ struct Handover::Format {
   static void fields(auto& archive, CancelKey& x) { archive(x.bytes_, x.size_); }
   static void fields(auto& archive, Client& x) {
     archive(x.session_, x.in_, x.key_, x.extras_, x.connected_at_, x.active_at_, x.since, x.listens,
-            x.console_, x.replication_, x.told_of_wait_, x.gone_);
+            x.console_, x.replication_, x.told_of_wait_, x.gone_, x.admission_);
     except(x.route_, x.server_, x.login_, x.total_seat_, x.database_seat_, x.user_seat_, x.peer_,
            x.state_, x.advancing_, x.batch_, x.on_trial_);
   }
@@ -173,8 +179,9 @@ struct Handover::Format {
   }
   static void fields(auto& archive, ClientSession& x) {
     archive(x.id, x.tls, x.startup, x.settings, x.reported_at_login, x.reported, x.statements,
-            x.unnamed, x.channels, x.sequence_server, x.wants_server, x.reads_sequences,
-            x.awaits_sync, x.unread);
+            x.unnamed, x.channels, x.sequence_server, x.wants_server, x.rare_state, x.awaits_sync,
+            x.unread);
+    except(x.pid);
     // What a statement counts for depends on the build.
     x.statement_bytes = 0;
     for (const auto& entry : x.statements) {
@@ -184,19 +191,40 @@ struct Handover::Format {
     }
   }
   static void fields(auto& archive, ServerSession& x) {
-    archive(x.id, x.pid, x.user, x.settings, x.reported, x.sequence_owner, x.statements, x.spoilt);
+    archive(x.id, x.pid, x.user, x.settings, x.reported, x.residue, x.statements, x.temp_tables,
+            x.last_client, x.ran, x.has_plans, x.has_sequence_values, x.has_sequence_cache,
+            x.sequence_owner, x.spoilt);
+    except(x.version, x.has_plpgsql, x.pool, x.baseline, x.defined_at_login, x.catalog_epoch);
+  }
+  static void fields(auto& archive, RareState& x) {
+    archive(x.defined, x.libraries, x.temp_tables, x.sequences, x.needs, x.restore_failed);
+  }
+  static void fields(auto& archive, SequenceValues& x) { archive(x.last, x.current); }
+  static void fields(auto& archive, Residue& x) {
+    archive(x.libraries, x.defined, x.used_temp_tables);
+  }
+  static void fields(auto& archive, ServerNeeds& x) {
+    archive(x.libraries, x.undefined, x.fresh_temp);
   }
   static void fields(auto& archive, Statement& x) {
-    archive(x.id, x.definition, x.resolved_types, x.shape, x.effects, x.skipped);
+    archive(x.id, x.definition, x.resolved_types, x.shape, x.effects, x.source, x.skipped);
   }
   static void fields(auto& archive, Shape& x) { archive(x.parameters, x.columns, x.returns_rows); }
   static void fields(auto& archive, SqlEffects& x) {
-    archive(x.flags, x.settings, x.setting_arguments, x.statements, x.resets, x.fingerprint);
+    archive(x.flags, x.mentions, x.facts, x.setting_arguments, x.statements, x.resets,
+            x.set_commands, x.culprit);
   }
+  static void fields(auto& archive, Mentions& x) {
+    archive(x.packed_, x.operators_);
+    archive.require(x.packed_.empty() || x.packed_.ends_with('\0'));
+  }
+  static void fields(auto& archive, Fact& x) { archive(x.kind, x.indirect, x.text); }
   static void fields(auto& archive, SqlEffects::StatementUse& x) {
     archive(x.name, x.executes, x.replaces);
   }
-  static void fields(auto& archive, SqlEffects::Reset& x) { archive(x.name, x.local, x.end); }
+  static void fields(auto& archive, SqlEffects::Reset& x) {
+    archive(x.name, x.local, x.end, x.ordinal);
+  }
   static void fields(auto& archive, ServerStatements& x) {
     archive(x.copies, x.literals, x.strays, x.clock);
   }
@@ -208,18 +236,19 @@ struct Handover::Format {
   // Conversations
 
   static void fields(auto& archive, Link& x) {
-    archive(x.talk_, x.named_, x.unnamed_, x.state_, x.router_, x.relay_);
+    archive(x.talk_, x.named_, x.unnamed_, x.resolver_, x.state_, x.router_, x.relay_);
   }
   static void fields(auto& archive, Conversation& x) {
-    archive(x.queue, x.now, x.mode, x.tracks, x.translates, x.refusal, x.parse_epoch);
-    except(x.client, x.to_client, x.rules, x.stats);
+    archive(x.queue, x.now, x.mode, x.tracks, x.translates, x.refusal, x.parse_epoch,
+            x.dialect_in_doubt, x.query_sent, x.setback);
+    except(x.events, x.client, x.to_client, x.rules, x.stats);
   }
   static void fields(auto& archive, Refusal& x) { archive(x.code, x.message); }
   static void fields(auto& archive, ReplyQueue& x) {
     archive(x.ring_, x.sent_, x.answered_, x.batch_start_, x.flushed_, x.batch_open_, x.status_);
   }
   static void fields(auto& archive, Expected& x) {
-    archive(x.request, x.role, x.changes_named, x.changes_unnamed, x.hides_restore,
+    archive(x.request, x.role, x.changes_named, x.changes_unnamed, x.continues,
             x.may_meet_stand_in);
   }
   static void fields(auto& archive, NamedStatements& x) {
@@ -239,23 +268,62 @@ struct Handover::Format {
   static void fields(auto& archive, UnnamedStatement& x) {
     archive(x.unsettled_, x.effects_, x.placed_by_, x.in_place_, x.parsed_here_);
   }
-  static void fields(auto& archive, StateTracker& x) {
-    archive(x.flags_, x.names_, x.fingerprint_, x.reported_at_start_, x.sequences_claimed_by_,
-            x.last_probe_, x.rolled_back_, x.discarded_, x.unexplained_report_,
-            x.channels_on_server_, x.probe_failed_, x.pins_, x.probed_, x.found_, x.found_settings_,
-            x.found_channels_, x.hidden_reset_, x.last_run_);
+  static void fields(auto& archive, EffectResolver& x) {
+    archive(x.doubtful_, x.changed_catalog_);
+    except(x.knowledge_, x.resolved_, x.unknown_, x.guessed_, x.lookup_, x.lookup_epoch_, x.error_,
+           x.looked_up_, x.result_);
   }
+  static void fields(auto& archive, StateTracker& x) {
+    archive(x.prelude_, x.probe_, x.settings_, x.sequences_, x.temp_tables_, x.pins_, x.flags_,
+            x.fingerprint_, x.culprit_, x.libraries_, x.last_run_, x.last_probe_, x.held_since_,
+            x.loaded_, x.failed_, x.movable_, x.discarded_, x.channels_on_server_, x.probe_failed_,
+            x.has_new_values_);
+  }
+  static void fields(auto& archive, Prelude& x) { archive(x.sent_); }
+  static void fields(auto& archive, Prelude::Sent& x) { archive(x.end, x.step, x.setting); }
+  static void fields(auto& archive, Probe& x) {
+    archive(x.asked_, x.names_, x.more_, x.findings_, x.failure_, x.running_,
+            x.between_transactions_, x.first_shown_, x.shown_);
+  }
+  static void fields(auto& archive, ProbeResult& x) {
+    archive(x.settings, x.privileged, x.channels, x.temp_objects, x.advisory_locks, x.held_cursors);
+  }
+  static void fields(auto& archive, SettingChanges& x) {
+    archive(x.names_, x.guesses_, x.reset_, x.set_commands_, x.reported_at_start_, x.rolled_back_,
+            x.hidden_reset_, x.unexplained_report_, x.was_mightier_);
+  }
+  static void fields(auto& archive, Sequences& x) {
+    archive(x.advanced_, x.any_, x.captured_, x.names_, x.prepared_by_, x.shared_, x.after_,
+            x.last_denied_);
+  }
+  static void fields(auto& archive, Sequences::Shared& x) {
+    archive(x.names, x.before, x.unanswered);
+  }
+  static void fields(auto& archive, TempTables& x) { archive(x.created_, x.reshaped_); }
   static void fields(auto& archive, Pins& x) { archive(x.held_, x.causes_); }
-  static void fields(auto& archive, Pins::Cause& x) { archive(x.since, x.fingerprint); }
+  static void fields(auto& archive, Pins::Cause& x) { archive(x.since, x.fingerprint, x.function); }
   static void fields(auto& archive, ReplyRouter& x) {
     archive(x.streaming_, x.kept_error_, x.query_start_, x.transaction_start_, x.fence_,
             x.ignored_syncs_, x.spare_readies_, x.hiding_, x.copying_in_, x.holds_ready_,
-            x.said_fatal_, x.prelude_cancelled_, x.failed_);
+            x.said_fatal_, x.failed_, x.forwarding_, x.notes_, x.set_tags_, x.query_failed_);
     except(x.run_);
   }
+  static void fields(auto& archive, ReplyRouter::Note& x) {
+    archive(x.request, x.ordinal, x.hidden, x.signal);
+  }
+  static void fields(auto& archive, event::Signal& x) { archive(x.pid, x.terminates); }
+  static void fields(auto& archive, SqlSender& x) { archive(x.restores_, x.signal_); }
+  static void fields(auto& archive, LongSql& x) {
+    archive(x.dialect_, x.held_, x.masked_, x.kept_, x.effects_, x.mid_statement_, x.in_block_,
+            x.ended_);
+  }
+  static void fields(auto& archive, Dialect& x) {
+    archive(x.standard_strings, x.multibyte, x.converted);
+  }
   static void fields(auto& archive, RequestRelay& x) {
-    archive(x.effects_, x.restore_, x.streaming_, x.prelude_end_, x.reset_end_, x.resets_session_,
-            x.literals_supplied_, x.stop_, x.closes_end_);
+    archive(x.sender_, x.long_sql_, x.long_request_, x.unanswered_, x.streaming_, x.prelude_end_,
+            x.reset_end_, x.resets_session_, x.literals_supplied_, x.stop_, x.closes_end_);
+    except(x.scanned_, x.can_keep_);
   }
 };
 

@@ -5,9 +5,9 @@
 
 namespace cistern {
 
-// Raise this when a release writes something that earlier ones must not skip. A process reads every
-// version up to its own.
-constexpr unsigned kHandoverVersion = 1;
+// Raise this with any change to what is handed over. A process takes over only from its own
+// version.
+constexpr unsigned kHandoverVersion = 2;
 
 // The classes whose state goes to a new process have this as a friend, and so what is nested in it.
 struct Handover {

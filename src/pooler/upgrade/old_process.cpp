@@ -24,9 +24,10 @@ Handover::Result<> check_version(UpgradeChannel& channel) {
   if (!hello) return std::unexpected(hello.error());
   unsigned version = 0;
   std::from_chars(hello->data(), hello->data() + hello->size(), version);
-  if (version >= kHandoverVersion) return {};
+  if (version == kHandoverVersion) return {};
   return std::unexpected(
-      fmt::format("the running process writes hand-over version {}, and the new one reads up to {}",
+      fmt::format("the running process writes hand-over version {}, and the new one reads version "
+                  "{}; restart instead",
                   kHandoverVersion, version));
 }
 

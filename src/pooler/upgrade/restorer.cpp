@@ -12,8 +12,12 @@ Handover::Result<> Handover::Restorer::restore(std::string_view packed) {
   const std::unexpected<std::string> damaged("the state that was handed over is damaged");
   Envelope envelope;
   unpacker_.unpack(packed, envelope);
-  if (!unpacker_.ok() || envelope.version == 0 || envelope.version > kHandoverVersion) {
-    return damaged;
+  if (!unpacker_.ok()) return damaged;
+  if (envelope.version != kHandoverVersion) {
+    return std::unexpected(
+        fmt::format("the running process writes hand-over version {}, and this one reads version "
+                    "{}; restart instead",
+                    envelope.version, kHandoverVersion));
   }
   unpacker_ = Unpacker<Format>(std::move(envelope.table));
   unpacker_.unpack(envelope.snapshot, snapshot_);
@@ -143,6 +147,7 @@ void Handover::Restorer::restore_client(const SavedClient& saved,
   Server* server = saved.server ? &restore_server(*saved.server, route) : nullptr;
   intact_ &= client.session_.reported && client.session_.reported_at_login;
   if (!intact_) return;
+  client.take_process_id();
   client.attach(worker.loop());
   if (saved.subscription) unpacker_.unpack(*saved.subscription, client.subscription());
   if (saved.subscribing) client.state_ = Client::State::Subscribing;

@@ -74,6 +74,10 @@ std::string_view Handover::Settler::doing(Client& client) {
       !client.is_closed()) {
     return "waiting for its pool's listener";
   }
+  if (client.admission_ == Client::Admission::Checking ||
+      (client.server_ != nullptr && client.server_->link().looking_up())) {
+    return "reading the catalog";
+  }
   switch (client.state_) {
     case Client::State::Idle:
     case Client::State::Waiting:

@@ -46,7 +46,10 @@ constexpr std::string_view kProtocolViolation = "08P01";
 constexpr std::string_view kFeatureNotSupported = "0A000";
 constexpr std::string_view kFailedTransaction = "25P02";
 constexpr std::string_view kUnknownStatement = "26000";
+constexpr std::string_view kInsufficientPrivilege = "42501";
+constexpr std::string_view kUndefinedObject = "42704";
 constexpr std::string_view kProgramLimitExceeded = "54000";
+constexpr std::string_view kNotInPrerequisiteState = "55000";
 constexpr std::string_view kQueryCanceled = "57014";
 constexpr std::string_view kConfigFileError = "F0000";
 }  // namespace sqlstate

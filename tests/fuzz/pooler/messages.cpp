@@ -2,8 +2,10 @@
 
 #include <set>
 
+#include "pooler/catalog/test_support.h"
 #include "pooler/session/intake.h"
 #include "pooler/session/link.h"
+#include "pooler/session/process_registry.h"
 #include "pooler/session/short_read.h"
 #include "pooler/wire/writer.h"
 #include "targets.h"
@@ -33,6 +35,12 @@ class Pair {
                .state_functions = {"listed"},
                .tracked_parameters = {"application_name"}},
         piece_(piece) {
+    using namespace catalog_row;
+    static const auto catalog =
+        catalog_of({table("t"), built_in("nextval"), built_in("currval"), built_in("lastval"),
+                    built_in("set_config"), built_in("pg_advisory_lock"), built_in("listed"),
+                    function("f", "EXECUTE $1")});
+    knowledge_.set_whole(catalog, 0, {});
     client_.id = server_.id = 1;
     client_.reported = client_.reported_at_login = std::make_shared<const Parameters>();
     if ((choice & 4) != 0) client_.startup.set("application_name", "fuzz");
@@ -53,7 +61,7 @@ class Pair {
     if (standing == Link::Standing::Free) link_.begin(client_, to_client_, rules_, stats_);
     relay({});
   }
-  bool broken() { return link_.refusal() || link_.replies().prelude_cancelled(); }
+  bool broken() { return link_.broken(); }
 
   // Takes the whole requests that the server has been sent.
   std::vector<std::string> take_requests() {
@@ -62,7 +70,10 @@ class Pair {
     while (const auto message = take_message(rest)) requests.emplace_back(message->bytes);
     require(rest.empty() || link_.requests().streaming() > 0, "the server gets whole messages");
     to_server_.consume(to_server_.size() - rest.size());
-    sent_.insert(requests.begin(), requests.end());
+    // A request that is not yet whole waits for the prelude, which takes a Flush.
+    for (const std::string& request : requests) {
+      if (request[0] != frontend::kFlush) sent_.insert(request);
+    }
     return requests;
   }
 
@@ -85,7 +96,10 @@ class Pair {
   SessionRules rules_;
   std::size_t piece_;
   ClientSession client_;
-  ServerSession server_;
+  KnowledgeStore knowledge_;
+  ProcessRegistry processes_;
+  PoolContext pool_{knowledge_, processes_};
+  ServerSession server_{.version = 17, .has_plpgsql = true, .pool = &pool_};
   Stats stats_;
   Buffer requests_, replies_, to_client_, to_server_;
   Link link_{server_, to_server_};

@@ -2,8 +2,13 @@
 
 #include "common/sql_lexer.h"
 #include "pooler/admin/command.h"
+#include "pooler/catalog/builder.h"
+#include "pooler/session/rewrites.h"
 #include "pooler/session/short_read.h"
-#include "pooler/session/state_sql.h"
+#include "pooler/sql/editor.h"
+#include "pooler/sql/long_sql.h"
+#include "pooler/sql/scanner.h"
+#include "pooler/wire/writer.h"
 #include "targets.h"
 
 namespace cistern::fuzz {
@@ -26,17 +31,71 @@ void check_quoted(const std::string& quoted, bool standard_strings) {
           "quoted text is one token");
 }
 
+void check_long_sql(std::string_view sql, const Dialect& dialect) {
+  const auto scan = [&](std::size_t piece) {
+    LongSql scanner(dialect);
+    in_pieces(sql, piece, [&](std::string_view part) { scanner.feed(part); });
+    const SqlEffects effects = scanner.finish();
+    return std::pair(effects.flags, effects.facts);
+  };
+  require(scan(kInOnePiece) == scan(3), "long SQL may be split anywhere");
+}
+
+void check_editor(std::string_view sql, const Dialect& dialect) {
+  SqlEditor editor(sql, dialect);
+  for (std::size_t at = 0; at < editor.size(); ++at) editor.replace(at, at, editor.text(at, at));
+  std::string edited = editor.result().value_or(std::string(sql));
+  std::string original(sql);
+  for (std::string* text : {&edited, &original}) std::erase(*text, ' ');
+  require(edited == original, "an edit adds only spaces to the text that it is given");
+}
+
+void check_rewrites(std::string_view sql, const Dialect& dialect) {
+  const auto harmless = [](std::string_view) { return SqlEffects{}; };
+  require(!answer_sequence_reads(sql, dialect, {}, harmless), "without values nothing is answered");
+  for (const auto& changed : {answer_sequence_reads(sql, dialect, {7, {{1, 8}}}, harmless),
+                              show_own_statements(sql, dialect, {}, 17)}) {
+    require(!changed || *changed != sql, "a rewrite gives nothing where it changes nothing");
+  }
+}
+
+// As a row's bytes, and as a function's body and a view's tree.
+void check_catalog(std::string_view input) {
+  CatalogBuilder builder;
+  builder.add_data_row(input);
+  for (const auto& [what, a] : {std::pair<std::string_view, std::string_view>("b", "plpgsql v"),
+                                {"b", "plperl v"},
+                                {"d", ""},
+                                {"n", input}}) {
+    Buffer row;
+    Writer(row, backend::kDataRow).u16(5).value("f").value("f").value(what).value(a).value(input);
+    builder.add_data_row(row.view().substr(kHeaderSize));
+  }
+  builder.add({'f', "caller", 'b', "sql v", "SELECT f()"});
+  const Catalog catalog = std::move(builder).finish();
+  const auto flags = [&](std::string_view name) {
+    return catalog.find(name)->traits[index_of(Reach::Function)]->flags;
+  };
+  require((flags("f") & ~flags("caller")) == 0, "a caller does all that its callee does");
+}
+
 }  // namespace
 
 void sql_lexer(std::string_view input) {
-  const std::string functions[] = {"listed"};
   for (const bool standard_strings : {false, true}) {
     check_tokens(input, standard_strings);
     check_quoted(quote_literal(input), standard_strings);
     check_quoted(quote_identifier(input), standard_strings);
 
+    const Dialect dialect{standard_strings};
+    for (const Dialect& each : {dialect, Dialect{standard_strings, Dialect::Multibyte::ShiftJis}}) {
+      check_long_sql(input, each);
+      check_editor(input, each);
+      check_rewrites(input, each);
+    }
+
     SqlEffects effects;
-    scan_sql(input, standard_strings, functions, effects);
+    scan_sql(input, dialect, effects);
     std::size_t end = 0;
     for (const SqlEffects::Reset& reset : effects.resets) {
       require(reset.end > end && reset.end <= input.size(), "resets end in order, in the text");
@@ -45,6 +104,7 @@ void sql_lexer(std::string_view input) {
     require(prepared_body(input, "s", standard_strings).size() <= input.size(),
             "a prepared statement is part of its PREPARE");
   }
+  check_catalog(input);
   fingerprint_read_only(input);
   require(fingerprint_sql(" /* c */ " + std::string(input)) == fingerprint_sql(input),
           "a comment leaves the fingerprint alone");

@@ -22,7 +22,7 @@ def reasons(pooler):
 def assert_shared(pooler):
     """In a pool of 1, another client is served only if nothing pins the server."""
     assert pooler.client().value("select 1") == "1"
-    assert reasons(pooler) == []
+    pooler.wait_for("PINS", 0)
 
 
 def test_a_pin_lasts_as_long_as_its_state(cistern):
@@ -79,7 +79,7 @@ def test_closing_the_portal_of_a_held_cursor_ends_its_pin(cistern):
 
 @pytest.mark.parametrize("leave", ["close", "vanish"])
 def test_state_is_gone_before_the_next_client_gets_the_server(cistern, leave):
-    pooler = cistern(default_pool_size=1)
+    pooler = cistern(default_pool_size=1, max_pinned_servers=0)
     for ending in ["", "begin"]:
         owner, successor = pooler.client(), pooler.client()
         owner.query(f"{TEMP}; {LOCK}; {CURSOR}; set work_mem = '7MB'")
@@ -90,10 +90,10 @@ def test_state_is_gone_before_the_next_client_gets_the_server(cistern, leave):
         assert successor.reply().checked().rows == [("0", "4MB")]
 
 
-def test_a_server_that_loaded_a_library_is_closed_after_its_client(cistern):
+def test_a_server_that_loaded_a_library_in_code_is_closed_after_its_client(cistern):
     pooler = cistern(default_pool_size=1)
     owner = pooler.client()
-    owner.query("load 'auto_explain'")
+    owner.query("do $$ begin load 'auto_explain'; end $$")
     owner.query("discard all")
     pid = owner.backend_pid()
     assert reasons(pooler) == ["load"]
@@ -146,13 +146,13 @@ def test_a_pin_that_a_function_ends_is_noticed(cistern):
 
 def test_a_failed_probe_pins_until_one_succeeds(cistern, direct, cleanup):
     admin = direct()
-    admin.query("revoke select on pg_locks from public")
-    cleanup.callback(admin.query, "grant select on pg_locks to public")
+    admin.query("revoke all on function pg_lock_status from public")
+    cleanup.callback(admin.query, "grant execute on function pg_lock_status to public")
     pooler = cistern(default_pool_size=1)
     owner = pooler.client(user="alice")
     owner.query(f"{LOCK}; select pg_advisory_unlock(1)")
     pooler.wait_for("PINS", reason="failed_probe")
-    admin.query("grant select on pg_locks to public")
+    admin.query("grant execute on function pg_lock_status to public")
     owner.query("select 1")
     pooler.wait_for("PINS", 0)
 
@@ -180,3 +180,78 @@ def test_sql_too_large_to_read_runs_and_pins(cistern):
     client.query(f"set app.big = '{'x' * 5000}'")
     assert len(client.value("show app.big")) == 5000
     assert reasons(pooler) == ["other"]
+
+
+def test_harmless_sql_does_not_pin(cistern, direct):
+    direct().query("create table ev (k text)")
+    pooler = cistern(default_pool_size=1, max_pinned_servers=0)
+    for sql in [
+        "do $$ begin insert into ev values ('load'); end $$",
+        "do $$ begin raise notice 'Set % rows', 1; execute 'select 1'; end $$",
+        "do $$ begin execute 'update ev ' || 'set ' || quote_ident('k') || ' = k'; end $$",
+        "do $$ declare q text := 'update ev';"
+        " begin q := q || ' set ' || 'k = k'; execute q; end $$",
+        "select set_config('app.' || k, 'v', true::boolean) from (values ('a')) t(k)",
+        "select 1 as setseed",
+        "create function seeder() returns void return setseed(0)",
+    ]:
+        pooler.client().query(sql)
+        assert_shared(pooler)
+
+
+@pytest.mark.parametrize("extended", [False, True])
+@pytest.mark.parametrize(
+    "rows",
+    [f"('{'x' * 600_000}')", ", ".join(["('a''; set b.c = 1')"] * 40_000)],
+    ids=["one", "many"],
+)
+def test_a_long_statement_is_read_as_it_streams(cistern, direct, rows, extended):
+    direct().query("create table t (k text)")
+    pooler = cistern(default_pool_size=1, max_pinned_servers=0, max_session_state=100_000)
+    owner = pooler.client()
+    for ending, pins in [("", []), (", (pg_advisory_lock_shared(1)::text)", ["advisory_lock"])]:
+        sql = f"insert into t values {rows}{ending}"
+        owner.ask(m.extended(sql) + SYNC if extended else m.query(sql)).checked()
+        owner.query("select 1")
+        assert reasons(pooler) == pins
+
+
+EMPTIED = "create temp table if not exists basket (item text primary key) on commit delete rows"
+
+
+@pytest.mark.parametrize("making", [EMPTIED, f"do $$ begin {EMPTIED}; end $$"])
+def test_a_table_that_is_emptied_at_each_commit_travels(cistern, making):
+    pooler = cistern(default_pool_size=1, max_pinned_servers=0)
+    owners, other = [pooler.client(user="alice") for _ in range(2)], pooler.client(user="alice")
+    for owner in owners:
+        owner.query(making)
+    for client in [*owners, *owners, other, *owners]:
+        if client is other:
+            assert other.value("select to_regclass('basket')") is None
+        else:
+            sql = "insert into basket values ('x'); select count(*) from basket"
+            assert client.value(sql) == "1"
+    owners[0].query("drop table basket")
+    assert owners[1].value("select count(*) from basket") == "0"
+    assert owners[0].value("select to_regclass('basket')") is None
+    assert reasons(pooler) == []
+
+
+def test_such_a_table_pins_once_it_has_been_changed(cistern):
+    pooler = cistern(default_pool_size=1)
+    owner = pooler.client()
+    for sql in [EMPTIED, "alter table basket add n int", "select n from basket"]:
+        owner.query(sql)
+    assert reasons(pooler) == ["temp_object"]
+
+
+def test_clients_that_load_a_library_share_servers_with_each_other_alone(cistern):
+    pooler = cistern(default_pool_size=2, max_pinned_servers=0)
+    loaded = "select count(*) from pg_settings where name = 'auto_explain.log_format'"
+    loaders = [pooler.client() for _ in range(5)]
+    for client in loaders:
+        client.query("load 'auto_explain'")
+    assert len({client.backend_pid() for client in loaders}) <= 2
+    for client in loaders:
+        assert (pooler.client().value(loaded), client.value(loaded)) == ("0", "1")
+    assert reasons(pooler) == []

@@ -1,4 +1,4 @@
-"""currval and lastval give a client's own value or an error, never another client's."""
+"""currval and lastval give what a direct connection gives, however busy the pool is."""
 
 import pytest
 
@@ -41,7 +41,9 @@ def test_another_client_finds_no_value_after_a_failed_transaction_in_a_pipeline(
 
 
 @pytest.mark.parametrize("pipelined", [False, True])
-def test_another_client_gets_no_value_where_it_cannot_be_discarded(pooler, pipelined):
+def test_another_client_finds_no_value_in_the_query_that_ends_a_failed_transaction(
+    pooler, pipelined
+):
     pooler.client().query(INSERT)
     other = pooler.client()
     other.send(*(m.extended(sql) for sql in ["select 1", "begin", "select 1/0"]), SYNC)
@@ -51,7 +53,7 @@ def test_another_client_gets_no_value_where_it_cannot_be_discarded(pooler, pipel
     other.send(query("rollback; select lastval()"))
     if pipelined:
         assert other.reply().error.sqlstate == "22012"
-    assert other.last_words().error.sqlstate == "0A000"
+    assert other.reply().transcript()[-2:] == [("E", NOT_YET_DEFINED), ("Z", b"I")]
 
 
 @pytest.mark.parametrize(
@@ -88,21 +90,61 @@ def test_a_transaction_has_its_own_value_however_it_got_it(pooler):
     assert client.value("select lastval()") == "1"
 
 
-def test_the_value_outlasts_the_transaction_until_another_client_uses_the_server(pooler):
+@pytest.mark.parametrize(
+    "asking",
+    [
+        query("select lastval()"),
+        query("select * from pg_catalog.lastval()"),
+        query("select currval('t_id_seq')"),
+        m.extended("select currval($1)", "t_id_seq") + SYNC,
+        m.extended("select currval(pg_get_serial_sequence($1, $2))", "t", "id") + SYNC,
+        m.parse("select lastval()", "s") + m.describe_statement("s") + m.call("s") + SYNC,
+        query("begin; select 1/0") + query("rollback; select lastval()"),
+        query("do $$ begin assert lastval() = 1; end $$"),
+        query("select lastval(); insert into t default values; select lastval() > 1"),
+    ],
+)
+@pytest.mark.parametrize("cache", [1, 50])
+def test_a_first_call_is_right_after_others_have_used_the_server(pooler, direct, asking, cache):
+    def play(client, other):
+        admin.query(f"alter sequence t_id_seq restart cache {cache}")
+        client.query(INSERT)
+        client.query("deallocate all")
+        other.query(INSERT)
+        client.send(asking)
+        return [client.reply().transcript() for _ in range(1 + asking.count(b"rollback"))]
+
+    admin = direct()
+    assert play(pooler.client(), pooler.client()) == play(direct(), direct())
+    assert pooler.show("PINS") == []
+
+
+def test_an_insert_that_takes_no_number_keeps_the_older_value(pooler, direct):
+    direct().query("alter sequence t_id_seq cache 10")
     client, other = pooler.client(), pooler.client()
     client.query(INSERT)
-    assert client.value("select currval('t_id_seq')") == "1"
     other.query(INSERT)
-    assert client.ask(query("select currval('t_id_seq')")).error.sqlstate == NOT_YET_DEFINED
+    client.query("insert into t values (99)")
+    assert client.query("select lastval(), currval('t_id_seq')").rows == [("1", "1")]
 
 
-def test_a_client_that_uses_lastval_keeps_its_server_for_a_moment(pooler):
+def test_a_function_finds_the_value_of_an_earlier_transaction(pooler, direct):
+    direct().query("create function last_id() returns int8 return lastval()")
     client, other = pooler.client(), pooler.client()
-    client.query(f"{INSERT}; select lastval()")
+    pooler.wait_for("CATALOGS", state="current")
     client.query(INSERT)
-    other.query(INSERT)  # Once the moment has passed.
-    counts = [list(row.values()) for row in pooler.show("PIN_COUNTS", database="app")]
-    assert {reason: n for _, reason, n in counts if n} == {"sequence": 1}
+    other.query(INSERT)
+    assert client.value("select last_id()") == "1"
+    assert other.value("select last_id()") == "2"
+    pooler.wait_for("PINS", 0)
+
+
+def test_clients_that_take_turns_use_up_one_cache(pooler, direct):
+    direct().query("alter sequence t_id_seq cache 100")
+    clients = [pooler.client(), pooler.client()]
+    for number in range(1, 21):
+        clients[number % 2].query(INSERT)
+        assert clients[number % 2].value("select lastval()") == str(number)
 
 
 def open_two_servers(pooler):

@@ -172,3 +172,24 @@ def test_clients_that_share_a_statement_settle_into_no_parsing(cistern, pg):
         assert client.ask(call("s"), SYNC).rows == [("shared",)]
     logged = pg.log().rpartition("select 'settled'")[2]
     assert (logged.count(" bind "), logged.count(" parse ")) == (6, 0)
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "select name, statement, parameter_types, from_sql from pg_prepared_statements order by 1",
+        "select p.name, from_sql from pg_catalog.pg_prepared_statements p"
+        " where from_sql order by 1",
+    ],
+)
+def test_statements_are_listed_as_their_client_made_them(cistern, direct, listing):
+    pooler = cistern(default_pool_size=1)
+
+    def play(client):
+        client.query("PREPARE a (int) AS select $1 -- $c$ é")
+        client.query("prepare b as select 2; prepare c as select 3")
+        client.ask(parse("select $1::text", "d"), parse(listing, "e"), SYNC).checked()
+        pooler.client().ask(parse("select 4", "a"), SYNC).checked()
+        return client.query(listing).rows, client.ask(call("e"), SYNC).checked().rows
+
+    assert play(pooler.client()) == play(direct())

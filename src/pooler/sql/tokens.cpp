@@ -1,10 +1,9 @@
-#include "pooler/session/sql_tokens.h"
+#include "pooler/sql/tokens.h"
 
 #include <algorithm>
 
 #include "pooler/config/text.h"
-#include "pooler/session/parameters.h"
-#include "pooler/session/sql_text.h"
+#include "pooler/sql/text.h"
 
 namespace cistern::sql_tokens {
 

@@ -1,8 +1,10 @@
-#include "pooler/session/sql_text.h"
+#include "pooler/sql/text.h"
+
+#include <fmt/core.h>
 
 #include <utility>
 
-#include "pooler/session/sql_tokens.h"
+#include "pooler/sql/tokens.h"
 
 namespace cistern {
 
@@ -42,6 +44,24 @@ std::string_view prepared_body(std::string_view sql, std::string_view name, bool
     }
   }
   return body;
+}
+
+std::string quote_literal(std::string_view text) {
+  std::string quoted = "E'";
+  for (const unsigned char c : text) {
+    if (c < ' ' || c > '~') {
+      quoted += fmt::format("\\x{:02x}", c);
+    } else {
+      quoted.append(c == '\'' || c == '\\' ? 2 : 1, static_cast<char>(c));
+    }
+  }
+  return quoted + '\'';
+}
+
+std::string quote_identifier(std::string_view name) {
+  std::string quoted = "\"";
+  for (const char c : name) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
 }
 
 }  // namespace cistern

@@ -1,0 +1,209 @@
+#include "pooler/catalog/builder.h"
+
+#include <absl/strings/ascii.h>
+
+#include "pooler/catalog/native_code.h"
+#include "pooler/catalog/node_tree.h"
+#include "pooler/config/text.h"
+#include "pooler/sql/scanner.h"
+#include "pooler/sql/text.h"
+#include "pooler/sql/tokens.h"
+#include "pooler/wire/hash.h"
+#include "pooler/wire/message.h"
+
+namespace cistern {
+namespace {
+
+using namespace effect;
+using Use = Mentions::Use;
+
+// A sequence in more schemas than this is found by the caller's search_path.
+constexpr std::size_t kMostSchemas = 4;
+
+// What only a client's own statement can mean. DDL in a function is often conditional, so it is
+// noticed as DDL from elsewhere is.
+constexpr Flags kOfRequests = kUtility | kBegins | kEnds | kResetsSession | kChangesCatalog |
+                              kChangesAccess | kNamesProcess | kAffectsDatabase;
+
+// A view, or a parent, passes each use on to its relations.
+Reach reach_of(char kind) {
+  return kind == 'v' ? Reach::Read : static_cast<Reach>(absl::ascii_tolower(kind));
+}
+
+// An interpreter's variables that all its functions share, and that nothing resets.
+bool keeps_globals(std::string_view source) {
+  return source.contains("GD[") || source.contains("_SHARED");
+}
+
+}  // namespace
+
+CatalogBuilder::CatalogBuilder(std::span<const std::string> state_functions) {
+  for (const std::string& name : state_functions) {
+    graph_.add_effects({Reach::Function, name}, kPrivateState | kRunsCode);
+  }
+}
+
+void CatalogBuilder::add_data_row(std::string_view body) {
+  Reader reader(body);
+  if (reader.u16() != 5) return;
+  std::array<std::string_view, 5> columns;
+  for (std::string_view& column : columns) column = reader.value().value_or("");
+  if (!reader.ok() || columns[0].size() != 1 || columns[2].size() != 1) return;
+  add({columns[0][0], columns[1], columns[2][0], columns[3], columns[4]});
+}
+
+void CatalogBuilder::add(const Row& row) {
+  if (row.kind == 'k') return add_bookmark(row);
+  if (row.kind == 'o') return graph_.add_operator(row.name, row.b);
+  const Ref node{reach_of(row.kind), row.name};
+  if (!kReaches.contains(static_cast<char>(node.reach))) return;
+  SqlEffects effects;
+  switch (row.what) {
+    case '=':
+      if (row.kind == 'r') return add_relation(row);
+      graph_.declare(row.name).is_function = true;
+      return;
+    case '?':
+      graph_.declare(row.name).is_relation |= row.kind == 'r';
+      has_opaque_code_ = true;
+      return graph_.add_effects(node, kOpaque);
+    case 'b': return add_function(row);
+    case 'd':
+    case 'm': return add_definition(row);
+    case 's': effects.add_setting(text::to_lower(row.a), true, true); break;
+    case 'n': scan_body(stateful_calls(row.a), effects); break;
+    case '>': return add_edge(row);
+    case 'q': {
+      Sequence& sequence = sequences_.try_emplace(std::string(row.b)).first->second;
+      if (sequence.schemas.size() <= kMostSchemas) sequence.schemas.emplace(row.a);
+      sequence.users.emplace(node.reach, row.name);
+      return graph_.add_edge(node, {Reach::Read, row.b});
+    }
+    default: return;
+  }
+  effects.mentions.clear();
+  add_code(node, std::move(effects));
+}
+
+void CatalogBuilder::add_relation(const Row& row) {
+  relations_ += std::exchange(graph_.declare(row.name).is_relation, true) || row.a.empty() ? 0 : 1;
+  Flags flags = row.a == "v" || row.a == "f" ? kRunsCode : 0;
+  if (row.b == "true") flags |= row.a == "S" ? kCachedSequence : kRunsCode | kReadsSession;
+  if (row.name == "pg_prepared_statements") flags |= kListsStatements;
+  graph_.add_effects({Reach::Read, row.name}, flags);
+  if (row.name == "pg_settings") graph_.add_effects({Reach::Write, row.name}, kAnySetting);
+}
+
+void CatalogBuilder::add_function(const Row& row) {
+  if (!bodies_.insert(stable_hash(row.b, stable_hash(row.a, stable_hash(row.name)))).second) return;
+  std::vector<std::string_view> about = text::split(row.a, ' ');
+  about.resize(4);
+  const auto [language, volatility] = std::pair(about[0], about[1]);
+  NameEntry& entry = graph_.declare(row.name);
+  functions_ += std::exchange(entry.is_function, true) ? 0 : 1;
+  entry.takes_row |= about[2] == "true";
+  if (language == "aggregate") return;
+
+  SqlEffects effects;
+  if (language == "c" || language == "internal") {
+    add_native_effects({row.name, about[3], row.b, volatility == "v"}, effects);
+  } else if (language == "sql" || language == "plpgsql") {
+    scan_body(row.b, effects);
+    effects.flags |= kRunsCode | kRunsFunction;
+  } else {
+    scan_foreign_body(row.b, effects);
+    if (keeps_globals(row.b)) effects.flags |= kPrivateState;
+  }
+  if (volatility == "i" && effects.has(kRunsFunction)) graph_.mark_immutable(row.name);
+  add_code({Reach::Function, row.name}, std::move(effects));
+}
+
+// A function's body is the dollar-quoted part of its definition, unless that is SQL throughout.
+void CatalogBuilder::add_definition(const Row& row) {
+  SqlLexer lexer(row.b);
+  Token token = lexer.next();
+  while (token && token.kind != TokenKind::DollarString) token = lexer.next();
+  SqlEffects effects;
+  scan_body(token ? sql_tokens::unquote(token) : "select " + std::string(row.b), effects);
+  if (row.what == 'd') return add_code({reach_of(row.kind), row.name}, std::move(effects));
+  effects.for_each(Fact::Kind::Sets, [this](const std::string& name) {
+    if (is_custom_setting(name)) other_settings_.insert(name);
+  });
+}
+
+void CatalogBuilder::add_edge(const Row& row) {
+  if (row.a.size() != 1) return;
+  const Ref from{reach_of(row.kind), row.name};
+  if (row.a == "d") {
+    // A column's domain is checked when it is written.
+    const Reach when = row.kind == 'r' ? Reach::Write : from.reach;
+    return graph_.add_edge({when, row.name}, {Reach::Type, row.b});
+  }
+  const auto to = static_cast<Reach>(row.a[0]);
+  if (!kReaches.contains(row.a[0])) return;
+  graph_.add_edge(from, {to, row.b});
+  if (to != Reach::Read) return;
+  if (row.kind == 'v') {
+    graph_.add_edge({Reach::Write, row.name}, {Reach::Write, row.b});
+    graph_.add_edge({Reach::Insert, row.name}, {Reach::Insert, row.b});
+  } else if (absl::ascii_isupper(row.kind)) {
+    graph_.add_edge(from, {Reach::Insert, row.b});
+  }
+}
+
+void CatalogBuilder::add_code(Ref node, SqlEffects effects) {
+  for (const SqlEffects::StatementUse& use : effects.statements) {
+    effects.add({use.executes ? Fact::Kind::Executes : Fact::Kind::Prepares, true, use.name});
+  }
+  has_opaque_code_ |= effects.has(kDynamicSql);
+  graph_.add_effects(node, effects.flags & ~kOfRequests, effects.facts);
+  effects.mentions.for_each([&](Use use, std::string_view name) {
+    if (use == Use::Schema) return;
+    const Reach reach = use == Use::Maybe ? Reach::Read : static_cast<Reach>(use);
+    graph_.add_edge(node, {reach, name});
+    if (use == Use::Call || use == Use::Maybe) graph_.add_edge(node, {Reach::Type, name});
+    if (use == Use::Maybe) graph_.add_row_call(node, name);
+  });
+  graph_.add_operator_uses(node, effects.mentions.operators());
+}
+
+void CatalogBuilder::add_bookmark(const Row& row) {
+  if (row.name == "code") versions_.code = row.a;
+  if (row.name == "relations") versions_.relations = row.a;
+  if (row.name != "cursor") return;
+  std::vector<std::string_view> oids = text::split(row.a, ' ');
+  oids.resize(3);
+  const auto oid = [&](int i) { return text::whole_number<std::uint32_t>(oids[i]).value_or(0); };
+  cursor_.reset();
+  if (row.b == "t") cursor_ = {oid(0), oid(1), oid(2)};
+}
+
+void CatalogBuilder::add_asked(std::string_view name) {
+  NameEntry& entry = graph_.declare(name);
+  entry.is_function = entry.is_relation = true;
+}
+
+void CatalogBuilder::add_sequences() {
+  for (const auto& [name, sequence] : std::exchange(sequences_, {})) {
+    std::vector<Fact> facts;
+    for (const std::string& schema : sequence.schemas) {
+      facts.push_back({Fact::Kind::Sequence, true, schema + '.' + quote_identifier(name)});
+    }
+    if (facts.size() > kMostSchemas) facts = {{Fact::Kind::Sequence, true, quote_identifier(name)}};
+    for (const auto& [reach, user] : sequence.users) {
+      graph_.add_effects({reach, user}, kAdvancesSequence | kRunsCode, facts);
+    }
+  }
+}
+
+Catalog CatalogBuilder::finish() && {
+  add_sequences();
+  graph_.declare(kEventTriggers).is_function = true;
+  Catalog catalog = std::move(graph_).close();
+  std::ranges::copy(other_settings_, std::back_inserter(catalog.custom_settings));
+  catalog.functions = functions_;
+  catalog.relations = relations_;
+  return catalog;
+}
+
+}  // namespace cistern

@@ -1,0 +1,220 @@
+#include "pooler/catalog/call_graph.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "pooler/sql/text.h"
+
+namespace cistern {
+namespace {
+
+using namespace effect;
+
+// Code that names more than this is taken to do anything.
+constexpr std::size_t kMostFacts = 64;
+
+// How much of a nuisance the state is that such code leaves; 0 if it leaves none.
+int gravity(Flags flags) {
+  if ((flags & kLasting) != 0) return 5;
+  if ((flags & kDynamicSql) != 0) return 3;
+  if ((flags & kPins) != 0) return 4;
+  if ((flags & kProbed) != 0) return 2;
+  return (flags & kFoldsSession) != 0 ? 1 : 0;
+}
+
+}  // namespace
+
+std::uint32_t CallGraph::number_of(std::string_view name) {
+  if (const auto found = numbers_.find(name); found != numbers_.end()) return found->second;
+  const auto number = static_cast<std::uint32_t>(names_.size());
+  numbers_.emplace(names_.emplace_back(name), number);
+  return number;
+}
+
+CallGraph::Id CallGraph::id_of(Ref ref) {
+  return number_of(ref.name) * kReaches.size() + index_of(ref.reach);
+}
+
+void CallGraph::add_edge(Ref from, Ref to) { edges_.emplace(id_of(from), id_of(to)); }
+
+void CallGraph::add_effects(Ref ref, Flags flags, const std::vector<Fact>& facts) {
+  if (flags == 0 && facts.empty()) return;
+  Node own{.flags = flags};
+  for (const Fact& fact : facts) {
+    const auto [place, is_new] = fact_numbers_.try_emplace({fact.kind, fact.text}, facts_.size());
+    if (is_new) facts_.push_back({fact.kind, true, fact.text});
+    own.facts.push_back(place->second);
+  }
+  std::ranges::sort(own.facts);
+  own.facts.erase(std::ranges::unique(own.facts).begin(), own.facts.end());
+  absorb(nodes_[id_of(ref)], own, kNone);
+}
+
+void CallGraph::add_operator(std::string_view symbols, std::string_view function) {
+  std::uint32_t bits = 0;
+  for (const char symbol : symbols) bits |= Mentions::operator_bit(symbol);
+  operators_.emplace(bits, id_of({Reach::Function, function}));
+}
+
+void CallGraph::add_operator_uses(Ref node, std::uint32_t symbols) {
+  operator_uses_[id_of(node)] |= symbols;
+}
+
+void CallGraph::add_row_call(Ref node, std::string_view function) {
+  row_calls_.emplace(id_of(node), id_of({Reach::Function, function}));
+}
+
+void CallGraph::mark_immutable(std::string_view function) {
+  nodes_[id_of({Reach::Function, function})].immutable = true;
+}
+
+NameEntry& CallGraph::declare(std::string_view name) { return declared_[number_of(name)]; }
+
+std::vector<std::string_view> CallGraph::reached() const {
+  absl::flat_hash_set<std::string_view> names;
+  for (const auto& [from, to] : edges_) names.insert(name_of(to));
+  for (const auto& [symbols, function] : operators_) names.insert(name_of(function));
+  std::vector sorted(names.begin(), names.end());
+  std::ranges::sort(sorted);
+  return sorted;
+}
+
+// Returns whether the caller now does more.
+bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
+  const Flags before = caller.flags;
+  const std::size_t facts_before = caller.facts.size();
+  caller.flags |= callee.flags;
+  if (gravity(callee.flags) > gravity(before)) caller.via = callee_id;
+  if (caller.immutable && (caller.flags & kReadsSession) != 0) caller.flags |= kFoldsSession;
+  if (!std::ranges::includes(caller.facts, callee.facts)) {
+    std::vector<std::uint32_t> both;
+    std::ranges::set_union(caller.facts, callee.facts, std::back_inserter(both));
+    if (both.size() <= kMostFacts) {
+      caller.facts = std::move(both);
+    } else {
+      caller.flags |= (callee.flags & kProbed) != 0 ? kOpaque : kAnySequence;
+    }
+  }
+  return caller.flags != before || caller.facts.size() != facts_before;
+}
+
+void CallGraph::add_implied_edges() {
+  for (const auto& edge : std::exchange(row_calls_, {})) {
+    const auto called = declared_.find(edge.second / kReaches.size());
+    if (called != declared_.end() && called->second.takes_row) edges_.insert(edge);
+  }
+  for (const auto& [user, used] : std::exchange(operator_uses_, {})) {
+    for (const auto& [symbols, function] : operators_) {
+      if ((symbols & ~used) == 0 && user != function) edges_.emplace(user, function);
+    }
+  }
+  // Inserting into a relation writes it, writing it reads it, and its rows are a type.
+  for (const auto& [number, entry] : declared_) {
+    if (!entry.is_relation) continue;
+    const auto id = [base = number * kReaches.size()](Reach reach) -> Id {
+      return base + index_of(reach);
+    };
+    edges_.insert({{id(Reach::Insert), id(Reach::Write)},
+                   {id(Reach::Write), id(Reach::Read)},
+                   {id(Reach::Read), id(Reach::Type)}});
+  }
+}
+
+void CallGraph::propagate() {
+  // Most code does nothing, so only what something flows through becomes a node.
+  std::vector<std::pair<Id, Id>> callers;
+  callers.reserve(edges_.size());
+  for (const auto& [from, to] : std::exchange(edges_, {})) callers.emplace_back(to, from);
+  std::ranges::sort(callers);
+
+  std::deque<Id> changed;
+  for (auto& [id, node] : nodes_) {
+    absorb(node, Node{}, kNone);
+    changed.push_back(id);
+  }
+  std::ranges::sort(changed);
+  for (; !changed.empty(); changed.pop_front()) {
+    const Id id = changed.front();
+    const Node callee = nodes_[id];
+    auto edge = std::ranges::lower_bound(callers, std::pair<Id, Id>(id, 0));
+    for (; edge != callers.end() && edge->first == id; ++edge) {
+      if (absorb(nodes_[edge->second], callee, id)) changed.push_back(edge->second);
+    }
+  }
+}
+
+std::string CallGraph::chain_of(Id id) const {
+  constexpr int kLongest = 16;
+  std::string chain;
+  std::string last;
+  for (int length = 0; id != kNone && length < kLongest; ++length, id = nodes_.at(id).via) {
+    const std::string& name = name_of(id);
+    const bool is_call =
+        id % kReaches.size() == index_of(Reach::Function) && name != kEventTriggers;
+    const std::string step = name + (is_call ? "()" : "");
+    if (std::exchange(last, step) != step) chain += (chain.empty() ? "" : " -> ") + step;
+  }
+  return chain;
+}
+
+std::shared_ptr<const Traits> CallGraph::traits_of(Id id) {
+  const Node& node = nodes_.at(id);
+  if (node.flags == 0 && node.facts.empty()) return nullptr;
+  Id culprit = gravity(node.flags) > 0 ? id : kNone;
+  for (int steps = 0; steps < 64 && culprit != kNone && nodes_.at(culprit).via != kNone; ++steps) {
+    culprit = nodes_.at(culprit).via;
+  }
+  auto& shared = traits_[{node.flags, node.facts, culprit}];
+  if (shared) return shared;
+  Traits traits{.flags = node.flags, .culprit = culprit != kNone ? name_of(culprit) : ""};
+  for (const std::uint32_t place : node.facts) traits.facts.push_back(facts_[place]);
+  return shared = std::make_shared<const Traits>(std::move(traits));
+}
+
+void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catalog& catalog) const {
+  catalog.reads_old_sequences |= (traits->flags & kReadsOldSequence) != 0;
+  const auto reach = static_cast<Reach>(kReaches[id % kReaches.size()]);
+  const Id via = nodes_.at(id).via;
+  // A write that leaves only what a read does needs no row of its own.
+  const bool implied = reach != Reach::Function && via != kNone && name_of(via) == name_of(id) &&
+                       via % kReaches.size() != index_of(Reach::Function);
+  if (gravity(traits->flags) == 0 || implied) return;
+  catalog.stateful.push_back({reach, name_of(id), traits, chain_of(id)});
+}
+
+Catalog CallGraph::close() && {
+  add_implied_edges();
+  propagate();
+  Catalog catalog;
+  for (const auto& [symbols, function] : operators_) {
+    const auto traits = nodes_.contains(function) ? traits_of(function) : nullptr;
+    const std::pair entry(symbols, traits);
+    if (traits && std::ranges::count(catalog.operators, entry) == 0) {
+      catalog.operators.push_back(entry);
+    }
+  }
+  for (const auto& [id, node] : nodes_) {
+    auto traits = traits_of(id);
+    if (!traits) continue;
+    sum_up(id, traits, catalog);
+    declared_[id / kReaches.size()].traits[id % kReaches.size()] = std::move(traits);
+  }
+  std::ranges::sort(catalog.stateful, {}, [](auto& it) { return std::tie(it.name, it.reach); });
+
+  using Likeness = std::tuple<decltype(NameEntry::traits), bool, bool, bool>;
+  absl::flat_hash_map<Likeness, std::shared_ptr<const NameEntry>> alike;
+  catalog.names.reserve(declared_.size());
+  for (const auto& [number, entry] : declared_) {
+    auto& shared = alike[{entry.traits, entry.is_function, entry.is_relation, entry.takes_row}];
+    if (!shared) shared = std::make_shared<const NameEntry>(entry);
+    catalog.names.emplace(names_[number], shared);
+  }
+  for (const Fact& fact : facts_) {
+    if (fact.kind == Fact::Kind::Sets && is_custom_setting(fact.text)) {
+      catalog.custom_settings.push_back(fact.text);
+    }
+  }
+  return catalog;
+}
+
+}  // namespace cistern

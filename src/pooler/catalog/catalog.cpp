@@ -1,0 +1,73 @@
+#include "pooler/catalog/catalog.h"
+
+#include <fmt/format.h>
+
+namespace cistern {
+
+using namespace effect;
+
+void Traits::add_to(SqlEffects& effects) const {
+  // Of several culprits, the one that pins.
+  if (!culprit.empty() && (effects.culprit.empty() || (flags & (kLasting | kPins)) != 0)) {
+    effects.culprit = culprit;
+  }
+  effects.flags |= flags;
+  for (const Fact& fact : facts) effects.add(fact);
+}
+
+std::array<const Traits*, 3> NameEntry::reached_by(Mentions::Use use) const {
+  const auto of = [this](Reach reach) { return traits[index_of(reach)].get(); };
+  switch (use) {
+    case Mentions::Use::Call: return {of(Reach::Function), of(Reach::Type)};
+    case Mentions::Use::Read: return {of(Reach::Read)};
+    case Mentions::Use::Write: return {of(Reach::Write)};
+    case Mentions::Use::Insert: return {of(Reach::Insert)};
+    case Mentions::Use::Maybe:
+      return {of(Reach::Read), of(Reach::Type), takes_row ? of(Reach::Function) : nullptr};
+    case Mentions::Use::Schema: break;
+  }
+  return {};
+}
+
+void NameEntry::add_to(SqlEffects& effects, Mentions::Use use) const {
+  for (const Traits* reached : reached_by(use)) {
+    if (reached != nullptr) reached->add_to(effects);
+  }
+}
+
+bool NameEntry::does_anything(Mentions::Use use) const {
+  return reached_by(use) != std::array<const Traits*, 3>{};
+}
+
+std::string describe_state(const Traits& traits) {
+  std::vector<std::string> parts;
+  for (const Fact& fact : traits.facts) {
+    if (fact.kind == Fact::Kind::Sets) parts.push_back("setting " + fact.text);
+  }
+  const bool opaque = (traits.flags & kDynamicSql) != 0;
+  const auto note = [&](Flags flags, const char* words) {
+    if ((traits.flags & flags & (opaque ? ~kOpaque : ~Flags{})) != 0) parts.emplace_back(words);
+  };
+  if (parts.empty()) note(kSettings, "settings");
+  note(kTempObjects, "temporary objects");
+  note(kAdvisoryLocks, "advisory locks");
+  note(kHeldCursors, "cursors");
+  note(kChannels, "channels");
+  note(kStatements, "prepared statements");
+  note(kUntraceable, "a setting with a computed name, or a seed");
+  note(kHiddenLoad, "a library");
+  note(kPrivateState, "state of its own");
+  note(kFoldsSession, "plans that keep a setting's value");
+  if (opaque) parts.emplace_back("unknown: its code cannot be read in advance");
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string_view describe_handling(const Traits& traits) {
+  if ((traits.flags & kLasting) != 0) return "pins the client";
+  if ((traits.flags & kDynamicSql) != 0) return "probes for everything";
+  if ((traits.flags & kPins) != 0) return "probes, and pins while it exists";
+  if ((traits.flags & kProbed) != 0) return "probes, and carries it along";
+  return "discards plans between clients";
+}
+
+}  // namespace cistern

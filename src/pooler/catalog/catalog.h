@@ -1,0 +1,84 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pooler/sql/effects.h"
+
+namespace cistern {
+
+// The ways in which SQL reaches code through a name.
+enum class Reach : char {
+  Function = 'f',
+  Read = 'r',    // a relation: its view, policies and partitions
+  Write = 'w',   // also its triggers, rules, constraints and cascades
+  Insert = 'i',  // also its defaults
+  Type = 't',    // its casts, operators and constraints
+};
+constexpr std::string_view kReaches = "frwit";
+constexpr std::size_t index_of(Reach reach) { return kReaches.find(static_cast<char>(reach)); }
+
+// All that some code may do, with all the code that it reaches.
+struct Traits {
+  effect::Flags flags = 0;
+  std::vector<Fact> facts;
+  std::string culprit;  // the function or relation at the end of the chain that leaves state
+
+  void add_to(SqlEffects& effects) const;
+};
+
+// What is known of one name. All objects of that name count as one, whatever their schemas or
+// arguments, which errs on the safe side and needs no search_path.
+struct NameEntry {
+  std::array<std::shared_ptr<const Traits>, kReaches.size()> traits;  // null if it does nothing
+  bool is_function = false;  // or a keyword or type, which may stand before a parenthesis too
+  bool is_relation = false;
+  bool takes_row = false;  // a function that `t.name` calls
+
+  void add_to(SqlEffects& effects, Mentions::Use use) const;
+  bool does_anything(Mentions::Use use) const;
+
+ private:
+  std::array<const Traits*, 3> reached_by(Mentions::Use use) const;
+};
+
+// A function or relation that can leave state.
+struct StatefulObject {
+  Reach reach;
+  std::string name;
+  std::shared_ptr<const Traits> traits;
+  std::string chain;  // such as "orders -> audit() -> set_actor()"
+};
+
+// What a database's code can do to a session, as of one moment. It may be all of the database, or
+// only what some names reach.
+struct Catalog {
+  const NameEntry* find(std::string_view name) const {
+    const auto found = names.find(absl::string_view(name.data(), name.size()));
+    return found == names.end() ? nullptr : found->second.get();
+  }
+
+  // Names that do alike share an entry.
+  absl::flat_hash_map<std::string, std::shared_ptr<const NameEntry>> names;
+  // For each operator whose function does something: its characters, as in Mentions. With none, it
+  // is a cast between built-in types, which any statement may use.
+  std::vector<std::pair<std::uint32_t, std::shared_ptr<const Traits>>> operators;
+
+  std::vector<std::string> custom_settings;  // that any code sets or may set
+  bool reads_old_sequences = false;          // any code has kReadsOldSequence
+  std::vector<StatefulObject> stateful;      // by name
+  std::size_t functions = 0;                 // names of each kind
+  std::size_t relations = 0;
+};
+
+// What such code leaves behind, and what the pooler does about that, in words.
+std::string describe_state(const Traits& traits);
+std::string_view describe_handling(const Traits& traits);
+
+}  // namespace cistern

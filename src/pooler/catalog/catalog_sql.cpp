@@ -1,0 +1,256 @@
+#include "pooler/catalog/catalog_sql.h"
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "pooler/catalog/node_tree.h"
+#include "pooler/sql/text.h"
+
+namespace cistern {
+namespace {
+
+constexpr int kPartRelations = 1000;
+constexpr int kPartFunctions = 1000;
+// Where thousands of schemas have a table of one name, these many stand for all.
+constexpr int kMostNamesakes = 200;
+
+// Whatever the session's own settings are. Without conversion, text is in the server's encoding.
+constexpr std::string_view kPreamble =
+    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = '30s';"
+    " SET LOCAL lock_timeout = '100ms'; SET LOCAL client_encoding = 'SQL_ASCII';"
+    " SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0; ";
+constexpr std::string_view kOwnPath = "SET LOCAL search_path = pg_catalog, pg_temp; ";
+
+// `part` is each piece of an object that has dependencies of its own or a tree of nodes. Its kind
+// is a Reach, or for a piece whose relations may be written as well as read, that in capitals.
+// OIDs below 16384 are PostgreSQL's own. 1646 to 1653 are the triggers of foreign keys' actions.
+constexpr std::string_view kObjects = R"sql(
+SET LOCAL enable_seqscan = off;
+WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastriggers,
+    relhassubclass, relchecks FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
+    AND {relations}),
+  own AS (SELECT * FROM rel WHERE oid >= 16384 AND relkind NOT IN ('S', 'm')),
+  fn AS (SELECT oid, proname, prolang, prokind, provolatile, prosrc, proconfig, pronargs,
+    proargtypes, concat(proargdefaults, {sql_body}) AS tree FROM pg_proc WHERE {functions}),
+  typ AS (SELECT oid, typname, typrelid, typdefaultbin FROM pg_type
+    WHERE oid >= 16384 AND typtype IN ('b', 'c', 'd', 'r') AND typcategory <> 'A' AND {types}),
+  part (kind, name, owner, class, object, tree) AS (
+    SELECT 'r', relname, oid, 'pg_class'::regclass, oid, NULL::text FROM own
+    UNION ALL SELECT p.kind, relname, own.oid, p.class, p.oid, p.tree FROM own, LATERAL (
+      SELECT CASE ev_type WHEN '1' THEN 'v' ELSE 'W' END, 'pg_rewrite'::regclass, oid,
+        concat(ev_qual, ev_action) FROM pg_rewrite WHERE relhasrules AND ev_class = own.oid
+      UNION ALL SELECT 'r', 'pg_policy', oid, concat(polqual, polwithcheck) FROM pg_policy
+        WHERE relrowsecurity AND polrelid = own.oid
+      UNION ALL SELECT 'w', 'pg_trigger', oid, tgqual::text FROM pg_trigger
+        WHERE relhastriggers AND tgrelid = own.oid AND NOT tgisinternal
+      UNION ALL SELECT (SELECT CASE attgenerated WHEN '' THEN 'i' ELSE 'w' END FROM pg_attribute
+          WHERE attrelid = adrelid AND attnum = adnum), 'pg_attrdef', oid, adbin::text
+        FROM pg_attrdef WHERE adrelid = own.oid
+      UNION ALL SELECT 'w', 'pg_constraint', oid, conbin::text FROM pg_constraint
+        WHERE relchecks > 0 AND conrelid = own.oid AND contype = 'c'
+      UNION ALL SELECT 'w', 'pg_class', indexrelid, NULL FROM pg_index
+        WHERE indrelid = own.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
+      OFFSET 0) p (kind, class, oid, tree)
+    UNION ALL SELECT CASE provolatile WHEN 'v' THEN 'F' ELSE 'f' END, proname, oid, 'pg_proc', oid,
+      tree FROM fn WHERE oid >= 16384 AND prolang <> 13
+    UNION ALL SELECT 't', typname, oid, 'pg_type', oid, typdefaultbin::text FROM typ
+    UNION ALL SELECT 't', typname, oid, 'pg_class', typrelid, NULL FROM typ WHERE typrelid <> 0
+    UNION ALL SELECT 't', typname, typ.oid, 'pg_constraint', c.oid, conbin::text FROM typ, LATERAL (
+      SELECT oid, conbin FROM pg_constraint WHERE contypid = typ.oid OFFSET 0) c)
+SELECT DISTINCT 'r'::text, relname::text, '='::text, relkind::text, CASE WHEN relkind = 'S' THEN
+    (SELECT (seqcache > 1)::text FROM pg_sequence WHERE seqrelid = rel.oid)
+    ELSE relrowsecurity::text END FROM rel WHERE oid >= 16384
+UNION ALL SELECT 'r', relname, '=', '', '' FROM rel WHERE oid < 16384
+UNION ALL SELECT 't', typname, '=', '', '' FROM typ
+UNION ALL SELECT DISTINCT 'f', proname, '=', '', '' FROM fn WHERE oid < 16384
+UNION ALL SELECT DISTINCT 'f', proname, 'b', concat_ws(' ',
+    CASE WHEN prokind = 'a' THEN 'aggregate' ELSE
+      (SELECT lanname FROM pg_language WHERE oid = prolang) END, provolatile,
+    (pronargs > 0 AND (SELECT typtype IN ('c', 'p') FROM pg_type WHERE oid = proargtypes[0]))::text,
+    CASE WHEN prolang < 14 THEN (SELECT extname FROM pg_depend, pg_extension e
+      WHERE classid = 'pg_proc'::regclass AND objid = fn.oid AND deptype = 'e'
+      AND e.oid = refobjid) END), prosrc FROM fn WHERE oid >= 16384
+UNION ALL SELECT DISTINCT 'f', proname, 's', split_part(unnest(proconfig), '=', 1), '' FROM fn
+  WHERE oid >= 16384
+UNION ALL SELECT DISTINCT kind, name, 'n', tree, '' FROM part WHERE tree COLLATE "C" ~ '{pattern}'
+UNION ALL SELECT DISTINCT kind, name, t.* FROM part, LATERAL (
+    SELECT refclassid, refobjid FROM pg_depend WHERE classid = class AND objid = object
+    AND refobjid >= 16384 AND refobjid <> owner AND refclassid <> 'pg_namespace'::regclass
+    AND (deptype = 'n' OR class <> 'pg_class'::regclass) OFFSET 0) d, LATERAL (
+    SELECT '>', 'f', proname FROM pg_proc
+      WHERE refclassid = 'pg_proc'::regclass AND oid = refobjid
+    UNION ALL SELECT '>', 'f', proname FROM pg_operator o, pg_proc p
+      WHERE refclassid = 'pg_operator'::regclass AND o.oid = refobjid AND p.oid = oprcode
+    UNION ALL SELECT '>', CASE e.typtype WHEN 'd' THEN 'd' ELSE 't' END, e.typname
+      FROM pg_type a, pg_type e WHERE refclassid = 'pg_type'::regclass AND a.oid = refobjid
+      AND e.oid = CASE WHEN a.typelem <> 0 AND a.typlen < 0 THEN a.typelem ELSE a.oid END
+    UNION ALL SELECT CASE relkind WHEN 'S' THEN 'q' ELSE '>' END,
+      CASE relkind WHEN 'S' THEN relnamespace::regnamespace::text ELSE 'r' END, relname
+      FROM pg_class WHERE refclassid = 'pg_class'::regclass AND oid = refobjid
+      AND class <> 'pg_class'::regclass OFFSET 0) t
+UNION ALL SELECT DISTINCT p.kind, relname, p.what, p.a, p.b FROM own, LATERAL (
+    SELECT 'i', 'q', s.relnamespace::regnamespace::text, s.relname FROM pg_depend, pg_class s
+      WHERE refclassid = 'pg_class'::regclass AND refobjid = own.oid AND refobjsubid > 0
+      AND classid = 'pg_class'::regclass AND deptype = 'i' AND s.oid = objid AND s.relkind = 'S'
+    UNION ALL SELECT 'v', '>', 'r', c.relname FROM pg_inherits, pg_class c
+      WHERE own.relhassubclass AND inhparent = own.oid AND c.oid = inhrelid
+    UNION ALL SELECT 'w', '>', CASE WHEN tgfoid > 1651 THEN 'i' ELSE 'w' END, c.relname
+      FROM pg_trigger, pg_class c WHERE own.relhastriggers AND tgrelid = own.oid
+      AND tgfoid IN (1646, 1647, 1650, 1651, 1652, 1653) AND c.oid = tgconstrrelid
+    UNION ALL SELECT 'r', '>', 'r', c.relname FROM pg_rewrite w, pg_depend, pg_class c
+      WHERE own.relkind = 'v' AND ev_class = own.oid AND classid = 'pg_rewrite'::regclass
+      AND objid = w.oid AND refobjid < 16384 AND c.oid = refobjid
+    OFFSET 0) p (kind, what, a, b)
+)sql";
+
+// What no name in a statement leads to: event triggers, operators and casts. An extension's
+// operators and casts in C are left out.
+constexpr std::string_view kAmbient = R"sql(
+UNION ALL SELECT 'f', {events}, '>', 'f', proname FROM pg_event_trigger, pg_proc p
+  WHERE p.oid = evtfoid AND evtenabled <> 'D' AND evtevent <> 'login'
+UNION ALL SELECT DISTINCT u.kind, u.name, '>', 'f', proname FROM (
+    SELECT oprname, oprcode::oid, oprleft, oprright FROM pg_operator WHERE oid >= 16384
+    UNION ALL SELECT NULL, castfunc, castsource, casttarget FROM pg_cast WHERE oid >= 16384
+  ) o (symbols, code, a, b), LATERAL (SELECT proname FROM pg_proc
+    WHERE oid = code AND oid >= 16384 AND (prolang > 13 OR provolatile = 'v') OFFSET 0) p, LATERAL (
+    SELECT 'o', coalesce(symbols, '') WHERE symbols IS NOT NULL OR greatest(a, b) < 16384
+    UNION ALL SELECT 't', typname FROM pg_type WHERE oid IN (a, b) AND oid >= 16384
+  ) u (kind, name)
+)sql";
+
+constexpr std::string_view kWords = R"sql(
+UNION ALL SELECT 'f', word, '=', '', '' FROM pg_get_keywords()
+UNION ALL SELECT 't', typname, '=', '', '' FROM pg_type WHERE oid < 16384 AND typcategory <> 'A'
+)sql";
+
+constexpr std::string_view kSettingFunctions = R"sql(
+SELECT DISTINCT 'f', '', 'm', '', concat('$cistern$', prosrc, '$cistern$') FROM pg_proc
+  WHERE oid >= 16384 AND prosrc COLLATE "C" ~* 'set_config|set[[:space:]][^=;]*[.]'
+)sql";
+constexpr std::string_view kSettingBodies = R"sql(
+UNION SELECT 'f', '', 'm', '', pg_get_function_sqlbody(oid) FROM pg_proc
+  WHERE oid >= 16384 AND prosqlbody::text COLLATE "C" ~ ':funcid 2078 '
+)sql";
+// A specific name ends in its function's OID. A trigger's function runs for roles that may not
+// execute it, and so do not see it among the routines.
+constexpr std::string_view kVisibleSettingFunctions = R"sql(
+SELECT DISTINCT 'f', '', 'm', '', code FROM (
+    SELECT substring(specific_name FROM '[0-9]+$')::oid FROM information_schema.routines
+      WHERE routine_type IS NOT NULL AND specific_schema NOT IN ('pg_catalog', 'information_schema')
+    UNION SELECT to_regprocedure(name || '()')::oid FROM information_schema.triggers,
+      substring(action_statement::text FROM 'EXECUTE FUNCTION ([^(]*)') name
+      WHERE CASE WHEN name ~ '[.]' THEN has_schema_privilege((parse_ident(name))[1], 'USAGE') END
+  ) f (oid), pg_get_functiondef(oid) code WHERE code COLLATE "C" ~* 'set'
+)sql";
+
+// Every change to a row gives it a new xmin. pg_class changes for many other reasons, and other
+// sessions' temporary tables are no business of anyone's.
+constexpr std::string_view kCodeVersion = R"sql(
+SELECT 'k', 'code', 'v', concat_ws(' ', count(*), sum(hashtext(x::text))), '' FROM (
+  SELECT xmin FROM pg_proc WHERE oid >= 16384 UNION ALL SELECT xmin FROM pg_rewrite
+  UNION ALL SELECT xmin FROM pg_operator WHERE oid >= 16384 UNION ALL SELECT xmin FROM pg_cast
+  UNION ALL SELECT xmin FROM pg_event_trigger) t (x)
+)sql";
+constexpr std::string_view kRelationVersion = R"sql(
+SELECT 'k', 'relations', 'v', concat_ws(' ', count(*), sum(x)), '' FROM (
+  SELECT hashname(relname) # oid::int4 # relrowsecurity::int4 FROM pg_class WHERE relpersistence <> 't'
+  UNION ALL SELECT hashtext(x::text) FROM (
+    SELECT xmin, tgrelid FROM pg_trigger UNION ALL SELECT xmin, polrelid FROM pg_policy
+    UNION ALL SELECT xmin, adrelid FROM pg_attrdef UNION ALL SELECT xmin, seqrelid FROM pg_sequence
+    UNION ALL SELECT xmin, conrelid FROM pg_constraint WHERE contype = 'c'
+    UNION ALL SELECT xmin, inhrelid FROM pg_inherits) t (x, relation)
+  WHERE relation NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't')) t (x)
+)sql";
+
+std::string objects_sql(std::string_view relations, std::string_view functions,
+                        std::string_view types, int server_version) {
+  return fmt::format("{}{}", kPreamble, kOwnPath) +
+         fmt::format(fmt::runtime(kObjects), fmt::arg("relations", relations),
+                     fmt::arg("functions", functions), fmt::arg("types", types),
+                     fmt::arg("sql_body", server_version >= 14 ? "prosqlbody" : "''"),
+                     fmt::arg("pattern", stateful_tree_pattern()));
+}
+
+std::string ambient_sql() {
+  return fmt::format(fmt::runtime(kAmbient), fmt::arg("events", quote_literal(kEventTriggers)));
+}
+
+std::string array_of(std::span<const std::string> names) {
+  std::vector<std::string> quoted;
+  quoted.reserve(names.size());
+  for (const std::string& name : names) quoted.push_back(quote_literal(name));
+  return fmt::format("ARRAY[{}]::pg_catalog.name[]", fmt::join(quoted, ", "));
+}
+
+}  // namespace
+
+std::string catalog_part_sql(const CatalogCursor& after, int server_version) {
+  const bool first = after == CatalogCursor{};
+  // The first part also has PostgreSQL's own objects, which cost little.
+  const auto next = [&](std::uint32_t last, int count, int built_in) {
+    return fmt::format("oid > {}::oid ORDER BY oid LIMIT {}", last, count + (first ? built_in : 0));
+  };
+  constexpr std::string_view kNoRowType =
+      "(typrelid = 0 OR (SELECT relkind FROM pg_class c WHERE c.oid = typrelid) = 'c') AND oid > "
+      "{}::oid AND oid <= coalesce((SELECT max(oid) FROM (SELECT oid FROM pg_type WHERE oid > "
+      "{}::oid ORDER BY oid LIMIT 4000) t), 0)";
+  std::string sql =
+      objects_sql("relpersistence <> 't' AND " + next(after.relation, kPartRelations, 200),
+                  next(after.function, kPartFunctions, 3500),
+                  fmt::format(fmt::runtime(kNoRowType), after.type, after.type), server_version);
+  sql += fmt::format(
+      "UNION ALL SELECT 'k', 'cursor', 'c', concat_ws(' ',"
+      " (SELECT coalesce(max(oid), {0}::oid) FROM rel), (SELECT coalesce(max(oid), {1}::oid) FROM "
+      "fn),"
+      " (SELECT coalesce(max(oid), {2}::oid) FROM (SELECT oid FROM pg_type WHERE oid > {2}::oid"
+      " ORDER BY oid LIMIT 4000) t)), concat((SELECT count(*) FROM rel) >= {3} OR"
+      " (SELECT count(*) FROM fn WHERE oid >= 16384) >= {4} OR"
+      " (SELECT count(*) FROM (SELECT FROM pg_type WHERE oid > {2}::oid LIMIT 4000) t) = 4000)",
+      after.relation, after.function, after.type, kPartRelations, kPartFunctions);
+  if (!first) return sql;
+  // The versions come first, so that a change during the reading shows at the next look.
+  return catalog_versions_sql(true, true) + "; " + sql.substr(kPreamble.size()) + ambient_sql() +
+         std::string(kWords);
+}
+
+std::string catalog_lookup_sql(std::span<const std::string> names, bool with_ambient,
+                               int server_version) {
+  const std::string list = array_of(names);
+  const auto named = [&](std::string_view table, std::string_view column) {
+    return fmt::format(
+        "oid = ANY (ARRAY(SELECT o.oid FROM unnest({0}) n, LATERAL (SELECT oid FROM {1}"
+        " WHERE {2} = n LIMIT {3}) o))",
+        list, table, column, kMostNamesakes);
+  };
+  std::string sql = objects_sql(named("pg_class", "relname"), named("pg_proc", "proname"),
+                                named("pg_type", "typname"), server_version);
+  sql += fmt::format(
+      "UNION ALL SELECT 'r', relname, '?', '', '' FROM rel GROUP BY 2 HAVING count(*) >= {0}"
+      " UNION ALL SELECT 'f', proname, '?', '', '' FROM fn GROUP BY 2 HAVING count(*) >= {0}",
+      kMostNamesakes);
+  return with_ambient ? sql + ambient_sql() : sql;
+}
+
+std::string restricted_lookup_sql(std::span<const std::string> names) {
+  return fmt::format(
+      "{}SELECT u.* FROM pg_catalog.unnest({}) n, LATERAL (SELECT pg_catalog.quote_ident(n)) q (q),"
+      " LATERAL (SELECT pg_catalog.to_regproc(q)::pg_catalog.oid) f (f), LATERAL (VALUES"
+      " ('f', n, CASE WHEN f < 16384 THEN '=' ELSE '?' END, '', ''), ('r', n, '?', '', ''),"
+      " ('f', n, 'd', '', CASE WHEN f >= 16384 THEN pg_catalog.pg_get_functiondef(f) END),"
+      " ('r', n, 'd', '', pg_catalog.pg_get_viewdef(pg_catalog.to_regclass(q)))) u",
+      kPreamble, array_of(names));
+}
+
+std::string setting_functions_sql(bool restricted, int server_version) {
+  return fmt::format("{}{}{}{}", kPreamble, kOwnPath,
+                     restricted ? kVisibleSettingFunctions : kSettingFunctions,
+                     restricted || server_version < 14 ? "" : kSettingBodies);
+}
+
+std::string catalog_versions_sql(bool of_code, bool of_relations) {
+  return fmt::format("{}{}{}{}{}", kPreamble, kOwnPath, of_code ? kCodeVersion : "",
+                     of_code && of_relations ? ";" : "", of_relations ? kRelationVersion : "");
+}
+
+}  // namespace cistern

@@ -1,0 +1,155 @@
+#include "pooler/catalog/knowledge.h"
+
+#include <algorithm>
+
+#include "pooler/sql/text.h"
+
+namespace cistern {
+namespace {
+
+using Use = Mentions::Use;
+
+// The catalog is confirmed about once a second.
+constexpr auto kGoodFor = std::chrono::seconds(2);
+constexpr std::size_t kMostLookedUp = 4096;
+constexpr unsigned kMostUnusedHolds = 16;
+
+struct Found {
+  const NameEntry* entry = nullptr;
+  bool sure = true;
+};
+
+Found find(const Knowledge& knowledge, Use use, std::string_view name) {
+  if (use == Use::Schema) return {};
+  const NameEntry* entry = knowledge.looked_up ? knowledge.looked_up->find(name) : nullptr;
+  if (entry != nullptr) return {entry};
+  entry = knowledge.whole ? knowledge.whole->find(name) : nullptr;
+  // Every DDL command outdates the catalog, and few of them make an event trigger.
+  if (!knowledge.current) return {entry, entry != nullptr && name == kEventTriggers};
+  // A name that the catalog lacks may have been made a moment ago.
+  if (entry == nullptr) return {nullptr, use == Use::Maybe};
+  return {entry, use == Use::Maybe || (use == Use::Call ? entry->is_function : entry->is_relation)};
+}
+
+template <typename Visit>
+void for_each_operator(const Knowledge& knowledge, const Mentions& mentions, Visit visit) {
+  for (const Catalog* catalog : {knowledge.whole.get(), knowledge.looked_up.get()}) {
+    if (catalog == nullptr || mentions.empty()) continue;
+    for (const auto& [symbols, traits] : catalog->operators) {
+      if ((symbols & ~mentions.operators()) == 0) visit(*traits);
+    }
+  }
+}
+
+// `=` and its like are everywhere, but an operator of rarer characters is probably a user's.
+bool has_rare_operator(const Mentions& mentions) {
+  std::uint32_t common = 0;
+  for (const char symbol : std::string_view("+-*/<>=")) common |= Mentions::operator_bit(symbol);
+  return (mentions.operators() & ~common) != 0;
+}
+
+}  // namespace
+
+bool Knowledge::resolve(SqlEffects& effects, std::vector<std::string>* unknown) const {
+  bool sure = true;
+  const auto miss = [&](std::string_view name) {
+    sure = false;
+    if (unknown != nullptr && std::ranges::count(*unknown, name) == 0) unknown->emplace_back(name);
+  };
+  effects.mentions.for_each([&](Use use, std::string_view name) {
+    const Found found = find(*this, use, name);
+    if (found.entry != nullptr) found.entry->add_to(effects, use);
+    if (!found.sure) miss(name);
+  });
+  for_each_operator(*this, effects.mentions, [&](const Traits& traits) { traits.add_to(effects); });
+  // Any lookup also finds the operators.
+  if (!current && !looked_up && has_rare_operator(effects.mentions)) miss(kEventTriggers);
+  return sure;
+}
+
+std::vector<std::string> Knowledge::custom_settings() const {
+  std::vector<std::string> names;
+  for (const Catalog* catalog : {whole.get(), looked_up.get(), lapsed.get()}) {
+    if (catalog != nullptr) std::ranges::copy(catalog->custom_settings, std::back_inserter(names));
+  }
+  return names;
+}
+
+bool Knowledge::is_plain(const Mentions& mentions) const {
+  bool plain = current || looked_up || !has_rare_operator(mentions);
+  mentions.for_each([&](Use use, std::string_view name) {
+    const auto [entry, sure] = find(*this, use, name);
+    plain &= sure && (entry == nullptr || !entry->does_anything(use));
+  });
+  for_each_operator(*this, mentions, [&](const Traits&) { plain = false; });
+  return plain;
+}
+
+std::shared_ptr<const Knowledge> KnowledgeStore::latest() const {
+  const std::lock_guard lock(mutex_);
+  return latest_;
+}
+
+void KnowledgeStore::publish(Knowledge knowledge) {
+  latest_ = std::make_shared<const Knowledge>(std::move(knowledge));
+  address_.store(latest_.get(), std::memory_order_release);
+}
+
+void KnowledgeStore::publish_lapsed(std::uint64_t epoch) {
+  const Knowledge& old = *latest_;
+  publish(
+      {.whole = old.whole, .epoch = epoch, .lapsed = old.looked_up ? old.looked_up : old.lapsed});
+}
+
+void KnowledgeStore::outdate() {
+  const std::lock_guard lock(mutex_);
+  publish_lapsed(latest_->epoch + 1);
+}
+
+// What is looked up from now on is good for as long again.
+void KnowledgeStore::expire(Time now) {
+  const std::lock_guard lock(mutex_);
+  if (now <= good_until_.load()) return;
+  good_until_ = now + kGoodFor;
+  publish_lapsed(latest_->epoch);
+}
+
+void KnowledgeStore::add_looked_up(Catalog catalog, std::uint64_t epoch) {
+  if (catalog.reads_old_sequences) note_sequence_reader();
+  const std::lock_guard lock(mutex_);
+  if (epoch != latest_->epoch) return;
+  if (const Catalog* old = latest_->looked_up.get(); old && old->names.size() < kMostLookedUp) {
+    catalog.names.insert(old->names.begin(), old->names.end());
+    for (const std::string& name : old->custom_settings) {
+      if (std::ranges::count(catalog.custom_settings, name) == 0) {
+        catalog.custom_settings.push_back(name);
+      }
+    }
+  }
+  Knowledge knowledge = *latest_;
+  knowledge.looked_up = std::make_shared<const Catalog>(std::move(catalog));
+  publish(std::move(knowledge));
+}
+
+void KnowledgeStore::set_whole(std::shared_ptr<const Catalog> whole, std::uint64_t epoch,
+                               Time now) {
+  const std::lock_guard lock(mutex_);
+  const bool current = epoch == latest_->epoch;
+  if (current) good_until_ = now + kGoodFor;
+  publish({std::move(whole), current ? nullptr : latest_->looked_up, current, latest_->epoch});
+}
+
+void KnowledgeStore::confirm(std::uint64_t epoch, Time now) {
+  const std::lock_guard lock(mutex_);
+  if (epoch != latest_->epoch) return;
+  good_until_ = now + kGoodFor;
+  if (!latest_->current) publish({latest_->whole, latest_->looked_up, true, epoch});
+}
+
+bool KnowledgeStore::should_hold_sequences(const Knowledge& knowledge) const {
+  if (reads_sequences_) return true;
+  return (may_read_sequences_ || knowledge.reads_old_sequences()) &&
+         unused_holds_ < kMostUnusedHolds;
+}
+
+}  // namespace cistern

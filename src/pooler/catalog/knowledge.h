@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "pooler/catalog/builder.h"
+#include "pooler/wire/time.h"
+
+namespace cistern {
+
+// All that is known of one database's code at one moment. It never changes.
+struct Knowledge {
+  // Adds what the mentions in `effects` reach. Returns false if that is not known for all of them,
+  // in which case it has added what was true earlier, and `unknown`, if given, gains their names.
+  bool resolve(SqlEffects& effects, std::vector<std::string>* unknown = nullptr) const;
+  // Whether `resolve` would return true and add nothing.
+  bool is_plain(const Mentions& mentions) const;
+
+  // Those that any code sets, and so dynamic SQL may.
+  std::vector<std::string> custom_settings() const;
+  // Whether some code may read a sequence's value that an earlier transaction left.
+  bool reads_old_sequences() const { return !whole || whole->reads_old_sequences; }
+
+  std::shared_ptr<const Catalog> whole;      // null until it has been read
+  std::shared_ptr<const Catalog> looked_up;  // names that were asked for since; may be null
+  bool current = false;                      // `whole` is not known to be out of date
+  std::uint64_t epoch = 0;                   // rises with each change that is noticed
+  std::shared_ptr<const Catalog> lapsed;     // the last `looked_up`, for its custom settings
+};
+
+// Holds a database's Knowledge, for all threads. Reading it takes no lock unless it has changed.
+class KnowledgeStore {
+ public:
+  // Brings `held` up to date. What nobody has confirmed for a while stops counting as current.
+  void refresh(std::shared_ptr<const Knowledge>& held, Time now) {
+    if (now > good_until_.load(std::memory_order_relaxed)) expire(now);
+    if (held.get() != address_.load(std::memory_order_acquire)) held = latest();
+  }
+  std::shared_ptr<const Knowledge> latest() const;
+
+  // The catalog has changed, or may have.
+  void outdate();
+  // Each of these says what was true at `epoch`, which counts only if that has not ended.
+  void add_looked_up(Catalog catalog, std::uint64_t epoch);
+  void set_whole(std::shared_ptr<const Catalog> whole, std::uint64_t epoch, Time now);
+  void confirm(std::uint64_t epoch, Time now);
+
+  // Whether a client should keep its server for a moment after it advances a sequence, because code
+  // may read that value in its next transaction. Until that has been seen to happen, a few holds
+  // that ran out unused end the practice.
+  bool should_hold_sequences(const Knowledge& knowledge) const;
+  void note_sequence_reader() { may_read_sequences_ = true; }
+  void note_sequence_read() { reads_sequences_ = true; }
+  void note_unused_hold() { ++unused_holds_; }
+
+ private:
+  void expire(Time now);
+  void publish_lapsed(std::uint64_t epoch);
+  void publish(Knowledge knowledge);
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Knowledge> latest_ = std::make_shared<const Knowledge>();
+  std::atomic<const Knowledge*> address_{latest_.get()};
+  std::atomic<Time> good_until_{Time()};
+  std::atomic<bool> may_read_sequences_{false};
+  std::atomic<bool> reads_sequences_{false};
+  std::atomic<unsigned> unused_holds_{0};
+};
+
+}  // namespace cistern

@@ -1,0 +1,38 @@
+#include "pooler/catalog/lookup.h"
+
+namespace cistern {
+namespace {
+
+// What lies further or wider than this is taken to do anything.
+constexpr int kMostRounds = 12;
+constexpr std::size_t kMostNames = 2000;
+
+}  // namespace
+
+std::optional<std::string> Lookup::next_query() {
+  for (const std::string_view name : builder_.reached()) {
+    if (!asked_.contains(name)) wanted_.emplace(name);
+  }
+  if (wanted_.empty() || rounds_ == kMostRounds || asked_.size() + wanted_.size() > kMostNames) {
+    if (!builder_.has_opaque_code() || settings_ != Settings::Wanted) return std::nullopt;
+    settings_ = Settings::Asked;
+    return setting_functions_sql(restricted_, server_version_);
+  }
+  const std::vector names(wanted_.begin(), wanted_.end());
+  asked_.merge(wanted_);
+  wanted_.clear();
+  const bool first = rounds_++ == 0;
+  return restricted_ ? restricted_lookup_sql(names)
+                     : catalog_lookup_sql(names, first, server_version_);
+}
+
+Catalog Lookup::finish() && {
+  for (const std::string& name : asked_) builder_.add_asked(name);
+  for (const std::string& name : wanted_) {
+    builder_.add_asked(name);
+    for (const char kind : {'f', 'r'}) builder_.add({kind, name, '?', {}, {}});
+  }
+  return std::move(builder_).finish();
+}
+
+}  // namespace cistern

@@ -1,0 +1,107 @@
+#include "pooler/catalog/native_code.h"
+
+#include <algorithm>
+#include <array>
+
+namespace cistern {
+namespace {
+
+using namespace effect;
+
+// The first row whose `prefix` begins the function's name decides.
+struct Stateful {
+  std::string_view extension;
+  std::string_view prefix;
+  Flags flags;
+  std::string_view setting = {};
+};
+constexpr auto kStateful = std::to_array<Stateful>({
+    {"dblink", "dblink_connect", kPrivateState},
+    {"http", "http_set_curlopt", kPrivateState},
+    {"hypopg", "hypopg_create_index", kPrivateState},
+    {"hypopg", "hypopg_hide_index", kPrivateState},
+    {"isn", "isn_weak", kPrivateState},
+    {"pg_trgm", "set_limit", 0, "pg_trgm.similarity_threshold"},
+    {"pg_variables", "pgv_set", kPrivateState},
+    {"pg_variables", "pgv_insert", kPrivateState},
+    {"set_user", "set_", kPrivateState},
+    {"tablefunc", "crosstab", kOpaque},
+    {"tablefunc", "connectby", kOpaque},
+    {"xml2", "xpath_table", kOpaque},
+    {"autoinc", "autoinc", kAnySequence},
+    {"refint", "check_", kOpaque},
+});
+
+// Extensions whose other functions in C leave nothing in a session.
+constexpr auto kStateless = std::to_array<std::string_view>({
+    "address_standardizer",
+    "amcheck",
+    "bloom",
+    "btree_gin",
+    "btree_gist",
+    "cistern_cache",
+    "citext",
+    "cube",
+    "dblink",
+    "dict_int",
+    "dict_xsyn",
+    "earthdistance",
+    "file_fdw",
+    "fuzzystrmatch",
+    "hstore",
+    "http",
+    "hypopg",
+    "insert_username",
+    "intarray",
+    "isn",
+    "lo",
+    "ltree",
+    "moddatetime",
+    "pageinspect",
+    "pg_buffercache",
+    "pg_freespacemap",
+    "pg_prewarm",
+    "pg_stat_statements",
+    "pg_surgery",
+    "pg_trgm",
+    "pg_variables",
+    "pg_visibility",
+    "pg_walinspect",
+    "pgcrypto",
+    "pgrowlocks",
+    "pgstattuple",
+    "postgis",
+    "postgis_raster",
+    "postgis_sfcgal",
+    "postgis_topology",
+    "postgres_fdw",
+    "seg",
+    "sslinfo",
+    "tablefunc",
+    "tcn",
+    "tsm_system_rows",
+    "tsm_system_time",
+    "unaccent",
+    "uuid-ossp",
+    "vector",
+    "xml2",
+});
+
+}  // namespace
+
+void add_native_effects(const NativeFunction& function, SqlEffects& effects) {
+  // Another name for the built-in function.
+  if (function.symbol == "set_config_by_name" || function.symbol == "setseed") {
+    effects.flags |= kUntraceable;
+  }
+  for (const Stateful& each : kStateful) {
+    if (each.extension != function.extension || !function.name.starts_with(each.prefix)) continue;
+    effects.flags |= each.flags | kRunsCode;
+    if (!each.setting.empty()) effects.add_setting(std::string(each.setting), false, true);
+    return;
+  }
+  if (std::ranges::find(kStateless, function.extension) != kStateless.end()) return;
+  effects.flags |= function.is_volatile ? kOpaque : kRunsCode;
+}
+
+}  // namespace cistern

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "pooler/sql/effects.h"
+
+namespace cistern {
+
+// A function in C, whose code cannot be read.
+struct NativeFunction {
+  std::string_view name;
+  std::string_view extension;  // empty if it belongs to none
+  std::string_view symbol;
+  bool is_volatile;
+};
+
+// Adds what it is known to do, or must be assumed to.
+void add_native_effects(const NativeFunction& function, SqlEffects& effects);
+
+}  // namespace cistern

@@ -1,0 +1,132 @@
+#include "pooler/catalog/node_tree.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "pooler/config/text.h"
+
+namespace cistern {
+namespace {
+
+// Built-in functions keep their OIDs in every release.
+struct Function {
+  int oid;
+  std::string_view name;
+};
+constexpr int kNextval = 1574;
+constexpr auto kFunctions = std::to_array<Function>({
+    {kNextval, "nextval"},
+    {1575, "currval"},
+    {1576, "setval"},
+    {1599, "setseed"},
+    {1765, "setval"},
+    {2077, "current_setting"},
+    {2078, "set_config"},
+    {2510, "pg_prepared_statement"},
+    {2559, "lastval"},
+    {2880, "pg_advisory_lock"},
+    {2881, "pg_advisory_lock_shared"},
+    {2882, "pg_try_advisory_lock"},
+    {2883, "pg_try_advisory_lock_shared"},
+    {2884, "pg_advisory_unlock"},
+    {2885, "pg_advisory_unlock_shared"},
+    {2886, "pg_advisory_lock"},
+    {2887, "pg_advisory_lock_shared"},
+    {2888, "pg_try_advisory_lock"},
+    {2889, "pg_try_advisory_lock_shared"},
+    {2890, "pg_advisory_unlock"},
+    {2891, "pg_advisory_unlock_shared"},
+    {2892, "pg_advisory_unlock_all"},
+    {2923, "table_to_xml"},
+    {2924, "query_to_xml"},
+    {2930, "query_to_xml_and_xmlschema"},
+    {3035, "pg_listening_channels"},
+    {3294, "current_setting"},
+    {3685, "ts_rewrite"},
+    {3689, "ts_stat"},
+    {3690, "ts_stat"},
+    {6006, "pg_replication_origin_session_setup"},
+});
+
+// Removes and returns the node at the start of `text`. A backslash escapes a brace in a name.
+std::string_view take_node(std::string_view& text) {
+  std::size_t end = 0;
+  for (int depth = 0; end < text.size();) {
+    const char c = text[end];
+    end += c == '\\' ? 2 : 1;
+    depth += static_cast<int>(c == '{') - static_cast<int>(c == '}');
+    if (depth <= 0) break;
+  }
+  const std::string_view node = text.substr(0, end);
+  text.remove_prefix(std::min(node.size() + 1, text.size()));
+  return node;
+}
+
+// A text constant is its length in four bytes, and then its characters.
+std::string argument_sql(std::string_view node) {
+  const bool is_text = node.starts_with("{CONST :consttype 25 ");
+  const bool is_bool = node.starts_with("{CONST :consttype 16 ");
+  if (node.starts_with("{CONST") && node.contains(":constisnull true")) return "null";
+  const std::size_t open = node.find("[ ");
+  if ((!is_text && !is_bool) || open == std::string_view::npos) return "x";
+  std::string bytes;
+  for (const std::string_view number : text::split(node.substr(open + 2), ' ')) {
+    if (const auto byte = text::whole_number<int>(number)) bytes += static_cast<char>(*byte);
+  }
+  if (is_bool) return bytes.find_first_not_of('\0') != std::string::npos ? "true" : "false";
+  std::string quoted = "'";
+  for (const char c : std::string_view(bytes).substr(std::min<std::size_t>(4, bytes.size()))) {
+    quoted.append(c == '\'' ? 2 : 1, c);
+  }
+  return quoted + "'";
+}
+
+// Whether the call that `before` leads up to is the first argument of NULLIF or COALESCE.
+bool is_compared(std::string_view before) {
+  const std::size_t parent = before.rfind('{');
+  if (!before.ends_with(":args (") || parent == std::string_view::npos) return false;
+  before.remove_prefix(parent);
+  return before.starts_with("{NULLIFEXPR") || before.starts_with("{COALESCEEXPR");
+}
+
+}  // namespace
+
+// A default's own sequence is among its dependencies, so that most common tree is left out.
+std::string stateful_tree_pattern() {
+  std::vector<int> oids;
+  for (const Function& function : kFunctions) {
+    if (function.oid != kNextval) oids.push_back(function.oid);
+  }
+  return fmt::format(":funcid (({}) |{} [^{{]*[{{][^C])", fmt::join(oids, "|"), kNextval);
+}
+
+std::string stateful_calls(std::string_view tree) {
+  constexpr std::string_view kCall = "{FUNCEXPR :funcid ";
+  constexpr std::string_view kArguments = ":args ";
+  std::string sql;
+  for (auto at = tree.find(kCall); at != std::string_view::npos; at = tree.find(kCall, at + 1)) {
+    std::string_view rest = tree.substr(at + kCall.size());
+    const int oid = text::whole_number<int>(text::take_until(rest, " ")).value_or(0);
+    const auto function = std::ranges::find(kFunctions, oid, &Function::oid);
+    const std::size_t list = rest.find(kArguments);
+    if (function == kFunctions.end() || list == std::string_view::npos) continue;
+    rest.remove_prefix(std::min(list + kArguments.size() + 1, rest.size()));
+    if (oid == kNextval && rest.starts_with("{CONST")) continue;
+    std::vector<std::string> arguments;
+    while (rest.starts_with('{')) arguments.push_back(argument_sql(take_node(rest)));
+    const std::string call = fmt::format("{}({})", function->name, fmt::join(arguments, ", "));
+    if (is_compared(tree.substr(0, at))) {
+      rest = tree.substr(at);
+      take_node(rest);
+      sql += fmt::format("select nullif({}, {});", call, argument_sql(take_node(rest)));
+    } else {
+      sql += fmt::format("select {};", call);
+    }
+  }
+  return sql;
+}
+
+}  // namespace cistern

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+// PostgreSQL stores views, policies, defaults and constraints as trees of nodes. Its dependencies
+// name the users' objects in them, but not its own functions, so those are read from the tree. That
+// takes no lock, as turning the tree back into SQL would.
+
+namespace cistern {
+
+// A regular expression for the trees that call a function that touches the session.
+std::string stateful_tree_pattern();
+
+// Those calls as SQL, with each argument that is no constant as a column.
+std::string stateful_calls(std::string_view tree);
+
+}  // namespace cistern

@@ -1,0 +1,201 @@
+#include "pooler/session/effect_resolver.h"
+
+#include <algorithm>
+
+#include "pooler/config/text.h"
+#include "pooler/sql/scanner.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+using namespace effect;
+
+// Calls `visit(number, value)` for each parameter of a Bind that is text, from 1.
+template <typename Visit>
+void for_each_parameter(std::string_view fields, Visit visit) {
+  Reader reader(fields);
+  reader.bytes(2 * std::size_t{reader.u16()});
+  const int count = reader.u16();
+  for (int number = 1; number <= count && reader.ok(); ++number) {
+    const auto value = reader.value();
+    if (value && reader.ok() && !value->contains('\0')) visit(number, *value);
+  }
+}
+
+}  // namespace
+
+void EffectResolver::begin_link() {
+  doubtful_.clear();
+  changed_catalog_ = looked_up_ = guessed_ = false;
+}
+
+const Knowledge& EffectResolver::knowledge() {
+  talk_.server.pool->knowledge.refresh(knowledge_, talk_.now);
+  return *knowledge_;
+}
+
+const SqlEffects* EffectResolver::resolve(const Request& request) {
+  const SqlEffects& scanned = request.scanned;
+  const Knowledge& known = knowledge();
+  guessed_ = false;
+  if (!scanned.has(kDynamicSql | kChangesCatalog) && scanned.statements.empty() &&
+      scanned.setting_arguments.empty() && talk_.rules->state_functions.empty() &&
+      !changed_catalog_ && known.is_plain(scanned.mentions)) {
+    return &scanned;
+  }
+  resolved_ = scanned;
+  unknown_.clear();
+  add_executed();
+  known.resolve(resolved_, &unknown_);
+  add_arguments(request);
+  // An argument is mostly mere data, whose words are not worth looking up.
+  if (resolved_.has(kDynamicSql)) known.resolve(resolved_, known.current ? nullptr : &unknown_);
+  if (!unknown_.empty() && request.may_wait && talk_.queue.idle() && !looked_up_) {
+    start_lookup();
+    if (looking_up()) return nullptr;
+  }
+  add_listed_functions();
+
+  // The request may run code that it, or its transaction, has only just made.
+  bool reaches_new_code = false;
+  if (changed_catalog_ || scanned.has(kChangesCatalog)) {
+    resolved_.mentions.for_each(
+        [&](auto, auto name) { reaches_new_code |= name != kEventTriggers; });
+  }
+  guessed_ = !unknown_.empty() || reaches_new_code;
+  if (resolved_.has(kRunsFunction)) add_statements_of_code(talk_.queue.idle() && !request.bind);
+  if (guessed_) resolved_.flags |= kOpaque | kFoldsSession;
+  return &resolved_;
+}
+
+SqlEffects EffectResolver::effects_of(std::string_view sql) {
+  SqlEffects effects;
+  talk_.scan(sql, effects);
+  for (const auto& use : std::vector(effects.statements)) {
+    if (const Statement* executed = use.executes ? named_.find(use.name) : nullptr) {
+      effects.merge(executed->effects);
+    }
+  }
+  if (!knowledge_->resolve(effects) && guessed_) effects.flags |= kOpaque;
+  return effects;
+}
+
+// EXECUTE has the effects of what it executes.
+void EffectResolver::add_executed() {
+  for (std::size_t i = 0, count = resolved_.statements.size(); i < count; ++i) {
+    const auto& use = resolved_.statements[i];
+    const Statement* executed = use.executes ? named_.find(use.name) : nullptr;
+    if (executed == nullptr) continue;
+    resolved_.merge(executed->effects);
+    if (executed->effects.has(kReadsSequence)) resolved_.flags |= kCodeReadsSequence;
+    if (!executed->effects.setting_arguments.empty())
+      resolved_.flags |= kAnySetting | kAffectsPlans;
+  }
+}
+
+void EffectResolver::add_arguments(const Request& request) {
+  const bool dynamic = resolved_.has(kDynamicSql);
+  if (dynamic) scan_arguments(request.sql, talk_.dialect(), resolved_);
+  const std::vector<int>& names = request.scanned.setting_arguments;
+  if (!request.bind) {
+    // These are a PREPARE's, whose EXECUTE may follow in the same string.
+    if (!names.empty() && request.scanned.has(kStatements)) resolved_.flags |= kAnySetting;
+    return;
+  }
+  if (!dynamic && names.empty()) return;
+  for_each_parameter(*request.bind, [&](int number, std::string_view value) {
+    if (dynamic) scan_argument(value, resolved_);
+    if (std::ranges::count(names, number) > 0) resolved_.add_set_config(value, false, false);
+    if (std::ranges::count(names, -number - 1) > 0) resolved_.add_set_config(value, true, false);
+  });
+}
+
+void EffectResolver::add_listed_functions() {
+  resolved_.mentions.for_each([this](Mentions::Use use, std::string_view name) {
+    const auto is_listed = [&](const std::string& listed) {
+      return text::equal_ignoring_case(listed, name);
+    };
+    if (use != Mentions::Use::Call || std::ranges::none_of(talk_.rules->state_functions, is_listed))
+      return;
+    resolved_.flags |= kPrivateState;
+    resolved_.culprit = name;
+  });
+}
+
+// Code finds the client's statements under their own names. One that is no longer valid cannot be
+// prepared, which would fail a transaction, so there only those that are named somewhere are.
+void EffectResolver::add_statements_of_code(bool any) {
+  for (std::size_t i = 0; i < resolved_.facts.size(); ++i) {
+    const Fact& fact = resolved_.facts[i];
+    const bool executes = fact.kind == Fact::Kind::Executes && named_.find(fact.text) != nullptr;
+    if (executes || fact.kind == Fact::Kind::Prepares)
+      resolved_.statements.push_back({fact.text, executes});
+  }
+  if (any && resolved_.has(kDynamicSql)) {
+    for (const auto& [name, statement] : talk_.client->statements) {
+      if (!statement->source.empty()) resolved_.statements.push_back({name, true});
+    }
+  }
+  if (resolved_.statements.empty()) return;
+  add_executed();
+  knowledge_->resolve(resolved_);
+}
+
+void EffectResolver::note_running(const SqlEffects& effects) {
+  constexpr std::size_t kMostBytes = 16 << 10;
+  changed_catalog_ |= effects.has(kChangesCatalog);
+  if (guessed_ && doubtful_.bytes() < kMostBytes) doubtful_.merge(effects.mentions);
+}
+
+std::optional<SqlEffects> EffectResolver::resolve_doubts() {
+  SqlEffects effects{.mentions = doubtful_};
+  if (looked_up_) {
+    Knowledge{.looked_up = result_}.resolve(effects);
+  } else if (unknown_.clear(); !knowledge().resolve(effects, &unknown_)) {
+    unknown_.clear();
+    Knowledge{}.resolve(effects, &unknown_);
+    start_lookup();
+    if (looking_up()) return std::nullopt;
+  }
+  doubtful_.clear();
+  looked_up_ = false;
+  return effects;
+}
+
+void EffectResolver::start_lookup() {
+  looked_up_ = true;
+  result_ = nullptr;
+  lookup_epoch_ = knowledge_->epoch;
+  lookup_.emplace(unknown_, talk_.rules->state_functions, talk_.server.version,
+                  talk_.server.pool->lacks_catalog);
+  // Every restricted lookup is opaque, so there the first of several asks for all.
+  if (!lookup_->restricted() || !knowledge_->looked_up) lookup_->want_all_settings();
+  if (!send_lookup()) lookup_.reset();
+}
+
+bool EffectResolver::send_lookup() {
+  const auto sql = lookup_->next_query();
+  if (!sql) return false;
+  error_.clear();
+  unnamed_.displace();
+  talk_.queue.query(Role::Lookup, *sql);
+  return true;
+}
+
+void EffectResolver::on_answered() {
+  PoolContext& pool = *talk_.server.pool;
+  if (lookup_->may_fail()) error_.clear();
+  if (error_ == sqlstate::kInsufficientPrivilege && !lookup_->restricted()) {
+    pool.lacks_catalog = true;
+    return start_lookup();
+  }
+  if (error_.empty() && send_lookup()) return;
+  if (error_.empty()) {
+    result_ = std::make_shared<const Catalog>(std::move(*lookup_).finish());
+    pool.knowledge.add_looked_up(*result_, lookup_epoch_);
+  }
+  lookup_.reset();
+}
+
+}  // namespace cistern

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "pooler/catalog/knowledge.h"
+#include "pooler/catalog/lookup.h"
+#include "pooler/session/named_statements.h"
+#include "pooler/session/unnamed_statement.h"
+
+namespace cistern {
+
+// Turns what a request's text says into all that the request may do, by way of the catalog, the
+// statements that it executes and the values that it is given.
+//
+// Where the catalog is out of date or lacks a name, the names are looked up on this server: before
+// the request if no transaction is open, and otherwise after the transaction, for which the request
+// is meanwhile taken to do anything.
+class EffectResolver {
+ public:
+  EffectResolver(Conversation& talk, NamedStatements& named, UnnamedStatement& unnamed)
+      : talk_(talk), named_(named), unnamed_(unnamed) {}
+
+  void begin_link();
+
+  struct Request {
+    const SqlEffects& scanned;
+    std::string_view sql;
+    std::optional<std::string_view> bind;  // the fields of its Bind after the names, if at hand
+    bool may_wait = true;
+  };
+  // Lasts until the next call. Null means: ask again once the lookup has been answered.
+  const SqlEffects* resolve(const Request& request);
+  // What some text reaches, as far as is known now.
+  SqlEffects effects_of(std::string_view sql);
+  // The request that was resolved last is being sent to run.
+  void note_running(const SqlEffects& effects);
+
+  void end_request() { looked_up_ = false; }
+  void end_transaction() { changed_catalog_ = false; }
+
+  // Whether the effects of what has run are still to be found.
+  bool in_doubt() const { return !doubtful_.empty(); }
+  // Needs an idle queue. Returns those effects, or nothing if it has sent a lookup first.
+  std::optional<SqlEffects> resolve_doubts();
+
+  bool looking_up() const { return lookup_.has_value(); }
+  bool has_looked_up() const { return looked_up_; }
+  void on_row(std::string_view body) { lookup_->add_data_row(body); }
+  void on_error(std::string_view code) { error_ = code; }
+  // Call when the queue has emptied.
+  void on_answered();
+
+  const Knowledge& knowledge();
+
+ private:
+  friend struct Handover;
+
+  void add_executed();
+  void add_arguments(const Request& request);
+  void add_listed_functions();
+  void add_statements_of_code(bool any);
+  void start_lookup();
+  bool send_lookup();
+
+  Conversation& talk_;
+  NamedStatements& named_;
+  UnnamedStatement& unnamed_;
+
+  std::shared_ptr<const Knowledge> knowledge_;
+  SqlEffects resolved_;
+  std::vector<std::string> unknown_;  // the names that made `resolved_` a guess
+  bool guessed_ = false;
+  Mentions doubtful_;
+  bool changed_catalog_ = false;  // in the present transaction, where no other can see it
+
+  std::optional<Lookup> lookup_;
+  std::uint64_t lookup_epoch_ = 0;
+  std::string error_;
+  bool looked_up_ = false;                 // for the request or the doubts in hand
+  std::shared_ptr<const Catalog> result_;  // of that; null if it failed
+};
+
+}  // namespace cistern

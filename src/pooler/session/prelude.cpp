@@ -1,0 +1,241 @@
+#include "pooler/session/prelude.h"
+
+#include <algorithm>
+
+#include "pooler/session/probe_sql.h"
+#include "pooler/session/settings_sql.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+constexpr std::array<std::string_view, 2> kIdentity{"session_authorization", "role"};
+
+bool same_identity(const Parameters& a, const Parameters& b) {
+  return std::ranges::all_of(kIdentity, [&](auto name) { return a.find(name) == b.find(name); });
+}
+
+// A function's plan holds its constants as they were first read.
+bool reads_constants_alike(const Parameters& a, const Parameters& b) {
+  bool alike = true;
+  for (const Parameters* each : {&a, &b}) {
+    each->for_each([&](std::string_view name, std::string_view) {
+      alike &= !reads_constants(name) || a.find(name) == b.find(name);
+    });
+  }
+  return alike;
+}
+
+}  // namespace
+
+// The catalog can be a moment old, so it is not trusted to say what users' code has left.
+bool Prelude::must_scrub(std::uint64_t epoch) const {
+  const ServerSession& server = talk_.server;
+  return server.last_client != talk_.client->id && server.last_client != 0 &&
+         ((server.ran & effect::kRunsCode) != 0 || server.catalog_epoch != epoch);
+}
+
+bool Prelude::lacks_definition(std::string_view name, std::string_view certainty) const {
+  return certainty.empty() && !talk_.server.residue.defined.find(name) &&
+         !talk_.server.defined_at_login.find(name) && !talk_.server.spoilt;
+}
+
+bool Prelude::differs() const {
+  const ServerSession& server = talk_.server;
+  const ClientSession& client = *talk_.client;
+  if (server.settings != client.settings) return true;
+  if (!client.rare_state) return !server.temp_tables.empty();
+  const RareState& rare = *client.rare_state;
+  bool lacks = std::ranges::any_of(rare.libraries, [&](const std::string& library) {
+    return std::ranges::count(server.residue.libraries, library) == 0;
+  });
+  rare.defined.for_each(
+      [&](auto name, auto certainty) { lacks |= lacks_definition(name, certainty); });
+  return lacks || server.temp_tables != rare.temp_tables;
+}
+
+void Prelude::run(Step step, std::string_view sql, std::string_view setting) {
+  talk_.queue.run(Role::Prelude, sql);
+  if (sent_.empty() || sent_.back().step != step || step == Step::CustomSetting) {
+    sent_.push_back({0, step, std::string(setting)});
+  }
+  sent_.back().end = talk_.queue.sent();
+}
+
+void Prelude::begin(std::uint64_t epoch) {
+  ServerSession& server = talk_.server;
+  const RareState& rare = talk_.client->rare();
+  bool scrubs = must_scrub(epoch);
+  const bool lacks_unlock = server.pool->lacks_unlock;
+  if (scrubs && !(lacks_unlock ? server.baseline.outlasts_discard() : server.baseline.resettable)) {
+    talk_.setback = Setback::Retry;
+    return;
+  }
+  sent_.clear();
+  unnamed_.displace();
+  if (scrubs && lacks_unlock) {
+    discard_all();
+    server.catalog_epoch = epoch;
+    scrubs = false;
+  }
+  const bool keeps_temp_tables = server.temp_tables == rare.temp_tables &&
+                                 same_identity(server.settings, talk_.client->settings);
+  const bool replans = server.has_plans && server.last_client != talk_.client->id &&
+                       !reads_constants_alike(server.settings, talk_.client->settings);
+  // The last client's default may be a level at which a transaction waits to begin.
+  run(Step::Undo, rare.temp_tables.empty() ? "BEGIN ISOLATION LEVEL READ COMMITTED"
+                                           : "BEGIN ISOLATION LEVEL READ COMMITTED, READ WRITE");
+  undo_settings(scrubs);
+  if (replans || (scrubs && ((server.ran & effect::kFoldsSession) != 0 ||
+                             (server.has_plans && server.catalog_epoch != epoch)))) {
+    run(Step::Undo, "DISCARD PLANS");
+    server.has_plans = false;
+  }
+  if (scrubs) {
+    scrub(epoch, keeps_temp_tables);
+  } else if (!keeps_temp_tables && !server.temp_tables.empty()) {
+    run(Step::Undo, "DISCARD TEMP");
+  }
+
+  for (const std::string& library : rare.libraries) {
+    if (std::ranges::count(server.residue.libraries, library) > 0) continue;
+    run("LOAD " + quote_literal(library));
+    server.residue.libraries.push_back(library);
+  }
+  restore_settings();
+  if (keeps_temp_tables) return;
+  for (const std::string& statement : rare.temp_tables) run(statement);
+  server.temp_tables = rare.temp_tables;
+  server.residue.used_temp_tables |= !rare.temp_tables.empty();
+}
+
+// The client's own time limit must not apply to the rest of the prelude.
+void Prelude::end() {
+  const Parameters& wanted = talk_.client->settings;
+  if (const auto limit = wanted.find("statement_timeout")) set("statement_timeout", *limit);
+  talk_.server.settings = wanted;
+  run("COMMIT");
+}
+
+void Prelude::discard_all() {
+  run(Step::Undo, "DISCARD ALL");
+  ServerSession& server = talk_.server;
+  server.settings = {};
+  server.statements = {.clock = server.statements.clock};
+  server.temp_tables.clear();
+  server.ran = 0;
+  server.has_plans = server.has_sequence_values = server.has_sequence_cache = false;
+}
+
+// RESET ALL cannot fail, and undoes even a setting that the login has no right to make. But it is
+// not for a server whose clients share settings that nobody tracks.
+void Prelude::undo_settings(bool scrubs) {
+  ServerSession& server = talk_.server;
+  const Parameters& wanted = talk_.client->settings;
+  const Parameters held = server.settings;
+  const bool has_identity = !same_identity(held, {});
+  bool drops_one = false;
+  held.for_each([&](std::string_view name, std::string_view) {
+    drops_one |= !is_identity_setting(name) && !wanted.find(name);
+  });
+  const bool resets_all =
+      server.baseline.resettable &&
+      (scrubs || held.find("statement_timeout") || (drops_one && (talk_.tracks || has_identity)));
+  if (resets_all) run(Step::Undo, "RESET ALL");
+  if (scrubs || has_identity) {
+    run(Step::Undo, "RESET SESSION AUTHORIZATION");
+    run(Step::Undo, "RESET ROLE");
+  }
+  held.for_each([&](std::string_view name, std::string_view) {
+    const bool resets = !resets_all && !is_identity_setting(name) && !wanted.find(name);
+    if (resets) run(Step::Undo, reset_sql(name));
+    if (resets || resets_all || is_identity_setting(name)) server.settings.erase(name);
+  });
+}
+
+// What must stay cannot be told apart, so then the server is given up if it has anything more.
+void Prelude::remove(effect::Flags kind, std::size_t kept, Step step, std::string_view sql) {
+  kept == 0 ? run(step, sql) : run(Step::Undo, count_check_sql(kind, kept));
+}
+
+void Prelude::scrub(std::uint64_t epoch, bool keeps_temp_tables) {
+  ServerSession& server = talk_.server;
+  const Baseline& baseline = server.baseline;
+  remove(effect::kHeldCursors, baseline.held_cursors, Step::Undo, "CLOSE ALL");
+  run(Step::Undo, "UNLISTEN *");
+  remove(effect::kTempObjects,
+         baseline.temp_objects + (keeps_temp_tables ? server.temp_tables.size() : 0), Step::Undo,
+         "DISCARD TEMP");
+  remove(effect::kAdvisoryLocks, baseline.advisory_locks, Step::Unlock,
+         "SELECT pg_catalog.pg_advisory_unlock_all()");
+  // This would throw away the numbers in the cache too; see Sequences.
+  if (!server.has_sequence_cache) {
+    run(Step::Undo, "DISCARD SEQUENCES");
+    server.has_sequence_values = false;
+  }
+  server.ran = 0;
+  server.catalog_epoch = epoch;
+}
+
+// With the login's privileges, or with those of the role if that is a superuser.
+void Prelude::restore_settings() {
+  const ClientSession& client = *talk_.client;
+  const auto restore_identity = [&] {
+    for (const std::string_view name : kIdentity) {
+      if (const auto value = client.settings.find(name)) set(name, *value);
+    }
+  };
+  const bool role_is_mightier = client.reported->find("is_superuser") == "on" &&
+                                client.reported_at_login->find("is_superuser") == "off";
+  if (role_is_mightier) restore_identity();
+  client.settings.for_each([&](std::string_view name, std::string_view value) {
+    if (!is_identity_setting(name) && name != "statement_timeout") set(name, value);
+  });
+  client.rare().defined.for_each([&](std::string_view name, std::string_view certainty) {
+    if (!lacks_definition(name, certainty)) return;
+    run(Step::CustomSetting, reset_sql(name), name);
+    define_on(talk_.server, name);
+  });
+  if (!role_is_mightier) restore_identity();
+}
+
+void Prelude::set(std::string_view name, std::string_view value) {
+  if (talk_.server.settings.find(name) == value) return;
+  std::vector<std::string> statements;
+  const bool may_call = !talk_.server.pool->lacks_set_config;
+  add_set_sql(name, value, {.may_call_set_config = may_call}, statements);
+  const bool custom = is_custom_setting(name);
+  for (const std::string& sql : statements) {
+    const bool calls = may_call && sql.starts_with("SELECT");
+    run(custom ? Step::CustomSetting : calls ? Step::SetConfig : Step::Restore, sql, name);
+  }
+  if (custom) define_on(talk_.server, name);
+}
+
+bool Prelude::on_error(std::string_view code) {
+  const auto failed = std::ranges::upper_bound(sent_, talk_.queue.answered(), {}, &Sent::end);
+  if (failed == sent_.end()) return true;
+  PoolContext& pool = *talk_.server.pool;
+  ClientSession& client = *talk_.client;
+  const bool denied = code == sqlstate::kInsufficientPrivilege;
+  switch (failed->step) {
+    case Step::Unlock: pool.lacks_unlock = pool.lacks_unlock || denied; [[fallthrough]];
+    case Step::Undo: return true;
+    case Step::SetConfig:
+      if (denied && !pool.lacks_set_config.exchange(true)) return true;
+      break;
+    case Step::CustomSetting:
+      // A library that claims the name has been loaded here, which on a direct connection drops a
+      // setting that it does not know or accept.
+      if (client.id == ClientSession::kOwn || (!code.starts_with("42") && code != "22023")) break;
+      client.settings.erase(failed->setting);
+      client.startup.erase(failed->setting);
+      client.change_rare().defined.erase(failed->setting);
+      return true;
+    case Step::Restore: break;
+  }
+  return client.id != ClientSession::kOwn &&
+         !std::exchange(client.change_rare().restore_failed, true);
+}
+
+}  // namespace cistern

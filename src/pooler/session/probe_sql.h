@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "pooler/session/parameters.h"
+#include "pooler/sql/effects.h"
+
+// The SQL that reads a session's state. It calls the functions behind PostgreSQL's views, as
+// operators revoke the views far more often.
+
+namespace cistern {
+
+// One SELECT for the state that `flags` may have changed, and the settings called `names`; empty if
+// there is nothing to ask.
+std::string probe_sql(effect::Flags flags, std::span<const std::string> names, int server_version);
+
+// One row of its result, in binary.
+struct ProbeRow {
+  enum class Kind : char {
+    Setting = 's',
+    PrivilegedSetting = 'S',  // one that the session's user may not make
+    SqlStatement = 'q',
+    ParsedStatement = 'p',
+    Channel = 'l',
+    TempObject = 't',  // named if it is a table of the present role's that depends on nothing
+    AdvisoryLock = 'a',
+    HeldCursor = 'c',
+  };
+  Kind kind;
+  std::string_view name;
+  std::string_view value;
+  std::string_view types;  // a statement's, as in a Parse message
+};
+std::optional<ProbeRow> read_probe_row(std::string_view data_row_body);
+
+// A SELECT that fails unless the session has exactly `count` of what `kind`, one of kPins, names.
+std::string count_check_sql(effect::Flags kind, std::size_t count);
+
+// A probe of every setting always gives the role and the session's user. This removes them where
+// they are as at login. A role of "none" that was set on purpose stays, as the default may differ.
+void drop_default_identity(Parameters& probed, std::string_view login_user, bool role_was_set);
+
+}  // namespace cistern

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pooler/session/parameters.h"
+
+namespace cistern {
+
+// What clients have left on a server that PostgreSQL has no way to remove.
+struct Residue {
+  std::vector<std::string> libraries;
+  Parameters defined;  // custom settings, which are empty there and never again undefined
+  bool used_temp_tables = false;  // so that temp_buffers can no longer change
+
+  bool empty() const { return libraries.empty() && defined.empty(); }
+};
+
+// Which residue would give a request another answer than a direct connection does.
+struct ServerNeeds {
+  std::vector<std::string> libraries;  // any but these
+  std::vector<std::string> undefined;  // any of these settings
+  bool fresh_temp = false;
+
+  bool suits(const Residue& residue) const;
+};
+
+struct ClientSession;
+struct ServerSession;
+struct SqlEffects;
+
+// What the request needs, if this server does not have it.
+std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const ServerSession& server,
+                                       const SqlEffects& request);
+
+// Notes the custom settings that a request defines on both sides.
+void note_definitions(const SqlEffects& request, ClientSession& client, ServerSession& server);
+void define_on(ServerSession& server, std::string_view name);
+
+}  // namespace cistern

@@ -1,0 +1,274 @@
+#include "pooler/session/rewrites.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "pooler/config/text.h"
+#include "pooler/session/process_registry.h"
+#include "pooler/sql/editor.h"
+#include "pooler/sql/tokens.h"
+
+namespace cistern {
+namespace {
+
+bool is_any_of(const Token& token, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) { return token.is(word); });
+}
+
+// Whether a statement that begins so runs now, and stores none of its text.
+bool runs_at_once(const Token& first) {
+  return first.is('(') ||
+         is_any_of(first, {"select", "insert", "update", "delete", "merge", "with", "values",
+                           "table", "call", "execute", "declare", "copy", "explain"});
+}
+
+// The call gives a CASE its column's name, and CAST lets it stand in FROM too.
+std::string case_sql(std::string_view whens, std::string_view call, std::string_view type) {
+  return fmt::format("CAST(CASE {} ELSE {} END AS pg_catalog.{})", whens, call, type);
+}
+
+class SequenceAnswers {
+ public:
+  SequenceAnswers(std::string_view whole, const Dialect& dialect, const SequenceValues& values,
+                  const std::function<SqlEffects(std::string_view)>& effects_of)
+      : whole_(whole), dialect_(dialect), values_(values), effects_of_(effects_of) {}
+
+  // The body of a DO block has `head` before it and `tail` after it.
+  std::optional<std::string> answer(std::string_view sql, const std::string& head = {},
+                                    std::string_view tail = {}) {
+    SqlEditor editor(sql, dialect_);
+    Token first;
+    for (std::size_t at = 0; at < editor.size(); ++at) {
+      if (at == 0 || editor[at - 1].is(';')) first = editor[at];
+      if (head.empty() && first.is("do") && editor[at].kind == TokenKind::DollarString) {
+        answer_block(editor, at);
+      }
+      if (head.empty() ? !runs_at_once(first) : is_any_of(first, {"create", "alter"})) continue;
+      const bool last = editor.is_name(at, "lastval");
+      if (!last && !editor.is_name(at, "currval")) continue;
+      const auto start = editor.built_in_start(at);
+      const auto end = editor.closing(at + 1);
+      if (!start || !end) continue;
+      const SqlEffects& before =
+          effects_before(head + std::string(editor.text_before(*start)) + std::string(tail));
+      const std::string whens =
+          last ? when_last(before) : when_current(editor.text(at + 2, *end - 1), before);
+      if (!whens.empty())
+        editor.replace(*start, *end, case_sql(whens, editor.text(*start, *end), "int8"));
+    }
+    return editor.result();
+  }
+
+ private:
+  void answer_block(SqlEditor& editor, std::size_t at) {
+    const std::string_view whole = editor.text(at, at);
+    const std::string_view tag = whole.substr(0, whole.find('$', 1) + 1);
+    if (whole.size() < 2 * tag.size()) return;
+    const auto body = answer(whole.substr(tag.size(), whole.size() - 2 * tag.size()),
+                             fmt::format("{}{}", editor.text_before(at), tag), tag);
+    if (body) editor.replace(at, at, fmt::format("{0}{1}{0}", tag, *body));
+  }
+
+  // A long script must not take quadratic time, so in the end all of it counts as coming before.
+  const SqlEffects& effects_before(const std::string& text) {
+    constexpr std::size_t kMostScanned = 4 << 20;
+    scanned_ += text.size();
+    if (scanned_ <= kMostScanned) {
+      before_ = effects_of_(text);
+    } else if (!settled_) {
+      before_ = effects_of_(whole_);
+      settled_ = true;
+    }
+    return before_;
+  }
+
+  std::string when_last(const SqlEffects& before) const {
+    if (!values_.last || before.has(effect::kSequences)) return {};
+    return fmt::format("WHEN true THEN {}", *values_.last);
+  }
+
+  std::string when_current(std::string_view argument, const SqlEffects& before) const {
+    if (values_.current.empty() || before.has(effect::kAnySequence)) return {};
+    std::vector<std::string> advanced;
+    before.for_each(Fact::Kind::Sequence, [&](const std::string& name) {
+      advanced.push_back(fmt::format("pg_catalog.to_regclass({})", quote_literal(name)));
+    });
+    std::string sequence = fmt::format("({})::pg_catalog.regclass::pg_catalog.oid", argument);
+    for (const std::string& each : advanced) {
+      sequence = fmt::format("NULLIF({}, {}::pg_catalog.oid)", sequence, each);
+    }
+    for (const auto& [oid, value] : values_.current) {
+      sequence += fmt::format(" WHEN {} THEN {}", oid, value);
+    }
+    return sequence;
+  }
+
+  std::string_view whole_;
+  const Dialect& dialect_;
+  const SequenceValues& values_;
+  const std::function<SqlEffects(std::string_view)>& effects_of_;
+  SqlEffects before_;
+  std::size_t scanned_ = 0;
+  bool settled_ = false;
+};
+
+// Text in the client's encoding, as its own SQL is.
+std::string dollar_quote(std::string_view text) {
+  std::string tag = "$c$";
+  while ((std::string(text) + '$').contains(tag)) tag.insert(1, "c");
+  return fmt::format("{0}{1}{0}", tag, text);
+}
+
+std::string own_statements_sql(const ClientSession& client, int server_version) {
+  std::string made = "(NULL::pg_catalog.text, NULL::pg_catalog.text)";
+  for (const auto& [name, statement] : client.statements) {
+    if (statement->source.empty()) continue;
+    made += fmt::format(", ({}, {})", dollar_quote(name), dollar_quote(statement->source));
+  }
+  return fmt::format(
+      "(SELECT p.name, COALESCE(v.source, p.statement) AS statement, p.prepare_time,"
+      " p.parameter_types{}, p.from_sql OR v.name IS NOT NULL AS from_sql{}"
+      " FROM pg_catalog.pg_prepared_statements p LEFT JOIN (VALUES {}) v (name, source)"
+      " ON v.name = p.name AND NOT p.from_sql WHERE NOT pg_catalog.starts_with(p.name, '{}'))",
+      server_version >= 16 ? ", p.result_types" : "",
+      server_version >= 14 ? ", p.generic_plans, p.custom_plans" : "", made, kOwnPrefix);
+}
+
+// A parameter of a Bind as an integer, from 1.
+std::optional<std::int64_t> bound_integer(std::string_view fields, int number) {
+  Reader reader(fields);
+  const std::size_t formats = reader.u16();
+  Reader codes(reader.bytes(2 * formats));
+  if (number < 1 || number > reader.u16()) return std::nullopt;
+  std::optional<std::string_view> value;
+  bool binary = false;
+  for (int at = 1; at <= number; ++at) {
+    value = reader.value();
+    if (std::cmp_less_equal(at, formats)) binary = codes.u16() == 1;
+  }
+  if (!value || !reader.ok()) return std::nullopt;
+  if (!binary) return text::whole_number<std::int64_t>(text::trim(*value));
+  if (value->size() != 4 && value->size() != 8) return std::nullopt;
+  return load_u32(value->end() - 4);
+}
+
+// The argument that begins at `at`, if it is a constant or a parameter and perhaps a cast.
+std::optional<std::int64_t> integer_argument(const SqlEditor& editor, std::size_t at,
+                                             std::optional<std::string_view> bind) {
+  const Token& token = editor[at];
+  std::size_t after = at + 1;
+  while (editor[after].is(':') || editor[after].is('.') || editor[after].kind == TokenKind::Word)
+    ++after;
+  if (!editor[after].is(')') && !editor[after].is(',')) return std::nullopt;
+  if (token.kind == TokenKind::Parameter) {
+    const int number = text::whole_number<int>(token.text.substr(1)).value_or(0);
+    return bind ? bound_integer(*bind, number) : std::nullopt;
+  }
+  return text::whole_number<std::int64_t>(
+      token.kind == TokenKind::String ? sql_tokens::unquote(token) : std::string(token.text));
+}
+
+// The places of its first token, its name and its closing parenthesis.
+struct Call {
+  std::size_t start;
+  std::size_t name;
+  std::size_t end;
+};
+
+std::optional<Call> lone_call(const SqlEditor& editor) {
+  const std::size_t start = editor[1].is('*') && editor[2].is("from") ? 3 : 1;
+  const std::size_t name = editor[start + 1].is('.') ? start + 2 : start;
+  const auto end = editor.closing(name + 1);
+  if (!editor[0].is("select") || editor.built_in_start(name) != start || !end) return std::nullopt;
+  std::size_t after = *end + 1;
+  if (editor[after].is("as")) ++after;
+  if (sql_tokens::is_name(editor[after])) ++after;
+  while (editor[after].is(';')) ++after;
+  return editor[after] ? std::nullopt : std::optional(Call{start, name, *end});
+}
+
+// PostgreSQL's own rule.
+std::string may_signal_sql(const ProcessRegistry::Process& target) {
+  if (target.superuser) return "pg_catalog.current_setting('is_superuser') = 'on'";
+  return fmt::format(
+      "pg_catalog.pg_has_role({}, 'USAGE') OR pg_catalog.pg_has_role('pg_signal_backend', 'USAGE')",
+      quote_literal(*target.user));
+}
+
+}  // namespace
+
+std::optional<std::string> answer_sequence_reads(
+    std::string_view sql, const Dialect& dialect, const SequenceValues& values,
+    const std::function<SqlEffects(std::string_view)>& effects_of) {
+  return SequenceAnswers(sql, dialect, values, effects_of).answer(sql);
+}
+
+std::optional<std::string> show_own_statements(std::string_view sql, const Dialect& dialect,
+                                               const ClientSession& client, int server_version) {
+  SqlEditor editor(sql, dialect);
+  Token first;
+  for (std::size_t at = 0; at < editor.size(); ++at) {
+    if (at == 0 || editor[at - 1].is(';')) first = editor[at];
+    const auto start = editor.built_in_start(at);
+    if (!editor.is_name(at, "pg_prepared_statements") || !start || !runs_at_once(first)) continue;
+    const Token& before = editor[*start - 1];
+    const Token& after = editor[at + 1];
+    if (after.is('.') || !(is_any_of(before, {"from", "join", "table"}) || before.is(',')))
+      continue;
+    const bool has_alias =
+        sql_tokens::is_name(after) &&
+        !is_any_of(after,
+                   {"where",  "order", "group",     "having", "limit", "offset", "fetch", "for",
+                    "window", "union", "intersect", "except", "join",  "inner",  "left",  "right",
+                    "full",   "cross", "natural",   "on",     "using", "from"});
+    const std::string rows =
+        own_statements_sql(client, server_version) + (has_alias ? "" : " pg_prepared_statements");
+    before.is("table") ? editor.replace(*start - 1, at, "SELECT * FROM " + rows)
+                       : editor.replace(*start, at, rows);
+  }
+  return editor.result();
+}
+
+bool is_lone_call(std::string_view sql) { return lone_call(SqlEditor(sql, {})).has_value(); }
+
+std::optional<ProcessCall> rewrite_process_call(std::string_view sql,
+                                                std::optional<std::string_view> bind,
+                                                bool in_transaction, const Conversation& talk) {
+  SqlEditor editor(sql, talk.dialect());
+  const auto found = lone_call(editor);
+  if (!found) return std::nullopt;
+  const std::size_t start = found->start;
+  const std::size_t name = found->name;
+  const std::size_t end = found->end;
+  const std::uint32_t own_pid = talk.client->pid;
+  const auto answer = [&](std::string_view whens, std::string_view type) {
+    editor.replace(start, end, case_sql(whens, editor.text(start, end), type));
+    return ProcessCall{editor.result().value_or("")};
+  };
+  if (editor.is_name(name, "pg_backend_pid")) {
+    if (in_transaction || own_pid == 0) return std::nullopt;
+    return answer(fmt::format("WHEN true THEN {}", own_pid), "int4");
+  }
+  const bool terminates = editor.is_name(name, "pg_terminate_backend");
+  const auto pid = integer_argument(editor, name + 2, bind);
+  if ((!terminates && !editor.is_name(name, "pg_cancel_backend")) || !pid ||
+      !std::in_range<std::uint32_t>(*pid)) {
+    return std::nullopt;
+  }
+  if (*pid == own_pid) {
+    return answer(
+        fmt::format("WHEN true THEN {}(pg_catalog.pg_backend_pid())", editor.text(start, name)),
+        "bool");
+  }
+  const auto caller = talk.server.pool->processes.find(own_pid);
+  const auto target = talk.server.pool->processes.find(*pid);
+  if (!target || (caller && caller->cluster != target->cluster)) return std::nullopt;
+  // The call itself never runs, but stays in the plan, so that the right to make it is checked.
+  ProcessCall call = answer(
+      fmt::format("WHEN 1 / ({})::pg_catalog.int4 = 1 THEN true", may_signal_sql(*target)), "bool");
+  call.signal = {static_cast<std::uint32_t>(*pid), terminates};
+  return call;
+}
+
+}  // namespace cistern

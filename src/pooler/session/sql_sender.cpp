@@ -1,0 +1,98 @@
+#include "pooler/session/sql_sender.h"
+
+#include "pooler/session/settings_sql.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+
+void SqlSender::begin_link() {
+  restores_.clear();
+  signal_.reset();
+}
+
+void SqlSender::announce(std::string_view sql) {
+  if (auto database = database_to_vacate(sql)) {
+    talk_.events.emplace_back(event::Vacate{std::move(*database)});
+  }
+}
+
+std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEffects& effects,
+                                              std::optional<std::string_view> values) {
+  using namespace effect;
+  signal_.reset();
+  if (!effects.has(kNamesProcess | kReadsSequence | kCodeReadsSequence | kListsStatements |
+                   kAffectsDatabase)) {
+    return std::nullopt;
+  }
+  if (effects.has(kAffectsDatabase)) announce(sql);
+  if (effects.has(kNamesProcess)) {
+    if (auto call = rewrite_process_call(sql, values, state_.in_block(), talk_)) {
+      signal_ = call->signal;
+      return std::move(call->sql);
+    }
+  }
+  std::optional<std::string> changed;
+  const SequenceValues& known = talk_.client->rare().sequences;
+  if (effects.has(kReadsSequence | kCodeReadsSequence) && !known.empty() &&
+      !state_.sequences().in_doubt()) {
+    changed = answer_sequence_reads(sql, talk_.dialect(), known,
+                                    [this](auto text) { return resolver_.effects_of(text); });
+  }
+  if (!effects.has(kListsStatements)) return changed;
+  auto shown = show_own_statements(changed ? *changed : sql, talk_.dialect(), *talk_.client,
+                                   talk_.server.version);
+  return shown ? shown : changed;
+}
+
+std::vector<std::string> SqlSender::restores_after(const SqlEffects::Reset& reset) const {
+  return restore_sql(talk_.client->startup, reset.name,
+                     {reset.local, !talk_.server.pool->lacks_set_config});
+}
+
+void SqlSender::send_query(std::string_view sql, const SqlEffects& effects,
+                           std::string_view message) {
+  ReplyQueue& queue = talk_.queue;
+  const auto changed = rewrite(sql, effects, std::nullopt);
+  state_.before(effects, sql, true);
+  queue.push({Request::Query});
+  if (!changed && effects.resets.empty() && !message.empty()) return queue.out().append(message);
+  if (signal_) router_.signal_after(*std::exchange(signal_, std::nullopt));
+
+  SqlEffects rescanned;
+  if (changed) talk_.scan(sql = *changed, rescanned);
+  Writer query(queue.out(), frontend::kQuery);
+  std::size_t copied = 0;
+  for (const SqlEffects::Reset& reset : (changed ? rescanned : effects).resets) {
+    const std::vector<std::string> restores = restores_after(reset);
+    if (restores.empty()) continue;
+    query.bytes(sql.substr(copied, reset.end - copied));
+    for (const std::string& restore : restores) query.bytes("; ").bytes(restore);
+    router_.hide_after(reset.ordinal, restores.size());
+    copied = reset.end;
+  }
+  query.text(sql.substr(copied));
+}
+
+std::optional<std::string_view> SqlSender::before_bind(std::string_view sql, std::string_view types,
+                                                       const SqlEffects& effects,
+                                                       std::optional<std::string_view> values) {
+  constexpr std::string_view kName = "_cistern_rewritten";
+  const auto changed = rewrite(sql, effects, values);
+  state_.before(effects, sql, false);
+  restores_.clear();
+  if (!effects.resets.empty()) restores_ = restores_after(effects.resets.back());
+  if (!changed) return std::nullopt;
+  talk_.queue.close(Role::Support, kName);
+  talk_.queue.parse(Role::Support, kName, *changed, types);
+  std::vector<std::string>& strays = talk_.server.statements.strays;
+  if (std::ranges::count(strays, kName) == 0) strays.emplace_back(kName);
+  return kName;
+}
+
+void SqlSender::after_execute() {
+  if (signal_) router_.signal_after(*std::exchange(signal_, std::nullopt));
+  for (const std::string& sql : restores_) talk_.queue.run_aside(Role::Support, sql);
+  restores_.clear();
+}
+
+}  // namespace cistern

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "pooler/session/reply_router.h"
+#include "pooler/session/rewrites.h"
+
+namespace cistern {
+
+// Sends a client's SQL to run, once the server is ready for it: as it is, or changed so that it
+// gives what a direct connection would. See rewrites.h for the changes. One more is that RESET
+// returns a direct connection to its startup value, but this server to its own default, so
+// statements of ours follow it.
+class SqlSender {
+ public:
+  SqlSender(Conversation& talk, EffectResolver& resolver, StateTracker& state, ReplyRouter& router)
+      : talk_(talk), resolver_(resolver), state_(state), router_(router) {}
+
+  void begin_link();
+
+  // `message` is the client's Query for exactly this SQL, or empty.
+  void send_query(std::string_view sql, const SqlEffects& effects, std::string_view message);
+  // Returns the name of the statement to bind instead, if any. `values` are as in a resolver's
+  // request.
+  std::optional<std::string_view> before_bind(std::string_view sql, std::string_view types,
+                                              const SqlEffects& effects,
+                                              std::optional<std::string_view> values);
+  void after_execute();
+
+  // Tells the pooler if `sql` needs it to leave a database.
+  void announce(std::string_view sql);
+
+ private:
+  friend struct Handover;
+
+  std::optional<std::string> rewrite(std::string_view sql, const SqlEffects& effects,
+                                     std::optional<std::string_view> values);
+  std::vector<std::string> restores_after(const SqlEffects::Reset& reset) const;
+
+  Conversation& talk_;
+  EffectResolver& resolver_;
+  StateTracker& state_;
+  ReplyRouter& router_;
+  // For the portal just bound.
+  std::vector<std::string> restores_;
+  std::optional<event::Signal> signal_;
+};
+
+}  // namespace cistern

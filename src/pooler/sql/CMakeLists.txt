@@ -1,0 +1,1 @@
+cistern_library(DEPENDS common pooler_config LINKS absl::strings fmt::fmt)

@@ -1,0 +1,162 @@
+#include "pooler/sql/built_ins.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "pooler/config/text.h"
+#include "pooler/sql/text.h"
+#include "pooler/sql/tokens.h"
+
+namespace cistern {
+namespace {
+
+using namespace effect;
+using namespace sql_tokens;
+
+struct BuiltIn {
+  std::string_view name;
+  Flags flags;
+};
+constexpr auto kBuiltIns = std::to_array<BuiltIn>({
+    {"currval", kReadsSequence | kReadsCurrval},
+    {"lastval", kReadsSequence},
+    {"nextval", kAdvancesSequence | kRunsCode},
+    {"setval", kAdvancesSequence | kRunsCode},
+    {"setseed", kUntraceable},
+    {"current_setting", kReadsSession},
+    {"pg_advisory_lock", kAdvisoryLocks},
+    {"pg_advisory_lock_shared", kAdvisoryLocks},
+    {"pg_try_advisory_lock", kAdvisoryLocks},
+    {"pg_try_advisory_lock_shared", kAdvisoryLocks},
+    {"pg_advisory_unlock", kMayUnpin},
+    {"pg_advisory_unlock_shared", kMayUnpin},
+    {"pg_advisory_unlock_all", kMayUnpin},
+    {"pg_listening_channels", kChannels},
+    {"pg_prepared_statement", kListsStatements},
+    {"pg_backend_pid", kNamesProcess},
+    {"pg_cancel_backend", kNamesProcess},
+    {"pg_terminate_backend", kNamesProcess},
+    {"pg_backup_start", kPrivateState},
+    {"pg_start_backup", kPrivateState},
+    {"pg_replication_origin_session_setup", kPrivateState},
+    {"query_to_xml", kOpaque},
+    {"query_to_xml_and_xmlschema", kOpaque},
+    {"table_to_xml", kOpaque},
+    {"table_to_xml_and_xmlschema", kOpaque},
+    {"schema_to_xml", kOpaque},
+    {"database_to_xml", kOpaque},
+    {"ts_stat", kOpaque},
+    {"ts_rewrite", kOpaque},
+});
+
+// One argument of a call.
+struct Argument {
+  Token first;
+  bool alone = false;  // `first` is all of it, but for casts
+
+  std::optional<std::string> constant() const {
+    if (!alone || !is_string(first) || !is_spelt_plainly(first)) return std::nullopt;
+    return unquote(first);
+  }
+  bool is_true() const {
+    const std::string value = text::to_lower(constant().value_or(""));
+    return alone && (first.is("true") || value == "t" || value == "true" || value == "on");
+  }
+};
+
+// Reads through the comma or parenthesis that ends the argument. Empty if the call has ended.
+class ArgumentReader {
+ public:
+  explicit ArgumentReader(const SqlLexer& after_parenthesis) : lexer_(after_parenthesis) {}
+
+  Argument next() {
+    if (ended_) return {};
+    Argument argument{lexer_.next(), true};
+    bool in_cast = false;
+    int depth = 0;
+    // Calls nested in one another must not make the scan quadratic.
+    constexpr int kMostTokens = 1000;
+    Token token = argument.first;
+    for (int count = 0; token && count < kMostTokens; ++count, token = lexer_.next()) {
+      if (depth == 0 && (token.is(',') || token.is(')'))) break;
+      depth += static_cast<int>(token.is('(') || token.is('[')) -
+               static_cast<int>(token.is(')') || token.is(']'));
+      in_cast |= token.is(':');
+      const bool of_cast = in_cast && (token.is(':') || token.is('.') || is_name(token));
+      if (count > 0 && !of_cast) argument.alone = false;
+    }
+    ended_ = !token.is(',');
+    return argument;
+  }
+
+  bool ended() const { return ended_; }
+  Token next_token() { return lexer_.next(); }
+
+ private:
+  SqlLexer lexer_;
+  bool ended_ = false;
+};
+
+void scan_set_config(ArgumentReader arguments, bool indirect, SqlEffects& effects) {
+  const Argument name = arguments.next();
+  const Argument value = arguments.next();
+  const bool local = arguments.next().is_true();
+  if (const auto constant = name.constant()) {
+    effects.add_set_config(*constant, local, indirect);
+    if (value.first.is("null") && !local) effects.flags |= kAnySetting | kHiddenReset;
+    return;
+  }
+  effects.flags |= kAffectsPlans;
+  if (name.alone && name.first.kind == TokenKind::Parameter && !indirect) {
+    const int number = text::whole_number<int>(name.first.text.substr(1)).value_or(0);
+    effects.setting_arguments.push_back(local ? -number - 1 : number);
+  } else if (!local) {
+    effects.flags |= kUntraceable;
+  }
+}
+
+void scan_sequence(const Argument& sequence, bool indirect, SqlEffects& effects) {
+  const auto name = sequence.constant();
+  Token last;
+  for (SqlLexer parts(name ? std::string_view(*name) : ""); const Token part = parts.next();) {
+    last = part;
+  }
+  if (!name || !is_name(last)) {
+    effects.flags |= kAnySequence;
+    return;
+  }
+  effects.add({Fact::Kind::Sequence, indirect, *name});
+  effects.mentions.add(Mentions::Use::Read, last);
+}
+
+}  // namespace
+
+bool takes_empty_as_unset(SqlLexer rest) {
+  ArgumentReader arguments(rest);
+  arguments.next();
+  return arguments.next().is_true() && arguments.next_token().is(',') &&
+         arguments.next_token().text == "''";
+}
+
+void scan_built_in(const Token& word, const Token& next, const SqlLexer& rest, bool indirect,
+                   SqlEffects& effects) {
+  const bool called = next.is('(');
+  if (word.is("set_config")) {
+    if (called) scan_set_config(ArgumentReader(rest), indirect, effects);
+    return;
+  }
+  const auto found = std::ranges::find_if(kBuiltIns, [&](auto& it) { return word.is(it.name); });
+  if (found == kBuiltIns.end()) return;
+  Flags flags = found->flags;
+  if ((flags & kReadsSequence) != 0 && (indirect || !called)) flags = kCodeReadsSequence;
+  effects.flags |= flags;
+  const Argument first = called ? ArgumentReader(rest).next() : Argument{};
+  if ((flags & kAdvancesSequence) != 0) scan_sequence(first, indirect, effects);
+  if (flags != kReadsSession) return;
+  const std::string name = text::to_lower(first.constant().value_or(""));
+  const bool is_set = effects.has(Fact::Kind::Sets, name) || effects.has(Fact::Kind::Defines, name);
+  if (is_custom_setting(name) && !is_set) effects.add({Fact::Kind::Reads, indirect, name});
+}
+
+}  // namespace cistern

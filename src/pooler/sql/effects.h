@@ -1,0 +1,140 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pooler/sql/mentions.h"
+
+namespace cistern {
+
+// What a piece of SQL may do to its session. Most only say what to ask the server afterwards, so a
+// flag too many costs a probe and never a wrong answer. Those in kLasting pin, and need evidence.
+namespace effect {
+using Flags = std::uint64_t;
+
+constexpr Flags kNamedSettings = 1ULL << 0;    // sets what its Fact::Sets name
+constexpr Flags kAnySetting = 1ULL << 1;       // may set or reset others too
+constexpr Flags kStatements = 1ULL << 2;       // PREPARE or DEALLOCATE of a name
+constexpr Flags kAnyStatement = 1ULL << 3;     // may deallocate names that it does not state
+constexpr Flags kListsStatements = 1ULL << 4;  // reads pg_prepared_statements
+constexpr Flags kResetsSession = 1ULL << 5;    // DEALLOCATE ALL or DISCARD ALL, with its own tag
+constexpr Flags kChannels = 1ULL << 6;
+constexpr Flags kTempObjects = 1ULL << 7;
+constexpr Flags kAdvisoryLocks = 1ULL << 8;
+constexpr Flags kHeldCursors = 1ULL << 9;
+constexpr Flags kMayUnpin = 1ULL << 10;
+constexpr Flags kPrivateState = 1ULL << 11;  // calls a function that keeps state of its own
+constexpr Flags kUntraceable = 1ULL << 12;   // changes state that no probe can find
+constexpr Flags kHiddenLoad = 1ULL << 13;    // a LOAD that has no command tag or no plain name
+constexpr Flags kBegins = 1ULL << 14;
+constexpr Flags kEnds = 1ULL << 15;            // may end a transaction, or go back in one
+constexpr Flags kUtility = 1ULL << 16;         // not a query that the planner sees
+constexpr Flags kAffectsParsing = 1ULL << 17;  // changes a setting such as DateStyle
+constexpr Flags kAffectsLexing = 1ULL << 18;   // changes the encoding, or what a backslash means
+constexpr Flags kAffectsPlans = 1ULL << 19;    // may change a custom setting, even locally
+constexpr Flags kHiddenReset = 1ULL << 20;     // resets a setting in a way that `resets` lacks
+
+constexpr Flags kAdvancesSequence = 1ULL << 21;   // one that a Fact::Sequence names
+constexpr Flags kAnySequence = 1ULL << 22;        // may advance others, or forget their values
+constexpr Flags kCachedSequence = 1ULL << 23;     // one of them has a CACHE above 1
+constexpr Flags kReadsSequence = 1ULL << 24;      // currval or lastval, in the text at hand
+constexpr Flags kCodeReadsSequence = 1ULL << 25;  // the same, where the text cannot be changed
+constexpr Flags kReadsOldSequence = 1ULL << 26;   // and before it has inserted anything itself
+
+constexpr Flags kRunsCode = 1ULL << 27;      // may reach users' code, which can be replaced
+constexpr Flags kRunsFunction = 1ULL << 28;  // reaches a function that may keep its plans
+constexpr Flags kDynamicSql = 1ULL << 29;    // runs SQL that is made as it goes
+constexpr Flags kReadsSession = 1ULL << 30;  // reads a setting or the current user
+constexpr Flags kFoldsSession = 1ULL << 31;  // does so in a function that is declared IMMUTABLE
+constexpr Flags kChangesCatalog = 1ULL << 32;
+constexpr Flags kChangesAccess = 1ULL << 33;    // who may log in, or with which defaults
+constexpr Flags kShapesTemp = 1ULL << 34;       // DDL that a Fact::TempTable does not describe
+constexpr Flags kNeedsFreshTemp = 1ULL << 35;   // sets temp_buffers
+constexpr Flags kNamesProcess = 1ULL << 36;     // pg_backend_pid, or a signal to a process
+constexpr Flags kAffectsDatabase = 1ULL << 37;  // creates, drops, copies, renames or moves one
+
+constexpr Flags kReadsCurrval = 1ULL << 38;  // its kReadsSequence is not only lastval
+
+constexpr Flags kSettings = kNamedSettings | kAnySetting;
+constexpr Flags kPins = kTempObjects | kAdvisoryLocks | kHeldCursors;
+constexpr Flags kProbed = kSettings | kStatements | kChannels | kPins;
+constexpr Flags kLasting = kPrivateState | kUntraceable | kHiddenLoad;
+constexpr Flags kSequences = kAdvancesSequence | kAnySequence;
+// What is assumed of code that cannot be read.
+constexpr Flags kOpaque = kProbed | kMayUnpin | kAnySequence | kRunsCode | kRunsFunction |
+                          kDynamicSql | kReadsSession | kAffectsPlans;
+}  // namespace effect
+
+// Something that SQL names, and what it does with it.
+struct Fact {
+  enum class Kind : std::uint8_t {
+    Sets,        // a setting, for the session; in lower case, like the next four
+    MaySet,      // a custom setting that dynamic SQL could set, for all that is known
+    Defines,     // a custom setting, for a transaction, after which it is empty and not undefined
+    Reads,       // a custom setting, in a way that tells undefined from empty
+    ReadsFirst,  // the same, and then sets it
+    Library,     // that it loads
+    Sequence,    // that it advances, as the text of a regclass
+    TempTable,   // the CREATE statement of one that is emptied at each commit
+    Executes,    // a prepared statement, from inside a function; likewise the next
+    Prepares,
+  };
+  Kind kind;
+  bool indirect = false;  // it happens in code, perhaps not at all
+  std::string text;
+
+  auto operator<=>(const Fact&) const = default;
+};
+
+struct SqlEffects {
+  // A prepared statement that the SQL names.
+  struct StatementUse {
+    std::string name;
+    bool executes;          // or else prepares or deallocates
+    bool replaces = false;  // outside a DO block, so later statements run only if it succeeds
+  };
+  // A top-level RESET or SET TO DEFAULT.
+  struct Reset {
+    std::string name;  // empty for RESET ALL
+    bool local;
+    std::size_t end;      // the offset after the statement's last token
+    std::size_t ordinal;  // among the statements that `set_commands` counts, from 1
+  };
+
+  effect::Flags flags = 0;
+  Mentions mentions;
+  std::vector<Fact> facts;
+  // The parameters that give set_config a name: 1 for $1, or -2 if it is set only locally.
+  std::vector<int> setting_arguments;
+  std::vector<StatementUse> statements;
+  std::vector<Reset> resets;
+  std::size_t set_commands = 0;  // statements whose command tag is SET or RESET
+  std::string culprit;           // the function or relation by which it leaves state, if one
+
+  bool has(effect::Flags any) const { return (flags & any) != 0; }
+  bool has(Fact::Kind kind, std::string_view text) const;
+  void clear();
+  void add(Fact fact);
+  void merge(const SqlEffects& other);  // all but `setting_arguments` and the SET commands
+  // Notes that a setting is set, for the session or `local`ly, and what follows from that.
+  void add_setting(std::string name, bool local, bool indirect);
+  // The same for a name given to set_config, which may be any text.
+  void add_set_config(std::string_view name, bool local, bool indirect);
+
+  // Calls `visit(text)` for each fact of a kind.
+  template <typename Visit>
+  void for_each(Fact::Kind kind, Visit&& visit) const {
+    for (const Fact& fact : facts) {
+      if (fact.kind == kind) visit(fact.text);
+    }
+  }
+};
+
+// What follows from changing a setting, even for one transaction.
+effect::Flags effect_of_setting(std::string_view name);
+// Whether the setting decides how constants in SQL are read.
+bool reads_constants(std::string_view name);
+
+}  // namespace cistern

@@ -1,0 +1,151 @@
+#include "pooler/sql/mentions.h"
+
+#include <absl/strings/ascii.h>
+
+#include <array>
+#include <utility>
+
+#include "pooler/sql/text.h"
+#include "pooler/sql/tokens.h"
+
+namespace cistern {
+
+using enum Mentions::Use;
+
+void Mentions::add(Use use, const Token& name) {
+  if (name.kind != TokenKind::Word) return add(use, sql_tokens::identifier(name));
+  const std::size_t start = packed_.size();
+  const std::string_view text = name.text.substr(0, kMaxNameLength);
+  packed_.resize(start + text.size() + 2);
+  char* out = &packed_[start];
+  *out++ = static_cast<char>(use);
+  for (const char c : text) *out++ = absl::ascii_tolower(c);
+  drop_if_repeated(start);
+}
+
+void Mentions::add(Use use, std::string_view name) {
+  const std::size_t start = packed_.size();
+  packed_.append(1, static_cast<char>(use)).append(name.substr(0, name.find('\0'))).append(1, '\0');
+  drop_if_repeated(start);
+}
+
+// Looking only a little way back keeps a long statement's scan linear.
+void Mentions::drop_if_repeated(std::size_t start) {
+  constexpr std::size_t kLookBack = 2048;
+  if (start == 0) return;
+  const std::string_view all = packed_;
+  const std::size_t from = start - std::min(start, kLookBack);
+  const bool repeated = all.starts_with(all.substr(start)) ||
+                        all.substr(from, start - from).contains(all.substr(start - 1));
+  if (repeated) packed_.resize(start);
+}
+
+void Mentions::merge(const Mentions& other) {
+  other.for_each([this](Use use, std::string_view name) { add(use, name); });
+  operators_ |= other.operators_;
+}
+
+std::uint32_t Mentions::operator_bit(char symbol) {
+  static constexpr auto kBits = [] {
+    std::array<std::uint32_t, 256> bits{};
+    std::uint32_t bit = 1;
+    for (const char c : std::string_view("+-*/<>=~!@#%^&|`?"))
+      bits[c] = std::exchange(bit, bit * 2);
+    return bits;
+  }();
+  return kBits[static_cast<unsigned char>(symbol)];
+}
+
+void MentionFinder::see(const Token& token, const Token& next) {
+  if (token.kind == TokenKind::Symbol) {
+    see_symbol(token, next);
+  } else if (!sql_tokens::is_name(token)) {
+    expected_ = kNothing;
+  } else if (next.is('.')) {
+    qualifier_ = token;
+  } else if (const bool qualified = previous_.is('.'); qualified || !see_keyword(token, next)) {
+    Mentions::Use use = std::exchange(expected_, kNothing);
+    if (use == Write) updated_ = token;
+    if (use == Write || use == Insert) {
+      writes_ = true;
+    } else if (next.is('(')) {
+      use = Call;
+    } else if (use == kNothing && (qualified || sql_tokens::is_string(next))) {
+      use = Maybe;
+    }
+    if (use != kNothing) found_.add(use, token);
+    if (qualified && qualifier_ && (use == Call || use == Insert)) found_.add(Schema, qualifier_);
+    qualifier_ = {};
+  }
+  previous_ = token;
+}
+
+void MentionFinder::see_symbol(const Token& symbol, const Token& next) {
+  switch (symbol.text[0]) {
+    case '.': return;
+    case ',': expected_ = truncates_ ? Write : has_from_ ? Maybe : kNothing; return;
+    case '(':
+      // `UPDATE ONLY (t)` and `FROM (a JOIN b)` are valid.
+      if (!previous_.is("only")) expected_ = has_from_ ? Maybe : kNothing;
+      return;
+    case ':': expected_ = next.is(':') || previous_.is(':') ? Maybe : kNothing; return;
+    default: found_.add_operator(symbol.text[0]); expected_ = kNothing;
+  }
+}
+
+// Returns whether the word is a keyword here, and so names nothing.
+bool MentionFinder::see_keyword(const Token& word, const Token& next) {
+  if (word.kind != TokenKind::Word) return false;
+  const auto lead = [this](Mentions::Use use) {
+    expected_ = use;
+    return true;
+  };
+  const auto lead_to_relation = [&](Mentions::Use use) {
+    has_from_ = true;
+    return lead(use);
+  };
+  switch (word.text.size()) {
+    case 2:
+      if (word.is("as")) return lead(has_cast_ ? Maybe : kNothing);
+      return (word.is("in") || word.is("on") || word.is("or")) && lead(kNothing);
+    case 3: return (word.is("and") || word.is("not") || word.is("any")) && lead(kNothing);
+    case 4:
+      if (word.is("from")) return lead_to_relation(previous_.is("delete") ? Write : Read);
+      if (word.is("join")) return lead_to_relation(Read);
+      if (word.is("only")) return true;
+      if (word.is("cast")) return has_cast_ = true;
+      if (word.is("into")) {
+        return lead(previous_.is("insert") || previous_.is("merge") ? Insert : kNothing);
+      }
+      return false;
+    case 5:
+      if (word.is("table")) return truncates_ || lead(Read);
+      if (word.is("using")) return lead_to_relation(Maybe);
+      return word.is("where") && lead(kNothing);
+    case 6:
+      if (word.is("update")) {
+        const bool locks = previous_.is("for") || previous_.is("key");
+        return expected_ != Read && expected_ != Write && expected_ != Insert &&
+               lead(locks || next.is("set") ? kNothing : Write);
+      }
+      return (word.is("select") || (word.is("values") && expected_ != Insert && next.is('('))) &&
+             lead(kNothing);
+    case 7:
+      if (word.is("default") && updated_) found_.add(Insert, updated_);
+      return word.is("lateral");
+    case 8:
+      if (!word.is("truncate") || expected_ != kNothing) return false;
+      truncates_ = true;
+      return lead(Write);
+    default: return false;
+  }
+}
+
+bool MentionFinder::end_statement() {
+  expected_ = kNothing;
+  previous_ = qualifier_ = updated_ = {};
+  has_from_ = has_cast_ = truncates_ = false;
+  return std::exchange(writes_, false);
+}
+
+}  // namespace cistern

@@ -1,0 +1,432 @@
+#include "pooler/sql/scanner.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "pooler/config/text.h"
+#include "pooler/sql/built_ins.h"
+#include "pooler/sql/commands.h"
+#include "pooler/sql/text.h"
+#include "pooler/sql/tokens.h"
+
+namespace cistern {
+namespace {
+
+using namespace effect;
+using namespace sql_tokens;
+using Kind = Fact::Kind;
+using Target = SettingCommand::Target;
+
+constexpr int kMaxDepth = 4;
+
+// Reads SQL statement by statement. At a depth above zero it reads a body of code, or a string
+// inside one, where statements hide among PL/pgSQL's own words and have no command tags.
+class Scanner {
+ public:
+  Scanner(std::string_view sql, bool standard_strings, SqlEffects& effects, int depth)
+      : sql_(sql),
+        rest_(sql, standard_strings),
+        standard_strings_(standard_strings),
+        effects_(effects),
+        finder_(effects.mentions),
+        depth_(depth),
+        next_(rest_.next()) {}
+
+  void scan() {
+    for (advance(); token_;) at_boundary() ? advance() : statement();
+  }
+
+ private:
+  // What the rest of a statement is.
+  enum class Body : std::uint8_t {
+    Inert,  // nothing in it runs
+    Query,
+    Block,  // DO: its strings are code
+    ForeignBlock,
+  };
+
+  bool nested() const { return depth_ > 0; }
+  void flag(Flags flags) { effects_.flags |= flags; }
+  void scan_code(std::string_view code) {
+    if (depth_ < kMaxDepth) Scanner(code, standard_strings_, effects_, depth_ + 1).scan();
+  }
+
+  void advance() {
+    previous_ = std::exchange(token_, next_);
+    after_token_ = rest_;
+    next_ = rest_.next();
+  }
+  bool at_boundary() const {
+    return !token_ || token_.is(';') ||
+           (nested() && (token_.is("begin") || token_.is("loop") ||
+                         (cases_ == 0 && (token_.is("then") || token_.is("else")))));
+  }
+
+  void statement() {
+    const Token first = token_;
+    reset_.reset();
+    const bool copies_table = first.is("copy") && !next_.is('(');
+    const Body body = first.is("select") ? Body::Query : opening();
+    for (; !at_boundary(); advance()) {
+      if (body == Body::Query) {
+        // What a table is copied from, such as STDIN, is no relation.
+        if (!copies_table || !token_.is("from")) finder_.see(token_, next_);
+        if (is_name(token_)) word(first);
+      }
+      if (body != Body::Inert && is_string(token_)) string(first, body);
+    }
+    cases_ = 0;
+    if (finder_.end_statement()) flag(kRunsCode);
+    if (first.is("create")) create({first.text.begin(), previous_.text.end()});
+    if (reset_ && nested()) {
+      flag(kHiddenReset);
+    } else if (reset_) {
+      reset_->end = previous_.text.end() - sql_.begin();
+      effects_.resets.push_back(std::move(*reset_));
+    }
+  }
+
+  bool opens(std::initializer_list<std::string_view> verbs) const {
+    return std::ranges::any_of(verbs, [this](std::string_view verb) { return token_.is(verb); });
+  }
+
+  Body opening() {
+    if (opens({"insert", "update", "delete", "with", "values", "table", "merge"}) ||
+        token_.is('(')) {
+      return Body::Query;
+    }
+    // In PL/pgSQL most verbs are also good names for a variable.
+    if (nested() && (next_.is(':') || next_.is('=') || next_.is('.'))) return Body::Query;
+    if (!nested()) flag(kUtility);
+    if (token_.is("do")) {
+      flag(kRunsCode);
+      const bool foreign = statement_has("language") && !statement_has("plpgsql");
+      return foreign ? Body::ForeignBlock : Body::Block;
+    }
+    if (opens({"create", "alter", "drop", "grant", "revoke", "reassign"})) return ddl();
+    return command() ? Body::Inert : other_command();
+  }
+
+  // Returns whether it is one of the commands that name nothing else.
+  bool command() {
+    if (opens({"begin", "start"})) {
+      flag(nested() ? 0 : kBegins);
+    } else if (opens({"rollback", "abort", "commit"}) || (token_.is("end") && !nested())) {
+      flag(nested() ? 0 : kEnds);
+    } else if (opens({"set", "reset"})) {
+      setting(token_.is("set") ? read_set(after_token_) : read_reset(after_token_));
+    } else if (token_.is("show")) {
+      show();
+    } else if (token_.is("deallocate")) {
+      deallocate();
+    } else if (token_.is("discard")) {
+      discard();
+    } else if (opens({"listen", "unlisten"})) {
+      flag(kChannels);
+    } else if (token_.is("load")) {
+      load();
+    } else if (token_.is("close")) {
+      flag(kMayUnpin);
+    } else {
+      return opens({"fetch", "move", "savepoint", "release", "notify", "lock", "comment"});
+    }
+    return true;
+  }
+
+  Body other_command() {
+    if (token_.is("prepare")) {
+      if (next_.is("transaction") && is_string(SqlLexer(rest_).next())) {
+        flag(kEnds);
+        return Body::Inert;
+      }
+      name_statement(next_);
+    } else if (token_.is("copy") && !next_.is('(')) {
+      const bool reads_in = statement_has("from");
+      advance();
+      finder_.expect(reads_in ? Mentions::Use::Insert : Mentions::Use::Read);
+    } else if (token_.is("truncate") && statement_has("cascade")) {
+      flag(kOpaque);
+    } else if (opens({"vacuum", "analyze", "analyse", "reindex", "cluster"})) {
+      flag(kRunsCode);
+      return Body::Inert;
+    } else if (token_.is("refresh")) {
+      flag(kOpaque);
+    }
+    return Body::Query;
+  }
+
+  bool statement_has(std::string_view word) const {
+    SqlLexer ahead = after_token_;
+    Token token = ahead.next();
+    while (token && !token.is(';') && !token.is(word)) token = ahead.next();
+    return token.is(word);
+  }
+
+  Body ddl() {
+    const DdlCommand command = read_ddl(token_, after_token_);
+    shaped_temp_ = effects_.has(kShapesTemp);
+    flag(command.flags | kRunsCode);
+    effects_.mentions.add(Mentions::Use::Call, kEventTriggers);
+    return command.runs_code ? Body::Query : Body::Inert;
+  }
+
+  void create(std::string_view statement) {
+    // So that the first insert is ready for it, before the catalog has been read again.
+    for (const std::string_view name : {"lastval", "currval", "LASTVAL", "CURRVAL"}) {
+      if (statement.contains(name)) flag(kReadsOldSequence);
+    }
+    if (!emptied_temp_table(statement)) return;
+    if (!shaped_temp_) effects_.flags &= ~kShapesTemp;
+    effects_.add({Kind::TempTable, false, std::string(statement)});
+  }
+
+  void word(const Token& first) {
+    Token name = token_;
+    if (name.kind == TokenKind::QuotedName && name.text.size() > 2) {
+      if (!is_spelt_plainly(name)) flag(kOpaque | (next_.is('(') ? kUntraceable : 0));
+      name = {TokenKind::Word, name.text.substr(1, name.text.size() - 2)};
+    }
+    if (previous_.is("execute") && !first.is("create") && (!nested() || depth_ > 1)) {
+      effects_.statements.push_back({identifier(token_), true});
+    }
+    if (next_.is('(') || previous_.is('.')) call(name, first);
+    switch (name.text.size()) {
+      case 3:
+        if (name.is("end") && cases_ > 0) --cases_;
+        break;
+      case 4:
+        if (name.is("case") && token_.text.begin() != first.text.begin()) ++cases_;
+        if (name.is("hold") && previous_.is("with")) flag(kHeldCursors);
+        if (name.is("user")) flag(kReadsSession);
+        if (name.is("into")) into();
+        break;
+      case 7:
+        if (name.is("execute") && nested()) flag(kOpaque);
+        break;
+      case 11:
+        if (name.is("pg_settings") && statement_has("set")) flag(kAnySetting);
+        break;
+      case 12:
+        if (name.is("current_user") || name.is("session_user") || name.is("current_role")) {
+          flag(kReadsSession);
+        }
+        break;
+      case 22:
+        if (name.is("pg_prepared_statements")) flag(kListsStatements);
+        break;
+      default: break;
+    }
+  }
+
+  // SELECT INTO makes a table, but in PL/pgSQL's own statements it fills a variable.
+  void into() {
+    if (previous_.is("insert") || previous_.is("merge")) {
+      inserted_ = true;
+    } else if (depth_ != 1) {
+      const bool temporary = next_.is("temp") || next_.is("temporary");
+      flag(kTempObjects | kShapesTemp | kRunsCode | (temporary ? 0 : kChangesCatalog));
+    }
+  }
+
+  void call(const Token& name, const Token& first) {
+    if (name.is("nullif") || name.is("coalesce")) lenient_at_ = SqlLexer(rest_).next().text.begin();
+    if (token_.text.begin() == lenient_at_ && name.is("current_setting") &&
+        takes_empty_as_unset(rest_)) {
+      return flag(kReadsSession);
+    }
+    const bool read_before = effects_.has(kCodeReadsSequence);
+    scan_built_in(name, next_, rest_, nested(), effects_);
+    if (name.is("lastval") || name.is("currval")) {
+      // A later transaction may execute it, where its text cannot be changed.
+      if (first.is("prepare")) flag(kReadsOldSequence);
+      if (nested() && !read_before && !inserted_ && !effects_.has(kAdvancesSequence)) {
+        flag(kReadsOldSequence);
+      }
+    }
+  }
+
+  void string(const Token& first, Body body) {
+    if (body == Body::Block) return scan_code(unquote(token_));
+    if (body == Body::ForeignBlock) {
+      return nested() ? flag(kOpaque) : scan_foreign_body(unquote(token_), effects_);
+    }
+    if (!nested()) {
+      // An argument of EXECUTE may be on its way to set_config.
+      if (first.is("execute") || first.is("explain")) scan_argument(unquote(token_), effects_);
+    } else if (token_.text.begin() >= joined_until_ && may_build_sql(first)) {
+      scan_code(joined_string());
+    }
+  }
+
+  // Whether the statement is an EXECUTE, or may give a variable a value for one.
+  bool may_build_sql(const Token& first) {
+    for (const std::string_view verb : {"raise", "assert", "insert", "update", "delete", "if"}) {
+      if (first.is(verb)) return false;
+    }
+    if (!executes_) {
+      SqlLexer all(sql_, standard_strings_);
+      Token token = all.next();
+      while (token && !token.is("execute")) token = all.next();
+      executes_ = static_cast<bool>(token);
+    }
+    return *executes_;
+  }
+
+  // The string at hand with all that `||` joins to it, and % for each part that is no string.
+  std::string joined_string() {
+    std::string joined = (previous_.is('|') ? "%" : "") + unquote(token_);
+    SqlLexer ahead = after_token_;
+    for (Token token = ahead.next(); token.is('|') && ahead.next().is('|');) {
+      token = ahead.next();
+      joined += is_string(token) ? unquote(token) : "%";
+      for (int depth = 0; token && !token.is(';'); token = ahead.next()) {
+        if (depth == 0 && (token.is('|') || token.is(',') || token.is(')'))) break;
+        depth += static_cast<int>(token.is('(')) - static_cast<int>(token.is(')'));
+        joined_until_ = token.text.end();
+      }
+    }
+    return joined;
+  }
+
+  void setting(SettingCommand command) {
+    if (!nested() && !next_.is("constraints")) ++effects_.set_commands;
+    if (command.target == Target::None) return;
+    if (command.target == Target::Computed) {
+      return flag(kAffectsPlans | (command.local        ? 0
+                                   : command.to_default ? kAnySetting
+                                                        : kUntraceable));
+    }
+    const bool sure = !nested() && !command.to_default && command.name != "session_authorization";
+    if (command.target == Target::Several) {
+      flag(kAnySetting | (command.to_default ? kAffectsParsing | kAffectsLexing : 0));
+    } else if (!command.local && !sure &&
+               (command.to_default || !is_custom_setting(command.name))) {
+      flag(kAnySetting);
+    }
+    if (command.to_default) reset_ = {command.name, command.local, 0, effects_.set_commands};
+    if (command.target == Target::Several) return;
+    if (command.to_default && !is_custom_setting(command.name)) {
+      return flag(effect_of_setting(command.name) & ~(kUntraceable | kNeedsFreshTemp));
+    }
+    effects_.add_setting(std::move(command.name), command.local, nested());
+  }
+
+  void show() {
+    flag(kReadsSession);
+    const std::string name = read_reset(after_token_).name;
+    const bool is_set = effects_.has(Kind::Sets, name) || effects_.has(Kind::Defines, name);
+    if (is_custom_setting(name) && !is_set) effects_.add({Kind::Reads, nested(), name});
+  }
+
+  void load() {
+    if (!nested() && is_string(next_) && is_spelt_plainly(next_)) {
+      effects_.add({Kind::Library, false, unquote(next_)});
+    } else if (is_string(next_) || next_.is('%')) {
+      flag(kHiddenLoad);
+    }
+  }
+
+  void name_statement(const Token& name) {
+    flag(kStatements);
+    if (is_name(name)) effects_.statements.push_back({identifier(name), false, !nested()});
+    if (depth_ > 1) flag(kAnyStatement);  // dynamic SQL may go on to complete the name
+  }
+
+  void deallocate() {
+    const Token after = SqlLexer(rest_).next();
+    const Token name = next_.is("prepare") && is_name(after) ? after : next_;
+    if (!name.is("all")) return name_statement(name);
+    flag(nested() ? kStatements | kAnyStatement : kResetsSession);
+  }
+
+  void discard() {
+    flag(kMayUnpin | (next_.is("all") ? kResetsSession : 0));
+    if (next_.is("sequences")) flag(kAnySequence);
+  }
+
+  std::string_view sql_;
+  SqlLexer rest_;  // reads on from after `next_`
+  SqlLexer after_token_{rest_};
+  bool standard_strings_;
+  SqlEffects& effects_;
+  MentionFinder finder_;
+  int depth_;
+  Token previous_;
+  Token token_;
+  Token next_;
+  std::optional<SqlEffects::Reset> reset_;
+  std::optional<bool> executes_;  // whether the word EXECUTE is anywhere in `sql_`
+  const char* joined_until_ = nullptr;
+  const char* lenient_at_ = nullptr;  // the first argument of the last nullif or coalesce
+  int cases_ = 0;                     // open CASE expressions, whose THEN begins no statement
+  bool inserted_ = false;
+  bool shaped_temp_ = false;  // before the present statement
+};
+
+}  // namespace
+
+void scan_sql(std::string_view sql, const Dialect& dialect, SqlEffects& effects) {
+  std::string storage;
+  Scanner(dialect.mask(sql, storage), dialect.standard_strings, effects, 0).scan();
+  if (!dialect.converted) return;
+  // The catalog and the probes know names by the server's bytes.
+  effects.mentions.for_each([&](Mentions::Use use, std::string_view name) {
+    if (use != Mentions::Use::Maybe && !is_ascii(name)) effects.flags |= kOpaque;
+  });
+  std::erase_if(effects.facts, [&](const Fact& fact) {
+    if (is_ascii(fact.text)) return false;
+    effects.flags |= fact.kind == Kind::Sets ? kUntraceable : kOpaque;
+    return true;
+  });
+}
+
+void scan_body(std::string_view body, SqlEffects& effects) {
+  Scanner(body, true, effects, 1).scan();
+}
+
+void scan_foreign_body(std::string_view body, SqlEffects& effects) {
+  effects.flags |= kOpaque;
+  // An apostrophe in a comment must not hide the next line's strings, and a string may span lines.
+  std::vector<std::string_view> parts = text::split(body, '\n');
+  parts.push_back(body);
+  for (const std::string_view part : parts) {
+    for (SqlLexer lexer(part, false); const Token token = lexer.next();) {
+      if (!is_string(token) && token.kind != TokenKind::QuotedName) continue;
+      std::string code = unquote(token);
+      std::erase(code, '\\');
+      Scanner(code, true, effects, 2).scan();
+      scan_argument(code, effects);
+    }
+  }
+}
+
+void scan_argument(std::string_view text, SqlEffects& effects) {
+  constexpr std::size_t kLongest = 64 << 10;
+  const bool is_one_name =
+      !text.empty() && text.size() <= 2 * kMaxNameLength && std::ranges::all_of(text, [](char c) {
+        return absl::ascii_isalnum(c) || c == '.' || c == '_';
+      });
+  if (is_one_name && is_custom_setting(text)) {
+    if (!absl::ascii_isdigit(text[0])) effects.add({Kind::MaySet, true, text::to_lower(text)});
+  } else if (is_one_name) {
+    effects.add({Kind::Executes, true, std::string(text)});
+  } else if (text.size() <= kLongest && !text.contains('\0')) {
+    SqlEffects found;
+    Scanner(text, true, found, 2).scan();
+    found.flags &= ~(kLasting | kAnyStatement);
+    effects.merge(found);
+  }
+}
+
+void scan_arguments(std::string_view sql, const Dialect& dialect, SqlEffects& effects) {
+  std::string storage;
+  SqlLexer lexer(dialect.mask(sql, storage), dialect.standard_strings);
+  while (const Token token = lexer.next()) {
+    if (is_string(token)) scan_argument(unquote(token), effects);
+  }
+}
+
+}  // namespace cistern

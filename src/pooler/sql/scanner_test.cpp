@@ -1,0 +1,178 @@
+#include "pooler/sql/scanner.h"
+
+#include <gmock/gmock.h>
+
+#include "pooler/sql/commands.h"
+#include "pooler/sql/long_sql.h"
+#include "pooler/sql/text.h"
+
+namespace cistern {
+namespace {
+
+using namespace effect;
+using testing::ElementsAre;
+
+SqlEffects effects_of(std::string_view sql, const Dialect& dialect = {}) {
+  SqlEffects effects;
+  scan_sql(sql, dialect, effects);
+  return effects;
+}
+
+std::vector<std::string> settings_of(const SqlEffects& effects) {
+  std::vector<std::string> names;
+  effects.for_each(Fact::Kind::Sets, [&](const std::string& name) { names.push_back(name); });
+  return names;
+}
+
+TEST(SqlEffects, OrdinarySqlNeedsNoProbeOrPin) {
+  for (const char* sql :
+       {"select 'set a = 1' /* listen a */", "update t set a = 1", "begin; commit",
+        "insert into t values (1) on conflict (a) do update set a = 2", "set local a.b = 1",
+        "select set_config($1, $2, true)", "set transaction read only", "prepare transaction 'a'",
+        "select pg_advisory_xact_lock(1)", "alter role a set work_mem = 1",
+        "do $$ begin raise notice 'load average'; end $$"}) {
+    EXPECT_FALSE(effects_of(sql).has(kProbed | kLasting)) << sql;
+  }
+}
+
+TEST(SqlEffects, StateIsSeenWhereverItStands) {
+  const std::pair<std::string, Flags> cases[] = {
+      {"SET a.b = 1", kSettings},
+      {"reset all", kAnySetting},
+      {"update pg_settings set setting = 1", kAnySetting},
+      {"select pg_catalog.\"set_config\"(a, b, false)", kUntraceable},
+      {"set seed = 0.5", kUntraceable},
+      {"set local datestyle = iso", kAffectsParsing},
+      {"deallocate a", kStatements},
+      {"unlisten *", kChannels},
+      {"create temp table t ()", kTempObjects},
+      {"select pg_try_advisory_lock_shared(1)", kAdvisoryLocks},
+      {"declare c cursor with hold for select", kHeldCursors},
+      {"drop table t", kMayUnpin},
+      {"select lastval()", kReadsSequence | kCodeReadsSequence},
+  };
+  for (const auto& [sql, flag] : cases) {
+    for (const std::string& text : {sql, "select ';'; /* ; */ -- \n" + sql,
+                                    "do $$ begin if a then " + sql + "; end if; end $$",
+                                    "do $$ begin execute $x$" + sql + "$x$; end $$"}) {
+      EXPECT_TRUE(effects_of(text).has(flag)) << text;
+    }
+  }
+}
+
+TEST(SqlEffects, SelectIntoMakesATableExceptInPlpgsql) {
+  EXPECT_TRUE(effects_of("select 1 into temp t").has(kTempObjects));
+  EXPECT_TRUE(effects_of("do $$ begin execute 'select 1 into temp t'; end $$").has(kTempObjects));
+  EXPECT_FALSE(effects_of("do $$ begin select 1 into temp; end $$").has(kTempObjects));
+}
+
+TEST(SqlEffects, NamesSettingsInEverySpelling) {
+  EXPECT_THAT(
+      settings_of(effects_of("set time zone 1; set session schema 'a'; set names 'a'; set role a;"
+                             "set local.\"X\" to 1; set session session authorization a;"
+                             "select set_config('App.Y'::text, f(1, true), false)")),
+      ElementsAre("timezone", "search_path", "client_encoding", "role", "local.x",
+                  "session_authorization", "app.y"));
+  EXPECT_THAT(effects_of("select set_config($2, $1, false)").setting_arguments, ElementsAre(2));
+}
+
+TEST(SqlEffects, ANameThatDynamicSqlCompletesIsUntraceable) {
+  EXPECT_TRUE(effects_of("do $$ begin execute 'set app.t' || n || '=1'; end $$").has(kUntraceable));
+  EXPECT_TRUE(effects_of("do $$ begin execute format('set %I = 1', n); end $$").has(kUntraceable));
+}
+
+TEST(SqlEffects, HarmlessCodeNeverPinsForLife) {
+  for (const char* sql :
+       {"DO $$ BEGIN INSERT INTO ev VALUES ('load'); END $$",
+        "DO $$ BEGIN RAISE NOTICE 'Set % rows', 1; END $$",
+        "DO $$ BEGIN EXECUTE 'update ev ' || 'set ' || quote_ident('k') || ' = k'; END $$",
+        "select set_config('app.' || k, 'v', true::boolean) from ev"}) {
+    EXPECT_FALSE(effects_of(sql).has(kLasting)) << sql;
+  }
+}
+
+TEST(SqlEffects, ANameIsMentionedByWhereItStands) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"select a as f from t where b = 1", "r:t "},
+      {"select app.LOG_IN(x::d)", "f:log_in s:app ?:d "},
+      {"select 1 from a join \"B\" on x, c for update", "r:a r:B ?:c "},
+      {"insert into t (a) values (f(1))", "i:t f:f "},
+      {"update t set a = default", "w:t i:t "},
+      {"delete from t", "w:t "},
+      {"truncate a, b", "w:a w:b "},
+      {"copy t from stdin", "i:t "},
+  };
+  for (const auto& [sql, expected] : cases) {
+    std::string found;
+    effects_of(sql).mentions.for_each([&](Mentions::Use use, std::string_view name) {
+      found += std::string{static_cast<char>(use), ':'} + std::string(name) + ' ';
+    });
+    EXPECT_EQ(found, expected) << sql;
+  }
+}
+
+TEST(SqlEffects, ABackslashInsideACharacterHidesNothing) {
+  const std::string sql = "select E'\x95\\'; set a.b = 1; --'";
+  for (const char* encoding : {"SJIS", "GBK", "BIG5", "GB18030"}) {
+    EXPECT_THAT(settings_of(effects_of(sql, Dialect::of(encoding, "UTF8", true))),
+                ElementsAre("a.b"))
+        << encoding;
+  }
+  EXPECT_FALSE(effects_of(sql, Dialect::of("LATIN1", "UTF8", true)).has(kSettings));
+}
+
+TEST(LongSql, FindsStateAfterAnyAmountOfData) {
+  std::string rows = "insert into t values (0, '')";
+  while (rows.size() < 600'000) rows += ", (1, '; listen a; " + std::string(200, 'x') + "')";
+  const std::string text = "insert into t values ('" + std::string(600'000, ';') + "x')";
+  for (const std::string& data : {rows, text}) {
+    for (const std::size_t piece : {4093, 1 << 20}) {
+      const auto scan = [piece](const std::string& sql) {
+        LongSql scanner;
+        for (std::size_t at = 0; at < sql.size(); at += piece) scanner.feed(sql.substr(at, piece));
+        return scanner.finish().flags & (kProbed | kLasting);
+      };
+      EXPECT_EQ(scan(data), 0U);
+      EXPECT_EQ(scan(data + "; select pg_advisory_lock(1)"), kAdvisoryLocks);
+      EXPECT_EQ(scan(data + "; set a.b = 1"), kUntraceable);
+    }
+  }
+}
+
+TEST(Commands, NameTheDatabaseThatMustBeVacant) {
+  EXPECT_EQ(database_to_vacate("DROP DATABASE IF EXISTS \"A\""), "A");
+  EXPECT_EQ(database_to_vacate("create database a"), "template1");
+  EXPECT_EQ(database_to_vacate("create database a template = B"), "b");
+  EXPECT_EQ(database_to_vacate("alter database a rename to b"), "a");
+  EXPECT_EQ(database_to_vacate("alter database a set tablespace b"), "a");
+  EXPECT_EQ(database_to_vacate("alter database a set work_mem = 1"), std::nullopt);
+}
+
+TEST(Commands, OnlyASelfContainedTableThatIsEmptiedTravels) {
+  EXPECT_EQ(emptied_temp_table("create temp table T (a int) on commit delete rows"), "t");
+  EXPECT_EQ(emptied_temp_table("create temp table t (a int)"), std::nullopt);
+  EXPECT_EQ(emptied_temp_table("create temp table t (like u) on commit delete rows"), std::nullopt);
+}
+
+TEST(SqlEffects, AResetEndsAtItsLastToken) {
+  const SqlEffects effects = effects_of("select; RESET a -- b\n; set local c to default");
+  ASSERT_EQ(effects.resets.size(), 2U);
+  EXPECT_EQ(effects.resets[0].name, "a");
+  EXPECT_EQ(effects.resets[0].end, 15U);
+  EXPECT_TRUE(effects.resets[1].local);
+}
+
+TEST(SqlEffects, FindsTheBodyOfThePrepareThatLasts) {
+  const auto body = [](const char* sql) { return prepared_body(sql, "a", true); };
+  EXPECT_EQ(body("prepare b as x; PREPARE A (int) AS select ';' as c; y"), " select ';' as c");
+  EXPECT_EQ(body("prepare a as x; prepare a as y"), " x");
+  EXPECT_EQ(body("prepare a as x; deallocate prepare a; prepare a as y"), " y");
+}
+
+TEST(SqlEffects, AFingerprintIgnoresConstantsAndLayout) {
+  EXPECT_EQ(fingerprint_sql("select f(1)"), fingerprint_sql("SELECT F( 'a' ) -- b"));
+  EXPECT_NE(fingerprint_sql("select f(1)"), fingerprint_sql("select g(1)"));
+}
+
+}  // namespace
+}  // namespace cistern

@@ -1,0 +1,271 @@
+"""State that code in the database makes follows its client, and reaches no other."""
+
+import pytest
+
+from harness import messages as m
+from harness.messages import SYNC
+from harness.system import wait_until
+
+WHO = "select coalesce(current_setting('app.who', true), '')"
+MARK = """create function mark(who text) returns bool language plpgsql
+    as $$ begin perform set_config('app.who', who, false); return true; end $$;
+    create function marker() returns trigger language plpgsql
+    as $$ begin perform mark('mine'); return coalesce(new, old); end $$;
+    create table t (n int primary key);"""
+ON_T = """create trigger m before insert or update or delete on {}
+    for each row execute function marker();"""
+# What is created, and the statement that reaches mark('mine') through it.
+ROADS = {
+    "function": ("", "select mark('mine')"),
+    "procedure": ("create procedure p() language sql as $$ select mark('mine') $$", "call p()"),
+    "standard body": ("create function f() returns bool return mark('mine')", "select f()"),
+    "stable claim": (
+        "create function f() returns text stable language sql"
+        " as $$ select set_config('app.who', 'mine', false) $$",
+        "select f()",
+    ),
+    "dynamic sql": (
+        "create function run(q text) returns void language plpgsql as 'begin execute q; end'",
+        "select run('select ma' || 'rk(''mine'')')",
+    ),
+    "row call": (
+        "insert into t values (1); create function tag(t) returns bool return mark('mine')",
+        "select t.tag from t",
+    ),
+    "argument default": (
+        "create function f(b bool default mark('mine')) returns bool language sql as 'select b'",
+        "select f()",
+    ),
+    "aggregate": (
+        "create function step(int, int) returns int return mark('mine')::int;"
+        " create aggregate total(int) (sfunc = step, stype = int)",
+        "select total(1)",
+    ),
+    "view": ("create view v as select mark('mine')", "select * from (select 1) a, v"),
+    "view of a built-in": (
+        "create view v as select set_config('app.who', 'mine', false)",
+        "table v",
+    ),
+    "write through a view": (
+        ON_T.format("t") + "create view v as table t",
+        "insert into v values (1)",
+    ),
+    "trigger": (ON_T.format("t"), "with w as (insert into t values (1)) select"),
+    "cascade": (
+        "create table child (n int references t on delete cascade);"
+        " insert into t values (1); insert into child values (1);" + ON_T.format("child"),
+        "delete from t",
+    ),
+    "partition": (
+        "create table whole (n int) partition by list (n);"
+        " create table part partition of whole default;" + ON_T.format("part"),
+        "insert into whole values (1)",
+    ),
+    "rule": (
+        "create rule r as on insert to t do also select mark('mine')",
+        "insert into t values (1)",
+    ),
+    "policy": (
+        "insert into t values (1); alter table t enable row level security;"
+        " create policy p on t using (mark('mine'))",
+        "select from t",
+    ),
+    "default": ("alter table t add b bool default mark('mine')", "insert into t values (1)"),
+    "constraint": ("alter table t add check (mark('mine'))", "insert into t values (1)"),
+    "domain": ("create domain d as int check (mark('mine'))", "select 1::d"),
+    "domain column": (
+        "create domain d as int check (mark('mine')); alter table t add d d",
+        "insert into t values (1, 1)",
+    ),
+    "operator": ("create operator @#@ (rightarg = text, function = mark)", "select @#@ 'mine'"),
+    "cast": (
+        "create type mood as enum ('ok'); create function f(int) returns mood"
+        " return case when mark('mine') then 'ok'::mood end;"
+        " create cast (int as mood) with function f",
+        "select cast(1 as mood)",
+    ),
+}
+GRANT = "; grant all on all tables in schema public to public"
+
+
+@pytest.fixture
+def pooler(cistern):
+    return cistern(default_pool_size=1, max_pinned_servers=0)
+
+
+def await_catalog(pooler):
+    pooler.wait_for("CATALOGS", state="current")
+
+
+@pytest.mark.parametrize("road", ROADS)
+@pytest.mark.parametrize("when", ["known", "just made", "just made, in a transaction"])
+def test_a_setting_follows_its_client_by_every_road(pooler, direct, road, when):
+    setup, statement = ROADS[road]
+    if when == "known":
+        direct().query(MARK + setup + GRANT)
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    await_catalog(pooler)
+    if when != "known":
+        pooler.client().query(MARK + setup + GRANT)
+    for sql in ["begin", statement, "commit"] if "transaction" in when else [statement]:
+        owner.ask(m.extended(sql), SYNC).checked()
+    assert other.value(WHO) == ""
+    assert owner.value(WHO) == "mine"
+    assert pooler.show("PINS") == []
+
+
+TRACES = """select current_setting('work_mem'), current_user, to_regclass('pg_temp.x'),
+    coalesce(current_setting('a.b', true), ''),
+    (select count(*) from pg_locks where locktype = 'advisory'),
+    (select count(*) from pg_listening_channels()), (select count(*) from pg_cursors)"""
+
+
+def test_code_that_was_replaced_a_moment_ago_leaves_nothing_for_others(pooler, direct):
+    admin = direct()
+    admin.query("create sequence s; create function f() returns void language sql as ''")
+    admin.query("create function last() returns int8 language sql as 'select 0'")
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    clean = other.query(TRACES).rows
+    admin.query("""create or replace function last() returns int8 return lastval();
+        create or replace function f() returns void language plpgsql as $$ begin
+        set work_mem = 99; set a.b = 1; create temp table x (); listen news; perform nextval('s');
+        perform pg_advisory_lock(1); execute 'declare c cursor with hold for select';
+        set role alice; end $$""")
+    owner.query("select f()")
+    owner.close()
+    assert other.ask(m.query("select last()")).error.sqlstate == "55000"
+    assert other.query(TRACES).rows == clean
+
+
+@pytest.mark.parametrize(
+    "reason, making, ending",
+    [
+        ("advisory_lock", "perform pg_advisory_lock(1)", "perform pg_advisory_unlock(1)"),
+        ("temp_object", "create temp table x ()", "drop table x"),
+        ("held_cursor", "execute 'declare c cursor with hold for select'", "execute 'close c'"),
+        ("privileged_setting", "set log_statement = 'all'", "reset log_statement"),
+    ],
+)
+def test_what_cannot_travel_pins_while_it_exists(pooler, direct, reason, making, ending):
+    for name, body in [("make", making), ("finish", ending)]:
+        direct().query(f"""create function {name}() returns void security definer
+            language plpgsql as $$ begin {body}; end $$""")
+    direct().query("create view maker as select make()::text" + GRANT)
+    owner = pooler.client(user="alice")
+    owner.query("table maker")
+    pooler.wait_for("PINS", reason=reason, function="make")
+    owner.query("select finish()")
+    pooler.wait_for("PINS", 0)
+
+
+def test_a_function_that_listens_subscribes_its_client(pooler, direct):
+    direct().query("create function hear() returns void language sql as 'listen news'")
+    owner = pooler.client()
+    owner.query("select hear()")
+    direct().query("notify news")
+    assert owner.receive().strings(4)[0] == "news"
+
+
+def test_a_function_that_sets_a_computed_name_pins(pooler, direct):
+    direct().query("""create function put(k text) returns text
+        return set_config('app.' || k, 'mine', false)""")
+    with pooler.client() as owner:
+        owner.query("select put('who')")
+        pooler.wait_for("PINS", reason="other", function="put")
+    assert pooler.client().value("select current_setting('app.who', true)") is None
+
+
+def test_a_plan_that_has_folded_a_setting_serves_no_other_client(pooler, direct):
+    direct().query("""create function tenant() returns text immutable
+        return current_setting('app.who');
+        create function whoami() returns text language plpgsql
+        as 'begin return (select tenant() from pg_class limit 1); end'""")
+    for name in ["one", "two"]:
+        sql = f"begin; set local app.who = {name}; select whoami(); commit"
+        assert pooler.client().value(sql) == name
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        m.query("select run('execute answer')"),
+        m.extended("select run($1)", "execute answer") + SYNC,
+    ],
+)
+def test_a_function_can_execute_its_callers_statement(pooler, direct, request_):
+    direct().query("""create function run(q text, out n int) language plpgsql
+        as 'begin execute q into n; end'""")
+    client = pooler.client()
+    client.query("prepare answer as select 42")
+    pooler.client().query("prepare answer as select 0")
+    assert client.ask(request_).rows == [("42",)]
+
+
+def test_extensions_are_known(pooler, direct, pg):
+    direct().query("create extension pg_trgm; create extension dblink")
+    owner, other = pooler.client(), pooler.client()
+    owner.query("select set_limit(0.9)")
+    match = "select 'kitten' % 'kitchen'"
+    assert (other.value(match), owner.value(match)) == ("t", "f")
+    owner.query(f"select * from dblink('{pg.dsn()}', 'select 1') as t (n int)")
+    assert pooler.show("PINS") == []
+    owner.query(f"select dblink_connect('mine', '{pg.dsn()}')")
+    pooler.wait_for("PINS", reason="function", function="dblink_connect")
+    owner.close()
+    assert other.value("select dblink_get_connections()") is None
+
+
+def test_listed_functions_are_per_database_and_match_calls(cistern, direct):
+    direct().query("create function own() returns int return 1; create view v as select own()")
+    pooler = cistern(databases={"app": {"session_state_functions": "public.own"}, "plain": {}})
+    pooler.client("plain").query("select own()")
+    pooler.client().query("select 1 as own, own.x from (select 1 as x) own")
+    assert pooler.show("PINS") == []
+    pooler.client().query("table v")
+    pooler.wait_for("PINS", reason="function", function="own")
+
+
+def test_show_stateful_gives_the_chain_and_follows_changes_made_elsewhere(pooler, direct):
+    pooler.client()
+    await_catalog(pooler)
+    direct().query(MARK + ON_T.format("t"))
+    [row] = pooler.wait_for("STATEFUL", name="t")
+    assert row == {
+        "database": "app",
+        "kind": "relation, when written",
+        "name": "t",
+        "leaves": "setting app.who",
+        "chain": "t -> marker() -> mark()",
+        "action": "probes, and carries it along",
+    }
+
+
+def test_an_unreadable_catalog_is_slower_and_says_why(pooler, direct, cleanup):
+    admin = direct()
+    admin.query(MARK + "revoke select on pg_proc from public")
+    cleanup.callback(admin.query, "grant select on pg_proc to public")
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    owner.query("select mark('mine')")
+    assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
+    [row] = pooler.wait_for("CATALOGS", state="unreadable")
+    assert "permission denied" in row["problem"]
+    pooler.wait_for_log("WARNING cannot read the catalog of database app: permission denied")
+
+
+def test_a_plain_read_sends_nothing_more_and_a_database_without_clients_is_left_alone(
+    cistern, new_postgres
+):
+    server = new_postgres({"log_statement": "all"})
+    server.sql("create table plain (n int)")
+    pooler = cistern(server=server, default_pool_size=1)
+    clients = [pooler.client(), pooler.client()]
+    await_catalog(pooler)
+    start = len(server.log())
+    for client in clients * 5:
+        client.query("select n from plain where n = 1")
+    sent = [line for line in server.log()[start:].splitlines() if "LOG:" in line]
+    assert len([line for line in sent if "SET LOCAL jit" not in line]) == 10
+    for client in clients:
+        client.close()
+    wait_until(lambda: pooler.show("CATALOGS", state="unwatched"))

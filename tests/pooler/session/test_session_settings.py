@@ -1,0 +1,229 @@
+"""A client's settings are its own, whatever the server's defaults and the role's privileges are."""
+
+import pytest
+
+from harness import messages as m
+from harness.client import ServerError
+from harness.messages import SYNC, query
+from harness.system import wait_until
+
+TENANT = "select current_setting('app.tenant', true)"
+ENTER = "create function enter(t text) returns text return set_config('app.tenant', t, false)"
+
+
+@pytest.fixture
+def revoke(direct, cleanup):
+    """Takes a privilege in the catalog from everyone, for the length of the test."""
+    admin = direct()
+
+    def take(privilege, target):
+        admin.query(f"revoke {privilege} on {target} from public")
+        cleanup.callback(admin.query, f"grant {privilege} on {target} to public")
+
+    return take
+
+
+def test_a_startup_parameter_outlasts_the_default_that_it_equalled(cistern, new_postgres):
+    server = new_postgres({"timezone": "UTC"})
+    pooler = cistern(server=server, default_pool_size=1)
+    pooler.client().query("select 1")
+    server.configure({"timezone": "Asia/Tokyo"})
+    server.reload()
+    wait_until(lambda: server.value("show timezone") == "Asia/Tokyo")
+    assert [pooler.client(TimeZone="UTC").value("show timezone") for _ in range(2)] == ["UTC"] * 2
+
+
+@pytest.mark.parametrize("mode", ["transaction", "session"])
+@pytest.mark.parametrize(
+    "revoked",
+    [
+        ("execute", "function set_config"),
+        ("execute", "function current_setting(text, bool), pg_show_all_settings"),
+        ("execute", "function pg_advisory_unlock_all"),
+        ("select", "pg_settings, pg_locks, pg_cursors, pg_prepared_statements"),
+    ],
+    ids=["set_config", "current_setting", "unlock", "views"],
+)
+def test_settings_travel_without_privileges_that_their_sql_did_not_need(
+    cistern, direct, revoke, revoked, mode
+):
+    direct().query("create table t (n int); grant all on t to alice")
+    revoke(*revoked)
+    pooler = cistern(default_pool_size=1 if mode == "transaction" else 2, pool_mode=mode)
+    startup = {"application_name": "web", "options": "-c search_path=a,public -c work_mem=5MB"}
+    show = "show application_name; show work_mem; show lock_timeout; show app.tenant"
+    owner, other = pooler.client(user="alice", **startup), pooler.client(user="alice")
+    # Session mode reads no SQL, so there RESET gives the server's default, as through PgBouncer.
+    reset = "set work_mem = 99; reset work_mem" if mode == "transaction" else "select 1"
+    for sql in ["set app.tenant = 'é'", reset, "set lock_timeout = 9"]:
+        owner.query(f"{sql}; insert into t values (1)")
+        assert other.value("show lock_timeout") == "0"
+    assert owner.query(show).rows == [("web",), ("5MB",), ("9ms",), ("é",)]
+    assert owner.value("select current_schemas(false)") == "{public}"
+    assert pooler.show("PINS") == []
+
+
+def test_a_list_keeps_its_spelling(cistern, direct):
+    pooler = cistern(default_pool_size=1)
+    startup = {"options": '-c search_path=b,"A"'}
+    steps = ["show search_path", "set search_path = x, 'Y z'", "show search_path"]
+    steps += ["reset search_path; show search_path", "set search_path = ''", "show search_path"]
+    client, oracle = pooler.client(**startup), direct(**startup)
+    for sql in steps:
+        pooler.client().query("select 1")
+        assert client.query(sql).transcript() == oracle.query(sql).transcript()
+
+
+def test_the_isolation_level_can_be_set_after_a_reset(cistern):
+    client = cistern().client(options="-c work_mem=5MB")
+    client.query("begin; reset work_mem; set transaction isolation level serializable")
+    shown = client.query("show work_mem; show transaction_isolation").rows
+    assert shown == [("5MB",), ("serializable",)]
+
+
+def test_a_name_that_a_library_refuses_harms_nobody(cistern):
+    pooler = cistern(default_pool_size=1)
+    first, second = pooler.client(), pooler.client()
+    first.query("set plpgsql.typo = 1; set work_mem = '7MB'")
+    second.query("do $$ begin end $$")
+    assert first.value("show work_mem") == "7MB"
+    assert second.value("show work_mem") == "4MB"
+
+
+def test_a_probe_does_not_wait_for_a_safe_snapshot(cistern, direct):
+    direct().query("begin isolation level serializable; select 1")
+    client = cistern().client()
+    client.query("""set session characteristics as transaction
+        isolation level serializable, read only, deferrable""")
+    assert client.value("begin isolation level read committed; select 1") == "1"
+
+
+def test_a_probe_obeys_query_timeout(cistern, direct):
+    pooler = cistern(query_timeout=1)
+    client, locker = pooler.client(), direct()
+    client.query("begin; create temp table t (n int)")
+    locker.begin("begin; lock pg_depend")
+    client.query("commit")
+    assert "query timeout" in str(client.last_words().error)
+
+
+@pytest.mark.parametrize(
+    "connect_query",
+    [
+        "select enter('acme')",
+        "do $$ begin perform enter('acme'); end $$",
+        "select set_config('app.' || 'tenant', 'acme', false)",
+    ],
+)
+def test_what_connect_query_sets_survives_every_reset(cistern, direct, connect_query):
+    direct().query(f"{ENTER}; create table t (n int)")
+    pooler = cistern(default_pool_size=1, databases={"app": {"connect_query": connect_query}})
+    for sql in ["set work_mem = 99", "insert into t values (1)", "reset all", "discard all"]:
+        with pooler.client(application_name=sql) as client:
+            client.query(sql)
+            assert client.value(TENANT) == "acme", sql
+        assert pooler.client().value(TENANT) == "acme", sql
+
+
+def test_what_connect_query_creates_is_there_for_every_client_and_pins_none(cistern):
+    connect_query = "create temp table notes (n int); prepare answer as select 42"
+    pooler = cistern(default_pool_size=1, databases={"app": {"connect_query": connect_query}})
+    for sql in ["insert into notes values (1)", "prepare p as select 1", "discard all", "select 1"]:
+        client = pooler.client()
+        client.query(sql)
+        assert pooler.client().value("execute answer; select from notes limit 0") == "42"
+    assert pooler.show("PINS") == []
+
+
+def test_what_a_login_trigger_sets_survives_every_reset(cistern, pg, direct, cleanup):
+    if pg.version < 17:
+        pytest.skip("login triggers came with PostgreSQL 17")
+    admin = direct()
+    admin.query(f"""{ENTER}; create table t (n int);
+        create function hello() returns event_trigger language plpgsql
+        as $$ begin perform public.enter('acme'); end $$;
+        create event trigger hello on login execute function hello()""")
+    cleanup.callback(admin.query, "drop event trigger hello")
+    pooler = cistern(default_pool_size=1)
+    for sql in ["insert into t values (1)", "discard all"]:
+        pooler.client().query(sql)
+        assert pooler.client().value(TENANT) == "acme"
+
+
+@pytest.mark.parametrize(
+    "encoding, character",
+    [("SJIS", b"\x95\x5c"), ("BIG5", b"\xb3\x5c"), ("GBK", b"\x95\x5c"), ("GB18030", b"\x95\x5c")],
+)
+@pytest.mark.parametrize("pipelined", [False, True])
+def test_a_character_that_ends_in_a_backslash_hides_no_set(cistern, encoding, character, pipelined):
+    pooler = cistern(default_pool_size=1)
+    owner, other = pooler.client(), pooler.client(client_encoding=encoding)
+    switch = query(f"set client_encoding = '{encoding}'")
+    hiding = m.message("Q", b"select length(E'" + character + b"'); set app.tenant = '42'\0")
+    owner.ask(switch + hiding if pipelined else switch).checked()
+    (owner.reply() if pipelined else owner.ask(hiding)).checked()
+    assert other.value(TENANT) is None
+    assert owner.value(TENANT) == "42"
+
+
+def test_a_reload_applies_to_statements_that_are_already_prepared(cistern, direct):
+    direct().query("create function own() returns int return 1")
+    pooler = cistern(default_pool_size=1, session_tracking=0)
+    client = pooler.client()
+    setting = m.parse("select set_config('app.tenant', 'mine', false)", "set")
+    client.ask(setting, m.parse("select own()", "own"), SYNC).checked()
+    pooler.reload(session_tracking=1, session_state_functions="own")
+    client.ask(m.call("set"), SYNC).checked()
+    assert pooler.client().value(TENANT) is None
+    client.ask(m.call("own"), SYNC).checked()
+    pooler.wait_for("PINS", reason="function", function="own")
+
+
+def test_temp_buffers_can_be_set_after_others_have_used_temporary_tables(cistern):
+    pooler = cistern(default_pool_size=1)
+    client, other = pooler.client(), pooler.client()
+    for sql in ["set temp_buffers = '16MB'", "select 1"]:
+        other.query("create temp table t on commit drop as select 1")
+        client.query(sql)
+    assert client.value("show temp_buffers") == "16MB"
+    assert pooler.show("PINS") == []
+
+
+class TestUnsetCustomSettings:
+    @pytest.fixture
+    def pooler(self, cistern, direct):
+        direct().query("""create table notes as select 7 as tenant; grant select on notes to alice;
+            alter table notes enable row level security;
+            create policy own on notes using (tenant = current_setting('app.tenant', true)::int)""")
+        return cistern(default_pool_size=1)
+
+    @pytest.mark.parametrize("opening", [[]])
+    def test_are_undefined_for_a_request_that_reads_them(self, pooler, opening):
+        tenant, worker = pooler.client(user="alice"), pooler.client(user="alice")
+        for read, rows in [("table notes", []), (TENANT, [(None,)])]:
+            assert tenant.value("begin; set local app.tenant = 7; table notes; commit") == "7"
+            for sql in opening:
+                worker.query(sql)
+            assert worker.query(read).rows == rows
+            if opening:
+                level = "repeatable read" if "level" in opening[0] else "read committed"
+                assert worker.value("show transaction_isolation") == level
+                worker.query("commit")
+
+    def test_stay_empty_for_a_client_that_has_set_them_once(self, pooler):
+        client = pooler.client()
+        client.query("begin; set local app.tenant = 7; commit")
+        pooler.admin("RECONNECT")
+        assert client.value("show app.tenant") == ""
+        with pytest.raises(ServerError, match="unrecognized configuration parameter"):
+            pooler.client().query("show app.tenant")
+
+    def test_cost_no_server_where_every_request_sets_them(self, pooler):
+        servers = set()
+        for _ in range(10):
+            with pooler.client(user="alice") as client:
+                for sql in ["begin", "set local app.tenant = 7", "table notes"]:
+                    client.query(sql)
+                servers.add(client.backend_pid())
+                client.query("commit")
+        assert len(servers) == 1

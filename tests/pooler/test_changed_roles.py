@@ -1,0 +1,123 @@
+"""A pooled server logged in a while ago, but a new client gets what a new login would."""
+
+import pytest
+
+from harness.client import ServerError
+from harness.system import wait_until
+
+
+@pytest.fixture
+def admin(direct, cleanup):
+    client = direct()
+    for undo in [
+        "alter role alice login",
+        "alter role alice reset all",
+        "alter database app reset all",
+        "alter role by_scram valid until 'infinity'",
+        "grant connect on database app to public",
+    ]:
+        cleanup.callback(client.query, undo)
+    return client
+
+
+def refusal(connect):
+    try:
+        connect().query("select 1")
+    except ServerError as error:
+        return error.sqlstate
+    return None
+
+
+@pytest.mark.parametrize("mode", ["transaction", "session"])
+def test_defaults_changed_through_the_pooler_apply_at_once(cistern, admin, mode):
+    pooler = cistern(pool_mode=mode)
+    for number in range(1, 4):
+        with pooler.client(user="alice") as early:
+            early.query("select 1")
+        with pooler.client() as changer:
+            changer.query(f"alter role alice set work_mem = '{number}MB'")
+            changer.query(f"alter database app set timezone = 'Etc/GMT+{number}'")
+        with pooler.client(user="alice") as late:
+            assert late.parameters["TimeZone"] == f"Etc/GMT+{number}"
+            assert late.value("show work_mem") == f"{number}MB"
+
+
+def test_they_apply_to_a_client_that_logs_in_while_every_server_is_busy(cistern, admin):
+    pooler = cistern(default_pool_size=1)
+    holder = pooler.client(user="alice")
+    holder.query("begin; select 1")
+    pooler.client().query("alter role alice set work_mem = '9MB'")
+    late = pooler.client(user="alice")
+    late.begin("show work_mem")
+    holder.query("commit")
+    assert late.reply().rows == [("9MB",)]
+
+
+def test_defaults_changed_elsewhere_arrive(cistern, admin):
+    pooler = cistern()
+    pooler.client(user="alice").query("select 1")
+    admin.query("alter role alice set work_mem = '9MB'")
+    wait_until(lambda: pooler.client(user="alice").value("show work_mem") == "9MB")
+
+
+@pytest.mark.parametrize(
+    "user, change, undo",
+    [
+        ("alice", "alter role alice nologin", "alter role alice login"),
+        (
+            "alice",
+            "revoke connect on database app from public",
+            "grant connect on database app to public",
+        ),
+        (
+            "by_scram",
+            "alter role by_scram valid until 'yesterday'",
+            "alter role by_scram valid until 'infinity'",
+        ),
+    ],
+)
+def test_a_login_that_postgresql_would_refuse_is_refused(cistern, pg, admin, user, change, undo):
+    pooler = cistern(passwords={"by_scram": "sesame"}, default_pool_size=1)
+    connected = pooler.client(user=user)
+    connected.query("select 1")
+    admin.query(change)
+    expected = {"nologin": "28000", "public": "42501", "'yesterday'": "28P01"}[change.split()[-1]]
+    wait_until(lambda: refusal(lambda: pooler.client(user=user)) == expected)
+    assert connected.value("select 1") == "1"
+    admin.query(undo)
+    wait_until(lambda: refusal(lambda: pooler.client(user=user)) is None)
+
+
+@pytest.mark.parametrize("mode", ["transaction", "session"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "drop database if exists scratch",
+        "create database copy template = scratch",
+        'alter database "scratch" rename to copy',
+    ],
+)
+def test_idle_servers_make_way_for_a_command_on_their_database(cistern, pg, cleanup, command, mode):
+    for name in ["scratch", "copy"]:
+        cleanup.callback(pg.sql, f"drop database if exists {name} with (force)")
+    pooler = cistern(databases={"*": {}}, pool_mode=mode, min_pool_size=1)
+    admin = pooler.client("app")
+    assert refusal(lambda: pooler.client("scratch")) == "3D000"
+    admin.query("create database scratch")
+    for user in ["postgres", "alice"]:
+        with pooler.client("scratch", user=user) as client:
+            client.query("select 1")
+    admin.query(command)
+    assert refusal(lambda: pooler.client("scratch")) == (None if "template" in command else "3D000")
+
+
+@pytest.mark.slow
+def test_they_do_not_while_a_client_is_using_it(cistern, pg, cleanup):
+    pg.sql("create database scratch")
+    cleanup.callback(pg.sql, "drop database if exists scratch with (force)")
+    pooler = cistern(databases={"*": {}})
+    user = pooler.client("scratch")
+    user.query("select 1")
+    with pytest.raises(ServerError, match="being accessed by other users"):
+        pooler.client("app").query("drop database scratch")
+    assert user.value("select 1") == "1"
