@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(cistern VERSION 0.1.0 LANGUAGES C CXX)
+project(cistern VERSION 0.2.0 LANGUAGES C CXX)
 
 option(CISTERN_POOLER "Build the connection pooler" ON)
 option(CISTERN_INSIGHTS "Build cistern-insights" ON)
