@@ -33,6 +33,15 @@ def _settle(subjects: Sequence[Subject], workload: Load) -> None:
         workload.rate(subject.server, 2)
 
 
+def _tidy_up(subjects: Subjects) -> None:
+    """Undoes what earlier writes left: dead rows, dirty pages, and pages that the cache dropped."""
+    for subject in (subjects.plain, subjects.cached, subjects.local):
+        load(subject.files)
+        subject.server.sql("vacuum")
+        subject.server.sql("checkpoint")
+    subjects.cached.prewarm()
+
+
 def latency(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
     three = [subjects.plain, subjects.cached, subjects.local]
     for (name, script), target in zip(WORKLOADS.items(), (9, 6)):
@@ -65,7 +74,7 @@ def in_memory(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
 
 
 def processor_time(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
-    """As `in_memory`, for a busy machine: both servers run at once, and so share its noise."""
+    """As `in_memory`, for a busy machine: both servers share one processor, and so its noise."""
     pair = [subjects.plain, subjects.cached]
     for name, script in WORKLOADS.items():
         workload = Load(script, clients=2)
@@ -100,6 +109,7 @@ def bitmap(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
         table, low = random.randint(1, TABLES), random.randrange(ROWS - 500)
         return f"select count(pad) from sbtest{table} where k between {low} and {low + 500}"
 
+    _tidy_up(subjects)
     options = "-c enable_seqscan=off -c enable_indexscan=off"
     measure = _queries_beyond_memory(query, options, 1)
     cached, local = plan.alternate([subjects.cached, subjects.local], measure, repeat=3)
@@ -179,11 +189,7 @@ def _scan_rate(subject: Subject) -> float:
 
 def scan(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
     pair = [subjects.plain, subjects.cached]
-    for subject in (*pair, subjects.local):
-        load(subject.files)
-        subject.server.sql("vacuum")
-        subject.server.sql("checkpoint")
-    subjects.cached.prewarm()
+    _tidy_up(subjects)
     plain, cached = plan.alternate(pair, _scan_rate)
     yield of_times("scan of cached tables, against no cache", plain, cached, 1)
     cached, local = plan.alternate([subjects.cached, subjects.local], _scan_rate, repeat=5)

@@ -95,9 +95,10 @@ class Load:
         """Transactions for each second of processor time that the client and the server take."""
         before = _processor_time(server)
         command = self._command(server, f"--time={seconds}", "run")
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as client:
-            report = client.stdout.read() if client.stdout else ""
-            _pid, _status, usage = os.wait4(client.pid, 0)
+        with on_one_processor(server):
+            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as client:
+                report = client.stdout.read() if client.stdout else ""
+                _pid, _status, usage = os.wait4(client.pid, 0)
         found = re.search(r"transactions: *(\d+)", report)
         if not found:
             raise RuntimeError(f"sysbench reported no count:\n{report}")
