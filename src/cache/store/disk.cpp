@@ -57,6 +57,18 @@ Disk::Fetch* Disk::fetch(std::span<const Location> locations, Need need) {
   return fetch;
 }
 
+// Telling the disk is costly, above all in a virtual machine, so a long queue of hints is topped up
+// a quarter at a time.
+void Disk::flush() {
+  const size_t unsent = ring_.unsent();
+  if (unsent == 0) return;
+  const auto awaited = [&](const Fetch& fetch) {
+    return fetch.size != 0 && pages_read_ - fetch.begun < kFetchLifetime;
+  };
+  const size_t queue = std::ranges::count_if(std::span(fetches_).first(kShortFetches), awaited);
+  if (4 * unsent >= queue) ring_.flush();
+}
+
 bool Disk::finish(Transfer& transfer) {
   if (transfer.state != Transfer::State::Done) {
     health_.begin_wait(Clock::now());

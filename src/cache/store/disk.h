@@ -41,8 +41,8 @@ class Disk {
   Fetch* find(const Location& location);
   // Begins to read up to kLongestFetch consecutive locations. Null if no buffer can be had.
   Fetch* fetch(std::span<const Location> locations, Need need);
-  // Sends the fetches that have been begun to the disk.
-  void flush() { ring_.flush(); }
+  // Sends the fetches that have been begun to the disk, unless it has plenty to go on with.
+  void flush();
 
   // These return false with errno set. Their pages must outlive a wait that gives up.
   bool wait(Fetch& fetch);

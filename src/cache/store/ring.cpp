@@ -65,8 +65,10 @@ void Ring::start(Transfer& transfer) {
   io_uring_sqe_set_data(entry, &transfer);
 }
 
+size_t Ring::unsent() { return own_ring() ? io_uring_sq_ready(ring_.get()) : 0; }
+
 void Ring::flush() {
-  if (own_ring() && io_uring_sq_ready(ring_.get()) > 0) io_uring_submit(ring_.get());
+  if (unsent() > 0) io_uring_submit(ring_.get());
 }
 
 void Ring::take_completions() {

@@ -37,6 +37,7 @@ class Ring {
   // The transfer reaches the disk with the next `flush` or `wait`.
   void start(Transfer& transfer);
   void flush();
+  size_t unsent();
 
   // Marks the transfers that have ended.
   void collect();

@@ -81,29 +81,33 @@ Disk::Fetch* Store::fetch(std::span<const Probe> probes, Disk::Need need) {
   return disk_.fetch(std::span(locations).first(count), need);
 }
 
-size_t Store::fetch_ahead(std::span<const Probe> probes) {
-  size_t at = 0;
-  while (at < probes.size() &&
-         (!probes[at].location || fetch(probes.subspan(at), Disk::Need::Soon))) {
-    ++at;
-  }
+void Store::fetch_ahead(std::span<const Probe> probes) {
+  while (!probes.empty() && fetch(probes, Disk::Need::Soon)) probes = probes.subspan(1);
   disk_.flush();
-  return at;
 }
 
+// Looks up only as far as it can fetch: over scattered pages, a scan often finds no buffer free.
 uint32_t Store::prefetch(const PageRun& run) {
-  std::array<Probe, Disk::kLongestFetch> probes;
-  uint32_t done = 0;
-  while (done < run.count) {
-    const size_t count = std::min<size_t>(run.count - done, probes.size());
-    for (size_t at = 0; at < count; ++at) {
-      probes[at] = index_.probe(run.first + done + at, 0, Index::Touch::No);
+  std::array<Location, Disk::kLongestFetch> stretch;
+  uint32_t length = 0;
+  uint32_t at = 0;
+  const auto fetch_stretch = [&] {
+    if (length > 0 && disk_.fetch(std::span(stretch).first(length), Disk::Need::Soon)) length = 0;
+    return length == 0;
+  };
+  for (; at < run.count; ++at) {
+    const auto location = index_.probe(run.first + at, 0, Index::Touch::No).location;
+    if (location && length > 0 && length < stretch.size() &&
+        location->follows(stretch[0], length)) {
+      stretch[length++] = *location;
+      continue;
     }
-    const size_t begun = fetch_ahead(std::span(probes).first(count));
-    done += begun;
-    if (begun < count) break;
+    if (!fetch_stretch()) break;
+    if (location && !disk_.find(*location)) stretch[length++] = *location;
   }
-  return done;
+  fetch_stretch();
+  disk_.flush();
+  return at - length;
 }
 
 bool Store::check(const PageKey& key, const Location& location, const Page& page) {

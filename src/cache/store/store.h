@@ -88,7 +88,7 @@ class Store {
 
   static Result<std::unique_ptr<Store>> make(std::array<Device, 2> devices, uint64_t pages);
   Disk::Fetch* fetch(std::span<const Probe> probes, Disk::Need need);
-  size_t fetch_ahead(std::span<const Probe> probes);
+  void fetch_ahead(std::span<const Probe> probes);
   bool write_run(const FillQueue::Run& run);
   bool write_as_caller(const Fill& fill, const std::byte* page);
 
