@@ -66,6 +66,16 @@ def test_a_file_that_leaves_the_os_cache_is_served_again(start_server):
     assert server.hits_in(lambda: server.read_blocks(blocks)) > 900
 
 
+def test_reads_from_memory_are_all_counted_once_their_session_ends(start_server):
+    server = start_server({"cistern_cache.verify": False})
+    server.make_table()
+    server.file_of("t").read_bytes()
+    server.sql("select cistern_cache_reset_stats()")
+    server.read_blocks([300, 200, 100] * 1000)
+    query = "select tier_hits + storage_reads from cistern_cache_relations where relname = 't'"
+    wait_until(lambda: server.value(query) == 3000, what="the last reads to be counted")
+
+
 @pytest.mark.parametrize("step", [1, 2, 7, 50])
 def test_pages_that_are_fetched_ahead_are_hits(start_server, step):
     server = start_server({"effective_io_concurrency": 100, "enable_indexscan": False})

@@ -3,6 +3,7 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 
@@ -141,6 +142,8 @@ const char* open_and_attach() {
     return nullptr;
   }
   the_runtime = opened->release();
+  // Unlike the server's own exit callbacks, this one is inherited by every process.
+  std::atexit([] { the_runtime->calls.report_reads(); });
   const auto installed = install_hooks(the_runtime->calls);
   return installed ? nullptr : pstrdup(installed.error().c_str());
 }

@@ -75,15 +75,18 @@ bool ServerHost::reading_for_others() {
   return submitting_;
 }
 
-void ServerHost::count(const Fork& fork, const Usage& usage) {
+void ServerHost::count_for_statement(const Usage& usage) {
+  if (const auto query = static_cast<uint64_t>(pgstat_get_my_query_id())) {
+    runtime()->queries.add({pack(GetOuterUserId(), MyDatabaseId), query}, usage);
+  }
+  count_for_plans(usage);
+}
+
+void ServerHost::count_for_file(const Fork& fork, const Usage& usage) {
   Runtime& cache = *runtime();
   cache.shared->total.add(usage);
   cache.databases.add({.low = fork.database}, usage);
   cache.relations.add({pack(fork.tablespace, fork.database), fork.relation}, usage);
-  if (const auto query = static_cast<uint64_t>(pgstat_get_my_query_id())) {
-    cache.queries.add({pack(GetOuterUserId(), MyDatabaseId), query}, usage);
-  }
-  count_for_plans(usage);
 }
 
 }  // namespace cistern::cache

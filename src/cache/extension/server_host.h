@@ -20,7 +20,8 @@ class ServerHost final : public Host {
   Store::Writer writer() override;
   void wake_filler() override;
   bool reading_for_others() override;
-  void count(const Fork& fork, const Usage& usage) override;
+  void count_for_statement(const Usage& usage) override;
+  void count_for_file(const Fork& fork, const Usage& usage) override;
   void begin_tier_wait() override;
   void end_tier_wait() override;
 

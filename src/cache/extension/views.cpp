@@ -202,7 +202,7 @@ Datum contents_rows(FunctionCallInfo call) {
   return 0;
 }
 
-// ServerHost::count makes the keys that `add_key` takes apart.
+// ServerHost makes the keys that `add_key` takes apart.
 Datum tally_rows(FunctionCallInfo call, Tally Runtime::* which,
                  void (*add_key)(Rows&, const Tally::Key&)) {
   Rows rows(call);

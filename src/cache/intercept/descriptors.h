@@ -1,6 +1,7 @@
 // What each of this process's descriptors refers to.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <new>
 #include <variant>
@@ -20,10 +21,23 @@ class Descriptors {
     return std::get_if<Kind>(entry(fd));
   }
 
+  template <typename Kind, typename Visit>
+  void for_each(Visit visit) const {
+    for (size_t chunk = 0; chunk < chunks_in_use_; ++chunk) {
+      if (!chunks_[chunk]) continue;
+      for (OpenFile& file : *chunks_[chunk]) {
+        if (Kind* found = std::get_if<Kind>(&file)) visit(*found);
+      }
+    }
+  }
+
   // Null if there is no memory for it.
   OpenFile* add(int fd) {
     const size_t chunk = static_cast<size_t>(fd) / kChunkSize;
-    if (chunk < chunks_.size() && !chunks_[chunk]) chunks_[chunk].reset(new (std::nothrow) Chunk);
+    if (chunk < chunks_.size() && !chunks_[chunk]) {
+      chunks_[chunk].reset(new (std::nothrow) Chunk);
+      chunks_in_use_ = std::max(chunks_in_use_, chunk + 1);
+    }
     return entry(fd);
   }
 
@@ -41,6 +55,7 @@ class Descriptors {
     return &(*chunks_[chunk])[fd % kChunkSize];
   }
 
+  size_t chunks_in_use_ = 0;
   std::array<std::unique_ptr<Chunk>, 8192> chunks_;
 };
 

@@ -186,6 +186,10 @@ int FileCalls::posix_fadvise(int fd, off_t offset, off_t length, int advice) {
   return ::posix_fadvise(fd, offset, length, advice);
 }
 
+void FileCalls::report_reads() {
+  descriptors_.for_each<RelationFile>([](RelationFile& file) { file.report_reads(); });
+}
+
 bool FileCalls::divert_read(int fd, off_t offset, size_t length, AsyncReader reader) {
   if (auto* file = descriptors_.find<RelationFile>(fd)) return file->divert(offset, length, reader);
   // An asynchronous read may be submitted after its descriptor has been pointed elsewhere.

@@ -25,6 +25,9 @@ class FileCalls {
   int posix_fallocate(int fd, off_t offset, off_t length);
   int posix_fadvise(int fd, off_t offset, off_t length, int advice);
 
+  // RelationFile::report_reads for each open file.
+  void report_reads();
+
   // See RelationFile::divert.
   bool divert_read(int fd, off_t offset, size_t length, AsyncReader reader);
 

@@ -106,6 +106,28 @@ TEST_F(FileCallsTest, TheOsCacheIsAskedFirst) {
   EXPECT_EQ(host_.total.tier_hits, 0U);
 }
 
+TEST_F(FileCallsTest, AFileInMemoryIsCountedInFullAndLetsTheFillerSleep) {
+  host_.verify = false;
+  auto& streak = store_->demand().memory_streak({kTable, 0});
+  streak = MemoryStreak::kLongEnough;
+  for (uint64_t reads = 1; reads <= 100; ++reads) {
+    read(fd_, 0);
+    EXPECT_EQ(host_.statement.storage_reads, reads);
+    EXPECT_GE(host_.total.storage_reads + 32, reads);
+  }
+  calls_->report_reads();
+  EXPECT_EQ(host_.total, host_.statement);
+
+  streak = MemoryStreak::kLongEnough;
+  host_.wakes = 0;
+  write(fd_, 0, 7);
+  EXPECT_EQ(cached({kTable, 0}), 7);
+  EXPECT_EQ(host_.wakes, 0);
+  read(fd_, 0);
+  calls_->close(fd_);
+  EXPECT_EQ(host_.total.storage_reads, 101U);
+}
+
 TEST_F(FileCallsTest, RewritesOfAPageInMemoryAreRationedAndNeverStale) {
   host_.verify = false;
   // Under load the budget can be earned back between two calls, so this may take a few tries.

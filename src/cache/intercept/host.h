@@ -22,7 +22,9 @@ class Host {
 
   // True while this process performs reads that were counted when they were issued.
   virtual bool reading_for_others() = 0;
-  virtual void count(const Fork& fork, const Usage& usage) = 0;
+  virtual void count_for_statement(const Usage& usage) = 0;
+  // May come later than the reads, even as the process exits.
+  virtual void count_for_file(const Fork& fork, const Usage& usage) = 0;
 
   virtual void begin_tier_wait() = 0;
   virtual void end_tier_wait() = 0;

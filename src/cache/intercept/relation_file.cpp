@@ -154,8 +154,25 @@ bool RelationFile::matches_storage(const Request& request) {
   return matches;
 }
 
+void RelationFile::report_reads() {
+  if (unreported_ == Usage{}) return;
+  tier_.host.count_for_file(segment_.fork, std::exchange(unreported_, {}));
+}
+
+void RelationFile::count_later(const Usage& usage) {
+  if (tier_.host.reading_for_others()) return;
+  tier_.host.count_for_statement(usage);
+  unreported_ += usage;
+}
+
 void RelationFile::count(const Usage& usage) {
-  if (!tier_.host.reading_for_others()) tier_.host.count(segment_.fork, usage);
+  count_later(usage);
+  report_reads();
+}
+
+// Nobody needs the few pages of a file that is in memory before the filler wakes by itself.
+void RelationFile::wake_filler(bool rationed) {
+  if (!rationed || !streak_.is_long()) tier_.host.wake_filler();
 }
 
 bool RelationFile::is_read_ahead(const PageRun& run) const {
@@ -202,7 +219,7 @@ ssize_t RelationFile::read_memory(std::span<const iovec> parts, off_t offset) {
   const auto time = Clock::now() - start;
   if (time > kSlowForMemory) streak_.doubt();
   const size_t pages = done / kPageSize;
-  count({.storage_reads = pages, .os_cache_reads = pages, .storage_time = nanoseconds(time)});
+  count_later({.storage_reads = pages, .os_cache_reads = pages, .storage_time = nanoseconds(time)});
   return done;
 }
 
@@ -219,7 +236,7 @@ void RelationFile::admit(const Request& request, size_t pages, Access access, bo
     taken |= tier_.store.offer(request.run.first + at, found.ticket, request.pages[at], admission,
                                *redo, Store::Writer::Filler);
   }
-  if (taken) tier_.host.wake_filler();
+  if (taken) wake_filler(rationed);
 }
 
 ssize_t RelationFile::read(std::span<const iovec> parts, off_t offset) {
@@ -299,7 +316,7 @@ ssize_t RelationFile::write(std::span<const iovec> parts, off_t offset) {
     taken |= tier_.store.offer(first + at, *ticket, staging[at].bytes.data(), admission, redo,
                                tier_.host.writer());
   }
-  if (taken) tier_.host.wake_filler();
+  if (taken) wake_filler(rationed);
   errno = error;
   return done;
 }

@@ -46,8 +46,13 @@ class RelationFile {
  public:
   // `generation` is the index's for the segment, read before the file was opened with `flags`.
   RelationFile(const Tier& tier, int fd, int flags, const Segment& segment, uint32_t generation);
+  ~RelationFile() { report_reads(); }
 
   const Segment& segment() const { return segment_; }
+
+  // Reads that were presumed to be from memory are counted a few dozen at a time, because the
+  // shared counters would be the larger part of their cost. This counts those that are waiting.
+  void report_reads();
 
   // As preadv and pwritev, but errno is meaningful only on failure.
   ssize_t read(std::span<const iovec> parts, off_t offset);
@@ -84,7 +89,9 @@ class RelationFile {
   void read_ahead(const PageKey& first);
   bool read_tier(const Request& request, Access access);
   ssize_t read_memory(std::span<const iovec> parts, off_t offset);
+  void count_later(const Usage& usage);
   void count(const Usage& usage);
+  void wake_filler(bool rationed);
   bool matches_storage(const Request& request);
   void admit(const Request& request, size_t pages, Access access, bool in_memory);
 
@@ -98,6 +105,7 @@ class RelationFile {
   uint32_t read_ahead_to_ = 0;  // A block.
   ScanDetector reads_;
   ScanDetector writes_;
+  Usage unreported_;
 };
 
 }  // namespace cistern::cache
