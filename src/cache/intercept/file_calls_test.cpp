@@ -232,6 +232,13 @@ TEST_F(FileCallsTest, ATemporaryFileMovesToStorageAtTheLimit) {
   for (int block = 0; block < 5; ++block) EXPECT_EQ(read(reopened, block), block);
 }
 
+TEST_F(FileCallsTest, ATemporaryFileStaysOffADiskThatKeepsAnotherWaiting) {
+  store_->health().begin_wait(Clock::now() - 2 * Health::kPatience);
+  write(create(kTempPath), 0, 1);
+  EXPECT_EQ(std::filesystem::file_size(kTempPath), kPageSize);
+  EXPECT_EQ(store_->health().suspension(), Suspension::Hung);
+}
+
 TEST_F(FileCallsTest, ATemporaryFileReleasesItsSpace) {
   const int fd = create(kTempPath);
   ASSERT_EQ(calls_->posix_fallocate(fd, 0, 3 * kPageSize), 0);

@@ -56,11 +56,15 @@ void TempSpace::record_error(int error) {
 }
 
 Fd TempSpace::create_twin(const char* path, int fd, mode_t mode) {
-  if (health_.suspended() || counters_.used >= static_cast<int64_t>(host_.temp_limit())) {
+  const auto start = Clock::now();
+  if (!health_.may_wait(start) || counters_.used >= static_cast<int64_t>(host_.temp_limit())) {
     return Fd();
   }
+  // This wait cannot be given up, but it warns the next process off a hung disk.
+  health_.begin_wait(start);
   remove_twin(path);
   Fd twin = folder_.open_file(twin_name(path).data(), O_RDWR | O_CREAT | O_EXCL);
+  health_.end_wait(Clock::now());
   if (!twin) {
     if (errno != EMFILE && errno != ENFILE) record_error(errno);
     return Fd();
