@@ -11,6 +11,9 @@ from bench.cache.storage import SlowStorage
 from harness.system import server_folder, wait_until
 
 HUNG = 1000  # Seconds for each operation: far longer than a test may take.
+RETRIES = 130  # Seconds in which a suspended disk is tried seven times.
+
+pytestmark = pytest.mark.timeout(300)
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +54,8 @@ def hang(disk, server):
 
 def assert_recovers(disk, server):
     disk.set_delay(0)
+    wait_until(lambda: server.hits_in(lambda: read_some(server)) > 50, RETRIES, "hits")
     server.wait_for_log("uses its disk again")
-    wait_until(lambda: server.hits_in(lambda: read_some(server)) > 50, what="hits")
 
 
 def test_the_time_saved_is_what_storage_would_have_taken(disk, start_server, request):

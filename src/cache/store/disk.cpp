@@ -108,16 +108,17 @@ bool Disk::write(Side side, uint64_t position, std::span<const Page> pages) {
 
 // With the header, since a page that was never written is read without troubling the disk.
 std::optional<Clock::duration> Disk::try_out(Side side) {
-  constexpr int kTransfers = 8;
+  constexpr int kReads = 8;
   static Page header;
-  const auto start = Clock::now();
-  for (int number = 1; number <= kTransfers; ++number) {
-    const auto direction =
-        number < kTransfers ? Transfer::Direction::Read : Transfer::Direction::Write;
-    if (!transfer(direction, side, 0, {&header, 1})) return std::nullopt;
-    if (Clock::now() - start > Health::kPatience) return std::nullopt;
+  const auto deadline = Clock::now() + Health::kPatience;
+  auto quickest = Health::kPatience;  // On a busy machine, a mean would time the scheduler.
+  for (int number = 0; number < kReads; ++number) {
+    const auto start = Clock::now();
+    if (start > deadline || !transfer(Transfer::Direction::Read, side, 0, {&header, 1})) return {};
+    quickest = std::min(quickest, Clock::now() - start);
   }
-  return (Clock::now() - start) / kTransfers;
+  if (!transfer(Transfer::Direction::Write, side, 0, {&header, 1})) return {};
+  return quickest;
 }
 
 }  // namespace cistern::cache

@@ -49,7 +49,7 @@ class Disk {
   bool read(Side side, uint64_t position, std::span<Page> pages);
   bool write(Side side, uint64_t position, std::span<const Page> pages);
 
-  // The mean time of a few small transfers, if they succeed.
+  // The time of the quickest of a few small reads, if they and a write succeed.
   std::optional<Clock::duration> try_out(Side side);
 
  private:
