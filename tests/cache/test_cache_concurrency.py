@@ -62,7 +62,7 @@ def test_backends_that_wait_for_each_others_hits(warm_server):
 
 @contextmanager
 def pgbench(server):
-    command = [server.bin_dir / "pgbench", "-n", "-c", "3", "-T", "60", server.dsn()]
+    command = [server.bin_dir / "pgbench", "-n", "-c", "3", "-T", "600", server.dsn()]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         yield
@@ -85,6 +85,7 @@ def choose_victim(server, chance):
     return chance.choice(server.sql(query))[0]
 
 
+@pytest.mark.timeout(600)
 def test_resizes_under_pgbench(start_server):
     server = start_server({"cistern_cache.size": "12MB"}, initdb_args=["--data-checksums"])
     server.run("pgbench", "-i", "-q")

@@ -52,7 +52,9 @@ def test_the_os_page_cache_is_asked_first(start_server):
     evict_from_os_cache(file)
     if not read_table().tier_hits and os.statvfs(file).f_fsid == os.statvfs("/dev/shm").f_fsid:
         pytest.skip("the temporary folder is in memory")
-    assert read_table() == (server.pages("t"), 0)
+    # The filler's own reads, which time storage, bring a few pages into memory for a moment.
+    all_hits = (server.pages("t"), 0)
+    wait_until(lambda: evict_from_os_cache(file) or read_table() == all_hits, what="only hits")
 
 
 def test_a_file_that_leaves_the_os_cache_is_served_again(start_server):

@@ -4,7 +4,7 @@ import subprocess
 
 import psycopg
 import pytest
-from cache_server import SCRIPTS, definitions
+from cache_server import RESIZED, SCRIPTS, definitions
 
 from harness.postgres import pg_bin
 from harness.system import ROOT, build_dir, run
@@ -99,6 +99,8 @@ def test_a_cache_that_the_release_wrote_starts_warm(make_server, released_librar
 
     server.configure({"shared_preload_libraries": "cistern_cache", "cistern_cache.size": size})
     assert "starts warm" in server.start().log()
+    if size != 64:
+        server.wait_for_log(RESIZED)
     assert server.hits_in(server.total) > 0.9 * server.pages("t")
     stats = server.stats()
     assert (stats.checksum_errors, stats.verify_failures) == (0, 0)
