@@ -13,9 +13,10 @@ import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from bench.insights.programs import fetch, serving
+from bench.insights.programs import fetch, insights, serving
 from harness.pooler import Pooler
 from harness.postgres import Postgres
+from harness.system import run
 
 PASSWORD = secrets.token_hex(6)
 MAX_CONNECTIONS = 100
@@ -118,9 +119,11 @@ def hand_over(server: Postgres, pooler: Pooler, address: str, seconds: int) -> b
     logins = []
     for title, port in ("directly       ", server.port), ("through Cistern", pooler.port):
         pgbench(server, port, *STEADY_LOAD.split(), "-T", str(seconds), quiet=True)
-        view = json.loads(fetch(f"{address}api/overview?last={seconds // 2}s"))
+        view = json.loads(fetch(address, f"api/overview?last={seconds // 2}s"))
         logins.append(view["metrics"]["total_auth_attempts"]["value"] or 0)
         print(f"  {title}  {logins[-1]:.1f} logins a second reach PostgreSQL", flush=True)
+    report = json.loads(run([insights(), "churn", "--format", "json", server.log_path]))
+    print(f"From PostgreSQL's log, cistern-insights churn says: {report['verdict']['headline']}")
     return bool(logins[1] < logins[0])
 
 
@@ -130,6 +133,7 @@ def stay_up(server: Postgres, pooler: Pooler, address: str) -> None:
     print(f"\nConnect through Cistern:\n  {psql} postgres")
     print(f"Ask its console:\n  {psql} pgbouncer -c 'SHOW POOLS'")
     print(f"Its configuration and log are in {pooler.dir}.")
+    print(f"Get the churn report of PostgreSQL's log:\n  {insights()} churn {server.log_path}")
     print(f"The steady load goes on for ten minutes. See it on the dashboard:\n  {address}")
     print("\nCtrl-C stops everything and removes it.", flush=True)
     pgbench(server, pooler.port, *STEADY_LOAD.split(), "-T", "600", quiet=True)
@@ -150,6 +154,8 @@ def main() -> int:
     settings = {
         "max_connections": MAX_CONNECTIONS,
         "shared_preload_libraries": "pg_stat_statements",
+        "log_connections": "on",
+        "log_disconnections": "on",
     }
     with Postgres(settings, hba=HBA) as server:
         server.sql(f"alter role postgres password '{PASSWORD}'", host=str(server.dir))

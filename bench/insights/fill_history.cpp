@@ -1,7 +1,7 @@
 // Usage: insights-fill-history FILE
 //
 // Records a week of a server with 100 active sessions, spread over 2,000 statements, 20 waits and
-// 200 hosts. To save time, all but the last six hours are recorded a minute at a time, which rolls
+// 200 hosts. To save time, all but the last day is recorded a minute at a time, which rolls
 // up to the same frames.
 
 #include <cmath>
@@ -16,7 +16,7 @@ namespace cistern::insights {
 namespace {
 
 constexpr std::int64_t kWeek = 7 * 86400;
-constexpr std::int64_t kRecordedBySecond = 6 * 3600;
+constexpr std::int64_t kRecordedBySecond = 86400;
 
 class Workload {
  public:
@@ -33,12 +33,18 @@ class Workload {
       sample.measure(metric::kSessions, 0.2);
       sample.measure(metric::kBackends, sessions * 3);
     }
-    for (int id = 1; id <= 500 && time % 10 == 0; ++id)
-      sample.statements.push_back({id, 90, 90, 45.5});
+    for (int statement = 0; statement < 500 && time % 10 == 0; ++statement) {
+      sample.statements.push_back({query_id(statement), {90, 90, 45.5, 900, 20, 5, 0}, 10, 10});
+    }
     return sample;
   }
 
  private:
+  // As long as the server's, which are hashes.
+  static std::int64_t query_id(int statement) {
+    return static_cast<std::int64_t>((statement + 1U) * 0x9E3779B97F4A7C15);
+  }
+
   // Low numbers are the likelier, as a few statements and waits are on a real server.
   int skewed(int count) { return static_cast<int>(std::pow(count + 1, uniform_(random_))) - 1; }
 
@@ -65,11 +71,11 @@ class Workload {
                                              "Timeout:VacuumDelay"};
     const int statement = skewed(2000);
     return {
-        .wait = kWaits[skewed(std::size(kWaits))],
         .names = {"SELECT id, total FROM orders_" + std::to_string(statement) + " WHERE id = ?",
                   "user_" + std::to_string(skewed(20)), "10.0.0." + std::to_string(random_() % 200),
-                  "service_" + std::to_string(skewed(30)), "db_" + std::to_string(skewed(5))},
-        .query_id = statement + 1};
+                  "service_" + std::to_string(skewed(30)), "db_" + std::to_string(skewed(5)),
+                  "route=/" + std::to_string(statement % 50), kWaits[skewed(std::size(kWaits))]},
+        .query_id = query_id(statement)};
   }
 
   std::mt19937 random_{1};
@@ -77,7 +83,7 @@ class Workload {
 };
 
 Result<> fill(const std::string& path) {
-  const auto recorder = Recorder::open(path, kWeek);
+  const auto recorder = Recorder::open(path, "", kWeek);
   if (!recorder) return failure(recorder.error());
   const std::int64_t end = std::time(nullptr) / 60 * 60;
   Workload workload;

@@ -38,7 +38,7 @@ def timed(*command: object) -> Timed:
 
 @contextmanager
 def serving(history: Path, dsn: str, *options: object) -> Iterator[tuple[str, int]]:
-    """Runs `cistern-insights serve`, and gives its address and process id."""
+    """Runs `cistern-insights serve`, and gives its link and process id."""
     command = [insights(), "serve", "--db", dsn, "--history", history, "--listen", 0, *options]
     words = list(map(str, command))
     environment = {**os.environ, "CISTERN_INSIGHTS_TOKEN": ""}
@@ -52,9 +52,11 @@ def serving(history: Path, dsn: str, *options: object) -> Iterator[tuple[str, in
             process.terminate()
 
 
-def fetch(url: str) -> bytes:
+def fetch(link: str, path: str) -> bytes:
     """Asks the dashboard, which is local, whatever proxy the environment names."""
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+    address, token = link.split("?token=")
+    request = urllib.request.Request(address + path, headers={"Authorization": f"Bearer {token}"})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
         return bytes(response.read())
 
 

@@ -44,6 +44,7 @@ add_subdirectory(logs)
 add_subdirectory(churn)
 add_subdirectory(history)
 add_subdirectory(collect)
+add_subdirectory(findings)
 add_subdirectory(web)
 add_subdirectory(app)
 

@@ -8,6 +8,8 @@ import subprocess
 import urllib.error
 import urllib.request
 
+import pytest
+from harness.pooler import Pooler
 from harness.system import build_dir, wait_until
 from log_samples import TOTALS
 
@@ -69,7 +71,6 @@ class Serve:
     """A running `cistern-insights serve`, on a free loopback port."""
 
     def __init__(self, history, dsn, *arguments, token="", launcher=(), env=None):
-        self.token = token
         self.errors = history.with_suffix(".stderr")
         command = [BINARY, "serve", "--db", dsn, "--history", history, "--listen", 0, *arguments]
         with self.errors.open("ab") as errors:
@@ -80,9 +81,9 @@ class Serve:
                 text=True,
                 env={**os.environ, "CISTERN_INSIGHTS_TOKEN": token, **(env or {})},
             )
-        address = re.search(r"http://\S+", self.process.stdout.readline())
+        address = re.search(r"(http://[^?\s]+)(?:\?token=(\S+))?", self.process.stdout.readline())
         assert address, self.errors.read_text()
-        self.url = address[0]
+        self.link, self.url, self.token = address[0], address[1], address[2] or token
 
     def __enter__(self):
         return self
@@ -95,7 +96,7 @@ class Serve:
 
     def get(self, path, headers=None, method="GET"):
         """The status and body. The token is sent unless there are other headers."""
-        if headers is None and self.token:
+        if headers is None:
             secret = base64.b64encode(f"anyone:{self.token}".encode()).decode()
             headers = {"Authorization": f"Basic {secret}"}
         request = urllib.request.Request(self.url + path, headers=headers or {}, method=method)
@@ -140,3 +141,35 @@ def top(view, dimension):
 
 def finding(view, kind):
     return next((each for each in view["findings"] if each["kind"] == kind), {})
+
+
+def start_query(connection, sql):
+    connection.pgconn.send_query(sql.encode())
+    return connection
+
+
+def run_until_sampled(serve, server, sql, **options):
+    """Runs `sql`, which must take advisory lock 1, and holds it there until it has been seen."""
+    waiting = "select count(*) from pg_locks where not granted"
+    with server.connect(**options) as client:
+        with server.connect() as gate:
+            gate.execute("select pg_advisory_lock(1)")
+            start_query(client, sql)
+            wait_until(lambda: server.value(waiting))
+            serve.wait_for_samples(2)
+        while result := client.pgconn.get_result():
+            assert not result.error_message
+
+
+def pooler_for(server, binary, **settings):
+    """With a pool of one server for the database `app`, unless `settings` say otherwise."""
+    if not binary.exists():
+        pytest.skip(f"{binary} is not built")
+    databases = {"app": {"host": server.host, "port": server.port, "dbname": "postgres"}}
+    usual = {"pool_mode": "transaction", "default_pool_size": 1, "stats_users": "monitor"}
+    return Pooler(usual | settings, databases, passwords={"monitor": ""}, binary=binary)
+
+
+def watch(server, history, *arguments, poolers=()):
+    consoles = [word for each in poolers for word in ("--pooler", each.dsn("pgbouncer", "monitor"))]
+    return Serve(history, server.dsn(user="monitor"), *consoles, *arguments)

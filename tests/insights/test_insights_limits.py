@@ -48,7 +48,8 @@ def test_names_past_the_first_20000_are_counted_together():
 def test_a_request_to_the_dashboard_may_have_about_32_kb(server, history):
     launcher, env = memory_cap(BINARY, CAP_MB)
     with Serve(history, server.dsn(user="monitor"), launcher=launcher, env=env) as serve:
-        statuses = [serve.get("", {"Padding": "x" * size})[0] for size in (30_000, 32_768, 0)]
+        path = f"?token={serve.token}"
+        statuses = [serve.get(path, {"Padding": "x" * size})[0] for size in (30_000, 32_768, 0)]
     assert statuses == [200, 431, 200]
 
 
@@ -59,7 +60,8 @@ def test_the_dashboard_holds_300_connections_and_the_next_waits(server, history)
 
         def ask():
             web = socket.create_connection((url.hostname, url.port), 30)
-            web.sendall(f"HEAD / HTTP/1.1\r\nHost: {url.netloc}\r\n\r\n".encode())
+            request = f"HEAD /?token={serve.token} HTTP/1.1\r\nHost: {url.netloc}\r\n\r\n"
+            web.sendall(request.encode())
             return web
 
         kept = [ask() for _ in range(300)]

@@ -2,25 +2,25 @@
 
 import csv
 import io
-import shutil
 import signal
 import sqlite3
-from pathlib import Path
+from urllib.parse import urlparse
 
 import psutil
 import psycopg
 import pytest
-from cache.cache_server import CacheServer, Installation
-from harness.pooler import Pooler, pooler_binary
-from harness.system import build_dir, server_folder
-from insights_tools import PGBOUNCER, Serve, finding, refusal, sampled, top
+from insights_tools import (
+    Serve,
+    finding,
+    refusal,
+    run_until_sampled,
+    sampled,
+    start_query,
+    top,
+    watch,
+)
 
 SLEEP = "select pg_sleep(600), 'card 4111' /* hunter2 */"
-
-
-def start_query(connection, sql):
-    connection.pgconn.send_query(sql.encode())
-    return connection
 
 
 def test_load_is_split_by_every_dimension(server, history):
@@ -43,6 +43,17 @@ def test_load_is_split_by_every_dimension(server, history):
         stored = b"".join(path.read_bytes() for path in history.parent.glob("history.db*"))
     assert b"pg_sleep" in stored and b"4111" not in stored and b"hunter2" not in stored
     assert history.stat().st_mode & 0o077 == 0
+
+
+def test_the_sampling_of_a_second_dashboard_is_not_load(server, history):
+    sleepers = [
+        start_query(server.connect(user=user, application_name="cistern-insights"), SLEEP)
+        for user in ("monitor", "postgres")
+    ]
+    with watch(server, history) as serve:
+        assert list(top(serve.wait_for_samples(3), "user")) == ["postgres"]
+    for sleeper in sleepers:
+        sleeper.close()
 
 
 def test_literals_are_kept_when_asked_for(server, history):
@@ -72,17 +83,17 @@ def test_calls_are_counted_once_whatever_is_reset(server, history):
     def call(times, user):
         with server.connect(user=user) as connection:
             for _ in range(times):
-                connection.execute("select pg_sleep(0.0)")
+                connection.execute("select pg_advisory_xact_lock(2)")
 
     def calls(view):
-        return top(view, "sql").get("select pg_sleep(?)", {}).get("calls")
+        return top(view, "sql").get("select pg_advisory_xact_lock(?)", {}).get("calls")
 
     server.sql("create extension pg_stat_statements; create role app login")
     call(50, "postgres")
     call(10, "app")
     with Serve(history, server.dsn(user="monitor")) as serve:
         serve.wait_for_samples()
-        server.sql("select pg_sleep(1.5)")
+        run_until_sampled(serve, server, "select pg_advisory_xact_lock(1)")
         server.sql("select pg_stat_statements_reset('app'::regrole)")
         assert calls(serve.wait_for(calls)) == 1
         server.sql("select pg_stat_statements_reset()")
@@ -145,6 +156,8 @@ def test_an_outage_leaves_a_gap_and_sampling_resumes(server, history):
         server.start()
         view = serve.wait_for_samples(2)
         assert view["status"]["database"]["up"]
+        for zoom in "3m", "1h", "24h", "7d":
+            assert any(serve.overview(f"last={zoom}")["gaps"]), zoom
         values = view["metrics"]["numbackends"]["values"]
         assert values[down + 1 - view["from"]] is None and any(values[: down - view["from"]])
 
@@ -175,59 +188,21 @@ def test_a_kill_loses_nothing_that_was_shown(server, history):
 def test_a_role_without_pg_monitor_is_told(server, history):
     server.sql("create role plain login")
     with Serve(history, server.dsn(user="plain")) as serve:
-        assert not serve.wait_for_samples()["status"]["database"]["sees_all_sessions"]
+        view = serve.wait_for(lambda view: "churn" in view["checked"])
+        assert not view["status"]["database"]["sees_all_sessions"]
+        assert "blocking" not in view["checked"] and "full pool" not in view["checked"]
 
 
-def pooler_for(server, binary):
-    if not binary.exists():
-        pytest.skip(f"{binary} is not built")
-    databases = {"app": {"host": server.host, "port": server.port, "dbname": "postgres"}}
-    settings = {"pool_mode": "transaction", "default_pool_size": 1, "stats_users": "monitor"}
-    return Pooler(settings, databases, passwords={"monitor": ""}, binary=binary)
-
-
-@pytest.mark.parametrize("binary", [Path(PGBOUNCER), pooler_binary()], ids=lambda path: path.name)
-def test_waiting_clients_are_load_and_show_a_pool_too_small(server, history, binary):
-    with pooler_for(server, binary) as pooler:
-        for client in [pooler.connect() for _ in range(3)]:
-            start_query(client, SLEEP)
-        console = f"host={pooler.host} port={pooler.port} user=monitor"
-        with Serve(history, server.dsn(user="monitor"), "--pooler", console) as serve:
-            view = serve.wait_for(lambda view: finding(view, "pool_too_small"))
-            assert "postgres@app" in finding(view, "pool_too_small")["title"]
-            assert top(view, "wait")["Pooler:WaitingForServer"]["load"] == pytest.approx(2, 0.3)
-            assert view["metrics"]["pooler_longest_wait_ms"]["value"] > 3000
-            assert view["status"]["pooler"]["pools"][0]["waiting"] == 2
-
-
-def test_pins_that_starve_a_pool(server, history):
-    with pooler_for(server, pooler_binary()) as pooler:
-        pooler.reload(max_pinned_servers=0)
-        pinned, starved = pooler.connect(application_name="etl"), pooler.connect()
-        pinned.execute("create temp table scratch (n int)")
-        start_query(starved, "select 1")
-        console = pooler.dsn("pgbouncer", "monitor")
-        with Serve(history, server.dsn(user="monitor"), "--pooler", console) as serve:
-            view = serve.wait_for(lambda view: finding(view, "pins"))
-            assert "temp_object" in finding(view, "pins")["evidence"][-1]
-            [pin] = view["status"]["pooler"]["pins"]
-            assert (pin["application"], pin["reason"]) == ("etl", "temp_object")
-
-
-def test_the_tiered_cache_shows_its_hit_ratio_and_latency(history, request):
-    if not (build_dir() / "lib/cistern_cache.so").exists():
-        pytest.skip("cistern_cache is not built")
-    root = server_folder("cistern-install-")
-    request.addfinalizer(lambda: shutil.rmtree(root))
-    with CacheServer(Installation(root)) as server:
-        server.script("create extension cistern_cache", "create role mon login in role pg_monitor")
-        server.make_table()
-        server.warm()
-        with Serve(history, server.dsn(user="mon")) as serve:
-            assert serve.wait_for_samples(2)["status"]["database"]["has_cache"]
-            assert server.hits_in(server.total) > 0
-            view = serve.wait_for(lambda view: view["metrics"]["cache_hit_ratio"]["value"])
-            assert view["metrics"]["cache_read_ms"]["value"] > 0
+def test_views_that_a_server_keeps_from_us_do_not_stop_sampling(server, history):
+    server.sql("revoke all on pg_locks, pg_prepared_xacts, pg_replication_slots from public")
+    server.sql("revoke all on function pg_control_system from public")
+    with server.connect() as holder, watch(server, history) as serve:
+        holder.execute("select pg_advisory_lock(1)")
+        waiter = start_query(server.connect(), "select pg_advisory_lock(1)")
+        view = serve.wait_for(lambda view: view["checked"])
+        assert "Lock:advisory" in top(view, "wait") and "blocking" not in view["checked"]
+        assert serve.errors.read_text() == ""
+        waiter.close()
 
 
 def test_csv_keeps_names_as_text(server, history):
@@ -243,8 +218,9 @@ def test_host_token_and_bad_requests(server, history):
     token = "correct horse"
     with Serve(history, server.dsn(), "--allow-host", "db.example", token=token) as serve:
         bearer = {"Authorization": f"Bearer {token}"}
+        assert serve.link == serve.url
         assert serve.get("")[0] == serve.get("", bearer)[0] == 200
-        for path in "", "main.js", "api/overview", "api/top.csv":
+        for path in "", "main.js", "api/overview", "api/top.csv", "api/servers", "metrics":
             assert serve.get(path, {})[0] == 401
             assert serve.get(path, {"Authorization": "Bearer correct"})[0] == 401
         for host in "localhost:1", "[::1]:1", "DB.example":
@@ -255,7 +231,59 @@ def test_host_token_and_bad_requests(server, history):
         assert serve.get("history.db")[0] == 404
         for query in "from=9&to=3", "from=x&to=3", "from=1", "last=-1h", "by=colour":
             assert serve.get(f"api/overview?{query}")[0] == 400
+        for query in "rows=0", "at=soon", "statement=x", "compare=maybe", "server=other:1":
+            assert serve.get(f"api/overview?{query}")[0] == 400
         assert serve.overview("from=0&to=253402300800")["step"] > 86400
+
+
+def test_a_token_is_made_by_default_and_kept(server, history):
+    kept = history.with_name("history.db.token")
+    with watch(server, history) as serve:
+        assert kept.read_text().strip() == serve.token and kept.stat().st_mode & 0o077 == 0
+        assert serve.get("", {})[0] == serve.get("?token=", {})[0] == 401
+        assert serve.get(f"?token={serve.token}", {})[0] == 200
+        cookie = {"Cookie": f"cistern_insights_{urlparse(serve.url).port}=1"}
+        assert serve.get("", cookie)[0] == 200
+        for path in "api/overview", "api/top.csv", "api/servers", "metrics":
+            assert serve.get(path, cookie)[0] == 401
+    with watch(server, history) as again:
+        assert again.token == serve.token
+    kept.chmod(0o644)
+    assert "other users" in refusal("serve", "--db", server.dsn(), "--history", history)
+
+
+def test_filters_narrow_every_table_and_combine(server, history):
+    server.sql("create role app login")
+    sleepers = [
+        start_query(server.connect(user=user, application_name=name), sql)
+        for user, name, sql in [
+            ("app", "web", "select pg_sleep(600) /*route='%2Fcart',team='red'*/"),
+            ("app", "jobs", "select pg_sleep(600), 1 /*team='red'*/"),
+            ("postgres", "web", "select pg_sleep(600), 1"),
+        ]
+    ]
+    with watch(server, history) as serve:
+        view = serve.wait_for_samples(2)
+        assert {name: row["load"] for name, row in top(view, "tag").items()} == {
+            "team=red": 2,
+            "route=/cart": 1,
+        }
+        statement = top(view, "sql")["select pg_sleep(?), ?"]["id"]
+        for query, load, applications in [
+            ("user=app", 2, {"web", "jobs"}),
+            ("user=app&application=web", 1, {"web"}),
+            ("tag=team%3Dred&wait=Timeout:PgSleep&host=127.0.0.1", 2, {"web", "jobs"}),
+            (f"statement={statement}&user=app&database=postgres", 1, {"jobs"}),
+            ("sql=select+pg_sleep(%3F)", 1, {"web"}),
+            ("user=nobody", 0, set()),
+        ]:
+            view = serve.overview(query)
+            assert (view["load"]["average"], set(top(view, "application"))) == (load, applications)
+        assert "jobs" not in serve.get("api/top.csv?by=application&user=postgres")[1]
+        cut = serve.overview("rows=1")
+        assert (len(cut["top"]["sql"]), cut["row_counts"]["sql"]) == (1, 2)
+    for sleeper in sleepers:
+        sleeper.close()
 
 
 def test_it_refuses_to_start_unsafely_or_to_harm_a_file(server, history):

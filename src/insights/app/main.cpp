@@ -41,23 +41,44 @@ CLI::App* declare_churn(CLI::App& app, ChurnOptions& options) {
   return churn;
 }
 
-void declare_serve(CLI::App& app, ServeOptions& options) {
-  CLI::App* serve =
-      app.add_subcommand("serve", "Sample a database each second, and serve a dashboard");
-  serve->add_option("--db", options.database, "PostgreSQL 14 or later, as a member of pg_monitor")
+// These are taken as they come, so that each belongs to the --db before it.
+void declare_servers(CLI::App& serve, std::vector<ServerOptions>& servers) {
+  const auto add = [&]<typename Value>(const char* name, const char* help,
+                                       const std::function<void(const Value&)>& take) {
+    return serve.add_option_function<Value>(name, take, help)->trigger_on_parse();
+  };
+  using Text = std::function<void(const std::string&)>;
+  add("--db", "PostgreSQL 14 or later, as a member of pg_monitor; may be repeated",
+      Text([&](const std::string& dsn) {
+        if (servers.back().database) servers.emplace_back();
+        servers.back().database = dsn;
+      }))
       ->type_name("DSN")
       ->required();
-  serve->add_option("--pooler", options.pooler, "The console of Cistern or PgBouncer")
+  add("--pooler",
+      "The console of a Cistern or PgBouncer in front of the last --db; may be repeated",
+      Text([&](const std::string& dsn) { servers.back().poolers.push_back(dsn); }))
       ->type_name("DSN");
-  serve->add_option("--log", options.log, "PostgreSQL's log or log folder, to count failed logins")
+  add("--log", "The log or log folder of the last --db, for failed logins and plans",
+      Text([&](const std::string& path) { servers.back().log = path; }))
       ->type_name("PATH");
+  add("--cpus", "The CPUs of the last --db, if it is another machine",
+      std::function<void(const int&)>([&](const int& count) { servers.back().cpus = count; }))
+      ->check(CLI::Range(1, 100'000).description(""));
+}
+
+void declare_serve(CLI::App& app, ServeOptions& options) {
+  CLI::App* serve =
+      app.add_subcommand("serve", "Sample databases each second, and serve a dashboard");
+  declare_servers(*serve, options.servers);
   serve->add_option("--prefix", options.prefix, kPrefixHelp);
-  serve->add_option("--listen", options.listen, "Any address but loopback needs a token")
+  serve
+      ->add_option("--listen", options.listen, "Any address but loopback needs a token of your own")
       ->type_name("[ADDRESS:]PORT")
       ->capture_default_str();
   serve
       ->add_option("--token-file", options.token_file,
-                   "Holds the password; or set CISTERN_INSIGHTS_TOKEN")
+                   "Holds the password; or set CISTERN_INSIGHTS_TOKEN. By default one is made")
       ->type_name("FILE");
   serve->add_option("--allow-host", options.allowed_hosts, "A name under which browsers reach it")
       ->type_name("NAME");
@@ -65,11 +86,10 @@ void declare_serve(CLI::App& app, ServeOptions& options) {
       ->add_option("--history", options.history,
                    "The SQLite file; by default in ~/.local/state/cistern-insights")
       ->type_name("FILE");
-  serve->add_option("--retention", options.retention, "How long to keep history")
-      ->type_name("DURATION")
-      ->capture_default_str();
-  serve->add_option("--cpus", options.cpus, "The database server's CPUs, if it is another machine")
-      ->check(CLI::Range(1, 100'000).description(""));
+  serve
+      ->add_option("--retention", options.retention,
+                   "How long to keep history; by default as the file says, at first 7d")
+      ->type_name("DURATION");
   serve->add_flag("--store-literals", options.store_literals,
                   "Keep an example of each statement with its literals");
 }

@@ -1,72 +1,43 @@
 #include "insights/app/serve_command.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <list>
+#include <set>
 
-#include "insights/collect/database_probe.h"
-#include "insights/collect/log_probe.h"
-#include "insights/collect/pooler_probe.h"
-#include "insights/logs/follower.h"
-#include "insights/text/encoding.h"
-#include "insights/text/escape.h"
-#include "insights/text/units.h"
+#include "insights/app/monitor.h"
+#include "insights/app/token.h"
 #include "insights/web/dashboard.h"
 
 namespace cistern::insights {
 namespace {
 
-constexpr const char* kTokenVariable = "CISTERN_INSIGHTS_TOKEN";
-constexpr std::size_t kShortestToken = 8;
-
 // The options, checked.
 struct ServePlan {
-  Endpoint database;
-  std::optional<Endpoint> pooler;
-  std::optional<PrefixPattern> prefix;
+  std::vector<MonitorPlan> servers;
   ListenAddress address;
-  AccessRules access;
-  std::string history;
-  std::int64_t retention = 0;
+  std::string token;  // empty if the user gave none
 };
 
-Result<std::string> read_token(const std::string& path) {
-  const char* const variable = std::getenv(kTokenVariable);
-  std::string token = variable == nullptr ? "" : variable;
-  if (!path.empty()) {
-    std::ifstream file(path);
-    if (!file) return failure(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
-    std::getline(file, token);
-    std::string_view bytes = token;
-    TextDecoder decoder(take_signature(bytes));
-    token = decoder.decode(bytes, false);
-    absl::StripTrailingAsciiWhitespace(&token);
-  }
-  if ((!path.empty() || !token.empty()) && token.size() < kShortestToken) {
-    return failure(fmt::format("the token in {} must have at least {} characters",
-                               path.empty() ? kTokenVariable : path, kShortestToken));
-  }
-  return token;
+std::string file_name_of(const Endpoint& database) {
+  std::string name = database.label();
+  std::ranges::replace_if(name, [](char c) { return c == '/' || c == ':'; }, '-');
+  return name.substr(name.find_first_not_of('-'));
 }
 
-// One file a server, so that the histories of two never mix.
-Result<std::string> default_history(const Endpoint& database) {
+Result<std::filesystem::path> state_folder() {
   const char* const state = std::getenv("XDG_STATE_HOME");
   const char* const home = std::getenv("HOME");
   const bool has_state = state != nullptr && *state != '\0';
   if (!has_state && home == nullptr) {
     return failure("HOME is not set, so --history must name a file");
   }
-  const auto folder =
+  auto folder =
       (has_state ? state : std::filesystem::path(home) / ".local/state") / "cistern-insights";
   std::error_code error;
   std::filesystem::create_directories(folder, error);
@@ -74,36 +45,53 @@ Result<std::string> default_history(const Endpoint& database) {
     return failure(fmt::format("cannot create {}: {}; --history names a file elsewhere",
                                folder.string(), error.message()));
   }
-  std::string name = database.label();
-  std::ranges::replace_if(name, [](char c) { return c == '/' || c == ':'; }, '-');
-  return folder / (name.substr(name.find_first_not_of('-')) + ".db");
+  return folder;
 }
 
-Result<> plan_sources(const ServeOptions& options, ServePlan& plan) {
-  const auto database = Endpoint::of(options.database);
-  if (!database) return failure("--db: " + database.error());
-  plan.database = *database;
-  if (options.pooler) {
-    const auto pooler = Endpoint::of(*options.pooler);
-    if (!pooler) return failure("--pooler: " + pooler.error());
-    plan.pooler = *pooler;
+// One file a server, so that the histories of two never mix. Of several servers, the file that
+// --history names stays with the one that it holds, and the others get files beside it.
+Result<> place_histories(const std::string& named, std::vector<MonitorPlan>& servers) {
+  if (named.empty()) {
+    const auto folder = state_folder();
+    if (!folder) return failure(folder.error());
+    for (MonitorPlan& each : servers) {
+      each.history = std::filesystem::absolute(*folder / (file_name_of(each.database) + ".db"));
+    }
+    return {};
   }
-  if (options.prefix) {
-    auto prefix = PrefixPattern::compile(*options.prefix);
-    if (!prefix) return failure(prefix.error());
-    plan.prefix = std::move(*prefix);
+  // SQLite gives some relative names, such as :memory:, a meaning of their own.
+  const std::filesystem::path path = std::filesystem::absolute(named);
+  const std::string recorded = servers.size() > 1 ? recorded_server(path) : "";
+  const std::string owner = recorded.empty() ? servers.front().database.label() : recorded;
+  for (MonitorPlan& each : servers) {
+    const std::string beside = fmt::format("{}-{}{}", path.stem().string(),
+                                           file_name_of(each.database), path.extension().string());
+    each.history = each.database.label() == owner ? path : path.parent_path() / beside;
   }
-  if (options.log.empty()) return {};
-  const auto readable = LogFollower(options.log, nullptr, [](const Event&) {}).poll();
-  return readable ? Result<>() : failure("--log: " + readable.error());
+  return {};
+}
+
+Result<std::vector<MonitorPlan>> plan_servers(const ServeOptions& options) {
+  std::vector<MonitorPlan> servers;
+  std::set<std::string> labels;
+  for (const ServerOptions& server : options.servers) {
+    auto plan = MonitorPlan::of(server, options);
+    if (!plan) return failure(plan.error());
+    if (!labels.insert(plan->database.label()).second) {
+      return failure(fmt::format("--db names {} twice; one connection sees all its databases",
+                                 plan->database.label()));
+    }
+    servers.push_back(std::move(*plan));
+  }
+  return servers;
 }
 
 Result<ServePlan> make_plan(const ServeOptions& options) {
-  ServePlan plan;
-  if (const auto sources = plan_sources(options, plan); !sources) return failure(sources.error());
+  auto servers = plan_servers(options);
+  if (!servers) return failure(servers.error());
   const auto address = ListenAddress::parse(options.listen);
   if (!address) return failure("--listen: " + address.error());
-  const auto token = read_token(options.token_file);
+  const auto token = given_token(options.token_file);
   if (!token) return failure(token.error());
   if (token->empty() && !address->is_loopback()) {
     return failure(
@@ -111,24 +99,10 @@ Result<ServePlan> make_plan(const ServeOptions& options) {
                     "one in {} or in a file named by --token-file",
                     address->host, kTokenVariable));
   }
-  plan.address = *address;
-  plan.access = {*token, options.allowed_hosts, address->is_loopback()};
-
-  plan.retention = parse_duration(options.retention).value_or(0);
-  if (plan.retention < 3600) {
-    return failure("--retention must be an hour or more, such as 12h, 7d or 4w");
+  if (auto placed = place_histories(options.history, *servers); !placed) {
+    return failure(placed.error());
   }
-  const auto history = options.history.empty() ? default_history(plan.database) : options.history;
-  if (!history) return failure(history.error());
-  // SQLite gives some relative names, such as :memory:, a meaning of their own.
-  plan.history = std::filesystem::absolute(*history);
-  return plan;
-}
-
-// PostgreSQL does not tell pg_monitor how many CPUs it has, but one on this machine has ours.
-int server_cpus(const ServeOptions& options, const Endpoint& database) {
-  if (options.cpus > 0) return options.cpus;
-  return database.is_local() ? static_cast<int>(std::thread::hardware_concurrency()) : 0;
+  return ServePlan{std::move(*servers), *address, *token};
 }
 
 }  // namespace
@@ -136,8 +110,18 @@ int server_cpus(const ServeOptions& options, const Endpoint& database) {
 Result<> run_serve(const ServeOptions& options) {
   const auto plan = make_plan(options);
   if (!plan) return failure(plan.error());
-  const auto recorder = Recorder::open(plan->history, plan->retention);
-  if (!recorder) return failure(recorder.error());
+  ClientDirectory clients;
+  std::list<Monitor> monitors;
+  std::vector<WatchedServer> watched;
+  for (const MonitorPlan& each : plan->servers) {
+    auto recorder = Recorder::open(each.history, each.database.label(), each.retention);
+    if (!recorder) return failure(recorder.error());
+    watched.push_back(monitors.emplace_back(each, std::move(*recorder)).watched());
+  }
+  const std::string token_path =
+      (options.history.empty() ? plan->servers.front().history : options.history) + ".token";
+  const auto token = plan->token.empty() ? kept_token(token_path) : plan->token;
+  if (!token) return failure(token.error());
 
   // Blocked before any thread starts, so that only sigwait() sees them.
   sigset_t stop_signals;
@@ -147,31 +131,17 @@ Result<> run_serve(const ServeOptions& options) {
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
 
-  StatusBoard board;
-  board.update([&](Status& status) {
-    status.database.label = plan->database.label();
-    status.pooler.label = plan->pooler ? plan->pooler->label() : "";
-    status.log.label = printable(options.log);
-    status.retention = plan->retention;
-  });
-  const Dashboard dashboard(plan->history, board, plan->access);
+  const Dashboard dashboard(watched, {*token, options.allowed_hosts, plan->address.is_loopback()});
   const auto server = HttpServer::start(
       plan->address, [&](const Request& request) { return dashboard.handle(request); });
   if (!server) return failure(server.error());
+  for (Monitor& monitor : monitors) monitor.start(clients);
 
-  std::list<Sampler> samplers;
-  const auto sample = [&](std::unique_ptr<Probe> probe, SourceStatus Status::* slot) {
-    samplers.emplace_back(std::move(probe), slot, **recorder, board);
-  };
-  sample(std::make_unique<DatabaseProbe>(DatabaseProbeOptions{
-             options.database, server_cpus(options, plan->database), options.store_literals}),
-         &Status::database);
-  if (options.pooler) sample(std::make_unique<PoolerProbe>(*options.pooler), &Status::pooler);
-  if (!options.log.empty()) {
-    sample(std::make_unique<LogProbe>(options.log, plan->prefix), &Status::log);
-  }
-
-  fmt::print("Dashboard: {}\nHistory:   {}\n", server->address().url(), plan->history);
+  // A token of the user's own may serve elsewhere too, so it is never printed.
+  fmt::print("Dashboard: {}{}\n", server->address().url(),
+             plan->token.empty() ? "?token=" + *token : "");
+  for (const WatchedServer& each : watched) fmt::print("History:   {}\n", each.history_path);
+  if (plan->token.empty()) fmt::print("Token:     {}\n", token_path);
   std::fflush(stdout);
   int received = 0;
   sigwait(&stop_signals, &received);

@@ -13,7 +13,6 @@ namespace cistern::insights {
 namespace {
 
 constexpr std::int64_t kManySessions = 200;
-constexpr std::int64_t kFewestToJudge = 50;
 constexpr std::int64_t kDefaultPoolSize = 20;
 constexpr std::int64_t kSmallestPool = 2;
 constexpr double kLongSessionBusyShare = 0.1;
@@ -109,8 +108,8 @@ void size_pool(const Report& report, Advice& advice) {
   advice.method = fmt::format(
       "At the busiest time, {} short sessions were open on average (their summed length over the "
       "time, by Little's law). The pool is that, plus twice its square root for chance peaks, plus "
-      "a tenth of the other {} sessions open at the peak; never above that peak or below {}.",
-      number_text(busy), number_text(std::round(others)), kSmallestPool);
+      "a tenth of the other {} open at the peak; never above that peak or below {}.",
+      number_text(busy), count_text(std::llround(others), "session"), kSmallestPool);
 }
 
 std::string configuration_for(const Report& report, std::int64_t pool_size) {

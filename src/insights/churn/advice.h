@@ -8,6 +8,7 @@ namespace cistern::insights {
 // rates, held for a minute, that starts to matter and then clearly does.
 inline constexpr double kNoticeableChurn = 1;
 inline constexpr double kHeavyChurn = 5;
+inline constexpr std::int64_t kFewestToJudge = 50;  // connections
 
 // Whether a pooler would help, why, and what to try. docs/churn.md explains the rules.
 Advice advise(const Report& report);

@@ -75,12 +75,15 @@ void write_charts(const Report& report, std::ostream& out) {
 }
 
 void write_tables(const std::vector<Table>& tables, std::ostream& out) {
-  const auto write_row = [&](const std::vector<std::string>& row, std::string_view tag) {
-    out << "<tr>";
-    for (const std::string& cell : row) out << fmt::format("<{0}>{1}</{0}>", tag, html_text(cell));
-    out << "</tr>\n";
-  };
   for (const Table& table : tables) {
+    const auto write_row = [&](const std::vector<std::string>& row, std::string_view tag) {
+      out << "<tr>";
+      for (std::size_t i = 0; i < row.size(); ++i) {
+        out << fmt::format(R"(<{0} data-label="{1}">{2}</{0}>)", tag, html_text(table.header.at(i)),
+                           html_text(row[i]));
+      }
+      out << "</tr>\n";
+    };
     out << "<section><h2>" << html_text(table.title) << "</h2><table>";
     if (!table.rows.empty()) write_row(table.header, "th");
     for (const auto& row : table.rows) write_row(row, "td");

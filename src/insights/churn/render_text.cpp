@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -111,7 +112,7 @@ class TerminalWriter {
         const int eighths = value > 0 ? static_cast<int>(std::ceil(value / top * height * 8)) : 0;
         blocks += kEighths[std::clamp(eighths - (row - 1) * 8, 0, 8)];
       }
-      blocks.erase(blocks.find_last_not_of(' ') + 1);
+      absl::StripTrailingAsciiWhitespace(&blocks);
       const bool labelled = row == height || (height > 4 && row == height / 2);
       const std::string label = labelled ? number_text(top * row / height) : "";
       out_ << fmt::format("{:>{}} {}", label, kAxisWidth - 1, labelled ? "┤" : "│");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -28,6 +29,9 @@ class Rows {
  private:
   std::shared_ptr<pg_result> result_;
 };
+
+// Runs statements on a connection that someone else keeps, and gives the rows of those with any.
+using Ask = std::function<Result<std::vector<Rows>>(const std::string& sql)>;
 
 // Where a connection string points, without its password.
 struct Endpoint {

@@ -2,21 +2,18 @@
 
 #include <fmt/core.h>
 
-#include "insights/collect/normalize.h"
-#include "insights/text/encoding.h"
-#include "insights/text/escape.h"
+#include <algorithm>
 
 namespace cistern::insights {
 namespace {
 
 constexpr std::int64_t kOldestServer = 140000;
-constexpr std::int64_t kStatementsEvery = 10;  // seconds; the view can have thousands of rows
-constexpr std::int64_t kInspectEvery = 60;
-constexpr std::size_t kLongestStatementKept = 4096;
+constexpr std::int64_t kInspectEvery = 60;  // seconds
 
 // The timeout ends a backend that is stuck on a lock before we give up on it and open another.
 constexpr const char* kPreamble =
-    "SET LOCAL statement_timeout = 4000; SET LOCAL search_path = pg_catalog; ";
+    "SET LOCAL statement_timeout = 4000; SET LOCAL search_path = pg_catalog; "
+    "SET LOCAL jit = off; ";
 
 constexpr const char* kInspectSql = R"sql(
 SELECT current_setting('server_version') AS version,
@@ -31,54 +28,76 @@ SELECT current_setting('server_version') AS version,
        EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_stat_statements'
                AND 'stats_since' = ANY (proargnames)) AS stats_since,
        (SELECT extnamespace::regnamespace FROM pg_extension
-        WHERE extname = 'cistern_cache') AS cache_schema)sql";
+        WHERE extname = 'cistern_cache') AS cache_schema,
+       EXISTS (SELECT FROM pg_class JOIN pg_extension ON extnamespace = relnamespace
+               WHERE extname = 'cistern_cache' AND relname = 'cistern_cache_sizing') AS cache_sizing,
+       has_function_privilege('pg_control_system()', 'EXECUTE') AS tells_cluster)sql";
 
-// Senders of WAL and processes in their main loop call themselves active while they are idle.
-constexpr const char* kSampleSql = R"sql(
-SELECT wait_event_type, wait_event, query, query_id, usename, datname, application_name,
-       backend_type, host(client_addr) AS host, client_port
-FROM pg_stat_activity
-WHERE state IN ('active', 'fastpath function call') AND pid <> pg_backend_pid()
-  AND wait_event_type IS DISTINCT FROM 'Activity'
-  AND NOT (backend_type = 'walsender' AND wait_event_type IS NOT DISTINCT FROM 'Client');
-SELECT sum(xact_commit) AS commits, sum(sessions) AS sessions, sum(numbackends) AS backends,
-       sum(blks_read) AS blocks_read
+constexpr const char* kCountersSql = R"sql(
+SELECT sum(xact_commit) AS commits, sum(xact_rollback) AS rollbacks, sum(sessions) AS sessions,
+       sum(numbackends) AS backends, sum(blks_read) AS blocks_read,
+       pg_snapshot_xmax(pg_current_snapshot()) AS next_xid, pg_is_in_recovery() AS standby
 FROM pg_stat_database)sql";
 
-std::string or_else(std::string text, std::string_view otherwise) {
-  return text.empty() ? std::string(otherwise) : std::move(text);
-}
-
-std::string wait_name(const std::string& wait_class, const std::string& event) {
-  if (wait_class.empty()) return std::string(kCpuWait);
-  // The cache has to report its reads as a lock before PostgreSQL 17, and as an extension since.
-  return (event == "CisternCacheRead" ? "IO" : wait_class) + ':' + event;
-}
+// What was received may end inside a record, which cannot be replayed yet. The startup process then
+// waits for more.
+constexpr const char* kStandbySql = R"sql(
+SELECT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming') AS streaming,
+       pg_last_wal_replay_lsn() >= pg_last_wal_receive_lsn()
+         OR EXISTS (SELECT FROM pg_stat_activity
+                    WHERE backend_type = 'startup' AND wait_event = 'RecoveryWalStream') AS replayed,
+       date_part('epoch', now() - pg_last_xact_replay_timestamp()) AS since_commit)sql";
 
 }  // namespace
 
 Result<> DatabaseProbe::take(Sample& sample) {
-  if (!connection_.is_open()) {
-    if (auto opened = connection_.open(); !opened) return opened;
-    ticks_ = 0;
-    rates_.reset();
-    statements_.reset();
+  auto outcome = sample_server(sample);
+  if (!outcome) {
+    sample = {.time = sample.time};
+    sample.measure(metric::kOutage, 1);
   }
-  if (ticks_ % kInspectEvery == 0) {
-    if (auto inspected = inspect(); !inspected) return inspected;
+  return outcome;
+}
+
+SourceStatus& DatabaseProbe::publish(Status& status) const {
+  DatabaseFacts& facts = status.database_facts = facts_;
+  facts.has_statements = statements_.works();
+  facts.statements_problem = statements_.problem();
+  facts.cache = cache_.facts();
+  return status.database;
+}
+
+Result<> DatabaseProbe::sample_server(Sample& sample) {
+  const Ask asker = [this](const std::string& sql) { return ask(sql); };
+  Result<> outcome = connection_.is_open() ? Result<>() : connect();
+  if (outcome && ticks_ % kInspectEvery == 0) outcome = inspect();
+  if (outcome) outcome = activity_.measure(asker, longest_query_, sample);
+  if (outcome) outcome = add_counters(sample);
+  if (!outcome) return outcome;
+  if (!facts_.sees_all_sessions) {
+    // Zero would say that there were none.
+    std::erase_if(sample.metrics, [](const auto& entry) {
+      return entry.first == metric::kBlocked || entry.first == metric::kLongIdle;
+    });
   }
-  const auto results = ask(kSampleSql);
-  if (!results) return failure(results.error());
-  add_sessions(results->front(), sample);
-  add_counters(results->back(), sample);
-  if (!cache_schema_.empty()) add_cache_counters(sample);
-  if (!extension_.schema.empty() && ticks_ % kStatementsEvery == 0) add_statement_work(sample);
+  add_replication_lag(sample);
+  cache_.measure(asker, sample);
+  statements_.measure(asker, sample);
   ++ticks_;
   return {};
 }
 
+Result<> DatabaseProbe::connect() {
+  ticks_ = 0;
+  rates_.reset();
+  statements_.use({});
+  cache_ = {};
+  return connection_.open();
+}
+
 Result<std::vector<Rows>> DatabaseProbe::ask(const std::string& sql) {
   if (!connection_.is_open()) return failure("the connection was lost");
+  ++own_transactions_;
   return connection_.run(kPreamble + sql);
 }
 
@@ -87,94 +106,71 @@ Result<> DatabaseProbe::inspect() {
   const auto results = ask(kInspectSql);
   if (!results) return failure(results.error());
   const Rows& rows = results->front();
-  const bool saw_all = facts_.sees_all_sessions;
-  facts_ = {.version = rows.text(0, "version"),
-            .sees_all_sessions = rows.raw(0, "sees_all") == "t"};
+  const auto holds = [&](const char* column) { return rows.raw(0, column) == "t"; };
+  facts_ = {.version = rows.text(0, "version"), .sees_all_sessions = holds("sees_all")};
   facts_.version.resize(std::min(facts_.version.find(' '), facts_.version.size()));
   if (rows.integer(0, "version_number") < kOldestServer) {
     return failure(fmt::format("this is PostgreSQL {}, and 14 or later is needed", facts_.version));
   }
-  StatementMeter::Extension extension{std::string(rows.raw(0, "statements_schema")),
-                                      rows.raw(0, "toplevel") == "t",
-                                      rows.raw(0, "stats_since") == "t"};
-  // A grant or an update shows entries that are not new, or shows them in another way.
-  if (extension != extension_ || saw_all != facts_.sees_all_sessions) statements_.reset();
-  extension_ = std::move(extension);
-  cache_schema_ = rows.raw(0, "cache_schema");
+  statements_.use({std::string(rows.raw(0, "statements_schema")), holds("toplevel"),
+                   holds("stats_since"), holds("sees_all")});
+  cache_.use(std::string(rows.raw(0, "cache_schema")), holds("cache_sizing"));
+  tells_lag_ = true;  // until it refuses
   longest_query_ = rows.integer(0, "query_size");
   max_connections_ = rows.number(0, "max_connections");
+  if (!holds("tells_cluster")) return {};
+  if (const auto control = ask("SELECT system_identifier FROM pg_control_system()")) {
+    facts_.cluster = control->front().text(0, "system_identifier");
+  }
   return {};
 }
 
-void DatabaseProbe::add_sessions(const Rows& rows, Sample& sample) {
-  for (int i = 0; i < rows.size(); ++i) {
-    const std::string process = fmt::format("({})", rows.text(i, "backend_type"));
-    const std::string_view port = rows.raw(i, "client_port"), sql = rows.raw(i, "query");
-    const std::int64_t query_id = rows.integer(i, "query_id");
-    sample.sessions.push_back(
-        {.wait = wait_name(rows.text(i, "wait_event_type"), rows.text(i, "wait_event")),
-         .names = {or_else(statement_name(sql, query_id), process),
-                   or_else(rows.text(i, "usename"), process),
-                   or_else(rows.text(i, "host"), port.empty() ? process : "[local]"),
-                   or_else(rows.text(i, "application_name"), port.empty() ? process : "(unnamed)"),
-                   or_else(rows.text(i, "datname"), process)},
-         .query_id = query_id,
-         .example = options_.keep_literals ? shorten(to_utf8(sql), kLongestStatementKept) : ""});
-  }
-}
-
-std::string DatabaseProbe::statement_name(std::string_view sql, std::int64_t query_id) {
-  std::string name = shorten(to_utf8(normalize_sql(sql)), kLongestStatementKept);
-  // The server cuts a long statement, at a place that depends on its literals. The query id shows
-  // which are the same. (It cuts at a whole character, so up to four bytes early.)
-  if (sql.size() + 4 < longest_query_) return name;
-  if (!name.ends_with("…")) name += "…";
-  if (query_id == 0) return name;
-  if (cut_statements_.size() > 5000) cut_statements_.clear();
-  return cut_statements_.try_emplace(query_id, std::move(name)).first->second;
-}
-
-void DatabaseProbe::add_counters(const Rows& rows, Sample& sample) {
+Result<> DatabaseProbe::add_counters(Sample& sample) {
+  const auto results = ask(kCountersSql);
+  if (!results) return failure(results.error());
+  const auto number = [&](const char* column) { return results->front().number(0, column); };
+  facts_.is_standby = results->front().raw(0, "standby") == "t";
   sample.measure(metric::kSamples, 1);
   if (options_.cpus > 0) sample.measure(metric::kCpus, options_.cpus);
-  sample.measure(metric::kBackends, rows.number(0, "backends"));
+  sample.measure(metric::kBackends, number("backends"));
   sample.measure(metric::kMaxConnections, max_connections_);
-  rates_.measure(sample, metric::kCommits, rows.number(0, "commits"));
-  rates_.measure(sample, metric::kBlocksRead, rows.number(0, "blocks_read"));
+  rates_.measure(sample, metric::kCommits, number("commits"));
+  rates_.measure(sample, metric::kBlocksRead, number("blocks_read"));
+
+  const double own = std::exchange(own_transactions_, 0);
+  if (const auto all =
+          rates_.rate(metric::kTransactions, number("commits") + number("rollbacks"))) {
+    sample.measure(metric::kTransactions, *all - own);
+  }
+  const auto writes = rates_.rate(metric::kWriteTransactions, number("next_xid"));
+  if (writes && !facts_.is_standby) sample.measure(metric::kWriteTransactions, *writes);
+
   // The server counts our own login only after our first statement.
-  if (ticks_ > 0) rates_.measure(sample, metric::kSessions, rows.number(0, "sessions"));
+  if (ticks_ == 0) return {};
+  if (const auto rate = rates_.measure(sample, metric::kSessions, number("sessions"))) {
+    sessions_.measure(sample, metric::kSessionsOverMinute, *rate);
+  }
+  return {};
 }
 
-void DatabaseProbe::add_statement_work(Sample& sample) {
-  const auto results = ask(StatementMeter::query(extension_));
-  facts_.has_statements = results.has_value();
-  if (!results) {
-    // Each try puts an error in the server's log, so the next waits for inspect().
-    facts_.statements_problem = results.error();
-    extension_ = {};
-    return;
-  }
-  statements_.measure(results->front(), sample);
-}
-
-void DatabaseProbe::add_cache_counters(Sample& sample) {
-  const auto results = ask(
-      fmt::format("SELECT problem, tier_hits, tier_read_time, storage_reads, storage_read_time, "
-                  "storage_reads - os_cache_reads AS misses "
-                  "FROM {}.cistern_cache_stats",
-                  cache_schema_));
-  facts_.has_cache = true;
-  facts_.cache_problem = results ? results->front().text(0, "problem") : results.error();
-  if (!results) {
-    cache_schema_.clear();
-    return;
-  }
+// The last commit that it replayed may be old only because the primary was idle, so the lag is
+// never taken as longer than the time since the standby had all there was.
+void DatabaseProbe::add_replication_lag(Sample& sample) {
+  facts_.lag_seconds.reset();
+  if (!facts_.is_standby || !tells_lag_) return;
+  const auto results = ask(kStandbySql);
+  tells_lag_ = results.has_value();
+  if (!results) return;
   const Rows& rows = results->front();
-  rates_.measure(sample, metric::kCacheHits, rows.number(0, "tier_hits"));
-  rates_.measure(sample, metric::kCacheHitTime, rows.number(0, "tier_read_time"));
-  rates_.measure(sample, metric::kCacheMisses, rows.number(0, "misses"));
-  rates_.measure(sample, metric::kStorageReads, rows.number(0, "storage_reads"));
-  rates_.measure(sample, metric::kStorageReadTime, rows.number(0, "storage_read_time"));
+  const Instant now = Instant::clock::now();
+  facts_.is_streaming = rows.raw(0, "streaming") == "t";
+  if (facts_.is_streaming && rows.raw(0, "replayed") == "t") caught_up_ = now;
+  std::vector<double> bounds;
+  if (caught_up_) bounds.push_back(std::chrono::duration<double>(now - *caught_up_).count());
+  if (!rows.raw(0, "since_commit").empty()) bounds.push_back(rows.number(0, "since_commit"));
+  if (bounds.empty()) return;
+  facts_.lag_seconds = std::max(std::ranges::min(bounds), 0.0);
+  sample.measure(metric::kReplicationLag, *facts_.lag_seconds);
 }
 
 }  // namespace cistern::insights

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <optional>
 #include <string>
 
+#include "insights/collect/activity_meter.h"
+#include "insights/collect/cache_meter.h"
 #include "insights/collect/connection.h"
 #include "insights/collect/rate_meter.h"
 #include "insights/collect/sampler.h"
@@ -23,35 +23,39 @@ struct DatabaseProbeOptions {
 // its session.
 class DatabaseProbe final : public Probe {
  public:
-  explicit DatabaseProbe(DatabaseProbeOptions options)
-      : options_(std::move(options)), connection_(options_.dsn, nullptr) {}
+  // `clients` must outlive the probe.
+  DatabaseProbe(DatabaseProbeOptions options, const ClientDirectory& clients)
+      : options_(std::move(options)),
+        connection_(options_.dsn, nullptr),
+        activity_(clients, options_.keep_literals) {}
 
   Result<> take(Sample& sample) override;
-  void publish(Status& status) const override { status.database_facts = facts_; }
+  SourceStatus& publish(Status& status) const override;
 
  private:
+  Result<> sample_server(Sample& sample);
+  Result<> connect();
   Result<std::vector<Rows>> ask(const std::string& sql);
   Result<> inspect();
-  void add_sessions(const Rows& rows, Sample& sample);
-  std::string statement_name(std::string_view sql, std::int64_t query_id);
-  void add_counters(const Rows& rows, Sample& sample);
-  void add_statement_work(Sample& sample);
-  void add_cache_counters(Sample& sample);
+  Result<> add_counters(Sample& sample);
+  void add_replication_lag(Sample& sample);
 
   DatabaseProbeOptions options_;
   Connection connection_;
   DatabaseFacts facts_;
   std::int64_t ticks_ = 0;  // since connecting
+  double own_transactions_ = 0;
+  std::optional<Instant> caught_up_;  // when a standby last had nothing left to replay
   RateMeter rates_;
+  MinuteMean sessions_;
+  ActivityMeter activity_;
+  StatementMeter statements_;
+  CacheMeter cache_;
 
-  // Found by inspect(). The schemas are quoted, and empty where the extension is not installed.
-  StatementMeter::Extension extension_;
-  std::string cache_schema_;
+  // Found by inspect().
+  bool tells_lag_ = false;
   std::size_t longest_query_ = 0;
   double max_connections_ = 0;
-
-  StatementMeter statements_;
-  absl::flat_hash_map<std::int64_t, std::string> cut_statements_;
 };
 
 }  // namespace cistern::insights

@@ -1,11 +1,17 @@
 #include "insights/collect/normalize.h"
 
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "common/sql_lexer.h"
+#include "insights/text/encoding.h"
+#include "insights/text/escape.h"
+#include "insights/text/views.h"
 
 namespace cistern::insights {
 namespace {
@@ -77,9 +83,32 @@ std::size_t group_length(std::span<const Piece> pieces) {
   return pieces.size();
 }
 
-}  // namespace
+// The code of a DO block. In another language, we could not tell literals and comments from it.
+std::optional<std::string> plpgsql_body(std::string_view sql) {
+  SqlLexer lexer(sql);
+  if (!lexer.next().is("do")) return std::nullopt;
+  std::optional<std::string> body;
+  for (Token token = lexer.next(); token; token = lexer.next()) {
+    std::string_view text = token.text;
+    if (token.is("language")) {
+      const Token name = lexer.next();
+      if (!name.is("plpgsql") && name.text != "'plpgsql'") return std::nullopt;
+    } else if (token.kind == TokenKind::DollarString && !body) {
+      const std::string_view tag = text.substr(0, text.find('$', 1) + 1);
+      text.remove_prefix(tag.size());
+      body = text.substr(0, text.find(tag));
+    } else if (text.starts_with('\'') && text.size() > 1 && !body) {
+      body = absl::StrReplaceAll(to_absl(text.substr(1, text.size() - 2)), {{"''", "'"}});
+    } else if (!token.is(';')) {
+      return std::nullopt;
+    }
+  }
+  // The name of another language may have been cut off the end.
+  const Token first = body ? SqlLexer(*body).next() : Token{};
+  return first.is("begin") || first.is("declare") || first.is('<') ? body : std::nullopt;
+}
 
-std::string normalize_sql(std::string_view sql) {
+std::string normalize_tokens(std::string_view sql) {
   const std::vector<Piece> pieces = mask_literals(sql);
   std::span<const Piece> rest = pieces;
   std::string text;
@@ -109,6 +138,28 @@ std::string normalize_sql(std::string_view sql) {
     }
   }
   return text;
+}
+
+}  // namespace
+
+std::string normalize_sql(std::string_view sql) {
+  const auto body = plpgsql_body(sql);
+  return body ? "DO $$ " + normalize_tokens(*body) + " $$" : normalize_tokens(sql);
+}
+
+std::string statement_name(std::string_view sql) {
+  return shorten(to_utf8(normalize_sql(sql)), kLongestStatementKept);
+}
+
+bool holds_several_statements(std::string_view sql) {
+  if (!sql.contains(';')) return false;
+  SqlLexer lexer(sql);
+  bool ended = false;
+  for (Token token = lexer.next(); token; token = lexer.next()) {
+    if (ended && !token.is(';')) return true;
+    ended |= token.is(';');
+  }
+  return false;
 }
 
 }  // namespace cistern::insights

@@ -30,5 +30,14 @@ TEST(NormalizeSql, AStringThatMayRunOnIsNotLeaked) {
   EXPECT_EQ(normalize_sql(R"(select 'C:\\', a)"), "select ?, a");
 }
 
+TEST(NormalizeSql, DoBlocksKeepTheirCodeAndLoseTheirLiterals) {
+  EXPECT_EQ(normalize_sql("do $a$ begin perform f('x', $$y$$); -- z\n end $a$ language plpgsql;"),
+            "DO $$ begin perform f(?, ?); end $$");
+  EXPECT_EQ(normalize_sql("do 'begin perform ''x''; end'"), "DO $$ begin perform ?; end $$");
+  EXPECT_EQ(normalize_sql("do $$ begin perform 'cut sh"), "DO $$ begin perform ? $$");
+  EXPECT_EQ(normalize_sql(R"(do $$ begin("x") $$ language plperl)"), "do ? language plperl");
+  EXPECT_EQ(normalize_sql(R"(do $$ key = "cut sh)"), "do ?");
+}
+
 }  // namespace
 }  // namespace cistern::insights

@@ -1,5 +1,7 @@
 #include "insights/collect/pooler_probe.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <tuple>
 
@@ -7,11 +9,18 @@ namespace cistern::insights {
 namespace {
 
 constexpr std::size_t kMostPinsShown = 50;
+constexpr std::int64_t kMostClientsListed = 2000;  // a longer list each second would burden it
 constexpr std::string_view kConsoleDatabase = "pgbouncer";
 
 }  // namespace
 
 Result<> PoolerProbe::take(Sample& sample) {
+  auto outcome = sample_console(sample);
+  if (!outcome) sample.measure(metric::kPoolerOutage, options_.label, 1);
+  return outcome;
+}
+
+Result<> PoolerProbe::sample_console(Sample& sample) {
   facts_.pools.clear();
   facts_.pins.clear();
   if (!connection_.is_open()) {
@@ -21,16 +30,23 @@ Result<> PoolerProbe::take(Sample& sample) {
   if (!pools) return failure(pools.error());
   if (facts_.has_pins) {
     if (auto read = read_pins(); !read) return read;
-    sample.measure(metric::kPoolerPins, static_cast<double>(facts_.pins.size()));
   }
   const auto stats = show("STATS");
   if (!stats) return failure(stats.error());
+  read_pools(*pools);
 
-  sample.measure(metric::kPoolerSamples, 1);
-  add_pools(*pools, sample);
+  add_pools(sample);
+  add_waiting_clients(read_clients(sample.time), sample);
+  add_full_pools(sample);
   add_traffic(*stats, sample);
   facts_.pins.resize(std::min(facts_.pins.size(), kMostPinsShown));
   return {};
+}
+
+SourceStatus& PoolerProbe::publish(Status& status) const {
+  PoolerStatus& own = status.poolers[options_.index];
+  own.facts = facts_;
+  return own.source;
 }
 
 Result<> PoolerProbe::connect() {
@@ -69,8 +85,7 @@ Result<> PoolerProbe::read_pins() {
   return {};
 }
 
-void PoolerProbe::add_pools(const Rows& rows, Sample& sample) {
-  PoolState all;
+void PoolerProbe::read_pools(const Rows& rows) {
   for (int i = 0; i < rows.size(); ++i) {
     if (rows.raw(i, "database") == kConsoleDatabase) continue;
     const auto count = [&](const char* column) { return rows.integer(i, column); };
@@ -82,43 +97,105 @@ void PoolerProbe::add_pools(const Rows& rows, Sample& sample) {
         .waiting = count("cl_waiting"),
         .servers_active = count("sv_active"),
         .servers_idle = count("sv_idle") + count("sv_used") + count("sv_tested"),
+        .servers_opening = count("sv_login"),
         .longest_wait_ms = rows.number(i, "maxwait") * 1000 + rows.number(i, "maxwait_us") / 1000};
     pool.pins = std::ranges::count_if(facts_.pins, [&](const Pin& pin) {
       return pin.database == pool.database && pin.user == pool.user;
     });
-    if (pool.waiting > 0) {
-      const std::string unknown = "(waiting in the pooler)";
-      sample.sessions.push_back({std::string(kPoolerWait),
-                                 {unknown, pool.user, unknown, unknown, pool.database},
-                                 pool.waiting});
-      // Clients also wait while the pool is paused or growing, or its server is down.
-      if (pool.servers_active > 0 && pool.servers_idle + count("sv_login") == 0) {
-        add_full_pool(pool, sample);
-      }
-    }
-    all.clients += pool.clients;
-    all.waiting += pool.waiting;
-    all.servers_active += pool.servers_active;
-    all.longest_wait_ms = std::max(all.longest_wait_ms, pool.longest_wait_ms);
     facts_.pools.push_back(std::move(pool));
   }
   std::ranges::sort(facts_.pools, {}, [](const PoolState& pool) {
     return std::tuple(-pool.clients, std::string_view(pool.database), std::string_view(pool.user));
   });
+}
+
+std::optional<Rows> PoolerProbe::read_clients(std::int64_t time) {
+  std::int64_t count = 0;
+  std::set<std::string> session_pools;
+  for (const PoolState& pool : facts_.pools) {
+    count += pool.clients;
+    if (pool.mode == "session") session_pools.insert(pool.user + '@' + pool.database);
+  }
+  if (count == 0 || count > kMostClientsListed) return std::nullopt;
+  const Instant asked = Instant::clock::now();
+  const auto servers = show("SERVERS");
+  const auto clients = show("CLIENTS");
+  if (!servers || !clients) return std::nullopt;
+  links_.update(asked, *servers, *clients, session_pools);
+  links_.sampled = time;
+  clients_.publish(options_.label, links_);
+  return *clients;
+}
+
+std::optional<PoolLimits> PoolerProbe::read_limits() {
+  const auto databases = show("DATABASES");
+  const auto users = show("USERS");
+  if (!databases || !users) return std::nullopt;
+  PoolLimits limits{*databases, *users};
+  if (!facts_.has_pins) return limits;  // PgBouncer has no hosts either
+  if (const auto hosts = show("HOSTS")) limits.hosts = *hosts;
+  return limits;
+}
+
+void PoolerProbe::add_pools(Sample& sample) const {
+  PoolState all;
+  for (const PoolState& pool : facts_.pools) {
+    all.clients += pool.clients;
+    all.waiting += pool.waiting;
+    all.servers_active += pool.servers_active;
+    all.longest_wait_ms = std::max(all.longest_wait_ms, pool.longest_wait_ms);
+  }
+  sample.measure(metric::kPoolerSamples, 1);
   sample.measure(metric::kPoolerClients, static_cast<double>(all.clients));
   sample.measure(metric::kPoolerWaiting, static_cast<double>(all.waiting));
   sample.measure(metric::kPoolerServersActive, static_cast<double>(all.servers_active));
   sample.measure(metric::kPoolerLongestWait, all.longest_wait_ms);
+  if (facts_.has_pins) sample.measure(metric::kPoolerPins, static_cast<double>(facts_.pins.size()));
 }
 
-void PoolerProbe::add_full_pool(const PoolState& pool, Sample& sample) const {
-  const std::string label = pool.user + '@' + pool.database;
-  sample.measure(metric::kFullPoolWaiting, label, static_cast<double>(pool.waiting));
-  sample.measure(metric::kFullPoolServers, label, static_cast<double>(pool.servers_active));
-  sample.measure(metric::kFullPoolPins, label, static_cast<double>(pool.pins));
-  for (const Pin& pin : facts_.pins) {
-    if (pin.database == pool.database && pin.user == pool.user) {
-      sample.measure(metric::kFullPoolPinsByReason, label + ':' + pin.reason, 1);
+void PoolerProbe::add_waiting_clients(const std::optional<Rows>& clients, Sample& sample) const {
+  const std::string unknown = "(waiting in the pooler)", tags(kNoTags), wait(kPoolerWait);
+  if (!clients) {
+    for (const PoolState& pool : facts_.pools) {
+      if (pool.waiting == 0) continue;
+      sample.sessions.push_back(
+          {{unknown, pool.user, unknown, unknown, pool.database, tags, wait}, pool.waiting});
+    }
+    return;
+  }
+  for (int i = 0; i < clients->size(); ++i) {
+    if (clients->raw(i, "state") != "waiting") continue;
+    const std::string application = clients->text(i, "application_name");
+    sample.sessions.push_back({{unknown, clients->text(i, "user"), client_host(*clients, i),
+                                application.empty() ? "(unnamed)" : application,
+                                clients->text(i, "database"), tags, wait}});
+  }
+}
+
+void PoolerProbe::add_full_pools(Sample& sample) {
+  std::optional<PoolLimits> limits;
+  for (const PoolState& pool : facts_.pools) {
+    if (pool.waiting == 0 || pool.servers_idle + pool.servers_opening > 0) continue;
+    if (!limits) limits = read_limits();
+    if (!limits) return;
+    auto reached = limits->reached_by(pool);
+    // Clients also wait while the pool is paused, or its server is down.
+    if (reached.empty() && pool.servers_active == 0) continue;
+    if (reached.empty()) reached.emplace(metric::kNoLimit, 0);
+
+    const std::string label =
+        pool.user + '@' + pool.database + (options_.alone ? "" : " on " + options_.label);
+    const auto part = [&](const std::string& name) { return fmt::format("{}:{}", label, name); };
+    sample.measure(metric::kFullPoolWaiting, label, static_cast<double>(pool.waiting));
+    sample.measure(metric::kFullPoolServers, label, static_cast<double>(pool.servers_active));
+    sample.measure(metric::kFullPoolPins, label, static_cast<double>(pool.pins));
+    for (const auto& [setting, value] : reached) {
+      sample.measure(metric::kFullPoolLimit, part(setting), static_cast<double>(value));
+    }
+    for (const Pin& pin : facts_.pins) {
+      if (pin.database == pool.database && pin.user == pool.user) {
+        sample.measure(metric::kFullPoolPinsByReason, part(pin.reason), 1);
+      }
     }
   }
 }

@@ -5,6 +5,13 @@
 #include <cstdio>
 
 namespace cistern::insights {
+namespace {
+
+// Samples are taken off the start of the second, when timers and cron jobs fire and would be seen
+// too often.
+constexpr std::chrono::milliseconds kPhase{137};
+
+}  // namespace
 
 void Sampler::run(const std::stop_token& stop) {
   using std::chrono::seconds;
@@ -15,9 +22,8 @@ void Sampler::run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const seconds second = std::chrono::floor<seconds>(since_epoch());
     tick(second.count());
-    // Off the whole second, when timers and cron jobs fire and would be seen too often. The wait
-    // is relative, so that setting the clock back does not stall it.
-    const auto wait = second + std::chrono::milliseconds(1137) - since_epoch();
+    // The wait is relative, so that setting the clock back does not stall it.
+    const auto wait = second + seconds(1) + kPhase - since_epoch();
     stopped.wait_for(lock, stop, std::min<decltype(since_epoch())>(wait, seconds(2)),
                      [] { return false; });
   }
@@ -26,12 +32,12 @@ void Sampler::run(const std::stop_token& stop) {
 void Sampler::tick(std::int64_t now) {
   Sample sample{.time = now};
   const Result<> taken = probe_->take(sample);
-  const Result<> recorded = taken ? recorder_.record(sample) : Result<>();
+  const Result<> recorded =
+      taken || !sample.metrics.empty() ? recorder_.record(sample) : Result<>();
 
   std::string news;
   board_.update([&](Status& status) {
-    probe_->publish(status);
-    SourceStatus& source = status.*slot_;
+    SourceStatus& source = probe_->publish(status);
     const std::string error = taken ? "" : taken.error();
     if (error != source.error) news = source.label + ": " + (taken ? "sampling again" : error);
     if (source.since == 0 || source.up != taken.has_value()) source.since = now;

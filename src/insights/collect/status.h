@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,18 +16,40 @@ struct SourceStatus {
   std::int64_t since = 0;  // when it last came up or went down
 };
 
+// What a cache of one size would have done with the reads so far.
+struct CacheSizing {
+  std::int64_t size = 0;
+  double hit_ratio = 0;
+  std::optional<double> time_saved_ms;
+};
+
+struct CacheFacts {
+  bool installed = false;
+  bool has_sizing = false;  // from version 1.1 of the extension
+  std::string problem;
+  std::int64_t size = 0;  // in bytes, and 0 while it is off
+  double seconds = 0;     // for which it has counted
+  std::optional<double> time_saved_ms;
+  std::int64_t disk_reads = 0;
+  std::vector<CacheSizing> curve;  // smallest first
+};
+
 struct DatabaseFacts {
   std::string version;
+  std::string cluster;  // the same on a primary and its standbys
+  bool is_standby = false;
+  bool is_streaming = false;
+  std::optional<double> lag_seconds;
   bool sees_all_sessions = true;
   bool has_statements = false;
   std::string statements_problem;  // why pg_stat_statements, though installed, cannot be read
-  bool has_cache = false;
-  std::string cache_problem;
+  CacheFacts cache;
 };
 
 struct PoolState {
   std::string database, user, mode;
   std::int64_t clients = 0, waiting = 0, servers_active = 0, servers_idle = 0, pins = 0;
+  std::int64_t servers_opening = 0;
   double longest_wait_ms = 0;
 };
 
@@ -42,10 +65,16 @@ struct PoolerFacts {
   std::vector<Pin> pins;  // the oldest few
 };
 
+struct PoolerStatus {
+  SourceStatus source;
+  PoolerFacts facts;
+};
+
+// Of one server, and the poolers in front of it.
 struct Status {
-  SourceStatus database, pooler, log;
+  SourceStatus database, log;
   DatabaseFacts database_facts;
-  PoolerFacts pooler_facts;
+  std::vector<PoolerStatus> poolers;
   std::string log_problem;
   std::string history_error;
   std::int64_t retention = 0;

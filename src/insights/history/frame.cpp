@@ -1,56 +1,14 @@
 #include "insights/history/frame.h"
 
 #include <algorithm>
-#include <bit>
+#include <map>
+#include <random>
+#include <tuple>
 
-// The encoding is seven lists, each a length and then its entries:
-//   five of load:  name, wait, count
-//   metrics:       name, count, sum, and the highest value unless count is 1
-//   statements:    query id, calls, rows, time
-// Integers are LEB128. A double is its bits with the bytes reversed, which makes round ones short.
 namespace cistern::insights {
 namespace {
 
-class FrameWriter {
- public:
-  void integer(std::uint64_t value) {
-    for (; value >= 0x80; value >>= 7) bytes_ += static_cast<char>(value | 0x80);
-    bytes_ += static_cast<char>(value);
-  }
-  void real(double value) { integer(std::byteswap(std::bit_cast<std::uint64_t>(value))); }
-  std::string take() { return std::move(bytes_); }
-
- private:
-  std::string bytes_;
-};
-
-class FrameReader {
- public:
-  explicit FrameReader(std::string_view bytes) : bytes_(bytes) {}
-
-  std::uint64_t integer() {
-    std::uint64_t value = 0;
-    for (int shift = 0; shift < 64 && at_ < bytes_.size(); shift += 7) {
-      const auto byte = static_cast<unsigned char>(bytes_[at_++]);
-      value |= std::uint64_t{byte & 0x7FU} << shift;
-      if (byte < 0x80) return value;
-    }
-    damaged_ = true;
-    return 0;
-  }
-  double real() { return std::bit_cast<double>(std::byteswap(integer())); }
-  std::size_t length() {
-    const std::uint64_t value = integer();
-    damaged_ |= value > bytes_.size() - at_;
-    return damaged_ ? 0 : value;
-  }
-  bool ended_well() const { return !damaged_ && at_ == bytes_.size(); }
-
- private:
-  std::string_view bytes_;
-  std::size_t at_ = 0;
-  bool damaged_ = false;
-};
+constexpr std::size_t kCulpritsOfAKind = 5;
 
 template <typename Entry, typename Key, typename Add>
 void join_equal(std::vector<Entry>& entries, Key key, Add add) {
@@ -66,6 +24,47 @@ void join_equal(std::vector<Entry>& entries, Key key, Add add) {
   entries.resize(kept);
 }
 
+void join_cells(std::vector<LoadCell>& cells) {
+  join_equal(
+      cells, [](const LoadCell& cell) { return std::uint64_t{cell.name} << 32 | cell.wait; },
+      [](LoadCell& to, const LoadCell& from) { to.count += from.count; });
+}
+
+// Each culprit once, as last seen but with the most victims that it had. Of each kind only the
+// worst few stay, and those that were seen last.
+void join_culprits(std::vector<StoredSession>& culprits) {
+  join_equal(
+      culprits,
+      [](const StoredSession& each) {
+        return std::tuple(each.blame, each.pid, each.started, each.handle);
+      },
+      [](StoredSession& to, const StoredSession& from) {
+        const std::int64_t victims = std::max(to.victims, from.victims);
+        if (from.seen > to.seen) to = from;
+        to.victims = victims;
+      });
+  if (culprits.empty()) return;
+  const std::int64_t last = std::ranges::max(culprits, {}, &StoredSession::seen).seen;
+  std::ranges::sort(culprits, std::greater{}, [&](const StoredSession& each) {
+    return std::tuple(each.seen == last, each.victims, each.xid_age, each.state_seconds, each.pid);
+  });
+  std::map<Blame, std::size_t> counts;
+  std::erase_if(culprits,
+                [&](const StoredSession& each) { return ++counts[each.blame] > kCulpritsOfAKind; });
+}
+
+// The smallest count that a kept combination may have, if about `most` are to be kept.
+std::int64_t thinning_threshold(std::span<const Combination> combinations, std::size_t most) {
+  const auto kept_under = [&](std::int64_t threshold) {
+    std::int64_t weight = 0;
+    for (const Combination& each : combinations) weight += std::min(each.count, threshold);
+    return static_cast<std::size_t>(weight / threshold);
+  };
+  std::int64_t threshold = 2;
+  while (kept_under(threshold) > most) threshold += threshold / 8 + 1;
+  return threshold;
+}
+
 }  // namespace
 
 void Measure::add(const Measure& other) {
@@ -74,81 +73,85 @@ void Measure::add(const Measure& other) {
   count += other.count;
 }
 
+std::int64_t count_victims(std::span<const StoredSession> blocking) {
+  // The list may be cut short, but a blocker's own count is whole.
+  std::int64_t listed = 0, most = 0;
+  for (const StoredSession& each : blocking) {
+    listed += each.blocked_by.empty() ? 0 : 1;
+    most = std::max(most, each.victims);
+  }
+  return std::max(listed, most);
+}
+
 void Frame::append(const Frame& other) {
   const auto extend = [](auto& to, const auto& from) {
     to.insert(to.end(), from.begin(), from.end());
   };
-  for (std::size_t i = 0; i < load.size(); ++i) extend(load[i], other.load[i]);
+  if (other.has_totals()) {
+    if (!has_totals()) add_totals(combinations);
+    for (std::size_t i = 0; i < totals.size(); ++i) extend(totals[i], other.totals[i]);
+  } else if (has_totals()) {
+    add_totals(other.combinations);
+  }
+  extend(combinations, other.combinations);
+  thinned |= other.thinned;
   extend(metrics, other.metrics);
   extend(statements, other.statements);
+  extend(plans, other.plans);
+  extend(culprits, other.culprits);
+  if (count_victims(other.blocking) >= count_victims(blocking)) blocking = other.blocking;
+}
+
+void Frame::add_totals(std::span<const Combination> whole) {
+  for (const Combination& each : whole) {
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      totals[i].push_back({each.names[i], each.names[Dimension::Wait], each.count});
+    }
+  }
 }
 
 void Frame::compact() {
-  for (std::vector<LoadCell>& cells : load) {
-    join_equal(
-        cells, [](const LoadCell& cell) { return std::uint64_t{cell.name} << 32 | cell.wait; },
-        [](LoadCell& to, const LoadCell& from) { to.count += from.count; });
-  }
+  join_equal(
+      combinations,
+      [](const Combination& each) -> const std::array<NameId, kDimensions>& { return each.names; },
+      [](Combination& to, const Combination& from) { to.count += from.count; });
+  std::ranges::for_each(totals, join_cells);
   join_equal(
       metrics, [](const auto& entry) { return entry.first; },
       [](auto& to, const auto& from) { to.second.add(from.second); });
   join_equal(
-      statements, [](const StatementWork& work) { return work.query_id; },
-      [](StatementWork& to, const StatementWork& from) { to.add(from); });
+      statements,
+      [](const StatementWork& each) { return std::tuple(each.query_id, each.lead, each.length); },
+      [](StatementWork& to, const StatementWork& from) { to.work.add(from.work); });
+  join_equal(
+      plans, [](const PlanTally& each) { return std::pair(each.statement, each.plan); },
+      [](PlanTally& to, const PlanTally& from) {
+        to.runs += from.runs;
+        to.time_ms += from.time_ms;
+        to.first_seen = std::min(to.first_seen, from.first_seen);
+        to.last_seen = std::max(to.last_seen, from.last_seen);
+      });
+  join_culprits(culprits);
 }
 
-std::string Frame::encode() const {
-  FrameWriter out;
-  for (const std::vector<LoadCell>& cells : load) {
-    out.integer(cells.size());
-    for (const LoadCell& cell : cells) {
-      out.integer(cell.name);
-      out.integer(cell.wait);
-      out.integer(cell.count);
-    }
+// Systematic sampling in proportion to size. Large counts stay as they are, and as the list is
+// sorted by statement, each statement's sum stays within one threshold of the truth.
+void Frame::thin(std::size_t most, std::uint64_t seed) {
+  if (combinations.size() <= most) return;
+  if (!has_totals()) {
+    add_totals(combinations);
+    std::ranges::for_each(totals, join_cells);
   }
-  out.integer(metrics.size());
-  for (const auto& [name, measure] : metrics) {
-    out.integer(name);
-    out.integer(measure.count);
-    out.real(measure.sum);
-    if (measure.count != 1) out.real(measure.highest);
+  thinned = true;
+  const std::int64_t threshold = thinning_threshold(combinations, most);
+  auto carried = static_cast<std::int64_t>(std::mt19937_64(seed)() % threshold);
+  for (Combination& each : combinations) {
+    if (each.count >= threshold) continue;
+    carried += each.count;
+    each.count = carried >= threshold ? threshold : 0;
+    carried -= each.count;
   }
-  out.integer(statements.size());
-  for (const StatementWork& work : statements) {
-    out.integer(work.query_id);
-    out.integer(work.calls);
-    out.integer(work.rows);
-    out.real(work.time_ms);
-  }
-  return out.take();
-}
-
-bool Frame::decode(std::string_view bytes) {
-  FrameReader in(bytes);
-  for (std::vector<LoadCell>& cells : load) {
-    cells.resize(in.length());
-    for (LoadCell& cell : cells) {
-      cell.name = in.integer();
-      cell.wait = in.integer();
-      cell.count = in.integer();
-    }
-  }
-  metrics.resize(in.length());
-  for (auto& [name, measure] : metrics) {
-    name = in.integer();
-    measure.count = in.integer();
-    measure.sum = in.real();
-    measure.highest = measure.count == 1 ? measure.sum : in.real();
-  }
-  statements.resize(in.length());
-  for (StatementWork& work : statements) {
-    work.query_id = in.integer();
-    work.calls = in.integer();
-    work.rows = in.integer();
-    work.time_ms = in.real();
-  }
-  return in.ended_well();
+  std::erase_if(combinations, [](const Combination& each) { return each.count == 0; });
 }
 
 }  // namespace cistern::insights

@@ -7,19 +7,26 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <ctime>
 
+#include "insights/history/retention.h"
 #include "insights/history/schema.h"
 
 namespace cistern::insights {
 namespace {
 
-constexpr std::int64_t kHour = 3600;
 constexpr std::int64_t kSlowestSource = 10;  // seconds to wait for samples before rolling up
 constexpr std::size_t kMostKnownNames = 20'000;
 
+// For each level. They bound the file's size, and what a filtered view has to scan.
+std::size_t most_combinations(std::int64_t level) {
+  return level == 1 ? SIZE_MAX : level == 60 ? 2000 : level == 600 ? 6000 : 20'000;
+}
+
 }  // namespace
 
-Result<std::unique_ptr<Recorder>> Recorder::open(const std::string& path, std::int64_t retention) {
+Result<std::unique_ptr<Recorder>> Recorder::open(const std::string& path, const std::string& server,
+                                                 std::optional<std::int64_t> retention) {
   const auto refuse = [&](std::string_view why) {
     return failure(
         fmt::format("cannot keep history in {}: {}; --history names another file", path, why));
@@ -34,13 +41,24 @@ Result<std::unique_ptr<Recorder>> Recorder::open(const std::string& path, std::i
   auto database = Sqlite::open(path, true);
   if (!database) return refuse(database.error());
   if (const auto prepared = prepare_schema(*database); !prepared) return refuse(prepared.error());
-  return std::unique_ptr<Recorder>(new Recorder(std::move(lock), std::move(*database), retention));
+  database->run("BEGIN IMMEDIATE");
+  database->run("INSERT OR REPLACE INTO settings VALUES ('server', ?)", server);
+  const std::int64_t kept = settle_retention(*database, retention, std::time(nullptr));
+  if (const auto saved = database->commit(); !saved) return refuse(saved.error());
+  return std::unique_ptr<Recorder>(new Recorder(std::move(lock), std::move(*database), kept));
+}
+
+std::string recorded_server(const std::string& path) {
+  auto database = Sqlite::open(path, false);
+  if (!database) return {};
+  auto rows = database->query("SELECT value FROM settings WHERE name = 'server'");
+  return std::string(rows.next() ? rows.bytes(0) : "");
 }
 
 Result<> Recorder::record(const Sample& sample) {
   const std::scoped_lock guard(mutex_);
   const bool new_hour = std::exchange(hour_, sample.time / kHour) != sample.time / kHour;
-  if (new_hour || names_.size() > kMostKnownNames) names_.clear();
+  if (new_hour || names_.size() + statements_.size() > kMostKnownNames) forget_names();
 
   database_.run("BEGIN IMMEDIATE");
   const Frame frame = to_frame(sample);
@@ -51,29 +69,67 @@ Result<> Recorder::record(const Sample& sample) {
     }
   }
   roll_up(sample.time);
-  if (new_hour) prune(sample.time);
+  if (new_hour) drop_expired(database_, retention_, sample.time);
   auto outcome = database_.commit();
-  if (!outcome) names_.clear();  // their rows may have been rolled back
+  if (!outcome) forget_names();  // their rows may have been rolled back
   return outcome;
+}
+
+void Recorder::forget_names() {
+  names_.clear();
+  statements_.clear();
+  examples_.clear();
 }
 
 Frame Recorder::to_frame(const Sample& sample) {
   Frame frame{.statements = sample.statements};
   for (const ActiveSessions& sessions : sample.sessions) {
-    const NameId wait = intern(sessions.wait, sample.time).id;
-    for (std::size_t i = 0; i < kPairedDimensions; ++i) {
-      KnownName& name = intern(sessions.names[i], sample.time);
-      frame.load[i].push_back({name.id, wait, sessions.count});
-      if (static_cast<Dimension>(i) == Dimension::Sql) describe_statement(sessions, name);
-    }
+    frame.combinations.push_back(intern_sessions(sessions, sample.time));
   }
-  for (const auto& [name, value] : sample.metrics) {
-    frame.metrics.emplace_back(intern(name, sample.time).id, Measure{value, value, 1});
+  add_metrics(sample, frame);
+  for (const PlanRun& run : sample.plans) {
+    frame.plans.push_back({intern_statement(run.statement, run.query_id, sample.time),
+                           intern(run.plan, sample.time), 1, run.time_ms, sample.time,
+                           sample.time});
   }
+  const auto id = [&](const std::string& text) { return intern(text, sample.time); };
+  for (const Session& each : sample.blocking) frame.blocking.push_back(each.renamed(id));
+  for (const Session& each : sample.culprits) frame.culprits.push_back(each.renamed(id));
   return frame;
 }
 
-Recorder::KnownName& Recorder::intern(const std::string& text, std::int64_t now) {
+Combination Recorder::intern_sessions(const ActiveSessions& sessions, std::int64_t now) {
+  Combination combination{.count = sessions.count};
+  const NameId statement = combination.names[Dimension::Sql] =
+      intern_statement(sessions.names[Dimension::Sql], sessions.query_id, now);
+  for (std::size_t i = 1; i < kDimensions; ++i) {
+    combination.names[i] = intern(sessions.names[i], now);
+  }
+  if (!sessions.example.empty() && examples_.insert(statement).second) {
+    database_.run("UPDATE names SET example = ? WHERE id = ?", sessions.example, statement);
+  }
+  return combination;
+}
+
+void Recorder::add_metrics(const Sample& sample, Frame& frame) {
+  const auto add = [&](const std::string& name, double value, std::int64_t count) {
+    frame.metrics.emplace_back(intern(name, sample.time), Measure{value, value, count});
+  };
+  // A further pooler adds to the second's figures, and not to the number of samples.
+  const bool further = std::ranges::any_of(sample.metrics,
+                                           [](const auto& entry) {
+                                             return entry.first == metric::kPoolerSamples;
+                                           }) &&
+                       std::exchange(pooler_second_, sample.time) == sample.time;
+  for (const auto& [name, value] : sample.metrics) {
+    if (further && name == metric::kPoolerSamples) continue;
+    add(name, value, further && !name.contains(':') ? 0 : 1);
+    if (name == metric::kSamples) add(std::string(metric::kFilterableSamples), 1, 1);
+    if (name == metric::kPoolerSamples) add(std::string(metric::kFilterablePoolerSamples), 1, 1);
+  }
+}
+
+NameId Recorder::intern(const std::string& text, std::int64_t now) {
   const auto [entry, added] = names_.try_emplace(text);
   if (added) {
     // Not an upsert, which would use up an id each time.
@@ -83,27 +139,40 @@ Recorder::KnownName& Recorder::intern(const std::string& text, std::int64_t now)
       id = database_.number("INSERT INTO names (last_seen, text) VALUES (?, ?) RETURNING id", now,
                             text);
     }
-    entry->second.id = id.value_or(0);
+    entry->second = id.value_or(0);
   }
   return entry->second;
 }
 
-void Recorder::describe_statement(const ActiveSessions& sessions, KnownName& name) {
-  if (sessions.query_id != 0 &&
-      std::exchange(name.query_id, sessions.query_id) != sessions.query_id) {
-    database_.run("INSERT OR IGNORE INTO query_ids VALUES (?, ?)", name.id, sessions.query_id);
+// All texts with one query id go under the first that was seen: they differ only in letter case,
+// aliases or where they were cut, and the server counts their calls together. Format 1 also gave
+// ids to texts of several statements, which must not swallow their parts.
+NameId Recorder::intern_statement(const std::string& text, std::int64_t query_id,
+                                  std::int64_t now) {
+  if (query_id == 0) return intern(text, now);
+  const auto [entry, added] = statements_.try_emplace(query_id);
+  if (added) {
+    const auto known = database_.number(
+        "UPDATE names SET last_seen = max(last_seen, ?) WHERE id = ("
+        "  SELECT min(name) FROM query_ids JOIN names ON id = name"
+        "  WHERE query_id = ? AND (text = ? OR instr(text, ';') = 0)) RETURNING id",
+        now, query_id, text);
+    entry->second = known ? *known : intern(text, now);
+    database_.run("INSERT OR IGNORE INTO query_ids VALUES (?, ?)", entry->second, query_id);
   }
-  if (!sessions.example.empty() && !std::exchange(name.has_example, true)) {
-    database_.run("UPDATE names SET example = ? WHERE id = ?", sessions.example, name.id);
-  }
+  return entry->second;
 }
 
 void Recorder::add_to_frame(std::int64_t level, std::int64_t time, Frame frame) {
-  visit_frames(database_, level, time, time + 1,
+  visit_frames(database_, level, time, time + 1, LoadDetail::All,
                [&](std::int64_t, const Frame& stored) { frame.append(stored); });
+  if (level > 1) {
+    for (StatementWork& each : frame.statements) each = {each.query_id, each.work};
+  }
   frame.compact();
-  database_.run("INSERT OR REPLACE INTO frames VALUES (?, ?, ?)", level, time,
-                Sqlite::Blob{frame.encode()});
+  frame.thin(most_combinations(level), time);
+  database_.run("INSERT OR REPLACE INTO frames VALUES (?, ?, ?, ?)", level, time,
+                Sqlite::Blob{encode_frame(frame)}, kFrameFormat);
 }
 
 void Recorder::roll_up(std::int64_t now) {
@@ -119,27 +188,12 @@ void Recorder::roll_up(std::int64_t now) {
       const std::int64_t start = *next - *next % level;
       from = start + level;
       Frame sum;
-      visit_frames(database_, finer, start, from,
+      visit_frames(database_, finer, start, from, LoadDetail::All,
                    [&](std::int64_t, const Frame& frame) { sum.append(frame); });
       add_to_frame(level, start, std::move(sum));
     }
     database_.run("INSERT OR REPLACE INTO levels VALUES (?, ?)", level, until);
   }
-}
-
-void Recorder::prune(std::int64_t now) {
-  // Whole hours, so that every level starts at the same time.
-  const auto hour_before = [&](std::int64_t age) { return (now - age) / kHour * kHour; };
-  for (const std::int64_t level : kLevels) {
-    const std::int64_t age =
-        level == kLevels[0] ? std::min(retention_, kSecondsKeptFor) : retention_;
-    database_.run("DELETE FROM frames WHERE level = ? AND time < ?", level, hour_before(age));
-  }
-  // A name's last_seen is in the last hour that used it.
-  const std::int64_t oldest = hour_before(retention_);
-  database_.run("DELETE FROM query_ids WHERE name IN (SELECT id FROM names WHERE last_seen < ?)",
-                oldest);
-  database_.run("DELETE FROM names WHERE last_seen < ?", oldest);
 }
 
 }  // namespace cistern::insights

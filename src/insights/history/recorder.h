@@ -1,10 +1,12 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "insights/history/frame.h"
@@ -18,35 +20,44 @@ namespace cistern::insights {
 // the samples' times as its only clock. Any thread may call it.
 class Recorder {
  public:
-  // Creates the file if need be, readable by its owner alone. `retention` is in seconds.
-  static Result<std::unique_ptr<Recorder>> open(const std::string& path, std::int64_t retention);
+  // Creates the file if need be, readable by its owner alone. `retention` is in seconds; without
+  // it, the file's own holds.
+  static Result<std::unique_ptr<Recorder>> open(const std::string& path, const std::string& server,
+                                                std::optional<std::int64_t> retention);
+
+  std::int64_t retention() const { return retention_; }
 
   // When this returns, the sample survives a kill. Samples may be late, or share a second.
+  // Those of several poolers in one second add up.
   Result<> record(const Sample& sample);
 
  private:
-  struct KnownName {
-    NameId id = 0;
-    std::int64_t query_id = 0;  // the last one linked to it
-    bool has_example = false;
-  };
-
   Recorder(OwnedFile lock, Sqlite database, std::int64_t retention)
       : lock_(std::move(lock)), database_(std::move(database)), retention_(retention) {}
 
   Frame to_frame(const Sample& sample);
-  KnownName& intern(const std::string& text, std::int64_t now);
-  void describe_statement(const ActiveSessions& sessions, KnownName& name);
+  NameId intern(const std::string& text, std::int64_t now);
+  NameId intern_statement(const std::string& text, std::int64_t query_id, std::int64_t now);
+  Combination intern_sessions(const ActiveSessions& sessions, std::int64_t now);
+  void add_metrics(const Sample& sample, Frame& frame);
   void add_to_frame(std::int64_t level, std::int64_t time, Frame frame);
   void roll_up(std::int64_t now);
-  void prune(std::int64_t now);
+  void forget_names();
 
   std::mutex mutex_;
   OwnedFile lock_;  // closed after the database: closing any descriptor drops SQLite's own locks
   Sqlite database_;
   std::int64_t retention_;
   std::int64_t hour_ = 0;
-  absl::flat_hash_map<std::string, KnownName> names_;  // those seen in this hour
+  std::int64_t pooler_second_ = 0;
+
+  // What has been stored in this hour.
+  absl::flat_hash_map<std::string, NameId> names_;
+  absl::flat_hash_map<std::int64_t, NameId> statements_;  // by query id
+  absl::flat_hash_set<NameId> examples_;
 };
+
+// The label of the server that the file at `path` last recorded, or "" if it does not say.
+std::string recorded_server(const std::string& path);
 
 }  // namespace cistern::insights

@@ -1,44 +1,53 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "insights/history/dimension.h"
+#include "insights/history/session.h"
+
 namespace cistern::insights {
 
-// What load can be split by. The stored format depends on this order. Wait is last because every
-// other dimension is stored paired with it.
-enum class Dimension : std::uint8_t { Sql, User, Host, Application, Database, Wait };
-inline constexpr std::size_t kPairedDimensions = 5;
-inline constexpr std::array<std::string_view, 6> kDimensionNames = {
-    "sql", "user", "host", "application", "database", "wait"};
-
-// Waits are named "Class:Event". These two are ours.
-inline constexpr std::string_view kCpuWait = "CPU";
-inline constexpr std::string_view kPoolerWait = "Pooler:WaitingForServer";
-
 struct ActiveSessions {
-  std::string wait;
-  std::array<std::string, kPairedDimensions> names;  // by Dimension
+  ByDimension<std::string> names;
   std::int64_t count = 1;
   std::int64_t query_id = 0;
   std::string example;  // the statement with its literals, if the user asked to keep them
 };
 
-// What pg_stat_statements counted for one query id since it was last read.
-struct StatementWork {
-  std::int64_t query_id = 0;
-  std::int64_t calls = 0;
-  std::int64_t rows = 0;
-  double time_ms = 0;
+// What pg_stat_statements counts. A view may take a part of a reading, hence the fractions.
+struct Work {
+  double calls = 0, rows = 0, time_ms = 0;
+  double blocks_hit = 0, blocks_read = 0, blocks_dirtied = 0, temp_blocks = 0;
 
-  void add(const StatementWork& other) {
-    calls += other.calls;
-    rows += other.rows;
-    time_ms += other.time_ms;
+  static constexpr std::array kFields = {
+      &Work::calls,       &Work::rows,           &Work::time_ms,    &Work::blocks_hit,
+      &Work::blocks_read, &Work::blocks_dirtied, &Work::temp_blocks};
+
+  void add(const Work& other, double times = 1) {
+    for (const auto field : kFields) this->*field += other.*field * times;
   }
+};
+
+// The work of one query id since it was last read. It was done in the `length` seconds that start
+// `lead` seconds before the sample.
+struct StatementWork {
+  static constexpr std::int64_t kLongestLead = 20;
+
+  std::int64_t query_id = 0;
+  Work work;
+  std::int64_t lead = 0;
+  std::int64_t length = 1;
+};
+
+// A run that auto_explain logged.
+struct PlanRun {
+  std::string statement;
+  std::string plan;
+  double time_ms = 0;
+  std::int64_t query_id = 0;
 };
 
 // What one source saw in one second. All text is valid UTF-8.
@@ -47,6 +56,9 @@ struct Sample {
   std::vector<ActiveSessions> sessions;
   std::vector<std::pair<std::string, double>> metrics;
   std::vector<StatementWork> statements;
+  std::vector<PlanRun> plans;
+  std::vector<Session> blocking;  // who blocks and who waits, blockers first
+  std::vector<Session> culprits;
 
   void measure(std::string_view metric, double value) { metrics.emplace_back(metric, value); }
   void measure(std::string_view metric, std::string_view label, double value) {
@@ -58,6 +70,10 @@ struct Sample {
 namespace metric {
 
 inline constexpr std::string_view kSamples = "samples";  // 1 for each second sampled
+inline constexpr std::string_view kOutage = "outage";    // 1 for each try that failed
+// The recorder adds these beside kSamples and kPoolerSamples. Format 1 lacks them.
+inline constexpr std::string_view kFilterableSamples = "filterable_samples";
+inline constexpr std::string_view kFilterablePoolerSamples = "filterable_pooler_samples";
 inline constexpr std::string_view kCpus = "cpus";
 inline constexpr std::string_view kCommits = "xact_commit";
 inline constexpr std::string_view kSessions = "sessions";
@@ -65,8 +81,18 @@ inline constexpr std::string_view kBackends = "numbackends";
 inline constexpr std::string_view kMaxConnections = "max_connections";
 inline constexpr std::string_view kBlocksRead = "blks_read";
 inline constexpr std::string_view kFailedLogins = "failed_logins";
+// Means over the minute before each sample, whose highest survives any summing.
+inline constexpr std::string_view kSessionsOverMinute = "sessions_over_minute";
+inline constexpr std::string_view kFailedLoginsOverMinute = "failed_logins_over_minute";
+inline constexpr std::string_view kStatementReadings = "statement_readings";
+inline constexpr std::string_view kBlocked = "blocked_sessions";
+inline constexpr std::string_view kLongIdle = "long_idle_transactions";
+inline constexpr std::string_view kTransactions = "transactions";  // without our own
+inline constexpr std::string_view kWriteTransactions = "write_transactions";
+inline constexpr std::string_view kReplicationLag = "replication_lag_seconds";
 
 inline constexpr std::string_view kPoolerSamples = "pooler_samples";
+inline constexpr std::string_view kPoolerOutage = "pooler_outage";  // labelled with the pooler
 inline constexpr std::string_view kPoolerClients = "pooler_clients";
 inline constexpr std::string_view kPoolerWaiting = "pooler_waiting";
 inline constexpr std::string_view kPoolerServersActive = "pooler_servers_active";
@@ -81,6 +107,9 @@ inline constexpr std::string_view kFullPoolServers = "full_pool_servers";
 inline constexpr std::string_view kFullPoolPins = "full_pool_pins";
 // Labelled with the pool, a colon and the reason.
 inline constexpr std::string_view kFullPoolPinsByReason = "full_pool_pin_reason";
+// Labelled with the pool, a colon and the name of a setting that it had reached, or kNoLimit.
+inline constexpr std::string_view kFullPoolLimit = "full_pool_limit";
+inline constexpr std::string_view kNoLimit = "none";
 
 inline constexpr std::string_view kCacheHits = "cache_hits";
 inline constexpr std::string_view kCacheHitTime = "cache_hit_ms";

@@ -28,6 +28,11 @@ constexpr std::array kMigrations = {R"sql(
   CREATE TABLE levels (
     level        INTEGER PRIMARY KEY,
     rolled_until INTEGER NOT NULL);
+)sql",
+                                    R"sql(
+  ALTER TABLE frames ADD COLUMN format INTEGER NOT NULL DEFAULT 1;
+  CREATE INDEX query_ids_by_id ON query_ids (query_id);
+  CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL);
 )sql"};
 
 }  // namespace
@@ -62,12 +67,13 @@ std::int64_t rolled_until(Sqlite& database, std::int64_t level) {
 }
 
 void visit_frames(Sqlite& database, std::int64_t level, std::int64_t from, std::int64_t to,
-                  const std::function<void(std::int64_t, const Frame&)>& visit) {
+                  LoadDetail detail, const std::function<void(std::int64_t, const Frame&)>& visit) {
   auto rows = database.query(
-      "SELECT time, data FROM frames WHERE level = ? AND time >= ? AND time < ? ORDER BY time",
+      "SELECT time, data, format FROM frames WHERE level = ? AND time >= ? AND time < ? "
+      "ORDER BY time",
       level, from, to);
   for (Frame frame; rows.next();) {
-    if (frame.decode(rows.bytes(1))) visit(rows.integer(0), frame);
+    if (decode_frame(rows.bytes(1), rows.integer(2), detail, frame)) visit(rows.integer(0), frame);
   }
 }
 

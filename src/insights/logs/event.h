@@ -49,14 +49,18 @@ struct Event {
   std::string_view database;
   std::string_view host;
   std::string_view application;
+  std::string_view plan;
 };
 
 using EventSink = std::function<void(const Event&)>;
+// Gets a whole message of auto_explain, from "duration:" on.
+using PlanSink = std::function<void(std::string_view)>;
 
 // What a line turned out to be.
 enum class Reading : std::uint8_t {
   Event,       // the Event is filled in
   Other,       // an entry of the log, but not about a connection
+  Plan,        // one of auto_explain, whose message is in the Event's `plan`
   Filler,      // no entry: blank, the rest of a message, or another program's
   Translated,  // written under an lc_messages that is not English
   Unreadable,

@@ -36,9 +36,10 @@ Result<> LogFollower::poll() {
   left_at_[file_ ? identity_ : identity] = file_ ? position_ : info.st_size;
   const auto earlier = left_at_.find(identity);
   position_ = earlier != left_at_.end() && earlier->second <= info.st_size ? earlier->second : 0;
+  if (parser_) parser_->end_plan();
   file_ = std::move(file);
   identity_ = identity;
-  parser_ = std::make_unique<LogParser>(sink_, prefix_, std::time(nullptr));
+  parser_ = std::make_unique<LogParser>(sink_, prefix_, std::time(nullptr), on_plan_);
   drain();
   return {};
 }
@@ -74,10 +75,12 @@ Result<std::filesystem::path> LogFollower::current_path() const {
 void LogFollower::drain() {
   std::array<char, 65536> buffer;
   ssize_t size = 0;
+  const std::int64_t start = position_;
   while ((size = pread(fileno(file_.get()), buffer.data(), buffer.size(), position_)) > 0) {
     parser_->feed({buffer.data(), static_cast<std::size_t>(size)});
     position_ += size;
   }
+  if (position_ == start) parser_->end_plan();
 }
 
 }  // namespace cistern::insights

@@ -21,8 +21,12 @@ namespace cistern::insights {
 class LogFollower {
  public:
   // `prefix` may be null, and must outlive the follower.
-  LogFollower(std::filesystem::path path, const PrefixPattern* prefix, EventSink sink)
-      : path_(std::move(path)), prefix_(prefix), sink_(std::move(sink)) {}
+  LogFollower(std::filesystem::path path, const PrefixPattern* prefix, EventSink sink,
+              PlanSink on_plan = {})
+      : path_(std::move(path)),
+        prefix_(prefix),
+        sink_(std::move(sink)),
+        on_plan_(std::move(on_plan)) {}
 
   // Passes on the events written since the last call.
   Result<> poll();
@@ -37,6 +41,7 @@ class LogFollower {
   std::filesystem::path path_;
   const PrefixPattern* prefix_;
   EventSink sink_;
+  PlanSink on_plan_;
   OwnedFile file_;
   std::pair<dev_t, ino_t> identity_;
   std::int64_t position_ = 0;

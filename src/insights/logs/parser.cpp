@@ -28,8 +28,10 @@ bool may_be_cut(std::string_view line, Reading reading, const Event& event) {
 
 }  // namespace
 
-LogParser::LogParser(EventSink sink, const PrefixPattern* prefix, std::int64_t written)
+LogParser::LogParser(EventSink sink, const PrefixPattern* prefix, std::int64_t written,
+                     PlanSink on_plan)
     : sink_(std::move(sink)),
+      on_plan_(std::move(on_plan)),
       clock_(written),
       text_(clock_, prefix),
       csv_(clock_),
@@ -131,9 +133,24 @@ void LogParser::read_line(std::string_view line, Ending ending) {
     }
   }
   account(reading, whole, format);
+  if (on_plan_) follow_plan(reading, line, event);
   if (reading != Reading::Event) return;
   if (header) header->apply(event);
   sink_(event);
+}
+
+void LogParser::follow_plan(Reading reading, std::string_view line, const Event& event) {
+  if (reading != Reading::Filler) {
+    end_plan();
+    if (reading == Reading::Plan) plan_ = event.plan;
+  } else if (!plan_.empty() && take(line, "\t")) {
+    plan_.append("\n").append(line);
+    if (plan_.size() > kLongestLine) plan_.clear();
+  }
+}
+
+void LogParser::end_plan() {
+  if (!plan_.empty()) on_plan_(std::exchange(plan_, {}));
 }
 
 void LogParser::read_object(std::string_view object) {
@@ -146,7 +163,8 @@ void LogParser::read_object(std::string_view object) {
 }
 
 void LogParser::account(Reading reading, std::string_view line, std::string_view format) {
-  summary_.has_entries |= reading == Reading::Event || reading == Reading::Other;
+  summary_.has_entries |=
+      reading == Reading::Event || reading == Reading::Other || reading == Reading::Plan;
   if (reading == Reading::Event && format.data() != last_format_) {
     summary_.formats.insert(format);
     last_format_ = format.data();

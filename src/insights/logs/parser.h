@@ -32,13 +32,17 @@ struct ParseSummary {
 class LogParser {
  public:
   // `prefix` may be null, and must outlive the parser. `written` is when the log was last written.
-  LogParser(EventSink sink, const PrefixPattern* prefix, std::int64_t written);
+  LogParser(EventSink sink, const PrefixPattern* prefix, std::int64_t written,
+            PlanSink on_plan = {});
   LogParser(const LogParser&) = delete;
   LogParser& operator=(const LogParser&) = delete;
 
   void feed(std::string_view bytes);
   // Reads a last line that has no newline if enough of it is there, or counts it as skipped.
   void finish();
+
+  // A plan in stderr has no end mark, so the last one waits for the next entry, or for this call.
+  void end_plan();
 
   const ParseSummary& summary() const { return summary_; }
   const std::set<std::string>& doubtful_zones() const { return clock_.doubtful_zones(); }
@@ -54,10 +58,13 @@ class LogParser {
   void hold_partial_line(std::string_view piece);
   void end_partial_line(Ending ending);
   void read_line(std::string_view line, Ending ending);
+  void follow_plan(Reading reading, std::string_view line, const Event& event);
   void read_object(std::string_view object);
   void account(Reading reading, std::string_view line, std::string_view format);
 
   EventSink sink_;
+  PlanSink on_plan_;
+  std::string plan_;  // so far
   TimestampReader clock_;
   TextFormat text_;
   CsvFormat csv_;

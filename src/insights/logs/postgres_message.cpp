@@ -181,7 +181,13 @@ Reading read_login_stage(std::string_view text, Event& event) {
     if (reading != Reading::Other) return reading;
   }
   if (take(message, "disconnection: session time: ")) return read_disconnection(message, event);
-  if (take(message, "statement: ") || take(message, "duration: ")) return Reading::Other;
+  if (take(message, "statement: ")) return Reading::Other;
+  if (std::string_view rest = message; take(rest, "duration: ")) {
+    take_while(rest, [](char c) { return is_digit(c) || c == '.'; });
+    if (!take(rest, " ms  plan:")) return Reading::Other;
+    event.plan = message;
+    return Reading::Plan;
+  }
   if (take(message, "replication connection authorized: user=")) {
     return read_authorized(message, true, event);
   }

@@ -181,6 +181,7 @@ Reading TextFormat::read_bare(std::string_view line, Event& event) {
   }
 
   const Reading reading = read_postgres_message(parts->severity, parts->message, event);
+  if (reading == Reading::Plan && is_continuation(parts->prefix)) return Reading::Filler;
   if (reading != Reading::Event) return reading;
   // A quarter of the lines, and of use only in a log that lacks the next stage.
   if (event.kind == EventKind::Authenticated && logs_authorization_) return Reading::Other;

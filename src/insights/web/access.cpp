@@ -36,6 +36,11 @@ bool same_secret(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+std::string link_cookie(const Request& request) {
+  const auto port = parse_integer(request.host.substr(request.host.rfind(':') + 1));
+  return "cistern_insights_" + std::to_string(port.value_or(0)) + "=1";
+}
+
 std::optional<Response> AccessRules::check(const Request& request) const {
   // Any web site can point its own name at this address, and so make a browser fetch from it. The
   // Host header then carries that name.
@@ -50,10 +55,17 @@ std::optional<Response> AccessRules::check(const Request& request) const {
         .status = 403,
         .body = "This server does not answer to that Host. Start it with --allow-host NAME.\n"};
   }
-  if (!token.empty() && !same_secret(request.token, token)) {
+  // The page keeps the token of its link in the browser's storage, and not in a cookie, which would
+  // also go to other users' servers on this host. A reload must fetch the page without it. That
+  // holds no data, so the cookie need only say that there is no call to ask for a password.
+  const bool for_data = request.path.starts_with("/api/") || request.path == "/metrics";
+  if (!for_data && request.cookies.contains(link_cookie(request))) return std::nullopt;
+  if (!same_secret(request.token, token) && !same_secret(request.parameter("token"), token)) {
     return Response{
         .status = 401,
-        .body = "Give the token as the password, with any user name, or as a bearer token.\n",
+        .body =
+            "Open the link that cistern-insights printed, or give its token as the password, "
+            "with any user name, or as a bearer token.\n",
         .headers = {{"WWW-Authenticate", R"(Basic realm="Cistern Insights", charset="UTF-8")"}}};
   }
   return std::nullopt;

@@ -8,9 +8,13 @@
 
 namespace cistern::insights {
 
+// The cookie of a browser that came by the link with the token. Cookies know no ports, so it names
+// the port.
+std::string link_cookie(const Request& request);
+
 // Who may see the dashboard.
 struct AccessRules {
-  std::string token;               // empty if none is asked for
+  std::string token;
   std::vector<std::string> hosts;  // names to answer to, beside localhost
   bool loopback_only = true;       // otherwise any numeric address may be the Host
 

@@ -6,15 +6,14 @@
 #include <algorithm>
 #include <ctime>
 
-#include "insights/history/overview.h"
-#include "insights/text/units.h"
 #include "insights/web/documents.h"
+#include "insights/web/prometheus.h"
+#include "insights/web/view_query.h"
 
 namespace cistern::insights {
 namespace {
 
-constexpr std::int64_t kLatestTime = 253'402'300'800;  // the year 10000
-constexpr std::size_t kCsvRows = 1000;
+constexpr std::int64_t kPresentSeconds = 300;  // the period of /metrics and of the list of servers
 
 Response asset(std::string_view path) {
   static constexpr std::pair<std::string_view, std::string_view> kTypes[] = {
@@ -32,38 +31,8 @@ Response asset(std::string_view path) {
   return {.status = 404, .body = "There is no such page.\n"};
 }
 
-// A young history gets a short view, so that it fills the chart.
-std::int64_t default_span(std::int64_t age) {
-  return age <= 60 ? 60 : age <= 300 ? 300 : age <= 900 ? 900 : 3600;
-}
-
-Result<OverviewRequest> parse_view(const Request& request, std::int64_t now,
-                                   std::int64_t history_start) {
-  const auto parameter = [&](std::string_view name) {
-    const auto found = request.query.find(name);
-    return found == request.query.end() ? std::string_view() : found->second;
-  };
-  OverviewRequest view{.to = now};
-  if (!parameter("from").empty() || !parameter("to").empty()) {
-    view.from = parse_integer(parameter("from")).value_or(-1);
-    view.to = parse_integer(parameter("to")).value_or(-1);
-    if (view.from < 0 || view.to <= view.from || view.to > kLatestTime) {
-      return failure("from and to must be seconds since 1970, with from before to");
-    }
-  } else {
-    const auto span = parameter("last").empty() ? default_span(now - history_start)
-                                                : parse_duration(parameter("last"));
-    if (!span) return failure("last must be a duration, such as 15m, 6h or 7d");
-    view.from = std::max<std::int64_t>(now - *span, 0);
-  }
-  if (!parameter("by").empty()) {
-    const auto* name = std::ranges::find(kDimensionNames, parameter("by"));
-    if (name == kDimensionNames.end()) {
-      return failure(fmt::format("by must be one of {}", fmt::join(kDimensionNames, ", ")));
-    }
-    view.stack_by = static_cast<Dimension>(name - kDimensionNames.begin());
-  }
-  return view;
+Response unreadable(const std::string& why) {
+  return {.status = 500, .body = fmt::format("cannot read the history: {}\n", why)};
 }
 
 }  // namespace
@@ -75,32 +44,53 @@ Response Dashboard::handle(const Request& request) const {
             .body = "The dashboard is read-only.\n",
             .headers = {{"Allow", "GET, HEAD"}}};
   }
-  if (request.path == "/api/overview") return report(request, false);
-  if (request.path == "/api/top.csv") return report(request, true);
-  return asset(request.path);
+  if (request.path == "/api/overview") return report_on_one(request, false);
+  if (request.path == "/api/top.csv") return report_on_one(request, true);
+  if (request.path == "/api/servers") return report_on_all(false);
+  if (request.path == "/metrics") return report_on_all(true);
+  Response response = asset(request.path);
+  if (!request.parameter("token").empty()) {
+    response.headers.emplace_back(
+        "Set-Cookie",
+        fmt::format("{}; Max-Age=31536000; HttpOnly; SameSite=Lax", link_cookie(request)));
+  }
+  return response;
 }
 
-Response Dashboard::report(const Request& request, bool as_csv) const {
-  const auto unreadable = [](const std::string& why) {
-    return Response{.status = 500, .body = fmt::format("cannot read the history: {}\n", why)};
-  };
+Response Dashboard::report_on_one(const Request& request, bool as_csv) const {
+  const std::string_view label = request.parameter("server");
+  const auto server =
+      label.empty() ? servers_.begin() : std::ranges::find(servers_, label, &WatchedServer::label);
+  if (server == servers_.end()) {
+    return {.status = 400, .body = "server must be one of the labels in /api/servers\n"};
+  }
   const std::int64_t now = std::time(nullptr);
-  const auto start = read_history_start(history_path_);
+  const auto start = read_history_start(server->history_path);
   if (!start) return unreadable(start.error());
   auto wanted = parse_view(request, now, start->value_or(now));
   if (!wanted) return {.status = 400, .body = wanted.error() + '\n'};
-  if (as_csv) wanted->rows = kCsvRows;
-  const auto view = read_overview(history_path_, *wanted);
-  if (!view) return unreadable(view.error());
+  if (as_csv) wanted->rows = kMostRows;
+  const auto report = read_report(*server, *wanted, now);
+  if (!report) return unreadable(report.error());
 
-  if (!as_csv) {
-    return {.type = "application/json", .body = overview_json(*view, board_.get(), now, *start)};
-  }
+  if (!as_csv) return {.type = "application/json", .body = overview_json(*report, servers_.size())};
   const std::string_view name = kDimensionNames[static_cast<std::size_t>(wanted->stack_by)];
   return {.type = "text/csv; charset=utf-8",
-          .body = top_csv(*view, wanted->stack_by),
+          .body = top_csv(report->view, wanted->stack_by),
           .headers = {
               {"Content-Disposition", fmt::format("attachment; filename=\"top-{}.csv\"", name)}}};
+}
+
+Response Dashboard::report_on_all(bool as_metrics) const {
+  const std::int64_t now = std::time(nullptr);
+  std::vector<ServerReport> reports;
+  for (const WatchedServer& server : servers_) {
+    auto report = read_report(server, {.from = now - kPresentSeconds, .to = now}, now);
+    if (!report) return unreadable(report.error());
+    reports.push_back(std::move(*report));
+  }
+  if (!as_metrics) return {.type = "application/json", .body = servers_json(reports)};
+  return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = prometheus_text(reports)};
 }
 
 }  // namespace cistern::insights

@@ -1,27 +1,27 @@
 #pragma once
 
-#include <string>
+#include <vector>
 
-#include "insights/collect/status.h"
 #include "insights/web/access.h"
 #include "insights/web/http.h"
+#include "insights/web/report.h"
 
 namespace cistern::insights {
 
 // The routes: the page, its files, and the API that it draws from.
 class Dashboard {
  public:
-  // `board` must outlive the dashboard.
-  Dashboard(std::string history_path, const StatusBoard& board, AccessRules access)
-      : history_path_(std::move(history_path)), board_(board), access_(std::move(access)) {}
+  // Requires at least one server. The first is shown unless a request names another.
+  Dashboard(std::vector<WatchedServer> servers, AccessRules access)
+      : servers_(std::move(servers)), access_(std::move(access)) {}
 
   Response handle(const Request& request) const;
 
  private:
-  Response report(const Request& request, bool as_csv) const;
+  Response report_on_one(const Request& request, bool as_csv) const;
+  Response report_on_all(bool as_metrics) const;
 
-  std::string history_path_;
-  const StatusBoard& board_;
+  std::vector<WatchedServer> servers_;
   AccessRules access_;
 };
 

@@ -3,27 +3,14 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <span>
 
 #include "insights/text/escape.h"
-#include "insights/web/findings.h"
+#include "insights/web/figures.h"
+#include "insights/web/json.h"
 
 namespace cistern::insights {
 namespace {
-
-using Json = nlohmann::ordered_json;
-using Value = std::optional<double>;
-
-// Four decimals are more than any chart shows, and halve the response.
-Json rounded(Value value) { return value ? Json(std::round(*value * 1e4) / 1e4) : Json(); }
-
-Value mean_of(const Measure& measure) {
-  return measure.count > 0 ? Value(measure.mean()) : std::nullopt;
-}
-Value ratio(double part, double whole) { return whole > 0 ? Value(part / whole) : std::nullopt; }
-
-// Looks a metric up, in one step or in the whole view.
-using Lookup = std::function<Measure(std::string_view)>;
 
 // {"value": over the whole view, "values": [one a step]}, with null where nothing is known.
 Json chart_json(const Overview& view, const std::function<Value(const Lookup&)>& compute) {
@@ -40,7 +27,7 @@ Json metrics_json(const Overview& view) {
   Json json;
   for (const std::string_view name :
        {kCommits, kBackends, kMaxConnections, kCpus, kFailedLogins, kPoolerClients, kPoolerWaiting,
-        kPoolerServersActive, kPoolerPins, kPoolerTransactions}) {
+        kPoolerServersActive, kPoolerPins, kPoolerTransactions, kBlocked, kReplicationLag}) {
     json[std::string(name)] = chart_json(view, [&](const Lookup& of) { return mean_of(of(name)); });
   }
   const auto add_ratio = [&](const char* name, std::string_view part, std::string_view whole) {
@@ -59,9 +46,7 @@ Json metrics_json(const Overview& view) {
     const Measure wait = of(kPoolerLongestWait);
     return wait.count > 0 ? Value(wait.highest) : std::nullopt;
   });
-  json["cache_hit_ratio"] = chart_json(view, [](const Lookup& of) {
-    return ratio(of(kCacheHits).sum, of(kCacheHits).sum + of(kCacheMisses).sum);
-  });
+  json["cache_hit_ratio"] = chart_json(view, cache_hit_ratio);
   return json;
 }
 
@@ -70,141 +55,196 @@ Json load_json(const Overview& view) {
   for (const LoadSeries& one : view.series) {
     Json values = Json::array();
     for (std::size_t i = 0; i < view.steps(); ++i) {
-      const bool known = view.at(metric::kSamples, i).count > 0 || one.values[i] > 0;
+      const bool known = view.at(view.database_samples(), i).count > 0 || one.values[i] > 0;
       values.push_back(known ? rounded(one.values[i]) : Json());
     }
-    series.push_back(
-        {{"name", one.name ? Json(*one.name) : Json()}, {"values", std::move(values)}});
+    series.push_back({{"name", one.name ? Json(*one.name) : Json()},
+                      {"id", one.id},
+                      {"values", std::move(values)}});
   }
-  return {{"average", rounded(view.load)}, {"series", std::move(series)}};
+  return {{"average", rounded(view.load)},
+          {"before", rounded(view.load_before)},
+          {"estimated", view.estimated},
+          {"series", std::move(series)}};
 }
 
-struct StatementFigures {
-  Value calls_per_second, mean_ms, rows_per_call;
-};
-
-StatementFigures figures_of(const Overview& view, const LoadRow& row) {
-  if (!row.work) return {};
-  const auto calls = static_cast<double>(row.work->calls);
-  return {ratio(calls, view.total(metric::kSamples).sum), ratio(row.work->time_ms, calls),
-          ratio(static_cast<double>(row.work->rows), calls)};
+// The end of the last step with samples that cannot be filtered.
+Json unfilterable_until(const Overview& view) {
+  for (std::size_t i = view.steps(); i > 0; --i) {
+    if (view.at(metric::kSamples, i - 1).count > view.at(metric::kFilterableSamples, i - 1).count) {
+      return view.start(i);
+    }
+  }
+  return nullptr;
 }
+
+using WorkFigure = Value (*)(const Work& work, double seconds);
+
+// The first three are in every row, and in CSV.
+constexpr std::pair<const char*, WorkFigure> kWorkFigures[] = {
+    {"calls_per_second", [](const Work& w, double seconds) { return ratio(w.calls, seconds); }},
+    {"mean_ms", [](const Work& w, double) { return ratio(w.time_ms, w.calls); }},
+    {"rows_per_call", [](const Work& w, double) { return ratio(w.rows, w.calls); }},
+    {"blocks_hit_per_call", [](const Work& w, double) { return ratio(w.blocks_hit, w.calls); }},
+    {"blocks_read_per_call", [](const Work& w, double) { return ratio(w.blocks_read, w.calls); }},
+    {"blocks_dirtied_per_call",
+     [](const Work& w, double) { return ratio(w.blocks_dirtied, w.calls); }},
+    {"temp_blocks_per_call", [](const Work& w, double) { return ratio(w.temp_blocks, w.calls); }},
+    {"hit_ratio",
+     [](const Work& w, double) { return ratio(w.blocks_hit, w.blocks_hit + w.blocks_read); }}};
+constexpr auto kRowFigures = std::span(kWorkFigures).first<3>();
 
 Json row_json(const Overview& view, const LoadRow& row) {
-  Json json = {{"name", row.name}, {"load", rounded(row.load)}, {"waits", Json::array()}};
+  Json json = {
+      {"name", row.name}, {"id", row.id}, {"load", rounded(row.load)}, {"waits", Json::array()}};
   for (const NamedLoad& wait : row.waits) {
     json["waits"].push_back({{"name", wait.name}, {"load", rounded(wait.load)}});
   }
+  if (row.load_before) json["load_before"] = rounded(row.load_before);
   if (!row.example.empty()) json["example"] = row.example;
   if (row.work) {
-    const StatementFigures figures = figures_of(view, row);
-    json["calls"] = row.work->calls;
-    json["calls_per_second"] = rounded(figures.calls_per_second);
-    json["mean_ms"] = rounded(figures.mean_ms);
-    json["rows_per_call"] = rounded(figures.rows_per_call);
+    json["calls"] = std::llround(row.work->calls);
+    for (const auto& [name, figure] : kRowFigures) {
+      json[name] = rounded(figure(*row.work, view.counted_seconds));
+    }
   }
   return json;
 }
 
-Json findings_json(const Overview& view) {
-  static constexpr const char* kSeverities[] = {"problem", "notice", "resolved"};
+Json statement_json(const Overview& view) {
+  if (!view.statement) return nullptr;
+  const StatementHistory& statement = *view.statement;
+  Json json = {{"name", statement.name},
+               {"example", statement.example},
+               {"calls", std::llround(statement.total.calls)},
+               {"plans", Json::array()}};
+  // The work of the last few seconds may not have been read yet.
+  double uncounted = view.counted_seconds;
+  std::vector<double> seconds;
+  for (std::size_t i = 0; i < view.steps(); ++i) {
+    uncounted -= seconds.emplace_back(std::min(uncounted, view.at(metric::kSamples, i).sum));
+  }
+  for (const auto& [name, figure] : kWorkFigures) {
+    Json values = Json::array();
+    for (std::size_t i = 0; i < view.steps(); ++i) {
+      values.push_back(rounded(figure(statement.steps[i], seconds[i])));
+    }
+    json["metrics"][name] = {{"value", rounded(figure(statement.total, view.counted_seconds))},
+                             {"values", std::move(values)}};
+  }
+  for (const PlanHistory& each : view.plans) {
+    json["plans"].push_back(
+        {{"plan", each.plan},
+         {"runs", each.tally.runs},
+         {"mean_ms", rounded(ratio(each.tally.time_ms, static_cast<double>(each.tally.runs)))},
+         {"first_seen", each.tally.first_seen},
+         {"last_seen", each.tally.last_seen}});
+  }
+  return json;
+}
+
+Json blocking_json(const Overview& view) {
+  Json json = {{"time", view.blocking.empty() ? Json() : Json(view.blocking.front().seen)},
+               {"sessions", Json::array()},
+               {"worst_moments", view.worst_moments}};
+  for (const Session& each : view.blocking) {
+    Json session = {{"pid", each.pid},
+                    {"blocked_by", each.blocked_by},
+                    {"victims", each.victims},
+                    {"state", each.state},
+                    {"state_seconds", each.state_seconds},
+                    {"transaction_seconds",
+                     each.transaction_seconds < 0 ? Json() : Json(each.transaction_seconds)},
+                    {"prepared_as", each.handle}};
+    for (std::size_t i = 0; i < kDimensions; ++i) {
+      session[std::string(kDimensionNames[i])] = each.names[i];
+    }
+    json["sessions"].push_back(std::move(session));
+  }
+  return json;
+}
+
+Json findings_json(const std::vector<Finding>& findings) {
   Json json = Json::array();
-  for (const Finding& finding : find_findings(view)) {
+  for (const Finding& finding : findings) {
     json.push_back({{"kind", finding.kind},
-                    {"severity", kSeverities[static_cast<std::size_t>(finding.severity)]},
+                    {"severity", kSeverityNames[static_cast<std::size_t>(finding.severity)]},
                     {"title", finding.title},
                     {"evidence", finding.evidence},
                     {"advice", finding.advice}});
+    if (!finding.command.empty()) json.back()["command"] = finding.command;
+    if (finding.moment != 0) json.back()["at"] = finding.moment;
+    if (finding.statement != 0) json.back()["statement"] = finding.statement;
   }
   return json;
-}
-
-// Null for a source that is not in use.
-Json source_json(const SourceStatus& source, const Json& facts) {
-  if (source.label.empty()) return nullptr;
-  Json json = {
-      {"label", source.label}, {"up", source.up}, {"error", source.error}, {"since", source.since}};
-  json.update(facts);
-  return json;
-}
-
-Json pooler_facts_json(const PoolerFacts& facts) {
-  Json json = {{"version", facts.version},
-               {"has_pins", facts.has_pins},
-               {"pools", Json::array()},
-               {"pins", Json::array()}};
-  for (const PoolState& pool : facts.pools) {
-    json["pools"].push_back({{"database", pool.database},
-                             {"user", pool.user},
-                             {"mode", pool.mode},
-                             {"clients", pool.clients},
-                             {"waiting", pool.waiting},
-                             {"servers_active", pool.servers_active},
-                             {"servers_idle", pool.servers_idle},
-                             {"pins", pool.pins},
-                             {"longest_wait_ms", pool.longest_wait_ms}});
-  }
-  for (const Pin& pin : facts.pins) {
-    json["pins"].push_back({{"database", pin.database},
-                            {"user", pin.user},
-                            {"address", pin.address},
-                            {"application", pin.application},
-                            {"reason", pin.reason},
-                            {"fingerprint", pin.fingerprint},
-                            {"seconds", pin.seconds},
-                            {"server_pid", pin.server_pid}});
-  }
-  return json;
-}
-
-Json status_json(const Status& status) {
-  const DatabaseFacts& facts = status.database_facts;
-  return {
-      {"database", source_json(status.database, {{"version", facts.version},
-                                                 {"sees_all_sessions", facts.sees_all_sessions},
-                                                 {"has_statements", facts.has_statements},
-                                                 {"statements_problem", facts.statements_problem},
-                                                 {"has_cache", facts.has_cache},
-                                                 {"cache_problem", facts.cache_problem}})},
-      {"pooler", source_json(status.pooler, pooler_facts_json(status.pooler_facts))},
-      {"log", source_json(status.log, {{"problem", status.log_problem}})},
-      {"history_error", status.history_error},
-      {"retention", status.retention}};
 }
 
 }  // namespace
 
-std::string overview_json(const Overview& view, const Status& status, std::int64_t now,
-                          std::optional<std::int64_t> history_start) {
-  Json json = {{"now", now},
-               {"history_start", history_start ? Json(*history_start) : Json()},
+std::string overview_json(const ServerReport& report, std::size_t server_count) {
+  const Overview& view = report.view;
+  Json json = {{"now", report.now},
+               {"history_start", report.history_start ? Json(*report.history_start) : Json()},
                {"from", view.from},
                {"to", view.to},
-               {"step", view.step}};
-  json["status"] = status_json(status);
-  json["findings"] = findings_json(view);
+               {"step", view.step},
+               {"gaps", find_gaps(report)},
+               {"server_count", server_count},
+               {"unfilterable_until", unfilterable_until(view)},
+               {"filters", Json::array()}};
+  for (const Filter& filter : view.filters) {
+    json["filters"].push_back(
+        {{"dimension", kDimensionNames[static_cast<std::size_t>(filter.dimension)]},
+         {"name", filter.name},
+         {"id", filter.id}});
+  }
+  json["status"] = status_json(report.status);
+  json["findings"] = findings_json(report.findings);
+  json["checked"] = checks_made(view);
   json["load"] = load_json(view);
-  for (std::size_t i = 0; i < view.top.size(); ++i) {
-    Json& rows = json["top"][std::string(kDimensionNames[i])] = Json::array();
+  for (std::size_t i = 0; i < kDimensions; ++i) {
+    if (static_cast<Dimension>(i) == Dimension::Tag && view.top[i].empty()) continue;
+    const std::string name(kDimensionNames[i]);
+    json["row_counts"][name] = view.row_counts[i];
+    Json& rows = json["top"][name] = Json::array();
     for (const LoadRow& row : view.top[i]) rows.push_back(row_json(view, row));
   }
+  json["statement"] = statement_json(view);
+  json["blocking"] = blocking_json(view);
   json["metrics"] = metrics_json(view);
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return json_text(json);
+}
+
+std::string servers_json(const std::vector<ServerReport>& reports) {
+  const auto shares = read_shares(reports);
+  Json servers = Json::array();
+  for (std::size_t i = 0; i < reports.size(); ++i) {
+    const ServerReport& report = reports[i];
+    const bool sampled = report.recent.total(metric::kSamples).count > 0;
+    servers.push_back({{"label", report.status.database.label},
+                       {"load", sampled ? rounded(report.recent.load) : Json()},
+                       {"read_share", rounded(shares[i])},
+                       {"findings", findings_json(report.findings)},
+                       {"status", status_json(report.status)}});
+  }
+  return json_text({{"servers", std::move(servers)}});
 }
 
 std::string top_csv(const Overview& view, Dimension dimension) {
   const auto index = static_cast<std::size_t>(dimension);
   const auto cell = [](Value value) { return value ? fmt::format("{:.4f}", *value) : ""; };
   const bool sql = dimension == Dimension::Sql;
-  std::string csv = fmt::format("{},load,share,top_wait{}\r\n", kDimensionNames[index],
-                                sql ? ",calls_per_second,mean_ms,rows_per_call" : "");
+  std::string csv = fmt::format("{},load,share,top_wait{}{}\r\n", kDimensionNames[index],
+                                sql ? ",calls_per_second,mean_ms,rows_per_call" : "",
+                                view.load_before ? ",load_before" : "");
   for (const LoadRow& row : view.top[index]) {
     csv += fmt::format("{},{},{},{}", csv_cell(row.name), cell(row.load),
-                       cell(ratio(row.load, view.load)), csv_cell(row.waits.front().name));
-    if (sql) {
-      const auto [calls, latency, rows] = figures_of(view, row);
-      csv += fmt::format(",{},{},{}", cell(calls), cell(latency), cell(rows));
+                       cell(ratio(row.load, view.load)),
+                       csv_cell(row.waits.empty() ? "" : row.waits.front().name));
+    for (const auto& [name, figure] : kRowFigures) {
+      if (sql) csv += ',' + cell(row.work ? figure(*row.work, view.counted_seconds) : Value());
     }
+    if (view.load_before) csv += ',' + cell(row.load_before);
     csv += "\r\n";
   }
   return csv;

@@ -1,17 +1,16 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
+#include <vector>
 
-#include "insights/collect/status.h"
-#include "insights/history/overview.h"
+#include "insights/web/report.h"
 
 // The bodies of the API's responses. docs/dashboard.md describes their fields.
 namespace cistern::insights {
 
-std::string overview_json(const Overview& view, const Status& status, std::int64_t now,
-                          std::optional<std::int64_t> history_start);
+std::string overview_json(const ServerReport& report, std::size_t server_count);
+
+std::string servers_json(const std::vector<ServerReport>& reports);
 
 std::string top_csv(const Overview& view, Dimension dimension);
 

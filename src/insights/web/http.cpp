@@ -35,7 +35,8 @@ Request read_request(MHD_Connection* connection, const char* path, const char* m
     const char* const value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
     return value == nullptr ? "" : value;
   };
-  Request request{.method = method, .path = path, .host = header("Host")};
+  Request request{
+      .method = method, .path = path, .host = header("Host"), .cookies = header("Cookie")};
   if (const std::string authorization = header("Authorization");
       strncasecmp(authorization.c_str(), "Bearer ", 7) == 0) {
     request.token = authorization.substr(7);
@@ -48,7 +49,7 @@ Request read_request(MHD_Connection* connection, const char* path, const char* m
   MHD_get_connection_values(
       connection, MHD_GET_ARGUMENT_KIND,
       [](void* target, MHD_ValueKind, const char* key, const char* value) {
-        static_cast<Request*>(target)->query[key] = value == nullptr ? "" : value;
+        static_cast<Request*>(target)->query.emplace(key, value == nullptr ? "" : value);
         return MHD_YES;
       },
       &request);

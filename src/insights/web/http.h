@@ -18,7 +18,14 @@ struct Request {
   std::string path;
   std::string host;
   std::string token;  // a bearer token, or the password of basic authentication
-  std::map<std::string, std::string, std::less<>> query;
+  std::string cookies;
+  std::multimap<std::string, std::string, std::less<>> query;
+
+  // Empty if the query string has none of that name.
+  std::string_view parameter(std::string_view name) const {
+    const auto found = query.find(name);
+    return found == query.end() ? std::string_view() : found->second;
+  }
 };
 
 struct Response {

@@ -15,6 +15,7 @@ const USUAL_SHADES = new Map(Object.entries({
 
 const PALETTE = ['#3d8be8', '#f0913a', '#35b37e', '#e0566a', '#9873e0', '#2db3c4', '#dcb52e',
   '#d871b8', '#8aa845', '#a67c5b'];
+export const [BLUE, ORANGE, GREEN, RED, VIOLET, TEAL] = PALETTE;
 export const REST = '#8b98aa';
 
 function hash(text) {

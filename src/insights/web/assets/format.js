@@ -38,3 +38,31 @@ export function period(from, to) {
   const end = day(from) === day(to) ? '' : `${day(to)}, `;
   return `${day(from)}, ${clock(from, seconds)} – ${end}${clock(to, seconds)}`;
 }
+
+export const moment = (time) => `${day(time)}, ${clock(time)}`;
+
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? '' : 's'}`;
+
+export function bytes(size) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(size, 1)) / 10), 4);
+  return `${number(size / 1024 ** power)} ${['B', 'kB', 'MB', 'GB', 'TB'][power]}`;
+}
+
+export const change = (value) =>
+  Math.abs(value) < 0.005 ? '0' : `${value > 0 ? '+' : '−'}${number(Math.abs(value))}`;
+
+/** Names that would look alike when cut to about `width` characters lose some of their start. */
+export function tellApart(names, width) {
+  const shared = (a, b) => {
+    let length = 0;
+    while (length < a.length && a[length] === b[length]) length++;
+    return length;
+  };
+  return names.map((name) => {
+    const same = Math.max(0, ...names.filter((other) => other !== name)
+      .map((other) => shared(name, other)));
+    if (name.length <= width || same < width * 0.6) return name;
+    const word = name.lastIndexOf(' ', same - 4) + 1;
+    return `${name.slice(0, width / 4)}… ${name.slice(Math.max(word, same - width / 4))}`;
+  });
+}

@@ -1,30 +1,27 @@
 // Fetches the view that the URL names, draws it, and keeps it fresh.
 
+import {fetchJson} from './api.js';
+import {drawBlocking} from './blocking.js';
+import {drawCache} from './cache.js';
 import {byId, fill, segments} from './dom.js';
+import {drawFilters} from './filters.js';
 import * as format from './format.js';
-import {drawLoad, drawTop} from './load.js';
-import {drawCache, drawChurn, drawPooler} from './panels.js';
-import {alertBox, drawFindings, drawStatus, drawSummary} from './summary.js';
+import {drawLoad} from './load.js';
+import {drawChurn, drawPooler} from './panels.js';
+import {drawServers} from './servers.js';
+import {drawStatement} from './statement.js';
+import {drawFindings, drawStale, drawStatus, drawSummary} from './summary.js';
 import {isSelecting} from './time_chart.js';
-import {currentView, goLive, queryOf, zoomTo} from './view.js';
+import {ROWS_FETCHED, drawTop} from './top.js';
+import {changeView, currentView, goLive, queryOf, zoomTo} from './view.js';
 
 const RANGES = {'1m': 60, '5m': 300, '15m': 900, '1h': 3600, '6h': 21600, '24h': 86400,
   '7d': 604800, '30d': 2592000};
+const STALE_AFTER = 4; // seconds past the time for new data
 
-let shown = null; // the data on the screen, and the view that it was fetched for
+let shown = null; // what is on the screen: data, servers, the view of those, and when they came
 let request = new AbortController();
 let timer = 0;
-
-/** A step is a gap if most of its seconds lie within the history and were not sampled. */
-function axisOf(data) {
-  const {from, to, step, now, history_start: start} = data;
-  const gaps = data.metrics.seconds_sampled.values.map((sampled, i) => {
-    const begin = from + i * step;
-    const expected = start === null ? 0 : Math.min(begin + step, now - 2) - Math.max(begin, start);
-    return sampled < expected / 2;
-  });
-  return {from, to, step, gaps};
-}
 
 function drawControls(view, data) {
   const kept = Math.max(data ? data.status.retention : 0, RANGES['7d']);
@@ -32,35 +29,32 @@ function drawControls(view, data) {
   const fitting = data && ranges.find((name) => RANGES[name] >= data.to - data.from - data.step);
   segments(byId('ranges'), ranges.map((name) => [name, name]),
     view.from ? null : view.last || fitting, (name) => goLive(name));
+  if (!view.from && document.activeElement === byId('zoom')) {
+    (byId('ranges').querySelector('[aria-pressed="true"]') || byId('ranges').firstChild).focus();
+  }
   byId('zoom').hidden = !view.from;
+  byId('compare').setAttribute('aria-pressed', view.compare === '1');
   fill(byId('zoom'), data ? `${format.period(data.from, data.to)} ✕` : 'Back to the live view');
 }
 
 function draw() {
   if (!shown) return;
-  const {data, view} = shown;
-  const axis = axisOf(data);
+  const {data, servers, view} = shown;
   drawControls(view, data);
+  drawServers(servers, data);
+  drawFilters(data, view);
   drawSummary(data);
   drawFindings(data);
-  drawChurn(data, axis);
-  drawLoad(data, view, axis);
+  drawBlocking(data, view);
+  drawStatement(data);
+  drawChurn(data);
+  drawLoad(data, view);
   drawTop(data, view);
-  drawPooler(data, axis);
-  drawCache(data, axis);
+  drawPooler(data);
+  drawCache(data);
   fill(byId('footer'), `${format.period(data.from, data.to)}, in steps of ` +
     `${format.duration(data.step)}, ${Intl.DateTimeFormat().resolvedOptions().timeZone} time. ` +
     `History is kept for ${format.duration(data.status.retention)}.`);
-}
-
-async function fetchOverview(view, signal) {
-  // The page's own address may hold a password, which fetch() refuses.
-  const url = new URL(`api/overview?${queryOf(view)}`, location.origin + location.pathname);
-  const response = await fetch(url, {signal}).catch(() => {
-    throw new Error('cistern-insights does not answer. This page keeps trying.');
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
 }
 
 async function refresh() {
@@ -69,26 +63,32 @@ async function refresh() {
   const {signal} = request = new AbortController();
   const view = currentView();
   try {
-    shown = {view, data: await fetchOverview(view, signal)};
-    document.body.classList.remove('stale');
-    drawStatus(shown.data.status);
+    const data = await fetchJson(`api/overview?${queryOf({...view, rows: ROWS_FETCHED})}`, signal);
+    const {servers} = data.server_count > 1 ? await fetchJson('api/servers', signal) : {};
+    shown = {view, data, servers, came: performance.now()};
+    drawStatus(data.status);
     draw();
   } catch (error) {
     if (signal.aborted) return;
-    document.body.classList.add('stale');
     drawControls(view, null);
-    fill(byId('alerts'), alertBox('This view cannot be loaded.', error.message));
+    drawStale(shown && shown.data, error.message);
   }
   refreshLater();
 }
 
+const refreshSeconds = () => shown ? Math.max(2, Math.min(shown.data.step / 4, 10)) : 2;
+
 function refreshLater() {
-  const seconds = shown ? Math.max(2, Math.min(shown.data.step / 4, 30)) : 2;
-  timer = setTimeout(() => {
-    const busy = document.hidden || isSelecting() || !getSelection().isCollapsed;
-    if (busy) refreshLater();
-    else refresh();
-  }, seconds * 1000);
+  timer = setTimeout(() => document.hidden || isSelecting() ? refreshLater() : refresh(),
+    refreshSeconds() * 1000);
+}
+
+/** Whatever keeps new data away, the page must not pass old data off as the present. */
+function checkFreshness() {
+  const overdue = shown && performance.now() - shown.came > (refreshSeconds() + STALE_AFTER) * 1000;
+  if (!overdue || document.body.classList.contains('stale')) return;
+  drawStale(shown.data, isSelecting()
+    ? 'It waits while you mark a period.' : 'cistern-insights has not answered yet.');
 }
 
 /** Scales the period about its middle and shifts it by a share of its length. */
@@ -129,12 +129,15 @@ document.addEventListener('keydown', (event) => {
   if (!taken && SHORTCUTS[event.key]) SHORTCUTS[event.key]();
 });
 byId('zoom').addEventListener('click', () => goLive());
+byId('compare').addEventListener('click',
+  () => changeView({compare: currentView().compare === '1' ? '' : '1'}));
 byId('theme').addEventListener('click', switchTheme);
 byId('help').addEventListener('click', showShortcuts);
 darkPreference.addEventListener('change', applyTheme);
 window.addEventListener('popstate', refresh);
 document.addEventListener('visibilitychange', () => document.hidden || refresh());
 
+setInterval(checkFreshness, 1000);
 applyTheme();
 drawControls(currentView(), null);
 refresh();

@@ -12,6 +12,19 @@ const charts = [];
 /** Whether the user is marking a period, which new data would shift. */
 export const isSelecting = () => charts.some((chart) => chart.anchor !== null);
 
+function leaveCharts({target}) {
+  for (const chart of charts) {
+    if (chart.index !== null && !chart.root.contains(target)) chart.leave();
+  }
+}
+document.addEventListener('pointerdown', leaveCharts, {capture: true});
+
+/** The colours and type of a scale, in the present theme. */
+export const scaleStyle = () => ({
+  ticks: {color: themeColour('soft'), font: {size: 11, family: 'Inter, system-ui'}, padding: 6},
+  grid: {color: themeColour('line'), drawBorder: false, drawTicks: false},
+});
+
 /** Round times on the browser's clock, about 90 pixels apart. */
 function timeTicks(from, to, width) {
   const wanted = (to - from) / Math.max(2, width / 90);
@@ -33,7 +46,7 @@ function dataset(series, times, stacked) {
   }
   const isKnown = (i) => Number.isFinite(series.values[i]);
   return {
-    type: 'line', data, stack: series.name, borderColor: series.colour, borderWidth: 1.6,
+    type: 'line', data, stack: series.label, borderColor: series.colour, borderWidth: 1.6,
     borderDash: series.dashed ? [6, 4] : [], borderJoinStyle: 'round',
     fill: series.dashed ? false : 'origin', backgroundColor: `${series.colour}22`,
     pointBackgroundColor: series.colour,
@@ -43,7 +56,10 @@ function dataset(series, times, stacked) {
 }
 
 export class TimeChart {
-  /** @param {{stacked: ?boolean, timeLabels: ?boolean, unit: ?Function, top: ?number}} options */
+  /**
+   * @param {{stacked: ?boolean, timeLabels: ?boolean, unit: ?Function, top: ?number,
+   *   pick: ?Function}} options `pick` gets the index of a step that is clicked
+   */
   constructor(root, options) {
     this.root = root;
     this.options = {timeLabels: true, unit: format.number, ...options};
@@ -66,7 +82,7 @@ export class TimeChart {
 
   /**
    * @param {{from: number, to: number, step: number, gaps: boolean[]}} axis
-   * @param {Array<{name: string, colour: string, values: Array<?number>, dashed: ?boolean}>} series
+   * @param {Array<{label: string, colour: string, values: ?number[], dashed: ?boolean}>} series
    * @param {string} message shown over a chart that has nothing to show
    */
   draw(axis, series, message = '') {
@@ -86,8 +102,7 @@ export class TimeChart {
   scales() {
     const {stacked, timeLabels, unit, top} = this.options;
     const {from, to} = this.axis;
-    const ticks = {color: themeColour('soft'), font: {size: 11, family: 'Inter, system-ui'}};
-    const grid = {color: themeColour('line'), drawBorder: false, drawTicks: false};
+    const {ticks, grid} = scaleStyle();
     const idle = this.series.every(({values}) => values.every((value) => !value));
     return {
       x: {
@@ -96,14 +111,14 @@ export class TimeChart {
         afterBuildTicks: (scale) => { scale.ticks = timeTicks(from, to, this.root.clientWidth); },
         // Every chart's plot starts and ends at the same place, whatever its labels.
         afterFit: (scale) => { scale.paddingLeft = scale.paddingRight = 0; },
-        ticks: {...ticks, display: timeLabels, padding: 6, maxRotation: 0, autoSkip: false,
+        ticks: {...ticks, display: timeLabels, maxRotation: 0, autoSkip: false,
           callback: (_, i, all) => all[i].value > to - (to - from) * 28 / this.root.clientWidth
             ? '' : all[i].text},
       },
       y: {
         stacked, min: 0, max: top, suggestedMax: idle ? 1 : undefined, grid,
         afterFit: (scale) => { scale.width = 52; },
-        ticks: {...ticks, padding: 6, maxTicksLimit: stacked ? 8 : 3,
+        ticks: {...ticks, maxTicksLimit: stacked ? 8 : 3,
           callback: unit === format.number ? format.compact : unit},
       },
     };
@@ -143,7 +158,9 @@ export class TimeChart {
     });
     on('pointermove', (event) => this.point(this.indexAt(event)));
     on('pointerup', () => this.finishSelection());
-    for (const type of ['pointerleave', 'pointercancel', 'blur']) on(type, () => this.leave());
+    // A finger leaves as it lifts, and its values must stay to be read.
+    on('pointerleave', (event) => event.pointerType === 'touch' || this.leave());
+    for (const type of ['pointercancel', 'blur']) on(type, () => this.leave());
     on('keydown', (event) => this.press(event));
   }
 
@@ -168,7 +185,10 @@ export class TimeChart {
   finishSelection() {
     const {anchor, index, axis} = this;
     this.anchor = null;
-    if (anchor === null || anchor === index) return;
+    if (anchor === null || anchor === index) {
+      if (index !== null && this.options.pick) this.options.pick(index);
+      return;
+    }
     this.leave();
     zoomTo(axis.from + Math.min(anchor, index) * axis.step,
       axis.from + (Math.max(anchor, index) + 1) * axis.step);
@@ -206,7 +226,7 @@ export class TimeChart {
       .filter(({dashed}) => !dashed)
       .filter(({values}) => options.stacked ? values[index] : values[index] !== null)
       .sort((a, b) => options.stacked ? b.values[index] - a.values[index] : 0)
-      .map(({colour, name, values}) => legendItem(colour, name, options.unit(values[index])));
+      .map(({colour, label, values}) => legendItem(colour, label, options.unit(values[index])));
     const tooltip = byId('tooltip');
     fill(tooltip, el('p.muted', {}, format.period(start, start + axis.step)), el('ul', {}, rows),
       axis.gaps[index] && el('p', {}, 'Samples are missing here'));

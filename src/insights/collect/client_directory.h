@@ -1,0 +1,74 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "insights/collect/connection.h"
+
+// PostgreSQL sees only the pooler's address. The console tells which client a server connection
+// has, but only for the instant at which it is asked.
+namespace cistern::insights {
+
+using Instant = std::chrono::steady_clock::time_point;
+
+// One reading of a pooler's SHOW SERVERS and SHOW CLIENTS.
+struct PoolerLinks {
+  struct Server {
+    std::string pool;
+    std::string client_host;  // empty if it had no client
+    std::int64_t client_port = 0;
+    bool lasting = false;  // in session mode, and with this client at the reading before too
+  };
+
+  Instant asked;
+  std::map<std::pair<std::int64_t, std::int64_t>, Server> servers;  // by pid and the pooler's port
+  // By pool and application name: the hosts that have had clients lately, and when last.
+  std::map<std::pair<std::string, std::string>, std::map<std::string, Instant>> hosts;
+  std::int64_t sampled = 0;  // the time of the sample that it belongs to
+
+  // `session_pools` are those in session mode, each as user@database.
+  void update(Instant now, const Rows& server_rows, const Rows& client_rows,
+              const std::set<std::string>& session_pools);
+};
+
+// A console's address for a client, as the dashboard names hosts.
+std::string client_host(const Rows& clients, int row);
+
+// A backend, as PostgreSQL sees its connection.
+struct BackendConnection {
+  std::int64_t pid = 0;
+  std::int64_t port = 0;  // 0 on a Unix socket
+  std::string application;
+  // The latest time at which its transaction, or else its rest, can have begun.
+  std::optional<Instant> unchanged_since;
+};
+
+using LinksByPooler = std::map<std::string, std::shared_ptr<const PoolerLinks>>;
+
+// The client's host: "" if it is not known, and nothing if the connection is no pooler's. The
+// backend must have been seen after the links were read.
+std::optional<std::string> host_behind(const LinksByPooler& poolers,
+                                       const BackendConnection& backend);
+
+// The latest links of every pooler. Any thread may call it.
+class ClientDirectory {
+ public:
+  void publish(const std::string& pooler, const PoolerLinks& links);
+  // Waits briefly for the poolers that have yet to be read in this second. The sooner the database
+  // is asked after them, the shorter the transactions that are still with the same client.
+  LinksByPooler await(std::int64_t second) const;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::condition_variable published_;
+  LinksByPooler latest_;
+};
+
+}  // namespace cistern::insights

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "insights/history/overview.h"
+#include "insights/web/http.h"
+
+namespace cistern::insights {
+
+inline constexpr std::size_t kMostRows = 1000;
+
+// The view that a request's query string asks for. docs/dashboard.md describes the parameters.
+Result<OverviewRequest> parse_view(const Request& request, std::int64_t now,
+                                   std::int64_t history_start);
+
+}  // namespace cistern::insights
