@@ -140,7 +140,9 @@ def test_churn_is_found_and_then_seen_to_stop(server, history, background, tmp_p
     script.write_text("select 1")
     with Serve(history, server.dsn(user="monitor")) as serve:
         load = background("pgbench", "-nC", "-c4", "-R40", "-T100", "-f", script, server.dsn())
-        view = serve.wait_for(lambda view: finding(view, "churn").get("severity") == "problem")
+        # How grave it is depends on how many logins the machine manages.
+        view = serve.wait_for(lambda view: finding(view, "churn"))
+        assert finding(view, "churn")["title"].startswith("Connection churn that a pooler")
         assert view["metrics"]["failed_logins"]["value"] is None
         assert view["metrics"]["xact_commit"]["value"] > 1
         load.kill()

@@ -33,9 +33,7 @@ def test_a_primary_and_its_standby(history):
                 (standby, "select 1", 3000),
                 (primary, "insert into t values (1)", 2000),
             ]:
-                with server.connect() as connection:
-                    for _ in range(times):
-                        connection.execute(sql)
+                server.sql(f"begin; {sql}; commit;" * times)
             wait_until(lambda: 0.7 < (listed()[label(standby)]["read_share"] or 0) < 0.8)
 
             standby.sql("select pg_wal_replay_pause()")

@@ -98,7 +98,8 @@ def test_a_change_of_plan_that_slows_a_statement(server, history, destination, f
         serve.wait_for_samples(3)
         server.sql("drop index by_note")
         run_five_times()
-        found = finding(serve.wait_for(lambda view: view["findings"]), "plan_changed")
+        view = serve.wait_for(lambda view: finding(view, "plan_changed"))
+        found = finding(view, "plan_changed")
         page = serve.wait_for(
             lambda view: [plan["runs"] for plan in view["statement"]["plans"]] == [5, 5],
             f"statement={found['statement']}",
