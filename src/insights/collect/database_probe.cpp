@@ -139,10 +139,10 @@ Result<> DatabaseProbe::add_counters(Sample& sample) {
 
   const double own = std::exchange(own_transactions_, 0);
   if (const auto all =
-          rates_.rate(metric::kTransactions, number("commits") + number("rollbacks"))) {
+          rates_.growth(metric::kTransactions, number("commits") + number("rollbacks"))) {
     sample.measure(metric::kTransactions, *all - own);
   }
-  const auto writes = rates_.rate(metric::kWriteTransactions, number("next_xid"));
+  const auto writes = rates_.growth(metric::kWriteTransactions, number("next_xid"));
   if (writes && !facts_.is_standby) sample.measure(metric::kWriteTransactions, *writes);
 
   // The server counts our own login only after our first statement.

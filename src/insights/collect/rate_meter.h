@@ -27,7 +27,14 @@ class RateMeter {
     return (counter - before.counter) / elapsed.count();
   }
 
-  // Also adds that rate to `sample`.
+  // The same, but not divided by the time: its sum is exact however late a reading comes.
+  std::optional<double> growth(std::string_view metric, double counter) {
+    const auto last = last_.find(metric);
+    const double before = last == last_.end() ? 0 : last->second.counter;
+    return rate(metric, counter) ? std::optional(counter - before) : std::nullopt;
+  }
+
+  // Also adds the rate to `sample`.
   std::optional<double> measure(Sample& sample, std::string_view metric, double counter) {
     const auto found = rate(metric, counter);
     if (found) sample.measure(metric, *found);

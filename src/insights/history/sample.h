@@ -87,6 +87,7 @@ inline constexpr std::string_view kFailedLoginsOverMinute = "failed_logins_over_
 inline constexpr std::string_view kStatementReadings = "statement_readings";
 inline constexpr std::string_view kBlocked = "blocked_sessions";
 inline constexpr std::string_view kLongIdle = "long_idle_transactions";
+// These two are counts since the sample before.
 inline constexpr std::string_view kTransactions = "transactions";  // without our own
 inline constexpr std::string_view kWriteTransactions = "write_transactions";
 inline constexpr std::string_view kReplicationLag = "replication_lag_seconds";
