@@ -91,7 +91,7 @@ def test_what_exceeds_the_limit_moves_to_storage(server):
 
 
 def test_files_are_found_again_after_the_server_closes_them(start_server):
-    server = start_server({**SETTINGS, "max_files_per_process": 64})
+    server = start_server({**SETTINGS, "max_files_per_process": 70})
     with server.connect() as connection:
         for table in range(100):
             connection.execute(f"create temp table s{table} as select generate_series(1, 500) id")
@@ -105,7 +105,7 @@ def test_files_are_found_again_after_the_server_closes_them(start_server):
 
 
 def test_tables_outlive_a_disk_that_turns_read_only(start_server):
-    server = start_server({**SETTINGS, "max_files_per_process": 64})
+    server = start_server({**SETTINGS, "max_files_per_process": 70})
     with server.connect() as connection:
         for table in range(100):
             connection.execute(f"create temp table s{table} as select generate_series(1, 500) id")
