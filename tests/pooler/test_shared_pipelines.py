@@ -14,7 +14,8 @@ pytestmark = pytest.mark.threaded
 
 # Blocks while the table is locked, and has one fingerprint whatever the number.
 READ = "select 100 / {}, pg_backend_pid() from turnstile"
-NAP = "select pg_sleep({}), pg_backend_pid()"
+COUNT = "select count(*), pg_backend_pid() from (select generate_series(1, {})) numbers"
+COUNTING = "state = 'active' and query like '%1000000000000%'"
 
 
 @pytest.fixture
@@ -119,6 +120,7 @@ def test_clients_with_other_settings_do_not_share(pooler):
     "sql",
     [
         "select touch(), pg_backend_pid()",
+        "select pg_sleep(0), pg_backend_pid()",
         "select pg_backend_pid() from turnstile for share",
         "with w as (insert into turnstile values (2)) select pg_backend_pid()",
         "select 1 where false; select pg_backend_pid()",
@@ -136,12 +138,12 @@ def test_what_may_write_or_lock_has_a_server_of_its_own(pooler, direct, sql):
 
 @pytest.fixture
 def behind_a_slow_one(pooler, backends):
-    """A client whose shared read sleeps, and three whose fast reads were queued behind it."""
+    """A client whose shared read is long, and three whose fast reads were queued behind it."""
     slow, *others = clients = [pooler.client() for _ in range(4)]
-    fast = m.query(NAP.format(0))
+    fast = m.query(COUNT.format(0))
     shared_replies(pooler, clients, [fast] * 4, fast)
-    send_together(pooler, clients, [m.query(NAP.format(600)), fast, fast, fast])
-    wait_until(lambda: backends("wait_event = 'PgSleep'"), what="the slow read")
+    send_together(pooler, clients, [m.query(COUNT.format(10**12)), fast, fast, fast])
+    wait_until(lambda: backends(COUNTING), what="the slow read")
     return slow, others
 
 
@@ -159,7 +161,7 @@ def test_a_slow_read_that_is_given_up_ends_on_the_server(behind_a_slow_one, back
         assert slow.reply().error.sqlstate == "57014"
         assert slow.value("select 7") == "7"
     assert [client.reply().kinds for client in others] == ["TDCZ"] * 3
-    wait_until(lambda: not backends("wait_event = 'PgSleep'"), what="the slow read to end")
+    wait_until(lambda: not backends(COUNTING), what="the slow read to end")
 
 
 def test_a_large_reply_for_a_client_that_does_not_read_delays_nobody(pooler):

@@ -7,7 +7,7 @@ import pytest
 
 from harness import messages as m
 from harness.system import wait_until
-from test_shared_pipelines import NAP, READ, send_together, shared_replies, warm_up
+from test_shared_pipelines import COUNT, COUNTING, READ, send_together, shared_replies, warm_up
 
 pytestmark = pytest.mark.threaded
 
@@ -80,8 +80,11 @@ def test_a_setting_that_a_view_changes_stays_with_its_client(pooler, direct):
     sql = "select current_setting('TimeZone'), z, pg_backend_pid() from zones z where n = {}"
     home = direct().value("show TimeZone")
     mover, other = clients = [pooler.client() for _ in range(2)]
-    shared_replies(pooler, clients, [m.query(sql.format(0))] * 2, m.query(sql.format(0)))
+    warm_up(pooler)
+    for _ in range(20):
+        mover.query(sql.format(0))
     replies = together(pooler, clients, [m.query(sql.format(1)), m.query(sql.format(0))])
+    assert len(servers_of(replies)) == 2
     assert replies[1].rows[0][0] == home
     assert mover.value("show TimeZone") == mover.parameters["TimeZone"] == "Asia/Tokyo"
     assert other.value("show TimeZone") == other.parameters["TimeZone"] == home
@@ -159,25 +162,25 @@ def test_a_request_that_the_pooler_refuses_does_not_hang(sharing):
 
 
 @pytest.fixture
-def sleeper(pooler, backends):
+def slow_reader(pooler, backends):
     """A client whose shared read has turned out slow, and the process that runs it."""
     slow, other = clients = [pooler.client() for _ in range(2)]
-    fast = m.query(NAP.format(0))
+    fast = m.query(COUNT.format(0))
     shared_replies(pooler, clients, [fast] * 2, fast)
-    send_together(pooler, clients, [m.query(NAP.format(600)), fast])
+    send_together(pooler, clients, [m.query(COUNT.format(10**12)), fast])
     other.reply()
-    [pid] = wait_until(lambda: backends("wait_event = 'PgSleep'"), what="the slow read")
+    [pid] = wait_until(lambda: backends(COUNTING), what="the slow read")
     return slow, pid
 
 
-def test_a_slow_read_whose_session_is_terminated_does_not_run_again(sleeper, direct):
-    client, pid = sleeper
+def test_a_slow_read_whose_session_is_terminated_does_not_run_again(slow_reader, direct):
+    client, pid = slow_reader
     direct().query(f"select pg_terminate_backend({pid})")
     assert client.last_words().error.sqlstate == "57P01"
 
 
-def test_a_slow_read_does_not_prevent_an_upgrade(pooler, sleeper):
-    client, _ = sleeper
+def test_a_slow_read_does_not_prevent_an_upgrade(pooler, slow_reader):
+    client, _ = slow_reader
     pooler.upgrade()
     client.cancel()
     assert client.reply().error.sqlstate == "57014"
@@ -185,21 +188,21 @@ def test_a_slow_read_does_not_prevent_an_upgrade(pooler, sleeper):
 
 def test_reads_that_nobody_waits_for_do_not_keep_a_server(pooler, backends):
     clients = [pooler.client() for _ in range(60)]
-    fast = m.query(NAP.format(0))
+    fast = m.query(COUNT.format(0))
     shared_replies(pooler, clients[:2], [fast] * 2, fast)
     before = backends()
-    send_together(pooler, clients, [m.query(NAP.format(0.05))] * 60)
+    send_together(pooler, clients, [m.query(COUNT.format(300_000))] * 60)
     assert [client.reply().kinds for client in clients] == ["TDCZ"] * 60
     wait_until(lambda: before - backends(), what="the pipeline's server to be replaced")
 
 
 def test_reads_of_a_few_milliseconds_spread_over_the_pool(pooler):
     clients = [pooler.client() for _ in range(24)]
-    nap = m.query(NAP.format(0.001))
-    shared_replies(pooler, clients[:2], [nap] * 2, nap)
+    count = m.query(COUNT.format(8000))
+    shared_replies(pooler, clients[:2], [count] * 2, count)
     for _ in range(3):
-        together(pooler, clients, [nap] * 24)
-    assert all(len(servers_of(together(pooler, clients, [nap] * 24))) > 1 for _ in range(5))
+        together(pooler, clients, [count] * 24)
+    assert all(len(servers_of(together(pooler, clients, [count] * 24))) > 1 for _ in range(5))
 
 
 @pytest.mark.parametrize("event", ["pause", "reload", "reconnect", "upgrade"])
@@ -264,16 +267,16 @@ def test_concurrent_reads_get_the_replies_of_a_direct_connection(cistern, direct
 
 def start_slow_shared_read(pooler, backends):
     clients = [pooler.client() for _ in range(2)]
-    fast = m.query(NAP.format(0))
+    fast = m.query(COUNT.format(0))
     shared_replies(pooler, clients, [fast] * 2, fast)
-    clients[0].begin(NAP.format(60))
-    wait_until(lambda: backends("wait_event = 'PgSleep'"))
+    clients[0].begin(COUNT.format(10**12))
+    wait_until(lambda: backends(COUNTING))
     return clients[0]
 
 
 def test_a_slow_shared_read_ends_when_its_client_vanishes(pooler, backends):
     start_slow_shared_read(pooler, backends).vanish()
-    wait_until(lambda: not backends("wait_event = 'PgSleep'"))
+    wait_until(lambda: not backends(COUNTING))
 
 
 def test_transaction_timeout_ends_a_shared_read(sharing, backends):
