@@ -12,7 +12,8 @@ from bench.pooler import failover
 from bench.pooler.lines import LINES
 from bench.pooler.method import measure
 from bench.pooler.report import report
-from bench.pooler.stage import POOL_SIZE, peer, set_stage
+from bench.pooler.stage import POOL_SIZE, Contender, peer, set_stage
+from harness.pooler import pooler_binary
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -40,6 +41,12 @@ def parse_arguments() -> argparse.Namespace:
         metavar="BINARY",
         help="the peer against which ratios are taken (default: %(default)s)",
     )
+    parser.add_argument(
+        "--before",
+        type=Path,
+        metavar="BINARY",
+        help="the cistern that the cost-* lines compare with (default: this one, not tracking)",
+    )
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument(
         "--seconds", type=int, default=1, help="measured in a slice, after a second's warming up"
@@ -50,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.rounds < 1 or arguments.seconds < 1:
         parser.error("--rounds and --seconds must be at least 1")
     arguments.binaries = list(filter(None, [arguments.baseline, *arguments.peer]))
-    for binary in arguments.binaries:
+    for binary in arguments.binaries + ([arguments.before] if arguments.before else []):
         if not (binary.is_file() and os.access(binary, os.X_OK)):
             parser.error(f"{binary} is not a program")
     return arguments
@@ -62,6 +69,9 @@ def main() -> None:
     peers = [peer(binary.resolve()) for binary in arguments.binaries]
     if len({each.name for each in peers}) < len(peers):
         sys.exit("scripts/bench: two peers have the same version")
+    before = Contender("Cistern, tracking off", pooler_binary(), {"session_tracking": "off"})
+    if arguments.before:
+        before = Contender("Cistern before", arguments.before.resolve())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
@@ -78,7 +88,8 @@ def main() -> None:
         for line in LINES:
             if line.name in chosen or "all" in chosen:
                 print(f"\n## {line.name}: {line.title}\n", flush=True)
-                print(report(line, measure(stage, line, peers, arguments.rounds)), flush=True)
+                result = measure(stage, line, peers, arguments.rounds, before)
+                print(report(line, result), flush=True)
 
 
 if __name__ == "__main__":

@@ -69,6 +69,7 @@ class Throughput:
     settings: Options = field(default_factory=dict)
     bytes_each: int = 0  # If set, CPU time is given by the byte and not by the transaction.
     idle_clients: int = 0
+    setup: str = ""  # SQL that each contender's start runs.
 
     def direct(self, stage: Stage) -> Turn | None:
         if self.load.clients > 100:
@@ -83,6 +84,8 @@ class Throughput:
     @contextmanager
     def pooled(self, stage: Stage, contender: Contender) -> Iterator[Turn]:
         settings = {**(stage.tls_settings() if self.load.tls else {}), **self.settings}
+        if self.setup:
+            stage.server.sql(self.setup)
         with stage.running(contender, settings, stage.core) as pooler:
             with _idle_clients(stage, pooler, self.idle_clients):
                 yield lambda: self._slice(stage, pooler.port, pooler.cpu_seconds)
@@ -90,10 +93,12 @@ class Throughput:
     def _slice(self, stage: Stage, port: int, cpu_clock: Callable[[], float]) -> Sample:
         with Pgbench(self.load, port, stage.core) as pgbench:
             pgbench.warm_up()
-            start = time.time()
+            start, server_cpu = time.time(), stage.server_cpu_seconds()
             rate, cpu = pgbench.measure(stage.seconds, cpu_clock)
-            end = time.time()
+            end, server_cpu = time.time(), stage.server_cpu_seconds() - server_cpu
         sample = {"rate": rate}
+        if self.setup:
+            sample["server cpu"] = server_cpu / (rate * (end - start))
         sample |= {"cpu per byte": cpu / self.bytes_each} if self.bytes_each else {"cpu": cpu}
         if self.load.log_latency:
             sample["p99"] = pgbench.p99(start, end)

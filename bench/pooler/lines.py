@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from bench.pooler.catalog import AUDIT, BANK, TPC_B, LargeCatalog
 from bench.pooler.experiments import (
     CrossThread,
     Experiment,
@@ -39,6 +40,7 @@ class Line:
     variants: Mapping[str, Options] = field(default_factory=lambda: {"Cistern": {}})
     # If set, peers stay out, and the baseline is the first variant under this experiment.
     against_itself: Experiment | None = None
+    against_before: bool = False  # The only peer is another build of Cistern.
     prepares: bool = False  # Peers that cannot pool prepared statements stay out.
 
 
@@ -54,9 +56,6 @@ WIDE = Load(4, [(f"select '{'x' * WIDE_ROW_BYTES}' from generate_series(1, {WIDE
 _SKIPPING = "select aid from pgbench_accounts order by aid offset {} limit 1"
 SOMETIMES_SLOW = Load(
     64, [(_SKIPPING.format(0), 99), (_SKIPPING.format(90000), 1)], log_latency=True
-)
-SOMETIMES_WAITING = Load(
-    64, [("select pg_sleep(0.0)", 99), ("select pg_sleep(0.02)", 1)], log_latency=True
 )
 
 STEADY = replace(SELECT_1, clients=4, options=["-R", "500"], tls=True)
@@ -137,12 +136,6 @@ LINES = [
         variants=PIPELINES,
     ),
     Line(
-        "pipelines-waiting",
-        "The same, where the slow ones wait for 20 ms and use no CPU",
-        Throughput(SOMETIMES_WAITING),
-        variants=PIPELINES,
-    ),
-    Line(
         "one-client",
         "select 1, one client",
         Throughput(replace(SELECT_1, clients=1)),
@@ -188,6 +181,45 @@ LINES = [
         [Goal("cpu", 1.05)],
         {"Cistern, tracking off": {"session_tracking": "off"}, "Cistern": {}},
         against_itself=Throughput(SELECT_1),
+    ),
+    Line(
+        "cost-select1",
+        "select 1, 64 clients, beside another build",
+        Throughput(SELECT_1),
+        [Goal("cpu", 1.02)],
+        against_before=True,
+    ),
+    Line(
+        "cost-select",
+        "pgbench -S, 64 clients, beside another build",
+        Throughput(SELECT_ONLY),
+        [Goal("cpu", 1.02)],
+        against_before=True,
+    ),
+    Line(
+        "cost-tpcb",
+        "TPC-B, 64 clients, beside another build",
+        Throughput(TPC_B, setup=BANK),
+        [Goal("rate", 0.93)],
+        against_before=True,
+    ),
+    Line(
+        "cost-audit",
+        "The same with an audit trigger that leaves no state",
+        Throughput(TPC_B, setup=BANK + AUDIT),
+        [Goal("rate", 0.93)],
+        against_before=True,
+    ),
+    Line(
+        "catalog",
+        "Reading and watching 5,000 schemas of 20 tables and 4 functions, and a client's p99",
+        LargeCatalog(5000),
+        [
+            Goal("load", 5, absolute=True),
+            Goal("catalog memory", 50e6, absolute=True),
+            Goal("watching", 0.01, absolute=True),
+        ],
+        against_itself=LargeCatalog(5000),
     ),
     Line(
         "own-names",

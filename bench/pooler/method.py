@@ -45,8 +45,12 @@ def _add_latency(samples: dict[str, Sample]) -> None:
             sample["added latency"] = 1 / sample["rate"] - 1 / samples[DIRECT]["rate"]
 
 
-def measure(stage: Stage, line: Line, peers: Sequence[Contender], rounds: int) -> Result:
-    """The baseline is the first peer that can run the line."""
+def measure(
+    stage: Stage, line: Line, peers: Sequence[Contender], rounds: int, before: Contender
+) -> Result:
+    """The baseline is the first peer that can run the line, unless that is against `before`."""
+    if line.against_before:
+        peers = [before]
     ours = [Contender(name, pooler_binary(), own) for name, own in line.variants.items()]
     able = [peer for peer in peers if peer.pools_prepared_statements or not line.prepares]
     contenders = ours if line.against_itself else [*able, *ours]

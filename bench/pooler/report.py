@@ -10,12 +10,17 @@ FIGURES = {
     "p99": ("p99, ms", 1e3),
     "rate": ("A second", 1),
     "cpu": ("Pooler CPU each, µs", 1e6),
+    "server cpu": ("Server CPU each, µs", 1e6),
     "cpu per byte": ("Pooler CPU a GB, s", 1e9),
     "added latency": ("Added latency, µs", 1e6),
     "memory": ("Memory a client, bytes", 1),
     "messages": ("Messages each", 1),
     "locks": ("Pool locks each", 1),
     "idle cpu": ("CPU while idle, ms a second", 1e3),
+    "load": ("Loaded in, s", 1),
+    "load cpu": ("CPU for that, s", 1),
+    "catalog memory": ("Peak memory added, MB", 1e-6),
+    "watching": ("Server CPU while watched, % of a core", 100),
 }
 
 

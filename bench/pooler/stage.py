@@ -4,9 +4,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import psutil
 
 from bench.pooler.pgbench import PASSWORD, USER
 from harness.certificates import Authority, Identity
@@ -101,10 +103,15 @@ class Stage:
 
     @contextmanager
     def running(
-        self, contender: Contender, settings: Options, core: int, extra_pools: int = 0
+        self,
+        contender: Contender,
+        settings: Options,
+        core: int,
+        extra_pools: int = 0,
+        dbname: str = "postgres",
     ) -> Iterator[Pooler]:
         """Every pooler gets the same settings, and one worker."""
-        target = {"host": self.server.host, "port": self.server.port, "dbname": "postgres"}
+        target = {"host": self.server.host, "port": self.server.port, "dbname": dbname}
         names = ["postgres", *(f"pool{number}" for number in range(extra_pools))]
         databases = {name: target for name in names}
         kind = Odyssey if "odyssey" in contender.binary.name else Pooler
@@ -131,6 +138,14 @@ class Stage:
             yield pooler
         finally:
             pooler.destroy()
+
+    def server_cpu_seconds(self) -> float:
+        """Of the server's present processes."""
+        total = 0
+        for process in psutil.Process(self.server.pid).children():
+            with suppress(OSError):
+                total += int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0])
+        return total / 1e9
 
     def tls_settings(self) -> Options:
         return {
