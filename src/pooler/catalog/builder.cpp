@@ -89,6 +89,7 @@ void CatalogBuilder::add_relation(const Row& row) {
   relations_ += std::exchange(graph_.declare(row.name).is_relation, true) || row.a.empty() ? 0 : 1;
   Flags flags = row.a == "v" || row.a == "f" ? kRunsCode : 0;
   if (row.b == "true") flags |= row.a == "S" ? kCachedSequence : kRunsCode | kReadsSession;
+  if (row.a == "v" || (row.b == "true" && row.a != "S")) flags |= kRunsView;
   if (row.name == "pg_prepared_statements") flags |= kListsStatements;
   graph_.add_effects({Reach::Read, row.name}, flags);
   if (row.name == "pg_settings") graph_.add_effects({Reach::Write, row.name}, kAnySetting);

@@ -1,5 +1,6 @@
 #include "pooler/session/intake.h"
 
+#include "pooler/session/opening.h"
 #include "pooler/session/request_check.h"
 #include "pooler/wire/writer.h"
 
@@ -13,6 +14,12 @@ bool can_start(const Message& message, const SessionRules& rules) {
   const bool may_be_read =
       rules.mode != PoolMode::Session && message.size <= rules.max_session_state;
   return message.whole() || (!may_be_read && message.bytes.size() >= kMoreThanAnyNames);
+}
+
+char status_of(const ClientSession& client) {
+  const std::string& opening = client.rare().opening;
+  if (opening.empty()) return 'I';
+  return opening == Opening::kFailed ? 'E' : 'T';
 }
 
 }  // namespace
@@ -34,7 +41,7 @@ Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules
     switch (message->type) {
       case frontend::kSync:
         client.awaits_sync = false;
-        write_ready(to_client, 'I');
+        write_ready(to_client, status_of(client));
         break;
       case frontend::kFlush:
       case frontend::kCopyData:
@@ -70,7 +77,9 @@ void answer_cancelled(ClientSession& client, bool batch_open, Buffer& to_client)
   write_error(to_client, "ERROR", sqlstate::kQueryCanceled,
               "canceling statement due to user request");
   client.awaits_sync = batch_open;
-  if (!batch_open) write_ready(to_client, 'I');
+  if (client.rare_state) client.rare_state->needs.reset();
+  if (status_of(client) != 'I') client.change_rare().opening = Opening::kFailed;
+  if (!batch_open) write_ready(to_client, status_of(client));
 }
 
 bool cancel_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,

@@ -179,8 +179,6 @@ void NamedStatements::make_room(const Key& key) {
   auto& copies = talk_.server.statements.copies;
   if (auto old = copies.extract(key)) {
     close_on_server(std::move(old.mapped().name), Role::Support);
-  } else {
-    ++(*talk_.stats)[Stat::ServerParses];
   }
   while (std::cmp_greater_equal(copies.size(), std::max(talk_.rules->max_prepared_statements, 1))) {
     const auto oldest =
@@ -195,6 +193,7 @@ void NamedStatements::send_parse(Role role, std::string_view name, const Stateme
   const std::string_view fields = *statement.definition;
   const std::string_view sql = sql_of(fields);
   const std::string_view resolved = statement.resolved_types;
+  ++(*talk_.stats)[Stat::ServerParses];
   talk_.queue.parse(role, name, sql, resolved.empty() ? fields.substr(sql.size() + 1) : resolved);
 }
 

@@ -15,12 +15,11 @@ bool same_identity(const Parameters& a, const Parameters& b) {
   return std::ranges::all_of(kIdentity, [&](auto name) { return a.find(name) == b.find(name); });
 }
 
-// A function's plan holds its constants as they were first read.
-bool reads_constants_alike(const Parameters& a, const Parameters& b) {
-  bool alike = true;
+bool plan_alike(const Parameters& a, const Parameters& b) {
+  bool alike = same_identity(a, b);
   for (const Parameters* each : {&a, &b}) {
     each->for_each([&](std::string_view name, std::string_view) {
-      alike &= !reads_constants(name) || a.find(name) == b.find(name);
+      alike &= !(reads_constants(name) || is_custom_setting(name)) || a.find(name) == b.find(name);
     });
   }
   return alike;
@@ -28,11 +27,16 @@ bool reads_constants_alike(const Parameters& a, const Parameters& b) {
 
 }  // namespace
 
-// The catalog can be a moment old, so it is not trusted to say what users' code has left.
-bool Prelude::must_scrub(std::uint64_t epoch) const {
+// A function's plan holds its constants as they were first read, and whatever IMMUTABLE functions
+// gave, any of which may have been made to read the session a moment ago.
+bool Prelude::must_replan(bool scrubs, std::uint64_t epoch) const {
   const ServerSession& server = talk_.server;
-  return server.last_client != talk_.client->id && server.last_client != 0 &&
-         ((server.ran & effect::kRunsCode) != 0 || server.catalog_epoch != epoch);
+  if (scrubs && ((server.ran & effect::kFoldsSession) != 0 || server.catalog_epoch != epoch)) {
+    return true;
+  }
+  return server.has_plans && server.last_client != talk_.client->id &&
+         ((server.ran & effect::kAffectsPlans) != 0 ||
+          !plan_alike(server.settings, talk_.client->settings));
 }
 
 bool Prelude::lacks_definition(std::string_view name, std::string_view certainty) const {
@@ -62,10 +66,9 @@ void Prelude::run(Step step, std::string_view sql, std::string_view setting) {
   sent_.back().end = talk_.queue.sent();
 }
 
-void Prelude::begin(std::uint64_t epoch) {
+void Prelude::begin(bool scrubs, std::uint64_t epoch) {
   ServerSession& server = talk_.server;
   const RareState& rare = talk_.client->rare();
-  bool scrubs = must_scrub(epoch);
   const bool lacks_unlock = server.pool->lacks_unlock;
   if (scrubs && !(lacks_unlock ? server.baseline.outlasts_discard() : server.baseline.resettable)) {
     talk_.setback = Setback::Retry;
@@ -80,14 +83,12 @@ void Prelude::begin(std::uint64_t epoch) {
   }
   const bool keeps_temp_tables = server.temp_tables == rare.temp_tables &&
                                  same_identity(server.settings, talk_.client->settings);
-  const bool replans = server.has_plans && server.last_client != talk_.client->id &&
-                       !reads_constants_alike(server.settings, talk_.client->settings);
+  const bool replans = must_replan(scrubs, epoch);
   // The last client's default may be a level at which a transaction waits to begin.
   run(Step::Undo, rare.temp_tables.empty() ? "BEGIN ISOLATION LEVEL READ COMMITTED"
                                            : "BEGIN ISOLATION LEVEL READ COMMITTED, READ WRITE");
   undo_settings(scrubs);
-  if (replans || (scrubs && ((server.ran & effect::kFoldsSession) != 0 ||
-                             (server.has_plans && server.catalog_epoch != epoch)))) {
+  if (replans) {
     run(Step::Undo, "DISCARD PLANS");
     server.has_plans = false;
   }
@@ -123,7 +124,7 @@ void Prelude::discard_all() {
   server.settings = {};
   server.statements = {.clock = server.statements.clock};
   server.temp_tables.clear();
-  server.ran = 0;
+  server.ran = server.reader = 0;
   server.has_plans = server.has_sequence_values = server.has_sequence_cache = false;
 }
 
@@ -173,7 +174,7 @@ void Prelude::scrub(std::uint64_t epoch, bool keeps_temp_tables) {
     run(Step::Undo, "DISCARD SEQUENCES");
     server.has_sequence_values = false;
   }
-  server.ran = 0;
+  server.ran = server.reader = 0;
   server.catalog_epoch = epoch;
 }
 

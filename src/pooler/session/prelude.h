@@ -13,12 +13,13 @@ class Prelude {
  public:
   Prelude(Conversation& talk, UnnamedStatement& unnamed) : talk_(talk), unnamed_(unnamed) {}
 
-  // Whether the server holds something that the client must not find, or lacks something of the
-  // client's. `epoch` is the catalog's.
-  bool is_due(std::uint64_t epoch) const { return must_scrub(epoch) || differs(); }
+  // Whether the server is known to hold something that the client must not find, or lacks
+  // something of the client's.
+  bool differs() const;
 
-  // These send a prelude, which ends with any further statements that are given to `run`.
-  void begin(std::uint64_t epoch);
+  // These send a prelude, which ends with any further statements that are given to `run`. One that
+  // `scrubs` also removes whatever code may have left unseen. `epoch` is the catalog's.
+  void begin(bool scrubs, std::uint64_t epoch);
   void run(std::string_view sql) { run(Step::Restore, sql); }
   void end();
 
@@ -36,8 +37,7 @@ class Prelude {
     std::string setting;
   };
 
-  bool must_scrub(std::uint64_t epoch) const;
-  bool differs() const;
+  bool must_replan(bool scrubs, std::uint64_t epoch) const;
   bool lacks_definition(std::string_view name, std::string_view certainty) const;
   void run(Step step, std::string_view sql, std::string_view setting = {});
   void discard_all();

@@ -38,12 +38,16 @@ void Probe::ask() {
   first_shown_.reset();
   named_.begin_observing();
   const bool shows = (asked_ & effect::kSettings) != 0 && talk_.server.pool->lacks_settings_probe;
-  const std::string sql =
-      probe_sql(shows ? asked_ & ~effect::kSettings : asked_, names_, talk_.server.version);
+  const bool by_schema =
+      (asked_ & effect::kTempObjects) != 0 && talk_.server.pool->lacks_temp_probe;
+  const effect::Flags apart =
+      (shows ? effect::kSettings : 0) | (by_schema ? effect::kTempObjects : 0);
+  const std::string sql = probe_sql(asked_ & ~apart, names_, talk_.server.version);
   const bool mid_batch = queue.batch_open();
   const auto run = [&](std::string_view statement) { queue.run_aside(Role::Probe, statement); };
   if (between_transactions_) run("BEGIN ISOLATION LEVEL READ COMMITTED");
   if (!sql.empty()) run(sql);
+  if (by_schema) run(kTempSchemaProbe);
   if ((asked_ & effect::kChannels) != 0) run("UNLISTEN *");
   if (!more_.empty()) {
     if (between_transactions_) run("SET LOCAL lock_timeout = '10ms'");
@@ -104,11 +108,16 @@ void Probe::on_row(std::string_view body) {
   findings_.add(*row);
 }
 
-void Probe::on_error(std::string_view code) {
+void Probe::on_error(std::string_view code, std::string_view message) {
   const bool of_custom_name = first_shown_ && talk_.queue.answered() >= *first_shown_ + 4;
   if (of_custom_name && code == sqlstate::kUndefinedObject) return;
   if (failure_ != Failure::None) return;
-  failure_ = code == sqlstate::kInsufficientPrivilege ? Failure::Privilege : Failure::Other;
+  if (code != sqlstate::kInsufficientPrivilege) {
+    failure_ = Failure::Other;
+  } else {
+    const bool of_catalog = message.contains("pg_depend") || message.contains("pg_class");
+    failure_ = of_catalog ? Failure::TempPrivilege : Failure::Privilege;
+  }
 }
 
 bool Probe::on_answered() {
@@ -123,6 +132,13 @@ bool Probe::on_answered() {
     ask();
     return false;
   }
+  if (failure_ == Failure::TempPrivilege && between_transactions_) {
+    talk_.server.pool->lacks_temp_probe = true;
+    ask();
+    return false;
+  }
+  // Its schema would pin every later client too.
+  talk_.server.spoilt |= talk_.server.pool->lacks_temp_probe && !findings_.temp_objects.empty();
   running_ = false;
   return true;
 }

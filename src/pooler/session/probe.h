@@ -32,7 +32,7 @@ class Probe {
   effect::Flags asked() const { return asked_; }
 
   void on_row(std::string_view body);
-  void on_error(std::string_view code);
+  void on_error(std::string_view code, std::string_view message);
   // Call when the queue has emptied. Returns whether the probe is over, or else has sent more.
   bool on_answered();
 
@@ -43,7 +43,7 @@ class Probe {
  private:
   friend struct Handover;
 
-  enum class Failure : std::uint8_t { None, Privilege, Other };
+  enum class Failure : std::uint8_t { None, Privilege, TempPrivilege, Other };
 
   void ask();
   void show_settings();

@@ -78,6 +78,9 @@ std::string objects_probe(ProbeRow::Kind row, effect::Flags kind, std::string_vi
 
 }  // namespace
 
+constexpr std::string_view kTempSchemaProbe =
+    "SELECT 't'::pg_catalog.text, NULL, NULL, NULL WHERE pg_catalog.pg_my_temp_schema() <> 0";
+
 std::string probe_sql(effect::Flags flags, std::span<const std::string> names, int server_version) {
   using enum ProbeRow::Kind;
   using namespace effect;

@@ -17,6 +17,9 @@ namespace cistern {
 // there is nothing to ask.
 std::string probe_sql(effect::Flags flags, std::span<const std::string> names, int server_version);
 
+// For a role that may not read pg_depend: one TempObject if the session has ever had any.
+extern const std::string_view kTempSchemaProbe;
+
 // One row of its result, in binary.
 struct ProbeRow {
   enum class Kind : char {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "pooler/session/rewrites.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -246,7 +247,7 @@ void ReplyRouter::report_error(const Message& message, std::string_view code) {
   switch (role()) {
     case Role::Lookup: return resolver_.on_error(code);
     case Role::Probe:
-      state_.probe().on_error(code);
+      state_.probe().on_error(code, error_field(message.body(), 'M'));
       // Inside the client's transaction, it has failed that.
       return talk_.queue.batch_open() ? forward(message.bytes) : void();
     case Role::Literal:
@@ -281,6 +282,11 @@ void ReplyRouter::report_client_error(const Message& message, std::string_view c
     return write_error(client_output(), "ERROR", sqlstate::kInsufficientPrivilege,
                        note->signal->terminates ? "permission denied to terminate process"
                                                 : "permission denied to cancel query");
+  }
+  if (const auto name = unread_sequence(code, error_field(message.body(), 'M'))) {
+    return write_error(
+        client_output(), "ERROR", sqlstate::kNotInPrerequisiteState,
+        fmt::format("currval of sequence \"{}\" is not yet defined in this session", *name));
   }
   if (code == sqlstate::kFeatureNotSupported && talk_.translates &&
       error_field(message.body(), 'R') == "RevalidateCachedQuery") {

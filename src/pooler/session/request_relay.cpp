@@ -210,6 +210,9 @@ bool RequestRelay::open(const SqlEffects& effects, bool simple) {
   } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects, simple)) {
     return stop_for(Stop::NeedsReplies);
   }
+  if (state_.await_reopening() || state_.await_leaving(effects)) {
+    return stop_for(Stop::NeedsReplies);
+  }
   router_.start_timing();
   return true;
 }

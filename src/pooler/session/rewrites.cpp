@@ -6,11 +6,14 @@
 
 #include "pooler/config/text.h"
 #include "pooler/session/process_registry.h"
+#include "pooler/session/settings_sql.h"
 #include "pooler/sql/editor.h"
 #include "pooler/sql/tokens.h"
 
 namespace cistern {
 namespace {
+
+constexpr std::string_view kUnreadMark = "_cistern_currval";
 
 bool is_any_of(const Token& token, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](std::string_view word) { return token.is(word); });
@@ -28,11 +31,76 @@ std::string case_sql(std::string_view whens, std::string_view call, std::string_
   return fmt::format("CAST(CASE {} ELSE {} END AS pg_catalog.{})", whens, call, type);
 }
 
+// Has `edit(contents, tag)` change the dollar-quoted string at `at`.
+template <typename Edit>
+void edit_dollar_string(SqlEditor& editor, std::size_t at, Edit edit) {
+  const std::string_view whole = editor.text(at, at);
+  const std::string_view tag = whole.substr(0, whole.find('$', 1) + 1);
+  if (whole.size() < 2 * tag.size()) return;
+  const auto body = edit(whole.substr(tag.size(), whole.size() - 2 * tag.size()), tag);
+  if (body) editor.replace(at, at, fmt::format("{0}{1}{0}", tag, *body));
+}
+
+struct BlockRestorer {
+  enum class Level : std::uint8_t { Request, Block, Executed };
+
+  std::optional<std::string> edit(std::string_view sql, Level level) const {
+    SqlEditor editor(sql, dialect);
+    for (std::size_t at = 0; at < editor.size(); ++at) {
+      if (is_code(editor, at, level)) {
+        edit_dollar_string(editor, at, [&](std::string_view code, std::string_view) {
+          return edit(code, level == Level::Request ? Level::Block : Level::Executed);
+        });
+      }
+      const Token& before = editor[at - 1];
+      const bool begins =
+          at == 0 || before.is(';') || is_any_of(before, {"begin", "then", "else", "loop"});
+      if (level == Level::Request || !begins || !is_any_of(editor[at], {"set", "reset"})) continue;
+      std::size_t last = at;
+      while (editor[last + 1] && !editor[last + 1].is(';')) ++last;
+      const SqlLexer rest(editor.text(at + 1, last), dialect.standard_strings);
+      const std::string more =
+          restores(editor[at].is("set") ? read_set(rest) : read_reset(rest), level);
+      if (!more.empty()) editor.replace(at, last, std::string(editor.text(at, last)) + more);
+      at = last;
+    }
+    return editor.result();
+  }
+
+  // The whole body of a DO in PL/pgSQL, or all that an EXECUTE in that runs.
+  static bool is_code(const SqlEditor& editor, std::size_t at, Level level) {
+    if (editor[at].kind != TokenKind::DollarString) return false;
+    if (editor[at + 1] && !editor[at + 1].is(';') && !editor[at + 2].is("plpgsql")) return false;
+    if (level != Level::Request) return level == Level::Block && editor[at - 1].is("execute");
+    return editor[at - (editor[at - 1].is("plpgsql") ? 3 : 1)].is("do");
+  }
+
+  std::string restores(const SettingCommand& command, Level level) const {
+    if (!command.to_default || command.target == SettingCommand::Target::Computed) return {};
+    std::string sql;
+    for (std::string& restore :
+         restore_sql(startup, command.name, {command.local, may_call_set_config})) {
+      if (level == Level::Block && restore.starts_with("SELECT")) restore.replace(0, 6, "PERFORM");
+      // A dollar could end the block.
+      if (!restore.contains('$')) sql += "; " + restore;
+    }
+    return sql;
+  }
+
+  const Dialect& dialect;
+  const Parameters& startup;
+  bool may_call_set_config;
+};
+
 class SequenceAnswers {
  public:
   SequenceAnswers(std::string_view whole, const Dialect& dialect, const SequenceValues& values,
-                  const std::function<SqlEffects(std::string_view)>& effects_of)
-      : whole_(whole), dialect_(dialect), values_(values), effects_of_(effects_of) {}
+                  const std::function<SqlEffects(std::string_view)>& effects_of, bool only_these)
+      : whole_(whole),
+        dialect_(dialect),
+        values_(values),
+        effects_of_(effects_of),
+        only_these_(only_these) {}
 
   // The body of a DO block has `head` before it and `tail` after it.
   std::optional<std::string> answer(std::string_view sql, const std::string& head = {},
@@ -52,22 +120,20 @@ class SequenceAnswers {
       if (!start || !end) continue;
       const SqlEffects& before =
           effects_before(head + std::string(editor.text_before(*start)) + std::string(tail));
-      const std::string whens =
-          last ? when_last(before) : when_current(editor.text(at + 2, *end - 1), before);
-      if (!whens.empty())
-        editor.replace(*start, *end, case_sql(whens, editor.text(*start, *end), "int8"));
+      const std::string_view argument = editor.text(at + 2, *end - 1);
+      const std::string whens = last ? when_last(before) : when_current(argument, before);
+      const std::string call =
+          only_these_ && !last ? failing_call(argument) : std::string(editor.text(*start, *end));
+      if (!whens.empty()) editor.replace(*start, *end, case_sql(whens, call, "int8"));
     }
     return editor.result();
   }
 
  private:
   void answer_block(SqlEditor& editor, std::size_t at) {
-    const std::string_view whole = editor.text(at, at);
-    const std::string_view tag = whole.substr(0, whole.find('$', 1) + 1);
-    if (whole.size() < 2 * tag.size()) return;
-    const auto body = answer(whole.substr(tag.size(), whole.size() - 2 * tag.size()),
-                             fmt::format("{}{}", editor.text_before(at), tag), tag);
-    if (body) editor.replace(at, at, fmt::format("{0}{1}{0}", tag, *body));
+    edit_dollar_string(editor, at, [&](std::string_view body, std::string_view tag) {
+      return answer(body, fmt::format("{}{}", editor.text_before(at), tag), tag);
+    });
   }
 
   // A long script must not take quadratic time, so in the end all of it counts as coming before.
@@ -81,6 +147,13 @@ class SequenceAnswers {
       settled_ = true;
     }
     return before_;
+  }
+
+  // Null stays null, and any name is no number.
+  static std::string failing_call(std::string_view argument) {
+    return fmt::format(
+        "pg_catalog.currval(('{0}' || ({1})::pg_catalog.regclass || '{0}')::pg_catalog.oid)",
+        kUnreadMark, argument);
   }
 
   std::string when_last(const SqlEffects& before) const {
@@ -108,6 +181,7 @@ class SequenceAnswers {
   const Dialect& dialect_;
   const SequenceValues& values_;
   const std::function<SqlEffects(std::string_view)>& effects_of_;
+  bool only_these_;
   SqlEffects before_;
   std::size_t scanned_ = 0;
   bool settled_ = false;
@@ -200,8 +274,15 @@ std::string may_signal_sql(const ProcessRegistry::Process& target) {
 
 std::optional<std::string> answer_sequence_reads(
     std::string_view sql, const Dialect& dialect, const SequenceValues& values,
-    const std::function<SqlEffects(std::string_view)>& effects_of) {
-  return SequenceAnswers(sql, dialect, values, effects_of).answer(sql);
+    const std::function<SqlEffects(std::string_view)>& effects_of, bool only_these) {
+  return SequenceAnswers(sql, dialect, values, effects_of, only_these).answer(sql);
+}
+
+std::optional<std::string_view> unread_sequence(std::string_view code, std::string_view message) {
+  const std::size_t first = message.find(kUnreadMark);
+  const std::size_t last = message.rfind(kUnreadMark);
+  if (code != "22P02" || first == last) return std::nullopt;
+  return message.substr(0, last).substr(first + kUnreadMark.size());
 }
 
 std::optional<std::string> show_own_statements(std::string_view sql, const Dialect& dialect,
@@ -228,6 +309,12 @@ std::optional<std::string> show_own_statements(std::string_view sql, const Diale
                        : editor.replace(*start, at, rows);
   }
   return editor.result();
+}
+
+std::optional<std::string> restore_in_blocks(std::string_view sql, const Dialect& dialect,
+                                             const Parameters& startup, bool may_call_set_config) {
+  return BlockRestorer{dialect, startup, may_call_set_config}.edit(sql,
+                                                                   BlockRestorer::Level::Request);
 }
 
 bool is_lone_call(std::string_view sql) { return lone_call(SqlEditor(sql, {})).has_value(); }

@@ -48,17 +48,23 @@ void Sequences::begin_link() {
 
 // Every call is replaced by the value; see answer_sequence_reads.
 bool Sequences::is_answered(const SqlEffects& request) const {
-  return !request.has(kReadsCurrval | kUtility | kSequences) && !in_doubt() &&
-         talk_.client->rare().sequences.last;
+  const SequenceValues& known = talk_.client->rare().sequences;
+  return !request.has(kUtility | kSequences) && !in_doubt() && known.last &&
+         !(request.has(kReadsCurrval) && known.current.empty());
+}
+
+// Code may have been made to read them a moment ago, and a scrub spares a server with a cache.
+bool Sequences::distrusts_code(const SqlEffects& request) const {
+  return talk_.server.has_sequence_cache && request.has(kRunsFunction | kRunsView) &&
+         !request.has(kCachedSequence);
 }
 
 bool Sequences::reads_for_real(const SqlEffects& request) const {
-  return request.has(kCodeReadsSequence | kDynamicSql) ||
+  return request.has(kCodeReadsSequence | kDynamicSql) || distrusts_code(request) ||
          (request.has(kReadsSequence) && !is_answered(request));
 }
 
 bool Sequences::needs_preparing(const SqlEffects& request) const {
-  if (!request.has(kSequences | kReadsSequence | kCodeReadsSequence | kDynamicSql)) return false;
   if (owns_server() || !talk_.server.has_sequence_values) return false;
   if (reads_for_real(request)) return true;
   if (!request.has(kSequences)) return false;
@@ -128,7 +134,7 @@ bool Sequences::must_capture_before(const SqlEffects& request) const {
   if (!wants_capture() || captured_) return false;
   if (shared_) {
     return request.has(kReadsSequence | kCodeReadsSequence | kDynamicSql | kAnySequence) ||
-           (request.has(kUtility) && needs_preparing(request));
+           distrusts_code(request) || (request.has(kUtility) && needs_preparing(request));
   }
   return request.has(kReadsSequence | kReadsOldSequence) && !talk_.client->rare().sequences.empty();
 }

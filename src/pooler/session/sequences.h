@@ -13,8 +13,8 @@ namespace cistern {
 // client's values are discarded before anything could read them.
 //
 // Discarding also throws away the numbers in a sequence's cache. So a server that has some is
-// shared as it is by requests that only advance sequences, and a capture beforehand tells which
-// values were there already.
+// shared as it is by requests that draw on such a sequence or run no code, and a capture beforehand
+// tells which values were there already.
 class Sequences {
  public:
   explicit Sequences(Conversation& talk) : talk_(talk) {}
@@ -33,6 +33,10 @@ class Sequences {
   bool needs_preparing(const SqlEffects& request) const;
   std::string prepare(const SqlEffects& request, bool code_may_read);
   void note_prepared() { prepared_by_ = talk_.queue.sent() - 1; }
+  // Whether the request will run beside other clients' values, as all its calls can be answered.
+  bool meets_others_values(const SqlEffects& request) const {
+    return is_answered(request) && !owns_server() && talk_.server.has_sequence_values;
+  }
   // Whether an error could yet make the server skip that.
   bool preparation_in_doubt() const { return talk_.queue.in_doubt(prepared_by_) && owns_server(); }
   // Notes a request that is about to run.
@@ -58,6 +62,7 @@ class Sequences {
   friend struct Handover;
 
   bool is_answered(const SqlEffects& request) const;
+  bool distrusts_code(const SqlEffects& request) const;
   bool reads_for_real(const SqlEffects& request) const;
   std::string capture_sql(char phase, const std::set<std::string>& names, bool any) const;
 

@@ -61,6 +61,7 @@ struct RareState {
   std::vector<std::string> temp_tables;  // see TempTables
   SequenceValues sequences;
   std::optional<ServerNeeds> needs;  // set when a server did not suit its next request
+  std::string opening;               // of a transaction that is between two servers; see Opening
   bool restore_failed = false;       // on the last server that it was given
 };
 
@@ -134,6 +135,7 @@ struct PoolContext {
   std::atomic<bool> lacks_set_config{false};
   std::atomic<bool> lacks_unlock{false};
   std::atomic<bool> lacks_settings_probe{false};
+  std::atomic<bool> lacks_temp_probe{false};
   std::atomic<bool> lacks_catalog{false};
 };
 
@@ -156,6 +158,8 @@ struct ServerSession {
   effect::Flags ran = 0;            // the effects of the requests since it was last scrubbed
   std::uint64_t catalog_epoch = 0;  // by which those were known
   bool has_plans = false;           // functions may have kept some
+  // Whose requests have named relations or functions since then: a client's, or for several, kOwn.
+  std::uint64_t reader = 0;
 
   bool has_sequence_values = false;
   bool has_sequence_cache = false;

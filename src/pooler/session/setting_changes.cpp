@@ -61,9 +61,11 @@ bool SettingChanges::is_mightier() const {
 effect::Flags SettingChanges::on_discard_all() {
   ClientSession& client = *talk_.client;
   talk_.server.settings = {};
-  std::erase_if(names_, [&](const std::string& name) {
-    return is_identity_setting(name) || client.startup.find(name);
-  });
+  for (auto* list : {&names_, &guesses_}) {
+    std::erase_if(*list, [&](const std::string& name) {
+      return is_identity_setting(name) || client.startup.find(name);
+    });
+  }
   // A custom setting, once named, stays defined and empty.
   client.settings.for_each([&](std::string_view name, std::string_view) {
     if (is_custom_setting(name) && !client.startup.find(name) && talk_.tracks)
@@ -132,7 +134,7 @@ void SettingChanges::drop_others_definitions(Parameters& found) {
       client.change_rare().defined.set(name, "");
       return found.erase(name);
     }
-    if (!value.empty() || lists(names_, name) || client.settings.find(name)) return;
+    if (!value.empty() || lists(names_, name) || talk_.server.settings.find(name)) return;
     if (was_defined || talk_.server.defined_at_login.find(name)) found.erase(name);
     if (was_defined && lists(guesses_, name) && !client.rare().defined.find(name)) {
       client.change_rare().defined.set(name, "?");

@@ -21,7 +21,7 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
   using namespace effect;
   signal_.reset();
   if (!effects.has(kNamesProcess | kReadsSequence | kCodeReadsSequence | kListsStatements |
-                   kAffectsDatabase)) {
+                   kAffectsDatabase | kHiddenReset)) {
     return std::nullopt;
   }
   if (effects.has(kAffectsDatabase)) announce(sql);
@@ -35,8 +35,14 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
   const SequenceValues& known = talk_.client->rare().sequences;
   if (effects.has(kReadsSequence | kCodeReadsSequence) && !known.empty() &&
       !state_.sequences().in_doubt()) {
-    changed = answer_sequence_reads(sql, talk_.dialect(), known,
-                                    [this](auto text) { return resolver_.effects_of(text); });
+    changed = answer_sequence_reads(
+        sql, talk_.dialect(), known, [this](auto text) { return resolver_.effects_of(text); },
+        state_.sequences().meets_others_values(effects));
+  }
+  if (effects.has(kHiddenReset)) {
+    auto restored = restore_in_blocks(changed ? *changed : sql, talk_.dialect(),
+                                      talk_.client->startup, !talk_.server.pool->lacks_set_config);
+    if (restored) changed = std::move(restored);
   }
   if (!effects.has(kListsStatements)) return changed;
   auto shown = show_own_statements(changed ? *changed : sql, talk_.dialect(), *talk_.client,

@@ -32,6 +32,15 @@ Flags effect_of_tag(std::string_view tag) {
   return of_access || tag == "GRANT" || tag == "REVOKE" ? kChangesAccess : 0;
 }
 
+// Whether the request may look at its session, or go on to.
+bool looks_at_session(const SqlEffects& request) {
+  bool looks = request.flags != 0;
+  request.mentions.for_each([&](Mentions::Use, std::string_view name) {
+    looks |= name.starts_with("pg_") || name.starts_with("to_reg") || name == "current_schemas";
+  });
+  return looks;
+}
+
 }  // namespace
 
 void StateTracker::begin_link() {
@@ -49,6 +58,27 @@ void StateTracker::begin_link() {
 
 // Requests
 
+// The catalog can be a moment old, so it is not trusted to say what users' code has left.
+bool StateTracker::needs_scrub(const SqlEffects& request) {
+  const ServerSession& server = talk_.server;
+  const bool catalog_changed = server.catalog_epoch != epoch();
+  const bool changes_hands = server.last_client != talk_.client->id && server.last_client != 0;
+  return (changes_hands && ((server.ran & kRunsCode) != 0 || catalog_changed)) ||
+         meets_others_reads(request, catalog_changed);
+}
+
+// Even a plain table may have just gained a policy. Only plain reads follow one another unscrubbed.
+bool StateTracker::meets_others_reads(const SqlEffects& request, bool catalog_changed) const {
+  const std::uint64_t reader = talk_.server.reader;
+  return reader != 0 && reader != talk_.client->id && talk_.tracks &&
+         (catalog_changed || looks_at_session(request)) && !pins_.any() && !leaves_state();
+}
+
+void StateTracker::note_reader() {
+  std::uint64_t& reader = talk_.server.reader;
+  reader = reader == 0 || reader == talk_.client->id ? talk_.client->id : ClientSession::kOwn;
+}
+
 // A lone query that names no channel cannot tell whether the server listens to the client's.
 bool StateTracker::needs_channels(const SqlEffects& request, bool simple) const {
   return talk_.tracks && !talk_.client->channels.empty() && !channels_on_server_ &&
@@ -60,11 +90,14 @@ bool StateTracker::must_drain(const SqlEffects& request, bool simple) const {
   if (request.has(kResetsSession) && involves_channels()) return true;
   // An error may yet skip our DISCARD SEQUENCES, and leave another client's values in place.
   if (sequences_.preparation_in_doubt()) return true;
-  return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(request, simple);
+  return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(request, simple) ||
+         meets_others_reads(request, false) ||
+         (!in_block() && unmet_needs(*talk_.client, talk_.server, request));
 }
 
 bool StateTracker::turns_down(const SqlEffects& request) {
-  if (!talk_.tracks || leaves_state() || talk_.query_sent > 0) return false;
+  if (!talk_.tracks || talk_.mode == PoolMode::Session) return false;
+  if (leaves_state() || talk_.query_sent > 0) return false;
   if (pins_.any()) {
     if (!pins_.has_only(Pin::Sequence) || request.has(kCodeReadsSequence)) return false;
     if (request.has(kAdvancesSequence) && talk_.now - held_since_ > kLongestSequenceTurn) {
@@ -78,30 +111,70 @@ bool StateTracker::turns_down(const SqlEffects& request) {
   return (talk_.client->change_rare().needs = std::move(needs)).has_value();
 }
 
+bool StateTracker::await_leaving(const SqlEffects& request) {
+  if (!opening_.is_all() || (flags_ & kBegins) == 0 || talk_.mode == PoolMode::Session ||
+      pins_.any() || leaves_state()) {
+    return false;
+  }
+  auto needs = unmet_needs(*talk_.client, talk_.server, request);
+  if (!needs) return false;
+  if (!talk_.queue.empty()) return true;
+  auto replay = opening_.replay(talk_.dialect());
+  if (!replay) return false;
+  opening_ = {};
+  talk_.client->change_rare().needs = std::move(needs);
+  talk_.client->change_rare().opening = std::move(*replay);
+  talk_.queue.run_aside(Role::Probe, "ROLLBACK");
+  talk_.queue.sync(Role::Probe);
+  return true;
+}
+
+bool StateTracker::await_reopening() {
+  if (talk_.client->rare().opening.empty()) return false;
+  if (!talk_.queue.empty()) return true;
+  std::string& sql = talk_.client->change_rare().opening;
+  if (talk_.queue.status() == 'I') {
+    unnamed_.displace();
+    talk_.queue.query(Role::Probe, sql);
+    return true;
+  }
+  opening_ = {};
+  SqlEffects effects;
+  talk_.scan(std::exchange(sql, {}), effects);
+  effects.set_commands = 0;  // their tags were ours
+  note(effects, {});
+  return false;
+}
+
 bool StateTracker::needs_prelude(const SqlEffects& request, bool simple) {
   return talk_.client->id != ClientSession::kBystander &&
-         (prelude_.is_due(epoch()) || needs_channels(request, simple) ||
+         (needs_scrub(request) || prelude_.differs() || needs_channels(request, simple) ||
           sequences_.needs_preparing(request));
 }
 
 void StateTracker::begin_transaction(const SqlEffects& request, bool simple) {
   ServerSession& server = talk_.server;
   settings_.begin_transaction();
+  opening_.begin_transaction();
   discarded_ = false;
   movable_ = !leaves_state() && talk_.query_sent == 0;
-  if (talk_.translates) named_.close_foreign_literals();
+  if (talk_.translates || talk_.client->id < ClientSession::kBystander) {
+    named_.close_foreign_literals();
+  }
   if (server.last_client == 0) server.catalog_epoch = epoch();
   if (needs_prelude(request, simple)) {
-    prelude_.begin(epoch());
+    prelude_.begin(needs_scrub(request), epoch());
     if (talk_.broken()) return;
     if (sequences_.needs_preparing(request)) {
-      prelude_.run(sequences_.prepare(request, should_hold_sequences()));
+      prelude_.run(sequences_.prepare(request, code_may_read_sequences()));
       sequences_.note_prepared();
     }
     if (needs_channels(request, simple)) restore_channels();
     prelude_.end();
   }
   if (talk_.client->id != ClientSession::kBystander) server.last_client = talk_.client->id;
+  // A shared pipeline's reads are not resolved one by one.
+  if (talk_.client->id == ClientSession::kOwn && talk_.translates) note_reader();
 }
 
 void StateTracker::restore_channels() {
@@ -117,10 +190,14 @@ bool StateTracker::should_hold_sequences() {
   return talk_.server.pool->knowledge.should_hold_sequences(resolver_.knowledge());
 }
 
+bool StateTracker::code_may_read_sequences() {
+  return resolver_.knowledge().reads_old_sequences() || should_hold_sequences();
+}
+
 // For a request that came too late for the prelude.
 void StateTracker::prepare_sequences(const SqlEffects& request, bool simple) {
   ReplyQueue& queue = talk_.queue;
-  const std::string sql = sequences_.prepare(request, should_hold_sequences());
+  const std::string sql = sequences_.prepare(request, code_may_read_sequences());
   if (simple && !queue.batch_open()) {
     queue.query(Role::Literal, sql);
     return sequences_.note_prepared();
@@ -147,6 +224,8 @@ void StateTracker::before(const SqlEffects& request, std::string_view sql, bool 
   }
   last_run_ = talk_.queue.sent() + 1;
   probe_failed_ = false;
+  opening_.note(request, sql);
+  if (!request.mentions.empty()) note_reader();
   if (request.flags == 0 && request.facts.empty()) return;
   resolver_.note_running(request);
   note(request, sql);
@@ -193,6 +272,7 @@ Flags StateTracker::pinned_flags() const {
 
 void StateTracker::on_error(std::string_view code) {
   failed_ = true;
+  opening_.on_error();
   settings_.on_rollback();
   sequences_.on_error();
   if (code == sqlstate::kNotInPrerequisiteState && (flags_ & kCodeReadsSequence) != 0 &&
@@ -203,6 +283,7 @@ void StateTracker::on_error(std::string_view code) {
 
 // The tags also catch whatever the scanner has read otherwise than the server.
 void StateTracker::on_command_tag(std::string_view tag) {
+  opening_.on_command_complete();
   if (is_query_tag(tag)) return;
   if (tag == "ROLLBACK") {
     settings_.on_rollback();

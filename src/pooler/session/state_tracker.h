@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooler/session/effect_resolver.h"
+#include "pooler/session/opening.h"
 #include "pooler/session/pins.h"
 #include "pooler/session/prelude.h"
 #include "pooler/session/probe.h"
@@ -22,6 +23,7 @@ class StateTracker {
                EffectResolver& resolver)
       : talk_(talk),
         named_(named),
+        unnamed_(unnamed),
         resolver_(resolver),
         prelude_(talk, unnamed),
         probe_(talk, named, unnamed) {}
@@ -36,6 +38,10 @@ class StateTracker {
   // Needs an idle queue. Whether the client should give this server back and wait for another, with
   // the needs that this notes in its session.
   bool turns_down(const SqlEffects& request);
+  // The same for a transaction that is only an Opening, which this then rolls back here. It and
+  // `await_reopening`, which begins it again, return whether the request must wait for replies.
+  bool await_leaving(const SqlEffects& request);
+  bool await_reopening();
   // Whether the next request is in a transaction block, or may be.
   bool in_block() const { return talk_.queue.status() != 'I' || (flags_ & effect::kBegins) != 0; }
   // Whether DISCARD ALL has run since the last prelude or ReadyForQuery.
@@ -99,9 +105,13 @@ class StateTracker {
   std::uint64_t epoch() {
     return talk_.tracks ? resolver_.knowledge().epoch : talk_.server.catalog_epoch;
   }
+  bool needs_scrub(const SqlEffects& request);
+  bool meets_others_reads(const SqlEffects& request, bool catalog_changed) const;
+  void note_reader();
   bool needs_channels(const SqlEffects& request, bool simple) const;
   void restore_channels();
   bool should_hold_sequences();
+  bool code_may_read_sequences();
   void prepare_sequences(const SqlEffects& request, bool simple);
   void hold_sequences();
   effect::Flags pinned_flags() const;
@@ -114,12 +124,14 @@ class StateTracker {
 
   Conversation& talk_;
   NamedStatements& named_;
+  UnnamedStatement& unnamed_;
   EffectResolver& resolver_;
   Prelude prelude_;
   Probe probe_;
   SettingChanges settings_{talk_};
   Sequences sequences_{talk_};
   TempTables temp_tables_{talk_};
+  Opening opening_;
   Pins pins_;
 
   effect::Flags flags_ = 0;        // the effects of this transaction, and those still to be probed

@@ -54,6 +54,7 @@ constexpr auto kBuiltIns = std::to_array<BuiltIn>({
 struct Argument {
   Token first;
   bool alone = false;  // `first` is all of it, but for casts
+  bool may_read_sequence = false;
 
   std::optional<std::string> constant() const {
     if (!alone || !is_string(first) || !is_spelt_plainly(first)) return std::nullopt;
@@ -83,6 +84,8 @@ class ArgumentReader {
       depth += static_cast<int>(token.is('(') || token.is('[')) -
                static_cast<int>(token.is(')') || token.is(']'));
       in_cast |= token.is(':');
+      argument.may_read_sequence |= token.is("currval") || token.is("lastval") ||
+                                    token.kind == TokenKind::QuotedName || count + 1 == kMostTokens;
       const bool of_cast = in_cast && (token.is(':') || token.is('.') || is_name(token));
       if (count > 0 && !of_cast) argument.alone = false;
     }
@@ -152,6 +155,8 @@ void scan_built_in(const Token& word, const Token& next, const SqlLexer& rest, b
   if ((flags & kReadsSequence) != 0 && (indirect || !called)) flags = kCodeReadsSequence;
   effects.flags |= flags;
   const Argument first = called ? ArgumentReader(rest).next() : Argument{};
+  // Of calls within calls, only the outermost can be replaced by its value.
+  if ((flags & kReadsCurrval) != 0 && first.may_read_sequence) effects.flags |= kCodeReadsSequence;
   if ((flags & kAdvancesSequence) != 0) scan_sequence(first, indirect, effects);
   if (flags != kReadsSession) return;
   const std::string name = text::to_lower(first.constant().value_or(""));

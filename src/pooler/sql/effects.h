@@ -33,7 +33,7 @@ constexpr Flags kEnds = 1ULL << 15;            // may end a transaction, or go b
 constexpr Flags kUtility = 1ULL << 16;         // not a query that the planner sees
 constexpr Flags kAffectsParsing = 1ULL << 17;  // changes a setting such as DateStyle
 constexpr Flags kAffectsLexing = 1ULL << 18;   // changes the encoding, or what a backslash means
-constexpr Flags kAffectsPlans = 1ULL << 19;    // may change a custom setting, even locally
+constexpr Flags kAffectsPlans = 1ULL << 19;    // changes a custom setting or the role, even locally
 constexpr Flags kHiddenReset = 1ULL << 20;     // resets a setting in a way that `resets` lacks
 
 constexpr Flags kAdvancesSequence = 1ULL << 21;   // one that a Fact::Sequence names
@@ -56,6 +56,7 @@ constexpr Flags kNamesProcess = 1ULL << 36;     // pg_backend_pid, or a signal t
 constexpr Flags kAffectsDatabase = 1ULL << 37;  // creates, drops, copies, renames or moves one
 
 constexpr Flags kReadsCurrval = 1ULL << 38;  // its kReadsSequence is not only lastval
+constexpr Flags kRunsView = 1ULL << 39;      // reaches a view or a policy
 
 constexpr Flags kSettings = kNamedSettings | kAnySetting;
 constexpr Flags kPins = kTempObjects | kAdvisoryLocks | kHeldCursors;

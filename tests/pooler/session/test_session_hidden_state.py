@@ -139,6 +139,51 @@ def test_code_that_was_replaced_a_moment_ago_leaves_nothing_for_others(pooler, d
 
 
 @pytest.mark.parametrize(
+    "change",
+    [
+        "alter table t enable row level security; create policy p on t using (mark('mine'))",
+        "drop table t; create view t as select mark('mine')" + GRANT,
+    ],
+    ids=["policy", "view"],
+)
+def test_a_table_that_was_plain_a_moment_ago_leaves_nothing_for_others(pooler, direct, change):
+    admin = direct()
+    admin.query(MARK + "insert into t values (1); create table plain ()" + GRANT)
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    await_catalog(pooler)
+    admin.query(change)
+    owner.query("table t")
+    other.query("table plain")
+    assert other.value(WHO) == ""
+
+
+@pytest.mark.parametrize("choosing", ["set", "begin; set local"])
+def test_a_function_that_became_immutable_a_moment_ago_folds_for_no_other(pooler, direct, choosing):
+    admin = direct()
+    admin.query("""create function tenant() returns text stable return current_setting('app.who');
+        create function whoami() returns text language plpgsql
+        as 'begin return (select tenant() from pg_class limit 1); end'""")
+    clients = {name: pooler.client() for name in ["one", "two"]}
+    await_catalog(pooler)
+    admin.query("alter function tenant immutable")
+    for name, client in clients.items():
+        assert client.value(f"{choosing} app.who = {name}; select whoami(); commit") == name
+
+
+@pytest.mark.parametrize("reading", ["select last()", "table latest"])
+def test_code_that_was_replaced_a_moment_ago_reads_no_others_cached_number(pooler, direct, reading):
+    admin = direct()
+    code = """create or replace function last() returns int8 return {0};
+        create or replace view latest as select {0} as n"""
+    admin.query("create sequence s cache 10;" + code.format("0::int8"))
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.query("select nextval('s')")
+    admin.query(code.format("lastval()"))
+    assert other.ask(m.query(reading)).error.sqlstate == "55000"
+
+
+@pytest.mark.parametrize(
     "reason, making, ending",
     [
         ("advisory_lock", "perform pg_advisory_lock(1)", "perform pg_advisory_unlock(1)"),
@@ -251,6 +296,36 @@ def test_an_unreadable_catalog_is_slower_and_says_why(pooler, direct, cleanup):
     [row] = pooler.wait_for("CATALOGS", state="unreadable")
     assert "permission denied" in row["problem"]
     pooler.wait_for_log("WARNING cannot read the catalog of database app: permission denied")
+
+
+@pytest.mark.parametrize("road", ["trigger", "cascade", "policy", "default", "dynamic sql"])
+def test_a_setting_follows_its_client_where_the_catalog_is_unreadable(
+    pooler, direct, cleanup, road
+):
+    setup, statement = ROADS[road]
+    admin, catalogs = direct(), "pg_proc, pg_trigger, pg_depend"
+    admin.query(f"{MARK}{setup}{GRANT}; revoke select on {catalogs} from public")
+    cleanup.callback(admin.query, f"grant select on {catalogs} to public")
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    owner.query(statement)
+    assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
+
+
+def test_a_temporary_table_pins_only_its_maker_where_the_catalog_is_unreadable(
+    cistern, direct, cleanup
+):
+    admin = direct()
+    admin.query("create procedure p() language sql as 'create temp table x ()'")
+    admin.query("revoke select on pg_proc, pg_depend from public")
+    cleanup.callback(admin.query, "grant select on pg_proc, pg_depend to public")
+    pooler = cistern(default_pool_size=1)
+    with pooler.client(user="alice") as owner:
+        owner.query("call p()")
+        pooler.wait_for("PINS", reason="temp_object")
+    other = pooler.client(user="alice")
+    assert other.ask(m.query("table x")).error.sqlstate == "42P01"
+    other.query("select 1")
+    assert pooler.show("PINS") == []
 
 
 def test_a_plain_read_sends_nothing_more_and_a_database_without_clients_is_left_alone(

@@ -147,6 +147,28 @@ def test_clients_that_take_turns_use_up_one_cache(pooler, direct):
         assert clients[number % 2].value("select lastval()") == str(number)
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select currval('u')",
+        "select currval(null)",
+        "select currval(case when currval('u') > 0 then 't_id_seq' end)",
+        "select id from t where id = currval('t_id_seq')",
+    ],
+)
+def test_currval_beside_a_cache_gives_only_the_clients_own(pooler, direct, sql):
+    def play(client, other):
+        admin.query("truncate t; alter sequence t_id_seq restart cache 10")
+        client.query(INSERT)
+        other.query(f"{INSERT}; select nextval('u')")
+        reply = client.ask(query(sql))
+        return reply.transcript(), str(reply.error)
+
+    admin = direct()
+    admin.query("create sequence u")
+    assert play(pooler.client(), pooler.client()) == play(direct(), direct())
+
+
 def open_two_servers(pooler):
     clients = pooler.hold_servers(2)
     for client in clients:

@@ -81,6 +81,17 @@ def test_the_isolation_level_can_be_set_after_a_reset(cistern):
     assert shown == [("5MB",), ("serializable",)]
 
 
+@pytest.mark.parametrize(
+    "code",
+    ["reset work_mem", "if true then set work_mem to default; end if", "execute $q$reset all$q$"],
+)
+def test_a_reset_in_a_block_returns_to_the_startup_value_at_once(cistern, code):
+    client = cistern().client(options="-c work_mem=5MB")
+    block = f"do $$ begin set work_mem = 99; {code}; end $$"
+    assert client.value(f"{block}; show work_mem") == "5MB"
+    assert client.ask(m.extended(block), m.extended("show work_mem"), SYNC).rows == [("5MB",)]
+
+
 def test_a_name_that_a_library_refuses_harms_nobody(cistern):
     pooler = cistern(default_pool_size=1)
     first, second = pooler.client(), pooler.client()
@@ -197,11 +208,20 @@ class TestUnsetCustomSettings:
             create policy own on notes using (tenant = current_setting('app.tenant', true)::int)""")
         return cistern(default_pool_size=1)
 
-    @pytest.mark.parametrize("opening", [[]])
+    @pytest.mark.parametrize(
+        "opening",
+        [
+            [],
+            ["begin"],
+            ["start transaction isolation level repeatable read"],
+            ["begin; set transaction isolation level repeatable read", "savepoint s"],
+        ],
+    )
     def test_are_undefined_for_a_request_that_reads_them(self, pooler, opening):
         tenant, worker = pooler.client(user="alice"), pooler.client(user="alice")
         for read, rows in [("table notes", []), (TENANT, [(None,)])]:
             assert tenant.value("begin; set local app.tenant = 7; table notes; commit") == "7"
+            pooler.wait_for("CATALOGS", state="current")
             for sql in opening:
                 worker.query(sql)
             assert worker.query(read).rows == rows
@@ -209,6 +229,45 @@ class TestUnsetCustomSettings:
                 level = "repeatable read" if "level" in opening[0] else "read committed"
                 assert worker.value("show transaction_isolation") == level
                 worker.query("commit")
+
+    @pytest.mark.parametrize(
+        "steps",
+        [
+            [(m.extended("begin") + m.extended("table notes") + SYNC, "Z")],
+            [(query("begin") + query("table notes"), "ZZ")],
+            [(query("select 1") + query("table notes"), "ZZ")],
+            [
+                (query("begin; set local app.mode = 'x'; savepoint s"), "Z"),
+                (m.parse("table notes", "read") + m.describe_statement("read") + SYNC, "Z"),
+                (m.call("read") + m.extended("rollback to s") + SYNC, "Z"),
+                (query("show app.mode"), "Z"),
+            ],
+        ],
+        ids=["one batch", "pipelined", "after a read", "local settings"],
+    )
+    def test_are_undefined_however_the_request_is_sent(self, pooler, direct, steps):
+        def play(client):
+            for request, endings in steps:
+                client.send(request)
+                yield from (client.reply().transcript() for _ in endings)
+
+        pooler.client(user="alice").query("begin; set local app.tenant = 7; table notes; commit")
+        pooler.wait_for("CATALOGS", state="current")
+        assert list(play(pooler.client(user="alice"))) == list(play(direct("alice")))
+
+    def test_a_cancel_fails_a_transaction_that_is_between_servers(self, pooler):
+        tenant, worker = pooler.client(), pooler.client()
+        tenant.query("begin; set local app.tenant = 7; commit")
+        worker.query("begin")
+        pooler.console().begin("PAUSE")
+        pooler.wait_for_log("PAUSE command issued")
+        worker.begin(TENANT)
+        pooler.wait_for("CLIENTS", state="waiting")
+        worker.cancel()
+        assert worker.reply().transcript() == [("E", "57014"), ("Z", b"E")]
+        pooler.admin("RESUME")
+        assert worker.ask(query("select 1")).error.sqlstate == "25P02"
+        assert worker.query("rollback").status == "I"
 
     def test_stay_empty_for_a_client_that_has_set_them_once(self, pooler):
         client = pooler.client()

@@ -1,0 +1,48 @@
+#include "pooler/session/opening.h"
+
+#include <fmt/core.h>
+
+#include "pooler/sql/editor.h"
+
+namespace cistern {
+
+void Opening::begin_transaction() {
+  sql_.clear();
+  completed_ = 0;
+  is_all_ = true;
+}
+
+void Opening::note(const SqlEffects& request, std::string_view sql) {
+  using namespace effect;
+  constexpr std::size_t kLongest = 4 << 10;
+  is_all_ &= (request.flags & ~(kBegins | kAffectsPlans)) == kUtility && request.resets.empty() &&
+             sql_.size() + sql.size() <= kLongest;
+  if (is_all_) sql_.append(sql).append("\n;");
+}
+
+std::optional<std::string> Opening::replay(const Dialect& dialect) const {
+  if (!is_all()) return std::nullopt;
+  const SqlEditor tokens(sql_, dialect);
+  std::string sql = "BEGIN";
+  std::size_t count = 0;
+  for (std::size_t at = 0, end = 0; at < tokens.size(); at = ++end) {
+    while (tokens[end] && !tokens[end].is(';')) ++end;
+    if (end == at) continue;
+    const Token& verb = tokens[at];
+    const Token& second = tokens[at + 1];
+    const bool sets_own = verb.is("set") && (second.is("local") || second.is("transaction")) &&
+                          !tokens[at + 2].is("snapshot");
+    if (count++ == 0) {
+      if (!verb.is("begin") && !verb.is("start")) return std::nullopt;
+      const std::size_t modes = at + (second.is("transaction") || second.is("work") ? 2 : 1);
+      if (modes < end) sql += fmt::format("; SET TRANSACTION {}", tokens.text(modes, end - 1));
+    } else if (sets_own || verb.is("savepoint")) {
+      sql += fmt::format("; {}", tokens.text(at, end - 1));
+    } else {
+      return std::nullopt;
+    }
+  }
+  return count > 0 && count == completed_ ? std::optional(std::move(sql)) : std::nullopt;
+}
+
+}  // namespace cistern
