@@ -181,7 +181,7 @@ std::optional<ShortRead> find_short_read(const ClientSession& client, std::strin
   auto message = take_message(rest);
   if (!message || !client.channels.empty()) return std::nullopt;
   // To its server a pipeline is another client, after which this one's currval would be gone.
-  if (client.wants_server != 0) return std::nullopt;
+  if (client.wants_server != 0 || !client.rare().opening.empty()) return std::nullopt;
   if (!client.rare().libraries.empty() || !client.rare().temp_tables.empty()) return std::nullopt;
   ShortRead read;
   std::string_view& sql = read.sql;

@@ -192,12 +192,13 @@ struct Handover::Format {
   }
   static void fields(auto& archive, ServerSession& x) {
     archive(x.id, x.pid, x.user, x.settings, x.reported, x.residue, x.statements, x.temp_tables,
-            x.last_client, x.ran, x.has_plans, x.has_sequence_values, x.has_sequence_cache,
-            x.sequence_owner, x.spoilt);
+            x.last_client, x.ran, x.has_plans, x.reader, x.has_sequence_values,
+            x.has_sequence_cache, x.sequence_owner, x.spoilt);
     except(x.version, x.has_plpgsql, x.pool, x.baseline, x.defined_at_login, x.catalog_epoch);
   }
   static void fields(auto& archive, RareState& x) {
-    archive(x.defined, x.libraries, x.temp_tables, x.sequences, x.needs, x.restore_failed);
+    archive(x.defined, x.libraries, x.temp_tables, x.sequences, x.needs, x.opening,
+            x.restore_failed);
   }
   static void fields(auto& archive, SequenceValues& x) { archive(x.last, x.current); }
   static void fields(auto& archive, Residue& x) {
@@ -277,8 +278,9 @@ struct Handover::Format {
     archive(x.prelude_, x.probe_, x.settings_, x.sequences_, x.temp_tables_, x.pins_, x.flags_,
             x.fingerprint_, x.culprit_, x.libraries_, x.last_run_, x.last_probe_, x.held_since_,
             x.loaded_, x.failed_, x.movable_, x.discarded_, x.channels_on_server_, x.probe_failed_,
-            x.has_new_values_);
+            x.has_new_values_, x.opening_);
   }
+  static void fields(auto& archive, Opening& x) { archive(x.sql_, x.completed_, x.is_all_); }
   static void fields(auto& archive, Prelude& x) { archive(x.sent_); }
   static void fields(auto& archive, Prelude::Sent& x) { archive(x.end, x.step, x.setting); }
   static void fields(auto& archive, Probe& x) {
