@@ -9,8 +9,11 @@ void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& r
   talk_.rules = &rules;
   talk_.stats = &stats;
   talk_.mode = rules.mode;
-  talk_.tracks = rules.mode != PoolMode::Session && rules.tracking;
-  talk_.translates = rules.translates();
+  // What the pooler already keeps for a client outlasts a change to session mode.
+  const bool has_statements = !client.statements.empty() || !client.unnamed.empty();
+  const bool has_state = has_statements || !client.channels.empty() || client.rare_state;
+  talk_.tracks = rules.tracking && (rules.mode != PoolMode::Session || has_state);
+  talk_.translates = rules.translates() || talk_.tracks || has_statements;
   talk_.dialect_in_doubt = false;
   talk_.query_sent = 0;
   talk_.events.clear();

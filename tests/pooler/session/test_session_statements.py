@@ -193,3 +193,28 @@ def test_statements_are_listed_as_their_client_made_them(cistern, direct, listin
         return client.query(listing).rows, client.ask(call("e"), SYNC).checked().rows
 
     assert play(pooler.client()) == play(direct())
+
+
+def test_every_parse_on_a_server_is_counted(cistern):
+    pooler = cistern(default_pool_size=1)
+    for _ in range(3):
+        pooler.client().ask(parse("select 1", "s"), SYNC).checked()
+    assert pooler.show("STATS", database="app")[0]["total_server_parse_count"] == 3
+
+
+@pytest.mark.parametrize("tracking", [1, 0])
+@pytest.mark.parametrize("modes", [("transaction", "session"), ("session", "transaction")])
+def test_statements_outlast_a_change_of_pool_mode(cistern, modes, tracking):
+    pooler = cistern(default_pool_size=2, pool_mode=modes[0], session_tracking=tracking)
+    client = pooler.client()
+    client.ask(parse("select 1", "a"), SYNC).checked()
+    if tracking:
+        client.query("prepare b as select 2")
+    pooler.reload(pool_mode=modes[1])
+    newcomer = pooler.client()
+    assert newcomer.ask(parse("select 3", "b"), call("b"), SYNC).checked().rows == [("3",)]
+    assert client.ask(call("a"), SYNC).checked().rows == [("1",)]
+    if tracking:
+        assert client.value("execute b") == "2"
+    replaced = client.ask(close_statement("a"), parse("select 4", "a"), call("a"), SYNC)
+    assert replaced.rows == [("4",)]
