@@ -2,19 +2,22 @@
 
     PYTHONPATH=tests /usr/bin/python3 tests/pooler/session/differential.py --programs 100000
 
-A round interleaves the programs of several clients. Its seed decides all that they send.
+A round interleaves the programs of several clients, in a database whose functions, views and
+triggers change as it goes. Its seed decides all that is sent.
 """
 
 import argparse
 import random
 import re
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext
 
+import random_code
 from harness import messages as m
 from harness.client import Client
 from harness.pooler import Pooler
 from harness.postgres import Postgres
+from harness.system import wait_until
 from random_programs import SCHEMA, SHOW, STARTUPS, Program
 
 CLIENTS = 5  # In each round.
@@ -23,8 +26,12 @@ POOL_SIZE = 3
 PINNED = """select exists (select from pg_depend where refobjid = pg_my_temp_schema()
     and refclassid = 'pg_namespace'::regclass) or exists (select from pg_cursors where is_holdable)
     or exists (select from pg_locks where locktype = 'advisory' and pid = pg_backend_pid())"""
-FRESH_TABLES = """delete from public.log; alter table public.shaped drop if exists b;
+FRESH_TABLES = """truncate public.log, public.events; alter table public.shaped drop if exists b;
     select setval('public.counter', 1)"""
+CROWD = "begin; set app.tenant = 'crowd'; select nextval('public.crowd')"
+# Once the pooler lists this setting, it has read what was changed with it.
+STAMP = """; create or replace function public.stamp() returns text
+    language sql as $$ select set_config('stamp.n{}', '', false) $$ """
 
 
 class Difference(AssertionError):
@@ -76,14 +83,15 @@ class Actor:
 
     @property
     def holds_server(self):
-        return self.direct.status != b"I" or self.pinned or self.program.reads_sequence
+        return self.direct.status != b"I" or self.pinned
 
-    def play(self, request, readies):
-        self.pooled.send(request)
+    def play(self, request, readies, obstacle):
+        with obstacle:
+            self.pooled.send(request)
         expected = self.direct.exchange(request, readies)
         compare("replies", expected, self.pooled.transcript(readies))
         compare("parameters", self.direct.parameters, self.pooled.parameters)
-        if self.program.may_pin and self.direct.status == b"I":
+        if self.direct.status == b"I":
             aside = m.parse(PINNED, "aside") + m.call("aside") + m.close_statement("aside")
             self.pinned = ("D", b"\0\1\0\0\0\1t") in self.direct.exchange(aside + m.SYNC)
 
@@ -127,7 +135,7 @@ class Stage:
             server.sql(f"drop database if exists {name} with (force)")
             server.sql(f"create database {name}")
             self._janitors.append(self._connect((server.host, server.port), name, 0))
-            self._janitors[-1].query(SCHEMA)
+            self._janitors[-1].query(f"{SCHEMA} create sequence public.crowd")
         settings = {
             "pool_mode": "transaction",
             "default_pool_size": POOL_SIZE,
@@ -140,6 +148,10 @@ class Stage:
         }
         target = {"pooled": {"host": server.host, "port": server.port}}
         self.pooler = cleanup.enter_context(Pooler(settings, target))
+        self._migrator = self._connect(self.pooler.address, "pooled", 0)
+        self._crowd = [self._connect(self.pooler.address, "pooled", 0) for _ in range(POOL_SIZE)]
+        self._stamps = 0
+        self.waits = 0  # How often a program has been seen to wait for a server.
 
     def _connect(self, *arguments):
         return self._cleanup.enter_context(Connection(*arguments))
@@ -148,19 +160,27 @@ class Stage:
         spare = self._spare[program.startup]
         address = (self._server.host, self._server.port)
         direct = spare.pop() if spare else self._connect(address, "direct", program.startup)
-        return Actor(program, direct, Connection(self.pooler.address, "pooled", program.startup))
+
+        def log_in():
+            """Without an idle server, a login reports its parameters as the client spelt them."""
+            pooled = Connection(self.pooler.address, "pooled", program.startup)
+            return pooled if pooled.parameters == direct.parameters else pooled.close()
+
+        return Actor(program, direct, wait_until(log_in, what="a login's parameters to be right"))
 
     def play_round(self, seed):
         """Raises Difference, with all that was sent, if the sides disagree."""
         chance = random.Random(seed)
         for janitor in self._janitors:
             janitor.query(FRESH_TABLES)
-        actors = [self._actor(Program(chance)) for _ in range(CLIENTS)]
         history = []
+        self._migrate(random_code.all_code(chance), history)
+        actors = [self._actor(Program(chance)) for _ in range(CLIENTS)]
         try:
             self._interleave(actors, chance, history)
         except (Difference, OSError) as error:
-            sent = "\n".join(f"  {actors.index(who)}: {legible(what)}" for who, what in history)
+            names = {None: "DDL", **{actor: number for number, actor in enumerate(actors)}}
+            sent = "\n".join(f"  {names[who]}: {legible(what)}" for who, what in history)
             startups = [actor.program.startup for actor in actors]
             raise Difference(f"seed {seed}, startups {startups}:\n{sent}\n{error}") from None
         finally:
@@ -171,20 +191,47 @@ class Stage:
                 self._spare[actor.program.startup].append(actor.direct)
             self._await_cleanup(actors)
 
+    def _migrate(self, sql, history, behind_its_back=False):
+        history.append((None, m.query(sql)))
+        self._janitors[0].query(sql)
+        if not behind_its_back:
+            self._migrator.query(sql)
+            return
+        self._stamps += 1
+        self._janitors[1].query(sql + STAMP.format(self._stamps))
+        self.pooler.wait_for("STATEFUL", name="stamp", leaves=f"setting stamp.n{self._stamps}")
+
+    @contextmanager
+    def _crowded(self, actor):
+        """Other clients hold every server that they can get, and leave their state on it."""
+        for client in self._crowd:
+            client.begin(CROWD)
+        self.pooler.show("CLIENTS")  # Gives them a start.
+        yield
+        port = actor.pooled.socket.getsockname()[1]
+        self.waits += len(self.pooler.show("CLIENTS", port=port, state="waiting"))
+        for client in self._crowd:
+            client.begin("commit")
+        for client in self._crowd * 2:
+            client.reply().checked()
+
     def _interleave(self, actors, chance, history):
         def play(actor, request):
             history.append((actor, request[0]))
-            actor.play(*request)
-            if actor.program.notifies:
-                for each in actors:
-                    if each.program.notifies:
-                        each.collect_notifications()
+            crowded = chance.random() < 0.15
+            crowded &= not any(each.holds_server for each in actors if each is not actor)
+            actor.play(*request, self._crowded(actor) if crowded else nullcontext())
+            for each in actors:
+                each.collect_notifications()
 
         for _ in range(REQUESTS):
             holders = [actor for actor in actors if actor.holds_server]
             # One server may be listening, and a client that has to wait would wait for ever.
             actor = chance.choice(holders if len(holders) >= POOL_SIZE - 1 else actors)
             alone = all(each.direct.status == b"I" for each in actors)
+            if alone and chance.random() < 0.1:
+                behind_its_back = chance.random() < 0.05 and not holders
+                self._migrate(random_code.change(chance), history, behind_its_back)
             play(actor, actor.program.request(alone))
         for actor in sorted(actors, key=lambda each: not each.holds_server):
             if actor.direct.status != b"I":
@@ -202,7 +249,9 @@ class Stage:
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--programs", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0, help="of the first round")
+    parser.add_argument(
+        "--seed", type=int, default=random.randrange(10**9), help="of the first round; a new one"
+    )
     parser.add_argument("--differences", type=int, default=1, help="stop after this many")
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the pooler"
@@ -210,6 +259,7 @@ def main():
     options = parser.parse_args()
     settings = dict(setting.split("=", 1) for setting in options.set)
     programs = differences = 0
+    print(f"seed {options.seed}", flush=True)
     with ExitStack() as cleanup:
         server = cleanup.enter_context(Postgres({"autovacuum_naptime": 5}))
         stage = Stage(server, cleanup, **settings)
@@ -222,7 +272,7 @@ def main():
             programs += CLIENTS
             if programs % 5000 == 0:
                 print(f"{programs} programs so far", flush=True)
-    print(f"{programs} programs, {differences} differences")
+    print(f"{programs} programs, {stage.waits} waits, {differences} differences")
     return 1 if differences else 0
 
 

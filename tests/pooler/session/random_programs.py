@@ -1,11 +1,11 @@
 """Random requests that use every kind of session state, in every way that SQL can be sent.
 
-They never wait for a lock. Of the differences that docs/session-state.md lists, they meet only the
-two that it names under "Checking it".
+They never wait for a lock. docs/session-state.md says under "Checking it" what they leave out.
 """
 
 from harness import messages as m
 from harness.messages import SYNC
+from random_code import CALLS
 
 SCHEMA = """
 create schema one; create table one.item as select 'one' as origin;
@@ -13,6 +13,8 @@ create schema two; create table two.item as select 'two' as origin;
 create table public.item as select 'public' as origin;
 create table public.log (n int);
 create table public.shaped as select 1 as a;
+create table public.events (n int);
+create view public.window as select text '' as r;
 create sequence public.counter;
 grant all on schema public, one, two to public;
 grant all on all tables in schema public, one, two to public;
@@ -58,7 +60,7 @@ SHOW = "select current_user, session_user, " + ", ".join(
     for name in [*VALUES, "xmloption", "default_transaction_isolation"]
 )
 BODIES = ["select 1", "select 2, 3", "select origin from item", "insert into public.log values (1)"]
-BODIES += ["select set_config('app.tenant', 'prepared', false)", SHOW]
+BODIES += ["select set_config('app.tenant', 'prepared', false)", SHOW, CALLS[2]]
 NAMES = ["a", "b", "c"]
 CHANNELS = ["news", '"Odd name"']
 MAY_PIN = [
@@ -92,12 +94,9 @@ class Program:
         self.random = random
         self.pick = random.choice
         self.startup = random.randrange(len(STARTUPS))
-        self.may_pin = self.notifies = self.reads_sequence = False
-        self._advanced = False
-        self._ends_transaction = False
         # A program dwells on a few features, so that its requests meet.
         topics = [self._setting, self._statement, self._channel, self._pin, self._data]
-        self._topics = [*random.sample(topics, 2), self._transaction]
+        self._topics = [*random.sample([*topics, self._code], 2), self._transaction]
         self._uses_statements = self._statement in self._topics
 
     def request(self, alone):
@@ -118,11 +117,11 @@ class Program:
     def _batch(self):
         roll = self.random.random()
         if roll < 0.03:
-            return m.query("copy public.log from stdin") + self._copy_data()
+            table = self.pick(["log", "events"])
+            return m.query(f"copy public.{table} from stdin") + self._copy_data()
         if roll < 0.06:
             return self.pick([m.query("discard all"), m.extended("discard all") + SYNC])
         if roll < 0.55:
-            self._ends_transaction = False
             return m.query("; ".join(self._dressed() for _ in range(self.pick([1, 1, 2, 3]))))
         return b"".join(self._extended() for _ in range(self.pick([1, 1, 2, 4]))) + SYNC
 
@@ -131,11 +130,10 @@ class Program:
         return rows + self.pick([m.COPY_DONE, m.COPY_DONE, m.copy_fail("no")])
 
     def _extended(self):
-        self._ends_transaction = False
         roll = self.random.random()
         if self._uses_statements and roll < 0.6:
             return self._statement_message() + self.pick([b"", b"", m.FLUSH])
-        if 0.6 < roll < 0.65 and not self.reads_sequence:
+        if 0.6 < roll < 0.65:
             return m.call()  # Whatever the unnamed statement is by now.
         if roll > 0.9:
             name = self.pick(list(VALUES))
@@ -180,13 +178,12 @@ class Program:
         return sql
 
     def _fits_a_block(self, sql):
+        """Whether PL/pgSQL takes it as a statement."""
         if sql in TRANSACTIONS or sql.startswith(("fetch", "close", "declare", "copy", "execute")):
             return False
-        resets = sql.startswith("reset") or sql.endswith(("default", "local"))
-        return " into temporary" not in sql and not (resets and self.startup)
+        return " into temporary" not in sql
 
     def _transaction(self):
-        self._ends_transaction = True
         return self.pick(TRANSACTIONS)
 
     def _setting(self):
@@ -211,15 +208,13 @@ class Program:
         name = self.pick(NAMES)
         choices = [f"prepare {name} as {self.pick(BODIES)}"] * 3
         choices += [f"deallocate {name}", f"DEALLOCATE PREPARE {name.upper()}", "deallocate all"]
-        if not self._ends_transaction:
-            choices += [f"execute {name}"] * 3
-            choices += ["select name from pg_prepared_statements order by 1"]
+        choices += [f"execute {name}"] * 3
+        choices += ["select name from pg_prepared_statements order by 1"]
         return self.pick(choices)
 
     def _channel(self):
         channel = self.pick(CHANNELS)
         payload = self.random.randrange(1000)
-        self.notifies = True
         return self.pick(
             [
                 f"listen {channel}",
@@ -232,21 +227,17 @@ class Program:
         )
 
     def _pin(self):
-        self.may_pin = True
         return self.pick(self.pick([MAY_PIN, USES_PIN]))
 
+    def _code(self):
+        return self.pick([*CALLS, SHOW])
+
     def _data(self):
-        roll = self.random.random()
-        if roll < 0.1:
-            self.reads_sequence = True
-            if not self._advanced:
-                return "select lastval()"
-            return "select nextval('public.counter'), currval('public.counter'), lastval()"
-        if roll < 0.4:
-            self._advanced = True
-            return "select nextval('public.counter')"
         return self.pick(
             [
+                "select nextval('public.counter')",
+                "select nextval('public.counter'), currval('public.counter'), lastval()",
+                self.pick(["select lastval()", "select currval('public.counter')"]),
                 "insert into public.log values (1)",
                 "select count(*) from public.log",
                 "copy (select origin from item) to stdout",

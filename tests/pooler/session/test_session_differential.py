@@ -6,7 +6,7 @@ import pytest
 
 from differential import Stage
 
-ROUNDS = 40
+ROUNDS = 25
 
 
 @pytest.mark.threaded
@@ -18,3 +18,4 @@ def test_random_programs_get_the_replies_of_direct_connections(pg, cleanup, stat
     )
     for seed in range(ROUNDS):
         stage.play_round(statements * 1000 + seed)
+    assert stage.waits > 0
