@@ -147,8 +147,8 @@ bool SettingChanges::adopt(ProbeResult& found, effect::Flags asked) {
   ClientSession& client = *talk_.client;
   // SET SESSION AUTHORIZATION sets the role to none too.
   const auto was_set = [this](auto name) { return lists(names_, name) || lists(guesses_, name); };
-  const bool role_was_set = was_set("role") || was_set("session_authorization") ||
-                            (client.settings.find("role") == "none" && !hidden_reset_);
+  const bool role_was_set =
+      was_set("role") || was_set("session_authorization") || client.settings.find("role") == "none";
   drop_default_identity(found.settings, server.user, role_was_set);
   drop_others_definitions(found.settings);
   const bool travels = is_mightier() || client.reported_at_login->find("is_superuser") == "on" ||

@@ -92,6 +92,13 @@ def test_a_reset_in_a_block_returns_to_the_startup_value_at_once(cistern, code):
     assert client.ask(m.extended(block), m.extended("show work_mem"), SYNC).rows == [("5MB",)]
 
 
+def test_a_reset_in_a_block_does_not_bring_back_the_startup_role(cistern):
+    client = cistern().client(options="-c role=alice")
+    client.query("set session authorization bob")
+    client.query("do $$ begin reset work_mem; end $$")
+    assert client.value("select current_user") == "bob"
+
+
 def test_a_name_that_a_library_refuses_harms_nobody(cistern):
     pooler = cistern(default_pool_size=1)
     first, second = pooler.client(), pooler.client()
