@@ -5,11 +5,15 @@ find_package(Threads REQUIRED)
 # One unit a folder: headers are parsed once, and the query path is inlined across its files.
 set(CMAKE_UNITY_BUILD ON)
 
-# The unit tests of code without threads leave ThreadSanitizer nothing to watch.
-set(single_threaded wire config sql catalog session pool cluster)
+# From the lowest layer up. These reach time, chance, sockets and threads only through Environment.
+set(deterministic base wire config auth sql catalog session pool cluster log io environment routing
+  backend notify frontend control engine upgrade)
+set(with_system_calls external_auth kernel net process runtime admin app)
 
-# From the lowest layer up. Nothing before `log` has sockets, threads or clock reads.
-foreach(folder wire config auth sql catalog session pool cluster log external_auth io net process proxy upgrade admin app)
+# The unit tests of code without threads leave ThreadSanitizer nothing to watch.
+set(single_threaded base wire config sql catalog session pool cluster routing control upgrade)
+
+foreach(folder IN LISTS deterministic with_system_calls)
   block()
     if(CISTERN_SANITIZE STREQUAL "thread" AND folder IN_LIST single_threaded)
       set(CISTERN_TESTS OFF)

@@ -30,13 +30,11 @@ function(fuzz_part part)
 endfunction()
 
 if(CISTERN_POOLER)
-  fuzz_part(pooler pooler_session pooler_cluster)
-  # Of the layers with sockets, only one file and the hand-over's headers are needed. Linking them
-  # would make the fuzzing build several times longer.
+  fuzz_part(pooler pooler_upgrade)
+  # Of the layers with sockets, only one file is needed.
   target_sources(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src/pooler/admin/command.cpp)
   target_include_directories(${program} PRIVATE
-    $<TARGET_PROPERTY:pooler_admin,INTERFACE_INCLUDE_DIRECTORIES>
-    $<TARGET_PROPERTY:pooler_upgrade,INTERFACE_INCLUDE_DIRECTORIES>)
+    $<TARGET_PROPERTY:pooler_admin,INTERFACE_INCLUDE_DIRECTORIES>)
   target_link_options(${program} PRIVATE LINKER:--wrap=fopen)  # see pooler/files.cpp
 endif()
 if(CISTERN_INSIGHTS)

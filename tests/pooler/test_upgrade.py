@@ -71,10 +71,11 @@ def test_running_and_waiting_queries_keep_their_servers_and_their_order(cistern,
     pooler.write_config()
 
     pooler.upgrade()
-    assert pooler.predecessors[0].wait(30) == 0
     assert [row["id"] for row in pooler.show("CLIENTS")] == ids
+    assert pooler.predecessors[0].poll() is None  # The running query has yet to move.
     gate.open()
     assert running.reply().kinds == "12DC1Z"
+    assert pooler.predecessors[0].wait(30) == 0
     assert [client.reply().rows for client in waiting] == [
         [(str(turn), str(server))] for turn in (1, 2, 3, 4)
     ]

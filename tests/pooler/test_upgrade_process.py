@@ -15,28 +15,34 @@ from harness import messages as m
 from harness.system import alive, wait_until
 
 
-def door_of(pooler):
+def upgrade_socket_of(pooler):
     name = re.search(rf"@(cistern-upgrade-{pooler.port}-\S+)", Path("/proc/net/unix").read_text())
     return "\0" + name[1]
+
+
+# Fields of the message Frame, in handover.proto.
+HELLO, REFUSAL, OUTLINE = 1, 2, 3
 
 
 class Successor:
     """Plays the new process, as far as a test wants."""
 
-    def __init__(self, pooler, version=b"2"):
-        self.line = socket.socket(socket.AF_UNIX)
-        self.line.connect(door_of(pooler))
-        self.say(b"H", version)
+    def __init__(self, pooler, version=2):
+        self.link = socket.socket(socket.AF_UNIX)
+        self.link.connect(upgrade_socket_of(pooler))
+        self.say(bytes([HELLO << 3, version]))
 
-    def say(self, word, body=b""):
-        self.line.sendall(struct.pack("<cQ", word, len(body)) + body)
+    def say(self, frame):
+        self.link.sendall(struct.pack("<cQ", b"P", len(frame)) + frame)
+
+    def refuse(self, reason):
+        self.say(bytes([REFUSAL << 3 | 2, len(reason)]) + reason)
 
     def hear(self):
-        """The next message but for descriptors, which the kernel closes."""
-        word, size = struct.unpack("<cQ", self.line.recv(9, socket.MSG_WAITALL))
-        if word == b"D":
-            return self.hear()
-        return word, self.line.recv(size, socket.MSG_WAITALL)
+        """The next frame's field and its bytes, less descriptors, which the kernel closes."""
+        _, size = struct.unpack("<cQ", self.link.recv(9, socket.MSG_WAITALL))
+        frame = self.link.recv(size, socket.MSG_WAITALL)
+        return frame[0] >> 3, frame
 
 
 @pytest.fixture
@@ -78,15 +84,15 @@ def test_the_old_process_carries_on_if_the_new_one_dies_or_refuses(at_work):
     at_work.wait_for_log(f"process {new.pid} did not take over")
 
     dying = Successor(at_work)
-    assert dying.hear()[0] == b"S"
-    dying.line.close()
+    assert dying.hear()[0] == OUTLINE
+    dying.link.close()
     refusing = Successor(at_work)
-    assert refusing.hear()[0] == b"S"
-    refusing.say(b"E", b"not today")
+    assert refusing.hear()[0] == OUTLINE
+    refusing.refuse(b"not today")
     at_work.wait_for_log("carries on: not today")
 
-    word, reason = Successor(at_work, version=b"0").hear()
-    assert word == b"E" and b"the new one reads version 0" in reason
+    kind, reason = Successor(at_work, version=9).hear()
+    assert kind == REFUSAL and b"the new one reads version 9" in reason
     at_work.upgrade()
 
 
@@ -103,8 +109,9 @@ def test_interrupting_the_new_process_ends_the_upgrade_and_not_the_pooler(at_wor
 @pytest.mark.slow
 def test_the_old_process_carries_on_if_the_new_one_hangs(at_work):
     hanging = Successor(at_work)
-    assert hanging.hear()[0] == b"S"
-    assert hanging.hear() == (b"E", b"the other process did not answer in time")
+    assert hanging.hear()[0] == OUTLINE
+    kind, reason = hanging.hear()
+    assert kind == REFUSAL and reason.endswith(b"the other process did not answer in time")
 
 
 def test_a_new_process_with_a_bad_file_or_too_few_descriptors_changes_nothing(at_work):
@@ -150,13 +157,13 @@ def test_a_suspended_process_is_not_taken_over(cistern):
 def test_only_the_same_user_or_root_may_take_over(cistern):
     pooler = cistern()
     client = pooler.client()
-    knock = (
+    connect = (
         "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect('\\0' + sys.argv[1]);"
         "print(s.makefile('rb').read())"
     )
-    command = ["/usr/bin/python3", "-c", knock, door_of(pooler)[1:]]
+    command = ["/usr/bin/python3", "-c", connect, upgrade_socket_of(pooler)[1:]]
     answer = subprocess.check_output(command, user="nobody", cwd="/", text=True, timeout=30)
-    assert answer.startswith(('b"E', "b'E")) and "user or root may take over" in answer
+    assert "user or root may take over" in answer and "alice" not in answer
 
     # Root trusts another user's state only if that user owns the configuration.
     owner = pooler.ini_path.stat().st_uid

@@ -1,6 +1,5 @@
 #include "pooler/admin/console.h"
 
-#include "pooler/admin/show.h"
 #include "pooler/config/text.h"
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
@@ -58,6 +57,12 @@ void send_reply(ConsoleRequest request, Buffer messages) {
   });
 }
 
+void send_error(ConsoleRequest request, const Refusal& error) {
+  Buffer messages;
+  write_error(messages, "ERROR", error.code, error.message);
+  send_reply(std::move(request), std::move(messages));
+}
+
 void send_success(ConsoleRequest request, Buffer messages, std::string_view tag) {
   if (tag.empty()) {
     write_empty(messages, backend::kEmptyQuery);
@@ -69,62 +74,73 @@ void send_success(ConsoleRequest request, Buffer messages, std::string_view tag)
 
 }  // namespace
 
-Console::Console(Proxy& proxy, Operations& operations)
-    : proxy_(proxy), operations_(operations), statistics_(proxy) {
-  proxy.on_command = [this](ConsoleRequest request) { run(std::move(request)); };
-  proxy.on_command_cancelled = [this](std::uint64_t client) { cancel(client); };
-  proxy.on_console_left = [this](std::uint64_t client) { on_left(client); };
-}
+Console::Console(Pooler& pooler, LinuxEnvironment& environment, const Acceptor& acceptor,
+                 Operations& operations)
+    : pooler_(pooler),
+      environment_(environment),
+      acceptor_(acceptor),
+      operations_(operations),
+      statistics_(pooler) {}
 
 void Console::run(ConsoleRequest request) {
   const auto command = parse_command(request.text);
-  Result result = command ? dispatch(request, *command) : console_error(command.error());
-  if (!result) {
-    log_error("console: {}", result.error().message);
-    Buffer messages;
-    write_error(messages, "ERROR", result.error().code, result.error().message);
-    return send_reply(std::move(request), std::move(messages));
-  }
-  std::string tag = command->verb == "select" ? "SHOW" : upper_case(command->verb);
-  if (result->until) {
-    waiting_.push_back({std::move(request), std::move(tag), std::move(result->until)});
-  } else {
-    send_success(std::move(request), std::move(result->messages), tag);
-  }
+  const JobPtr job = jobs_.emplace_back(std::make_shared<Job>(Job{std::move(request)}));
+  if (!command) return finish(job, console_error(command.error()));
+  job->tag = command->verb == "select" ? "SHOW" : upper_case(command->verb);
+  if (auto result = dispatch(job, *command)) finish(job, std::move(*result));
+}
+
+void Console::finish(const JobPtr& job, Result result) {
+  job->result = std::move(result);
+  pooler_.ask_workers([](WorkerParts&) {}, [job] { job->in_force = true; });
+}
+
+Callback<Operations::Result> Console::finisher(const JobPtr& job) {
+  return [this, job](const Operations::Result& done) {
+    finish(job, done ? Result() : std::unexpected(done.error()));
+  };
 }
 
 void Console::tick() {
   statistics_.tick();
-  waiting_.remove_if([](Waiting& each) {
-    if (!each.until()) return false;
-    send_success(std::move(each.request), {}, each.tag);
+  jobs_.remove_if([](const JobPtr& job) {
+    if (!job->in_force || !job->result) return false;
+    Result& result = *job->result;
+    if (result && result->until && !result->until()) return false;
+    if (result) {
+      send_success(std::move(job->request), std::move(result->messages), job->tag);
+    } else {
+      log_error("console: {}", result.error().message);
+      send_error(std::move(job->request), result.error());
+    }
     return true;
   });
 }
 
 // Only the wait ends: a PAUSE, say, stays in force.
 void Console::cancel(std::uint64_t client) {
-  waiting_.remove_if([&](Waiting& each) {
-    if (each.request.client != client) return false;
-    Buffer messages;
-    write_error(messages, "ERROR", sqlstate::kQueryCanceled,
-                fmt::format("stopped waiting for {}, which stays in force", each.tag));
-    send_reply(std::move(each.request), std::move(messages));
+  jobs_.remove_if([&](const JobPtr& job) {
+    if (job->request.client != client || !job->result || !*job->result || !(*job->result)->until)
+      return false;
+    send_error(std::move(job->request),
+               {std::string(sqlstate::kQueryCanceled),
+                fmt::format("stopped waiting for {}, which stays in force", job->tag)});
     return true;
   });
 }
 
 void Console::on_left(std::uint64_t client) {
-  waiting_.remove_if([&](const Waiting& each) { return each.request.client == client; });
-  if (client == suspended_by_ && operations_.suspended()) {
+  jobs_.remove_if([&](const JobPtr& job) { return job->request.client == client; });
+  if (client == suspended_by_ && pooler_.mode().suspended) {
     log_info("the console connection that suspended the pooler has gone; resuming");
     if (const auto done = operations_.resume({}); !done) log_warning("{}", done.error().message);
   }
 }
 
-Console::Result Console::dispatch(const ConsoleRequest& request, const Command& command) {
+std::optional<Console::Result> Console::dispatch(const JobPtr& job, const Command& command) {
+  const ConsoleRequest& request = job->request;
   // By today's configuration: a reload takes a privilege away from an open connection too.
-  const Config::Privilege privilege = proxy_.runtime()->config.privilege_of(request.user);
+  const Config::Privilege privilege = pooler_.config()->privilege_of(request.user);
   const bool admin = request.owner || privilege == Config::Privilege::Admin;
   if (!admin && privilege == Config::Privilege::None) return console_error("not allowed");
 
@@ -133,17 +149,17 @@ Console::Result Console::dispatch(const ConsoleRequest& request, const Command& 
   const std::string argument = count > 0 ? command.arguments[0] : "";
   if (verb.empty()) return Outcome{};
   if ((verb == "show" || verb == "select") && count == 1)
-    return show(text::to_lower(argument), admin);
-  if (verb == "set" && count == 2) return set(command, admin);
+    return show(job, text::to_lower(argument), admin);
+  if (verb == "set" && count == 2) return set(job, command, admin);
   if (!is_steering(command)) {
     return console_error(fmt::format("invalid command '{}', use SHOW HELP;", verb));
   }
   if (!admin) return console_error("admin access needed");
   log_info("{}{}{} command issued", upper_case(verb), count > 0 ? " " : "", argument);
-  return steer(request, verb, argument);
+  return steer(job, verb, argument);
 }
 
-Console::Result Console::show(std::string_view what, bool admin) {
+std::optional<Console::Result> Console::show(const JobPtr& job, std::string_view what, bool admin) {
   Outcome outcome;
   const auto command = std::ranges::find(show_commands(), what, &ShowCommand::name);
   if (what == "help") {
@@ -155,46 +171,49 @@ Console::Result Console::show(std::string_view what, bool admin) {
   } else if (command->admin_only && !admin) {
     return console_error("admin access needed");
   } else {
-    // A client that left before the command came must not be counted, though its worker lags.
-    proxy_.visit_workers([](Worker&) {});
-    command->write({proxy_, operations_, statistics_, outcome.messages});
+    Survey::take(pooler_, command->needs, [this, job, command](const Survey& survey) {
+      Outcome table;
+      command->write(
+          {pooler_, environment_.resolver(), acceptor_, statistics_, survey, table.messages});
+      job->result = std::move(table);
+      job->in_force = true;
+    });
+    return std::nullopt;
   }
   return outcome;
 }
 
-Console::Result Console::set(const Command& command, bool admin) {
+std::optional<Console::Result> Console::set(const JobPtr& job, const Command& command, bool admin) {
   const std::string key = text::to_lower(command.arguments[0]);
   if (fixed_parameter(key) || key == "extra_float_digits" || key == "application_name")
     return Outcome{};
   if (!admin) return console_error("admin access needed");
-  if (auto done = operations_.set(key, command.arguments[1]); !done)
-    return std::unexpected(done.error());
-  return Outcome{};
+  operations_.config().set(key, command.arguments[1], finisher(job));
+  return std::nullopt;
 }
 
-Console::Result Console::steer(const ConsoleRequest& request, std::string_view verb,
-                               const std::string& argument) {
+std::optional<Console::Result> Console::steer(const JobPtr& job, std::string_view verb,
+                                              const std::string& argument) {
   Operations::Result done;
   Outcome outcome;
   if (verb == "shutdown") return shut_down(text::to_lower(argument));
   if (verb == "reload") {
-    done = operations_.reload();
-  } else if (verb == "pause") {
+    operations_.config().reload(finisher(job));
+    return std::nullopt;
+  }
+  if (verb == "pause") {
     done = operations_.pause(argument);
     outcome.until = [this, argument] {
-      const auto account = proxy_.directory().find_database(argument);
-      const bool resumed = argument.empty() ? !proxy_.paused() : !account || !account->paused;
-      return resumed || proxy_.supervisor().count_servers(argument) == 0;
+      const auto account = pooler_.directory().find_database(argument);
+      const bool resumed = argument.empty() ? !pooler_.paused() : !account || !*account->paused;
+      return resumed || pooler_.supervisor().count_servers(argument) == 0;
     };
   } else if (verb == "resume") {
     done = operations_.resume(argument);
   } else if (verb == "suspend") {
     done = operations_.suspend();
-    if (done) suspended_by_ = request.client;
-    outcome.until = [this,
-                     end = expiry(proxy_.now(), proxy_.runtime()->settings().suspend_timeout)] {
-      return !operations_.suspended() || operations_.flushed(proxy_.now() >= end);
-    };
+    if (done) suspended_by_ = job->request.client;
+    outcome.until = until_flushed();
   } else if (verb == "disable" || verb == "enable") {
     done = operations_.set_disabled(argument, verb == "disable");
   } else if (verb == "reconnect") {
@@ -202,30 +221,50 @@ Console::Result Console::steer(const ConsoleRequest& request, std::string_view v
   } else if (verb == "wait_close") {
     done = operations_.check_database(argument);
     outcome.until = [this, argument] {
-      return proxy_.supervisor().count_servers(argument, true) == 0;
+      return pooler_.supervisor().count_servers(argument, true) == 0;
     };
   } else if (verb == "kill") {
     done = operations_.kill(argument);
   } else {
     const auto id = text::whole_number<std::uint64_t>(argument);
     if (!id) return console_error("invalid client pointer supplied");
-    done = operations_.kill_client(*id);
+    operations_.kill_client(*id, finisher(job));
+    return std::nullopt;
   }
   if (!done) return std::unexpected(done.error());
   return outcome;
 }
 
+std::function<bool()> Console::until_flushed() {
+  struct Progress {
+    Time force_at;
+    Time ask_at;
+    bool flushed = false;
+  };
+  const auto progress = std::make_shared<Progress>(
+      Progress{expiry(pooler_.loop().now(), pooler_.config()->settings.suspend_timeout)});
+  return [this, progress] {
+    if (progress->flushed || !pooler_.mode().suspended) return true;
+    const Time now = pooler_.loop().now();
+    if (now < progress->ask_at) return false;
+    progress->ask_at = now + std::chrono::milliseconds(50);
+    operations_.ask_if_flushed(now >= progress->force_at,
+                               [progress](bool flushed) { progress->flushed = flushed; });
+    return false;
+  };
+}
+
 Console::Result Console::shut_down(const std::string& how) {
   if (how == "wait_for_clients" || how == "wait_for_servers") {
-    operations_.shut_down(how == "wait_for_clients" ? Proxy::Mode::WaitForClients
-                                                    : Proxy::Mode::WaitForServers);
+    operations_.shut_down(how == "wait_for_clients" ? Shutdown::WaitForClients
+                                                    : Shutdown::WaitForServers);
     return Outcome{};
   }
   if (!how.empty()) {
     return console_error("SHUTDOWN takes WAIT_FOR_CLIENTS, WAIT_FOR_SERVERS or nothing");
   }
   // As with PgBouncer, the connection's end is the answer.
-  operations_.shut_down(Proxy::Mode::Stopped);
+  operations_.shut_down(Shutdown::Stopped);
   return Outcome{{}, [] { return false; }};
 }
 

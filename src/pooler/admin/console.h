@@ -3,18 +3,19 @@
 #include <list>
 
 #include "pooler/admin/command.h"
-#include "pooler/admin/operations.h"
-#include "pooler/admin/statistics.h"
+#include "pooler/admin/show.h"
 
 namespace cistern {
 
 // Answers the queries sent to the database "pgbouncer", on the control thread.
-class Console {
+class Console final : public ConsoleHandler {
  public:
-  Console(Proxy& proxy, Operations& operations);
+  Console(Pooler& pooler, LinuxEnvironment& environment, const Acceptor& acceptor,
+          Operations& operations);
 
-  // Answers the commands that were waiting, such as PAUSE, and keeps the statistics. Call it after
-  // each pass of the control loop.
+  Statistics& statistics() { return statistics_; }
+  // Answers the commands that have ended, and keeps the statistics. Call it after each pass of the
+  // control loop.
   void tick();
 
  private:
@@ -25,25 +26,35 @@ class Console {
   };
   using Result = std::expected<Outcome, Refusal>;
 
-  struct Waiting {
+  struct Job {
     ConsoleRequest request;
     std::string tag;
-    std::function<bool()> until;
+    std::optional<Result> result;
+    bool in_force = false;  // every worker has followed it
   };
+  using JobPtr = std::shared_ptr<Job>;
 
-  void run(ConsoleRequest request);
-  Result dispatch(const ConsoleRequest& request, const Command& command);
-  Result show(std::string_view what, bool admin);
-  Result set(const Command& command, bool admin);
-  Result steer(const ConsoleRequest& request, std::string_view verb, const std::string& argument);
+  void run(ConsoleRequest request) override;
+  void cancel(std::uint64_t client) override;
+  void on_left(std::uint64_t client) override;
+
+  // Each of these gives nothing if `finish` is to follow later.
+  std::optional<Result> dispatch(const JobPtr& job, const Command& command);
+  std::optional<Result> show(const JobPtr& job, std::string_view what, bool admin);
+  std::optional<Result> set(const JobPtr& job, const Command& command, bool admin);
+  std::optional<Result> steer(const JobPtr& job, std::string_view verb,
+                              const std::string& argument);
   Result shut_down(const std::string& how);
-  void cancel(std::uint64_t client);
-  void on_left(std::uint64_t client);
+  std::function<bool()> until_flushed();
+  Callback<Operations::Result> finisher(const JobPtr& job);
+  void finish(const JobPtr& job, Result result);
 
-  Proxy& proxy_;
+  Pooler& pooler_;
+  LinuxEnvironment& environment_;
+  const Acceptor& acceptor_;
   Operations& operations_;
   Statistics statistics_;
-  std::list<Waiting> waiting_;
+  std::list<JobPtr> jobs_;
   std::uint64_t suspended_by_ = 0;
 };
 

@@ -7,6 +7,7 @@
 
 #include "pooler/admin/metrics.h"
 #include "pooler/log/log.h"
+#include "pooler/net/listener.h"
 
 namespace cistern {
 namespace {
@@ -20,20 +21,9 @@ constexpr auto kAnswerTimeout = std::chrono::seconds(5);
 
 // Why new clients should go elsewhere; empty if they need not. A pause or a database that is down
 // is no reason: every instance would say it at once, and clients would fail instead of waiting.
-std::string_view unreadiness(const Proxy& proxy, const Operations& operations) {
-  if (proxy.shutting_down()) return "shutting down";
-  return operations.suspended() ? "suspended" : "";
-}
-
-std::string_view check_health(Proxy& proxy, const Operations& operations) {
-  proxy.visit_workers([](Worker&) {});
-  return unreadiness(proxy, operations);
-}
-
-MetricsSnapshot take_snapshot(Proxy& proxy, const Operations& operations) {
-  MetricsSnapshot snapshot = MetricsSnapshot::take(proxy);
-  snapshot.ready = unreadiness(proxy, operations).empty();
-  return snapshot;
+std::string_view unreadiness(const Pooler& pooler) {
+  if (pooler.mode().shutdown != Shutdown::No) return "shutting down";
+  return pooler.mode().suspended ? "suspended" : "";
 }
 
 MHD_Result on_http_request(void* server, MHD_Connection* connection, const char* path,
@@ -54,14 +44,14 @@ MHD_Result on_http_request(void* server, MHD_Connection* connection, const char*
 
 }  // namespace
 
-std::expected<std::unique_ptr<MetricsServer>, std::string> MetricsServer::start(
-    Proxy& proxy, const Operations& operations) {
-  const Settings& settings = proxy.runtime()->settings();
+std::expected<std::unique_ptr<MetricsServer>, std::string> MetricsServer::start(Pooler& pooler,
+                                                                                IoBackend backend) {
+  const Settings& settings = pooler.config()->settings;
   if (settings.metrics_listen.empty()) return nullptr;
   const auto listeners =
       open_shared_listeners(*HostAndPort::parse(settings.metrics_listen), settings);
   if (!listeners) return std::unexpected("metrics_listen: " + listeners.error());
-  std::unique_ptr<MetricsServer> server(new MetricsServer(proxy, operations));
+  std::unique_ptr<MetricsServer> server(new MetricsServer(pooler, backend));
   for (const Listener& listener : *listeners) {
     // The library closes the descriptor that it is given.
     MHD_Daemon* daemon = MHD_start_daemon(
@@ -85,13 +75,16 @@ MetricsServer::~MetricsServer() {
   for (MHD_Daemon* daemon : daemons_) MHD_stop_daemon(daemon);
 }
 
-template <typename Answer>
-std::optional<Answer> MetricsServer::ask(Answer (*question)(Proxy&, const Operations&)) const {
+template <typename Answer, typename Question>
+std::optional<Answer> MetricsServer::ask(unsigned parts, Question question) const {
   std::promise<Answer> promise;
   std::future<Answer> answer = promise.get_future();
-  proxy_.control().post(
-      [&proxy = proxy_, &operations = operations_, question,
-       promise = std::move(promise)]() mutable { promise.set_value(question(proxy, operations)); });
+  pooler_.loop().post([&pooler = pooler_, parts, question, promise = std::move(promise)]() mutable {
+    Survey::take(pooler, parts,
+                 [&pooler, question, promise = std::move(promise)](const Survey& survey) mutable {
+                   promise.set_value(question(pooler, survey));
+                 });
+  });
   // In short steps, as the control thread may be in the destructor, waiting for this thread.
   for (const Time end = Clock::now() + kAnswerTimeout; !stopping_ && Clock::now() < end;) {
     if (answer.wait_for(std::chrono::milliseconds(5)) == std::future_status::ready) {
@@ -105,11 +98,19 @@ MetricsServer::Response MetricsServer::respond(std::string_view method,
                                                std::string_view path) const {
   if (method != "GET" && method != "HEAD") return {MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n"};
   if (path == "/metrics") {
-    if (const auto snapshot = ask(take_snapshot)) {
+    const auto take_snapshot = [backend = keyword(backend_)](Pooler& pooler, const Survey& survey) {
+      MetricsSnapshot snapshot = MetricsSnapshot::make(pooler, survey, backend);
+      snapshot.ready = unreadiness(pooler).empty();
+      return snapshot;
+    };
+    if (const auto snapshot = ask<MetricsSnapshot>(Survey::kRoutes, take_snapshot)) {
       return {MHD_HTTP_OK, write_metrics(*snapshot), "text/plain; version=0.0.4; charset=utf-8"};
     }
   } else if (path == "/healthz" || path == "/readyz") {
-    if (const auto reason = ask(check_health)) {
+    const auto check_health = [](const Pooler& pooler, const Survey&) {
+      return unreadiness(pooler);
+    };
+    if (const auto reason = ask<std::string_view>(0, check_health)) {
       if (path == "/healthz" || reason->empty()) return {MHD_HTTP_OK, "ok\n"};
       return {MHD_HTTP_SERVICE_UNAVAILABLE, fmt::format("{}\n", *reason)};
     }

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "pooler/admin/operations.h"
+#include "pooler/engine/survey.h"
 
 struct MHD_Daemon;
 
@@ -16,8 +16,8 @@ namespace cistern {
 class MetricsServer {
  public:
   // Null if metrics_listen is empty.
-  static std::expected<std::unique_ptr<MetricsServer>, std::string> start(
-      Proxy& proxy, const Operations& operations);
+  static std::expected<std::unique_ptr<MetricsServer>, std::string> start(Pooler& pooler,
+                                                                          IoBackend backend);
   ~MetricsServer();
 
   struct Response {
@@ -29,15 +29,14 @@ class MetricsServer {
   Response respond(std::string_view method, std::string_view path) const;
 
  private:
-  MetricsServer(Proxy& proxy, const Operations& operations)
-      : proxy_(proxy), operations_(operations) {}
+  MetricsServer(Pooler& pooler, IoBackend backend) : pooler_(pooler), backend_(backend) {}
 
-  // What `question` returns on the control thread, or nothing if that takes too long.
-  template <typename Answer>
-  std::optional<Answer> ask(Answer (*question)(Proxy&, const Operations&)) const;
+  // What `question` makes of a survey on the control thread, or nothing if that takes too long.
+  template <typename Answer, typename Question>
+  std::optional<Answer> ask(unsigned parts, Question question) const;
 
-  Proxy& proxy_;
-  const Operations& operations_;
+  Pooler& pooler_;
+  const IoBackend backend_;
   std::atomic<bool> stopping_{false};
   std::vector<MHD_Daemon*> daemons_;  // one for each address
 };

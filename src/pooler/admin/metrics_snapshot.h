@@ -4,13 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "pooler/proxy/connection_counts.h"
+#include "pooler/routing/connection_counts.h"
 #include "pooler/session/session.h"
 #include "pooler/wire/time.h"
 
 namespace cistern {
 
-class Proxy;
+class Pooler;
+struct Survey;
 
 // A copy of all that the metrics say of the pooler, for another thread to write out.
 struct MetricsSnapshot {
@@ -63,8 +64,8 @@ struct MetricsSnapshot {
     std::optional<Duration> lag;
   };
 
-  // For the control thread. It does not copy or describe each client, as SHOW CLIENTS does.
-  static MetricsSnapshot take(Proxy& proxy);
+  // For the control thread, with Survey::kRoutes.
+  static MetricsSnapshot make(Pooler& pooler, const Survey& survey, std::string_view io_backend);
 
   std::vector<Pool> pools;  // without the console's
   std::vector<Database> databases;

@@ -6,8 +6,6 @@
 
 #include "pooler/admin/show_catalogs.h"
 #include "pooler/admin/show_hosts.h"
-#include "pooler/proxy/client.h"
-#include "pooler/proxy/shared_pipelines.h"
 
 namespace cistern {
 namespace {
@@ -24,7 +22,8 @@ Cell wall_clock(Time time) {
   return text.data();
 }
 
-Cell pointer(const void* address) { return address != nullptr ? fmt::format("{}", address) : ""; }
+// PgBouncer shows an address, by which its log names the connection too.
+Cell pointer(std::uint64_t id) { return id != 0 ? fmt::format("{:#x}", id) : ""; }
 Cell or_null(const std::string& text) { return text.empty() ? Cell(std::nullopt) : Cell(text); }
 
 template <typename Enum>
@@ -71,7 +70,7 @@ std::vector<Cell> connection_cells(const ConnectionInfo& each) {
           each.wait / seconds(1),
           (each.wait % seconds(1)).count(),
           each.close_needed,
-          pointer(each.self),
+          pointer(each.id),
           pointer(each.link),
           each.remote_pid,
           each.tls,
@@ -81,15 +80,15 @@ std::vector<Cell> connection_cells(const ConnectionInfo& each) {
 }
 
 // Those that have not logged in belong to no pool.
-std::vector<ConnectionInfo> pooled_clients(Proxy& proxy) {
-  std::vector<ConnectionInfo> clients = proxy.describe_clients();
-  std::erase_if(clients, [](const ConnectionInfo& each) { return each.route == nullptr; });
+std::vector<ConnectionInfo> pooled_clients(const Survey& survey) {
+  std::vector<ConnectionInfo> clients = survey.clients;
+  std::erase_if(clients, [](const ConnectionInfo& each) { return each.route == 0; });
   return clients;
 }
 
-std::vector<ConnectionInfo> all_connections(Proxy& proxy) {
-  std::vector<ConnectionInfo> all = proxy.describe_clients();
-  std::ranges::move(proxy.describe_servers(), std::back_inserter(all));
+std::vector<ConnectionInfo> all_connections(const Survey& survey) {
+  std::vector<ConnectionInfo> all = survey.clients;
+  std::ranges::copy(survey.servers, std::back_inserter(all));
   return all;
 }
 
@@ -102,7 +101,7 @@ void write_sockets(const ShowContext& context, bool only_active) {
   Table table(context.out, std::string(kConnectionColumns) +
                                " recv_pos:i pkt_pos:i pkt_remain:i send_pos:i send_remain:i"
                                " pkt_avail:i send_avail:i");
-  for (const ConnectionInfo& each : all_connections(context.proxy)) {
+  for (const ConnectionInfo& each : all_connections(context.survey)) {
     if (only_active && each.unread_bytes == 0 && each.unsent_bytes == 0) continue;
     std::vector<Cell> cells = connection_cells(each);
     cells.insert(cells.end(), {each.unread_bytes, 0, 0, 0, each.unsent_bytes, each.unread_bytes,
@@ -120,12 +119,12 @@ void show_fds(const ShowContext& context) {
     cells.resize(15, std::nullopt);
     table.row(cells);
   };
-  for (const auto& [fd, address] : context.proxy.describe_listeners()) {
+  for (const auto& [fd, address] : context.acceptor.describe()) {
     row({fd, "pooler", std::nullopt, std::nullopt, address.host(), address.port(), 0, 0});
   }
-  const std::vector<ConnectionInfo> all = all_connections(context.proxy);
-  std::map<const void*, int> fds;
-  for (const ConnectionInfo& each : all) fds[each.self] = each.fd;
+  const std::vector<ConnectionInfo> all = all_connections(context.survey);
+  std::map<std::uint64_t, int> fds;
+  for (const ConnectionInfo& each : all) fds[each.id] = each.fd;
   for (const ConnectionInfo& each : all) {
     row({each.fd, each.is_server ? "server" : "client", each.user, each.database,
          each.address.host(), each.address.port(), 0, fds[each.link]});
@@ -136,7 +135,7 @@ void show_pins(const ShowContext& context) {
   Table table(context.out,
               "id:q user database addr port:i application_name reason since pinned_seconds:i "
               "fingerprint server_pid:i function");
-  for (const ConnectionInfo& each : context.proxy.describe_clients()) {
+  for (const ConnectionInfo& each : context.survey.clients) {
     for (const auto& [reason, cause] : each.pins) {
       table.row({each.id, each.user, each.database, each.address.host(), each.address.port(),
                  each.application_name, kPinNames[static_cast<std::size_t>(reason)],
@@ -156,8 +155,8 @@ void show_pools(const ShowContext& context) {
     int cancelling = 0;
     std::map<std::string_view, int> servers;
   };
-  std::map<const void*, Counts> counts;
-  for (const ConnectionInfo& each : all_connections(context.proxy)) {
+  std::map<std::uint64_t, Counts> counts;
+  for (const ConnectionInfo& each : all_connections(context.survey)) {
     Counts& pool = counts[each.route];
     ++(each.is_server            ? pool.servers[each.state]
        : each.state == "waiting" ? pool.waiting
@@ -169,15 +168,18 @@ void show_pools(const ShowContext& context) {
       "database user cl_active:i cl_waiting:i cl_active_cancel_req:i cl_waiting_cancel_req:i "
       "sv_active:i sv_active_cancel:i sv_being_canceled:i sv_idle:i sv_used:i sv_tested:i "
       "sv_login:i maxwait:i maxwait_us:i pool_mode load_balance_hosts");
-  const Config& config = context.proxy.runtime()->config;
-  for (const PoolInfo& pool : context.proxy.describe_pools()) {
-    Counts& its = counts[pool.route];
-    const DatabaseConfig database = entry_for(config, pool.database);
-    table.row({pool.database, pool.user, its.active, its.waiting, its.cancelling, 0,
+  const Config& config = *context.pooler.config();
+  for (const RoutePtr& route : context.pooler.directory().routes()) {
+    Counts& its = counts[route->id];
+    const std::string& user = route->user->name;
+    const DatabaseConfig database = entry_for(config, route->database->name);
+    const Duration longest_wait = elapsed(route->pool.census().longest_wait, Clock::now());
+    table.row({route->database->name, user, its.active, its.waiting, its.cancelling, 0,
                its.servers["active"], its.cancelling, its.servers["being_canceled"],
-               its.servers["idle"], its.servers["used"], its.servers["tested"], pool.connecting,
-               pool.longest_wait / seconds(1), (pool.longest_wait % seconds(1)).count(),
-               keyword(resolve_pool_settings(config, database, pool.user).pool_mode),
+               its.servers["idle"], its.servers["used"], its.servers["tested"],
+               context.pooler.supervisor().is_dialling(*route) ? 1 : 0, longest_wait / seconds(1),
+               (longest_wait % seconds(1)).count(),
+               keyword(resolve_pool_settings(config, database, user).pool_mode),
                host_balancing(database)});
   }
 }
@@ -198,13 +200,13 @@ AccountsByName accounts(const std::vector<std::shared_ptr<Account>>& in_use,
   return all;
 }
 
-AccountsByName all_databases(Proxy& proxy) {
-  return accounts(proxy.directory().databases(), proxy.runtime()->config.databases);
+AccountsByName all_databases(Pooler& pooler) {
+  return accounts(pooler.directory().databases(), pooler.config()->databases);
 }
 
-AccountsByName all_users(Proxy& proxy) {
-  const Config& config = proxy.runtime()->config;
-  return accounts(proxy.directory().users(), config.users, config.user_list);
+AccountsByName all_users(Pooler& pooler) {
+  const Config& config = *pooler.config();
+  return accounts(pooler.directory().users(), config.users, config.user_list);
 }
 
 void show_databases(const ShowContext& context) {
@@ -214,8 +216,8 @@ void show_databases(const ShowContext& context) {
       "server_lifetime:i pool_mode load_balance_hosts max_connections:i "
       "current_connections:i max_client_connections:i current_client_connections:i "
       "paused:i disabled:i");
-  const Config& config = context.proxy.runtime()->config;
-  for (const auto& [name, account] : all_databases(context.proxy)) {
+  const Config& config = *context.pooler.config();
+  for (const auto& [name, account] : all_databases(context.pooler)) {
     const DatabaseConfig database = entry_for(config, name);
     const PoolSettings pool = resolve_pool_settings(config, database, "");
     std::string hosts;
@@ -223,8 +225,8 @@ void show_databases(const ShowContext& context) {
     table.row({name, or_null(hosts), database.ports.front(), database.dbname,
                or_null(database.user), pool.pool_size, pool.min_pool_size, pool.reserve_pool_size,
                pool.server_lifetime / seconds(1), or_null(database.pool_mode),
-               host_balancing(database), pool.max_db_connections, account->servers.used,
-               pool.max_db_client_connections, account->clients.load(), account->paused,
+               host_balancing(database), pool.max_db_connections, account->servers->used,
+               pool.max_db_client_connections, account->clients.load(), *account->paused,
                account->disabled.load()});
   }
 }
@@ -233,23 +235,23 @@ void show_users(const ShowContext& context) {
   Table table(context.out,
               "name pool_size reserve_pool_size pool_mode max_user_connections:i "
               "current_connections:i max_user_client_connections:i current_client_connections:i");
-  const Config& config = context.proxy.runtime()->config;
+  const Config& config = *context.pooler.config();
   const auto padded = [](std::optional<int> size) {
     return size ? fmt::format("{:9}", *size) : "";
   };
-  for (const auto& [name, account] : all_users(context.proxy)) {
+  for (const auto& [name, account] : all_users(context.pooler)) {
     const UserConfig* listed = config.find_user(name);
     const UserConfig user = listed != nullptr ? *listed : UserConfig{};
     const PoolSettings pool = resolve_pool_settings(config, {}, name);
     table.row({name, padded(user.pool_size), padded(user.reserve_pool_size),
-               or_null(user.pool_mode), pool.max_user_connections, account->servers.used,
+               or_null(user.pool_mode), pool.max_user_connections, account->servers->used,
                pool.max_user_client_connections, account->clients.load()});
   }
 }
 
 void show_peers(const ShowContext& context) {
   Table table(context.out, "peer_id:i host port:i pool_size:i");
-  const Config& config = context.proxy.runtime()->config;
+  const Config& config = *context.pooler.config();
   for (const auto& [id, peer] : config.peers) {
     table.row(
         {id, peer.host, peer.port, peer.pool_size.value_or(config.settings.default_pool_size)});
@@ -260,8 +262,8 @@ void show_peer_pools(const ShowContext& context) {
   Table table(
       context.out,
       "peer_id:i cl_active_cancel_req:i cl_waiting_cancel_req:i sv_active_cancel:i sv_login:i");
-  for (const auto& entry : context.proxy.runtime()->config.peers) {
-    const auto [active, waiting] = context.proxy.cancel_router().forwards_to(entry.first);
+  for (const auto& entry : context.pooler.config()->peers) {
+    const auto [active, waiting] = context.pooler.cancels().forwards_to(entry.first);
     table.row({entry.first, active, waiting, active, 0});
   }
 }
@@ -269,21 +271,21 @@ void show_peer_pools(const ShowContext& context) {
 // The process
 
 void show_lists(const ShowContext& context) {
-  Proxy& proxy = context.proxy;
-  const std::vector<ConnectionInfo> clients = proxy.describe_clients();
-  const Resolver::Counts dns = proxy.resolver().counts();
-  const std::size_t peers = proxy.runtime()->config.peers.size();
+  Pooler& pooler = context.pooler;
+  const std::vector<ConnectionInfo>& clients = context.survey.clients;
+  const Resolver::Counts dns = context.resolver.counts();
+  const std::size_t peers = pooler.config()->peers.size();
   Table table(context.out, "list items:i");
-  table.row({"databases", all_databases(proxy).size()});
-  table.row({"users", all_users(proxy).size()});
+  table.row({"databases", all_databases(pooler).size()});
+  table.row({"users", all_users(pooler).size()});
   table.row({"peers", peers});
-  table.row({"pools", proxy.directory().routes().size()});
+  table.row({"pools", pooler.directory().routes().size()});
   table.row({"peer_pools", peers});
   table.row({"free_clients", 0});
   table.row({"used_clients", clients.size()});
   table.row({"login_clients", std::ranges::count(clients, "login", &ConnectionInfo::state)});
   table.row({"free_servers", 0});
-  table.row({"used_servers", proxy.supervisor().count_servers({})});
+  table.row({"used_servers", pooler.supervisor().count_servers({})});
   table.row({"dns_names", dns.names});
   table.row({"dns_zones", dns.zones});
   table.row({"dns_queries", dns.queries});
@@ -291,52 +293,52 @@ void show_lists(const ShowContext& context) {
 }
 
 void show_mem(const ShowContext& context) {
-  Proxy& proxy = context.proxy;
+  Pooler& pooler = context.pooler;
   Table table(context.out, "name size:i used:i free:i memtotal:q");
   const auto row = [&](const char* name, std::size_t size, std::size_t used) {
     table.row({name, size, used, 0, size * used});
   };
-  row("user_cache", sizeof(Account), proxy.directory().users().size());
-  row("db_cache", sizeof(Account), proxy.directory().databases().size());
-  row("pool_cache", sizeof(Route) + proxy.worker_count() * sizeof(Route::Lane),
-      proxy.directory().routes().size());
-  row("server_cache", sizeof(Server), proxy.supervisor().count_servers({}));
-  row("client_cache", sizeof(Client), proxy.all_clients()->clients);
+  row("user_cache", sizeof(Account), pooler.directory().users().size());
+  row("db_cache", sizeof(Account), pooler.directory().databases().size());
+  row("pool_cache", sizeof(Route) + pooler.workers().size() * sizeof(Route::Shard),
+      pooler.directory().routes().size());
+  row("server_cache", sizeof(Server), pooler.supervisor().count_servers({}));
+  row("client_cache", sizeof(Client), pooler.directory().clients().load());
 }
 
 void show_workers(const ShowContext& context) {
   Table table(context.out,
               "worker:i clients:i servers:i total_passes:n total_messages:n total_pool_locks:n "
               "total_shared_reads:n");
-  context.proxy.visit_workers([&](Worker& worker) {
-    const Loop::Counts& counts = worker.loop().counts();
-    table.row({worker.index(), worker.load(), worker.servers().size(), counts.passes,
-               counts.messages, worker.pool_locks(), worker.shared_pipelines().reads()});
-  });
+  int index = 0;
+  for (const Survey::OfWorker& each : context.survey.workers) {
+    table.row({index++, each.clients, each.servers, each.loop.passes, each.loop.messages,
+               each.pool_locks, each.shared_reads});
+  }
 }
 
 void show_config(const ShowContext& context) {
   Table table(context.out, "key value default changeable");
-  for (const SettingRow& row : show_settings(context.proxy.runtime()->settings())) {
+  for (const SettingRow& row : show_settings(context.pooler.config()->settings)) {
     table.row({row.key, row.value, row.default_value, row.changeable ? "yes" : "no"});
   }
 }
 
 void show_dns_hosts(const ShowContext& context) {
   Table table(context.out, "hostname ttl:q addrs");
-  for (const auto& host : context.proxy.resolver().hosts())
+  for (const auto& host : context.resolver.hosts())
     table.row({host.hostname, host.ttl, host.addrs});
 }
 
 void show_dns_zones(const ShowContext& context) {
   Table table(context.out, "zonename serial:q count:i");
-  for (const auto& zone : context.proxy.resolver().zones())
+  for (const auto& zone : context.resolver.zones())
     table.row({zone.zonename, zone.serial, zone.count});
 }
 
 void show_state(const ShowContext& context) {
-  const bool paused = context.proxy.paused();
-  const bool suspended = context.operations.suspended();
+  const bool paused = context.pooler.paused();
+  const bool suspended = context.pooler.mode().suspended;
   Table table(context.out, "key value");
   table.row({"active", paused || suspended ? "no" : "yes"});
   table.row({"paused", paused ? "yes" : "no"});
@@ -344,32 +346,37 @@ void show_state(const ShowContext& context) {
 }
 
 using Context = const ShowContext&;
+constexpr unsigned kConnections = Survey::kClients | Survey::kServers;
 
 const ShowCommand kShowCommands[] = {
-    {"active_sockets", [](Context c) { write_sockets(c, true); }},
-    {"catalogs", [](Context c) { show_catalogs(c.proxy.directory(), Clock::now(), c.out); }},
-    {"clients", [](Context c) { write_connections(c.out, pooled_clients(c.proxy)); }},
+    {"active_sockets", [](Context c) { write_sockets(c, true); }, kConnections},
+    {"catalogs", [](Context c) { show_catalogs(c.pooler.directory(), Clock::now(), c.out); }},
+    {"clients", [](Context c) { write_connections(c.out, pooled_clients(c.survey)); },
+     Survey::kClients},
     {"config", show_config},
     {"databases", show_databases},
     {"dns_hosts", show_dns_hosts},
     {"dns_zones", show_dns_zones},
-    {"fds", show_fds, true},
-    {"hosts", [](Context c) { show_hosts(c.proxy.supervisor().hosts(), c.out); }},
-    {"lists", show_lists},
+    {"fds", show_fds, kConnections, true},
+    {"hosts", [](Context c) { show_hosts(c.pooler.supervisor().hosts(), c.out); }},
+    {"lists", show_lists, Survey::kClients},
     {"mem", show_mem},
     {"peer_pools", show_peer_pools},
     {"peers", show_peers},
-    {"pin_counts", [](Context c) { c.statistics.show_pin_counts(c.out); }},
-    {"pins", show_pins},
-    {"pools", show_pools},
-    {"servers", [](Context c) { write_connections(c.out, c.proxy.describe_servers()); }},
-    {"sockets", [](Context c) { write_sockets(c, false); }},
+    {"pin_counts", [](Context c) { c.statistics.show_pin_counts(c.survey, c.out); },
+     Survey::kRoutes},
+    {"pins", show_pins, Survey::kClients},
+    {"pools", show_pools, kConnections},
+    {"servers", [](Context c) { write_connections(c.out, c.survey.servers); }, Survey::kServers},
+    {"sockets", [](Context c) { write_sockets(c, false); }, kConnections},
     {"state", show_state},
-    {"stateful", [](Context c) { show_stateful(c.proxy.directory(), c.out); }},
-    {"stats", [](Context c) { c.statistics.show_stats(c.out); }},
-    {"stats_averages", [](Context c) { c.statistics.show_stats_averages(c.out); }},
-    {"stats_totals", [](Context c) { c.statistics.show_stats_totals(c.out); }},
-    {"totals", [](Context c) { c.statistics.show_totals(c.out); }},
+    {"stateful", [](Context c) { show_stateful(c.pooler.directory(), c.out); }},
+    {"stats", [](Context c) { c.statistics.show_stats(c.survey, c.out); }, Survey::kRoutes},
+    {"stats_averages", [](Context c) { c.statistics.show_stats_averages(c.survey, c.out); },
+     Survey::kRoutes},
+    {"stats_totals", [](Context c) { c.statistics.show_stats_totals(c.survey, c.out); },
+     Survey::kRoutes},
+    {"totals", [](Context c) { c.statistics.show_totals(c.survey, c.out); }, Survey::kRoutes},
     {"users", show_users},
     {"version", [](Context c) { Table(c.out, "version").row({kVersionText}); }},
     {"workers", show_workers},

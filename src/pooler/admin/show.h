@@ -8,15 +8,18 @@
 namespace cistern {
 
 struct ShowContext {
-  Proxy& proxy;
-  Operations& operations;
+  Pooler& pooler;
+  Resolver& resolver;
+  const Acceptor& acceptor;
   Statistics& statistics;
+  const Survey& survey;
   Buffer& out;
 };
 
 struct ShowCommand {
   std::string_view name;  // in lower case
   void (*write)(const ShowContext&);
+  unsigned needs = 0;  // the parts of the survey that it reads
   bool admin_only = false;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pooler/proxy/directory.h"
+#include "pooler/routing/directory.h"
 #include "pooler/wire/buffer.h"
 
 namespace cistern {

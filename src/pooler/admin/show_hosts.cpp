@@ -18,10 +18,10 @@ Cell state_cell(const HostList& list, std::size_t index) {
   const HostState& state = list.hosts[index]->state;
   const bool primary = state.up() && !state.report().value_or(HostReport{}).standby;
   if (list.group.left_behind(index)) return "fenced";
-  switch (list.group.standing(index)) {
-    case HostGroup::Standing::Fit: return "active";
-    case HostGroup::Standing::Lagging: return "lagging";
-    case HostGroup::Standing::Deposed: return primary ? "fenced" : "unused";
+  switch (list.group.fitness(index)) {
+    case HostGroup::Fitness::Fit: return "active";
+    case HostGroup::Fitness::Lagging: return "lagging";
+    case HostGroup::Fitness::Deposed: return primary ? "fenced" : "unused";
     default: return "unused";
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pooler/proxy/hosts.h"
+#include "pooler/control/hosts.h"
 #include "pooler/wire/buffer.h"
 
 namespace cistern {

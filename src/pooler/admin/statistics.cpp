@@ -32,9 +32,10 @@ Stats sum(const std::map<std::string, Stats>& by_database) {
 
 }  // namespace
 
-Statistics::ByDatabase Statistics::totals() {
+Statistics::ByDatabase Statistics::totals(const Survey& survey) {
   ByDatabase totals;
-  for (const PoolInfo& pool : proxy_.describe_pools()) totals[pool.database] += pool.stats;
+  for (const Survey::OfRoute& each : survey.routes)
+    totals[each.route->database->name] += each.stats;
   return totals;
 }
 
@@ -49,11 +50,21 @@ Stats Statistics::averages(const Stats& in_period) const {
   return result;
 }
 
+void Statistics::begin_period() {
+  period_start_ = pooler_.loop().now();
+  Survey::take(pooler_, Survey::kRoutes,
+               [this](const Survey& survey) { at_period_start_ = totals(survey); });
+}
+
 void Statistics::tick() {
-  const Settings& settings = proxy_.runtime()->settings();
-  if (proxy_.now() < expiry(period_start_, settings.stats_period)) return;
-  period_length_ = elapsed(std::exchange(period_start_, proxy_.now()), proxy_.now());
-  ByDatabase before = std::exchange(at_period_start_, totals());
+  const Time now = pooler_.loop().now();
+  if (now < expiry(period_start_, pooler_.config()->settings.stats_period)) return;
+  period_length_ = elapsed(std::exchange(period_start_, now), now);
+  Survey::take(pooler_, Survey::kRoutes, [this](const Survey& survey) { end_period(survey); });
+}
+
+void Statistics::end_period(const Survey& survey) {
+  ByDatabase before = std::exchange(at_period_start_, totals(survey));
   in_last_period_ = at_period_start_;
   for (auto& [database, stats] : in_last_period_) {
     // A total falls when an idle pool is forgotten.
@@ -61,7 +72,7 @@ void Statistics::tick() {
       stats.counts[i] -= std::min(stats.counts[i], before[database].counts[i]);
     }
   }
-  if (!settings.log_stats) return;
+  if (!pooler_.config()->settings.log_stats) return;
   const Stats all = averages(sum(in_last_period_));
   log_info(
       "stats: {} xacts/s, {} queries/s, {} client parses/s, {} server parses/s, {} binds/s, "
@@ -71,39 +82,39 @@ void Statistics::tick() {
       all[Stat::QueryTime], all[Stat::WaitTime]);
 }
 
-void Statistics::show_stats(Buffer& out) {
+void Statistics::show_stats(const Survey& survey, Buffer& out) {
   Table table(out, "database" + stat_columns(&StatColumns::total, "total_") +
                        stat_columns(&StatColumns::average, "avg_"));
-  for (const auto& [database, stats] : totals()) {
+  for (const auto& [database, stats] : totals(survey)) {
     table.row(stat_cells(database, {stats, averages(in_last_period_[database])}));
   }
 }
 
-void Statistics::show_stats_totals(Buffer& out) {
+void Statistics::show_stats_totals(const Survey& survey, Buffer& out) {
   Table table(out, "database" + stat_columns(&StatColumns::alone, ""));
-  for (const auto& [database, stats] : totals()) table.row(stat_cells(database, {stats}));
+  for (const auto& [database, stats] : totals(survey)) table.row(stat_cells(database, {stats}));
 }
 
-void Statistics::show_stats_averages(Buffer& out) {
+void Statistics::show_stats_averages(const Survey& survey, Buffer& out) {
   Table table(out, "database" + stat_columns(&StatColumns::alone, "avg_", Stat::ClientParses));
-  for (const auto& entry : totals()) {
+  for (const auto& entry : totals(survey)) {
     table.row(stat_cells(entry.first, {averages(in_last_period_[entry.first])}));
   }
 }
 
-void Statistics::show_totals(Buffer& out) {
+void Statistics::show_totals(const Survey& survey, Buffer& out) {
   Table table(out, "name value:n");
-  for (const auto& [prefix, stats] :
-       {std::pair("total_", sum(totals())), std::pair("avg_", averages(sum(in_last_period_)))}) {
+  for (const auto& [prefix, stats] : {std::pair("total_", sum(totals(survey))),
+                                      std::pair("avg_", averages(sum(in_last_period_)))}) {
     for (std::size_t i = 0; i < kShownStats; ++i) {
       table.row({prefix + std::string(kStatTable[i].columns.summed), stats.counts[i]});
     }
   }
 }
 
-void Statistics::show_pin_counts(Buffer& out) {
+void Statistics::show_pin_counts(const Survey& survey, Buffer& out) {
   Table table(out, "database reason total_count:n");
-  for (const auto& [database, stats] : totals()) {
+  for (const auto& [database, stats] : totals(survey)) {
     if (database == kConsoleDatabase) continue;
     for (std::size_t i = 0; i < kPinNames.size(); ++i)
       table.row({database, kPinNames[i], stats.pins[i]});

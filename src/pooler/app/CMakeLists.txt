@@ -1,4 +1,4 @@
-cistern_library(DEPENDS pooler_admin pooler_upgrade EXCLUDE main.cpp)
+cistern_library(DEPENDS pooler_admin EXCLUDE main.cpp)
 
 add_executable(cistern main.cpp)
 target_link_libraries(cistern PRIVATE pooler_app)

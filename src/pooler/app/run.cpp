@@ -4,18 +4,15 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
-#include "pooler/admin/console.h"
-#include "pooler/admin/metrics_server.h"
+#include "pooler/app/service.h"
 #include "pooler/app/signals.h"
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
 #include "pooler/process/daemon.h"
-#include "pooler/process/pid_file.h"
 #include "pooler/process/resources.h"
 #include "pooler/process/systemd.h"
 #include "pooler/process/user.h"
-#include "pooler/upgrade/new_process.h"
-#include "pooler/upgrade/old_process.h"
+#include "pooler/runtime/activation.h"
 
 namespace cistern {
 namespace {
@@ -32,62 +29,6 @@ void report_file_limit(const Settings& settings) {
   if (limit < static_cast<std::uint64_t>(settings.max_client_conn) + settings.default_pool_size) {
     log_warning("the descriptor limit is too low for max_client_conn; raise it with ulimit -n");
   }
-}
-
-// Returns when the pooler has stopped, or has given its clients to a new process.
-void serve(Proxy& proxy, Operations& operations, const Fd& signals, OldProcess& upgrades) {
-  Console console(proxy, operations);
-  obey_signals(signals, proxy, operations);
-  const auto watchdog_period = systemd::watchdog_period();
-  Time watchdog_due;
-  const auto run_once = [&] {
-    proxy.run_once();
-    operations.tick();
-    console.tick();
-    if (watchdog_period && proxy.now() >= watchdog_due) {
-      systemd::notify_watchdog();
-      watchdog_due = proxy.now() + *watchdog_period;
-    }
-  };
-  while (proxy.mode() != Proxy::Mode::Stopped) {
-    run_once();
-    if (upgrades.tend_door() &&
-        upgrades.hand_over({run_once, [&] { return operations.suspended(); }})) {
-      return;
-    }
-  }
-}
-
-// What makes a process the one that serves.
-struct Office {
-  PidFile pid_file;
-  Fd door;
-};
-
-std::expected<Office, std::string> start_afresh(Proxy& proxy, const Settings& settings) {
-  auto pid_file = PidFile::create(settings.pidfile);
-  if (!pid_file) return std::unexpected(pid_file.error());
-  auto door = open_door(settings);
-  auto listeners = open_listeners(settings);
-  if (!listeners) return std::unexpected(listeners.error());
-  if (!door) log_info("{}; until it is free, -R will not find this process", door.error());
-  proxy.listen(std::move(*listeners));
-  return Office{std::move(*pid_file), std::move(door).value_or(Fd())};
-}
-
-std::expected<Office, std::string> start_by_takeover(Proxy& proxy, const Settings& settings) {
-  auto line = knock(settings);
-  if (!line) return std::unexpected("cannot take over: " + line.error());
-  if (!*line) {
-    log_info("no running process to take over from; starting normally");
-    return start_afresh(proxy, settings);
-  }
-  // The old process keeps the pid file until this closes.
-  UpgradeChannel channel(std::move(*line), kNewProcessPatience);
-  Fd door = take_over(proxy, channel);
-  auto pid_file = PidFile::take_over(settings.pidfile);
-  if (!pid_file) log_error("{}", pid_file.error());
-  return Office{std::move(pid_file).value_or(PidFile()), std::move(door)};
 }
 
 // Helper threads may be waiting on a dead server, and the kernel closes sockets best: so the
@@ -110,7 +51,7 @@ int show_version() {
 
 int check(const CommandLine& command_line) {
   CheckedConfig checked = check_config(command_line.config_file);
-  for (std::string& problem : Runtime::problems(checked.config)) {
+  for (std::string& problem : activation_problems(checked.config)) {
     checked.findings.errors.push_back({command_line.config_file, 0, std::move(problem)});
   }
   for (const Problem& each : checked.findings.warnings)
@@ -127,8 +68,8 @@ int run(const CommandLine& command_line) {
   const Settings settings = loaded ? loaded->config.settings : Settings();
   // Keys may be readable by root alone; the log and the sockets belong to the user.
   const Problems warnings = loaded ? std::exchange(loaded->warnings, {}) : Problems{};
-  const auto runtime = prepare(std::move(loaded));
-  if (!runtime) return fatal("cannot load config file");
+  const auto config = prepare(std::move(loaded));
+  if (!config) return fatal("cannot load config file");
   const std::string& user = command_line.user.empty() ? settings.user : command_line.user;
   if (!user.empty()) {
     if (const auto switched = switch_user(user); !switched) return fatal(switched.error());
@@ -151,27 +92,16 @@ int run(const CommandLine& command_line) {
   const Fd signals = capture_signals();
   report_file_limit(settings);
   start_log_thread();
-  const auto started =
-      Proxy::start(*runtime, settings.workers > 0 ? settings.workers : available_cpus());
-  if (!started) return fatal(started.error());
-  Proxy& proxy = **started;
-  Operations operations(proxy, command_line);
-  auto metrics = MetricsServer::start(proxy, operations);
-  if (!metrics) return fatal(metrics.error());
-  auto office = (command_line.reboot ? start_by_takeover : start_afresh)(proxy, settings);
-  if (!office) exit_now(fatal(office.error()));
-  OldProcess upgrades(proxy, std::move(office->door));
-  log_info("process up: {}, {} workers on {}, adns: {}, tls: {}", kVersionText,
-           proxy.worker_count(), keyword(proxy.backend()), dns_library_version(),
-           tls_library_version());
+  auto environment =
+      LinuxEnvironment::start(settings, settings.workers > 0 ? settings.workers : available_cpus());
+  if (!environment) return fatal(environment.error());
+  Service service(std::move(*environment), *config, command_line);
+  if (const auto started = service.start(); !started) exit_now(fatal(started.error()));
   flush_log();
   if (daemon) daemon->ready();
   systemd::notify_ready();
 
-  serve(proxy, operations, signals, upgrades);
-  metrics->reset();
-  office->pid_file = PidFile();
-  upgrades.relay_to_the_end(signals);
+  service.serve(signals);
   exit_now(0);
 }
 

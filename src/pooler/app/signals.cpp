@@ -5,46 +5,45 @@
 #include <csignal>
 
 #include "pooler/log/log.h"
-#include "pooler/upgrade/spawn.h"
+#include "pooler/process/spawn.h"
 
 namespace cistern {
-namespace {
 
-void obey(unsigned signal, Proxy& proxy, Operations& operations) {
-  using Mode = Proxy::Mode;
+void obey_signal(unsigned signal, const Pooler& pooler, Operations& operations,
+                 const CommandLine& command_line) {
   Operations::Result result;
   if (signal == SIGHUP) {
     log_info("got SIGHUP, re-reading config");
-    result = operations.reload();
+    operations.config().reload([](const Operations::Result& done) {
+      if (!done) log_warning("{}", done.error().message);
+    });
   } else if (signal == SIGUSR1) {
     log_info("got SIGUSR1, pausing all activity");
     result = operations.pause({});
-  } else if (signal == SIGUSR2 && proxy.shutting_down()) {
+  } else if (signal == SIGUSR2 && pooler.mode().shutdown != Shutdown::No) {
     log_info("got SIGUSR2 while shutting down, ignoring");
   } else if (signal == SIGUSR2) {
     log_info("got SIGUSR2, continuing from PAUSE");
     result = operations.resume({});
   } else if (std::cmp_equal(signal, SIGRTMIN)) {
     log_info("got SIGRTMIN, starting a new process to take over");
-    const auto spawned = spawn_successor(operations.command_line());
+    const auto spawned = spawn_successor(command_line);
     if (!spawned) log_error("{}", spawned.error());
   } else if (signal == SIGQUIT) {
     log_info("got SIGQUIT, fast exit");
-    operations.shut_down(Mode::Stopped);
-  } else if (proxy.shutting_down()) {
+    operations.shut_down(Shutdown::Stopped);
+  } else if (pooler.mode().shutdown != Shutdown::No) {
     log_info("got {} while shutting down, fast exit", signal == SIGTERM ? "SIGTERM" : "SIGINT");
-    operations.shut_down(Mode::Stopped);
+    operations.shut_down(Shutdown::Stopped);
   } else if (signal == SIGTERM) {
     log_info("got SIGTERM, shutting down, waiting for all clients disconnect");
-    operations.shut_down(Mode::WaitForClients);
+    operations.shut_down(Shutdown::WaitForClients);
   } else {
     log_info("got SIGINT, shutting down, waiting for all servers connections to be released");
-    operations.shut_down(Mode::WaitForServers);
+    operations.shut_down(Shutdown::WaitForServers);
   }
   if (!result) log_warning("{}", result.error().message);
 }
-
-}  // namespace
 
 Fd capture_signals() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -55,16 +54,6 @@ Fd capture_signals() {
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-}
-
-void obey_signals(const Fd& signals, Proxy& proxy, Operations& operations) {
-  proxy.control().watch(signals.get(), [&] {
-    signalfd_siginfo info{};
-    while (proxy.mode() != Proxy::Mode::Stopped && read(signals.get(), &info, sizeof info) > 0) {
-      obey(info.ssi_signo, proxy, operations);
-    }
-    obey_signals(signals, proxy, operations);
-  });
 }
 
 }  // namespace cistern

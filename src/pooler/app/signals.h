@@ -8,7 +8,7 @@ namespace cistern {
 // thread starts, so that all inherit the mask.
 Fd capture_signals();
 
-// Carries out each signal on the control loop from now on. The arguments must outlive the loop.
-void obey_signals(const Fd& signals, Proxy& proxy, Operations& operations);
+void obey_signal(unsigned signal, const Pooler& pooler, Operations& operations,
+                 const CommandLine& command_line);
 
 }  // namespace cistern

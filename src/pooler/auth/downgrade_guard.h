@@ -21,6 +21,12 @@ class DowngradeGuard {
     return protected_logins_.contains({std::move(host), std::move(user)});
   }
 
+  // Each host with its user.
+  std::set<std::pair<std::string, std::string>> protected_logins() const {
+    const std::scoped_lock lock(mutex_);
+    return protected_logins_;
+  }
+
  private:
   mutable std::mutex mutex_;
   std::set<std::pair<std::string, std::string>> protected_logins_;

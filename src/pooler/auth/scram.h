@@ -40,7 +40,8 @@ class ScramServer {
 
   // For a user who is unknown, or has no secret that SCRAM can use. To the client it looks like
   // any exchange with a wrong password.
-  static ScramServer mock(std::string_view user, int iterations, std::string binding);
+  static ScramServer mock(std::string_view user, int iterations, std::string binding,
+                          std::string nonce = random_scram_nonce());
 
   // The body of AuthenticationSASL: each name with its NUL, then one more NUL.
   std::string_view mechanisms() const;

@@ -36,11 +36,12 @@ ScramResult<std::string_view> accept_header(std::string_view message, bool plus,
 ScramServer::ScramServer(ScramVerifier verifier, std::string binding, std::string nonce)
     : verifier_(std::move(verifier)), binding_(std::move(binding)), nonce_(std::move(nonce)) {}
 
-ScramServer ScramServer::mock(std::string_view user, int iterations, std::string binding) {
+ScramServer ScramServer::mock(std::string_view user, int iterations, std::string binding,
+                              std::string nonce) {
   // To pass, a client would need a key whose hash is this random value.
   ScramVerifier verifier{stable_scram_parameters(user, iterations)};
   std::ranges::copy(random_bytes(verifier.stored_key.size()), verifier.stored_key.begin());
-  return {std::move(verifier), std::move(binding)};
+  return {std::move(verifier), std::move(binding), std::move(nonce)};
 }
 
 std::string_view ScramServer::mechanisms() const {

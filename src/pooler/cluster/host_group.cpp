@@ -8,33 +8,44 @@ namespace cistern {
 HostGroup::HostGroup(TargetSessionAttrs target, std::vector<const HostState*> hosts)
     : target_(target),
       hosts_(std::move(hosts)),
-      standings_(hosts_.size(),
-                 target == TargetSessionAttrs::Any ? Standing::Fit : Standing::Undecided),
+      fitness_(hosts_.size(),
+               target == TargetSessionAttrs::Any ? Fitness::Fit : Fitness::Undecided),
       lineages_(hosts_.size()) {}
 
 bool HostGroup::wants_writer() const {
   return target_ == TargetSessionAttrs::ReadWrite || target_ == TargetSessionAttrs::Primary;
 }
 
-bool HostGroup::any_fit() const { return std::ranges::count(standings_, Standing::Fit) > 0; }
+bool HostGroup::any_fit() const { return std::ranges::count(fitness_, Fitness::Fit) > 0; }
+
+bool HostGroup::restore(Memory memory) {
+  const std::size_t count = hosts_.size();
+  if (memory.fitness.size() != count || memory.lineages.size() != count || memory.writer >= count)
+    return false;
+  fitness_ = std::move(memory.fitness);
+  lineages_ = std::move(memory.lineages);
+  writer_ = memory.writer;
+  writer_timeline_ = memory.writer_timeline;
+  return true;
+}
 
 bool HostGroup::update(Duration max_lag) {
   if (target_ == TargetSessionAttrs::Any) return false;
   writer_ = elect();
-  std::vector<Standing> next;
+  std::vector<Fitness> next;
   next.reserve(hosts_.size());
   for (std::size_t i = 0; i < hosts_.size(); ++i) {
     if (wants_readers()) trace_lineage(i);
-    next.push_back(wants_writer() ? writer_standing(i) : reader_standing(i, max_lag));
+    next.push_back(wants_writer() ? writer_fitness(i) : reader_fitness(i, max_lag));
   }
   if (target_ == TargetSessionAttrs::PreferStandby && writer_ &&
-      std::ranges::count(next, Standing::Fit) == 0) {
-    next[*writer_] = Standing::Fit;
+      std::ranges::count(next, Fitness::Fit) == 0) {
+    next[*writer_] = Fitness::Fit;
   }
   const std::uint32_t timeline =
       writer_ ? hosts_[*writer_]->report().value_or(HostReport{}).timeline : 0;
   const bool new_timeline = std::exchange(writer_timeline_, timeline) != timeline;
-  return std::exchange(standings_, next) != next || new_timeline;
+  return std::exchange(fitness_, next) != next || new_timeline;
 }
 
 // The writer
@@ -80,12 +91,12 @@ std::optional<std::size_t> HostGroup::elect() const {
   return std::nullopt;
 }
 
-HostGroup::Standing HostGroup::writer_standing(std::size_t index) const {
+HostGroup::Fitness HostGroup::writer_fitness(std::size_t index) const {
   const HostState& host = *hosts_[index];
-  if (writer_) return hosts_[*writer_] == &host ? Standing::Fit : Standing::Deposed;
-  if (superseded(host)) return Standing::Deposed;
-  if (host.status() == HostState::Status::Unknown || can_write(host)) return Standing::Undecided;
-  return host.status() == HostState::Status::Lost ? Standing::Lost : Standing::Unfit;
+  if (writer_) return hosts_[*writer_] == &host ? Fitness::Fit : Fitness::Deposed;
+  if (superseded(host)) return Fitness::Deposed;
+  if (host.status() == HostState::Status::Unknown || can_write(host)) return Fitness::Undecided;
+  return host.status() == HostState::Status::Lost ? Fitness::Lost : Fitness::Unfit;
 }
 
 // Readers
@@ -132,34 +143,34 @@ std::optional<Duration> HostGroup::lag(std::size_t host) const {
   return hosts_[host]->lag_behind(primary);
 }
 
-HostGroup::Standing HostGroup::reader_standing(std::size_t index, Duration max_lag) const {
+HostGroup::Fitness HostGroup::reader_fitness(std::size_t index, Duration max_lag) const {
   const HostState& host = *hosts_[index];
   const auto& report = host.report();
-  if (host.status() == HostState::Status::Lost) return Standing::Lost;
-  if (superseded(host)) return Standing::Deposed;
-  if (host.status() == HostState::Status::Unknown) return Standing::Undecided;
-  if (!host.up() || !report) return Standing::Unfit;
+  if (host.status() == HostState::Status::Lost) return Fitness::Lost;
+  if (superseded(host)) return Fitness::Deposed;
+  if (host.status() == HostState::Status::Unknown) return Fitness::Undecided;
+  if (!host.up() || !report) return Fitness::Unfit;
   if (!report->standby) {
-    if (target_ == TargetSessionAttrs::PreferStandby && !writer_) return Standing::Undecided;
+    if (target_ == TargetSessionAttrs::PreferStandby && !writer_) return Fitness::Undecided;
     const bool fit = target_ == TargetSessionAttrs::ReadOnly && report->read_only;
-    return fit ? Standing::Fit : Standing::Unfit;
+    return fit ? Fitness::Fit : Fitness::Unfit;
   }
   // One that may yet follow the new writer keeps its sessions, but not one that has other rows.
   if (left_behind(index)) {
     const bool diverged = lineages_[index].diverged_from == latest_timeline(report->system);
-    return diverged ? Standing::Deposed : Standing::Unfit;
+    return diverged ? Fitness::Deposed : Fitness::Unfit;
   }
   const auto unheard = [](const HostState* other) {
     return other->status() == HostState::Status::Unknown;
   };
-  if (standings_[index] == Standing::Undecided && std::ranges::any_of(hosts_, unheard)) {
-    return Standing::Undecided;  // one of them may be on a later timeline
+  if (fitness_[index] == Fitness::Undecided && std::ranges::any_of(hosts_, unheard)) {
+    return Fitness::Undecided;  // one of them may be on a later timeline
   }
   // Each change costs connections, so one that hovers around the limit stays out.
-  const Duration allowed = standings_[index] == Standing::Lagging ? max_lag / 2 : max_lag;
+  const Duration allowed = fitness_[index] == Fitness::Lagging ? max_lag / 2 : max_lag;
   const bool lagging =
       max_lag > Duration::zero() && lag(index).value_or(Duration::zero()) > allowed;
-  return lagging ? Standing::Lagging : Standing::Fit;
+  return lagging ? Fitness::Lagging : Fitness::Fit;
 }
 
 }  // namespace cistern

@@ -46,7 +46,7 @@ class Trio {
   // A letter for each: Fit, undecided (?), unfit (-), Behind, Deposed or Lost.
   std::string standings() const {
     std::string letters;
-    for (std::size_t i = 0; i < 3; ++i) letters += "F?-BDL"[static_cast<int>(group_.standing(i))];
+    for (std::size_t i = 0; i < 3; ++i) letters += "F?-BDL"[static_cast<int>(group_.fitness(i))];
     return letters;
   }
 

@@ -5,97 +5,101 @@
 namespace cistern {
 
 void HostState::observe(const HostReport& report, Time asked, Time now) {
-  const bool same_system = report_ && report_->system == report.system;
-  const bool same_role = same_system && report_->standby == report.standby &&
-                         (report.standby || report_->timeline == report.timeline);
+  const bool same_system = memory_.report && memory_.report->system == report.system;
+  const bool same_role = same_system && memory_.report->standby == report.standby &&
+                         (report.standby || memory_.report->timeline == report.timeline);
   // A standby may have been rebuilt from any writer, so its past says nothing.
-  if (!same_system || report.standby) highest_timeline_ = 0;
-  highest_timeline_ = std::max(highest_timeline_, report.timeline);
+  if (!same_system || report.standby) memory_.highest_timeline = 0;
+  memory_.highest_timeline = std::max(memory_.highest_timeline, report.timeline);
   if (!same_role) {
-    history_.clear();
-    xmax_history_.clear();
+    memory_.history.clear();
+    memory_.xmax_history.clear();
   }
-  if (!same_role || report.position != report_->position) whole_records_end_ = 0;
+  if (!same_role || report.position != memory_.report->position) memory_.whole_records_end = 0;
   if (same_role) note_stalled_replay(report);
   if (!same_role || !up()) {
-    role_since_ = now;
-    seen_promoted_ = up() && report_ && report_->standby && !report.standby;
+    memory_.role_since = now;
+    memory_.seen_promoted = up() && memory_.report && memory_.report->standby && !report.standby;
   }
   if (!report.standby) {
-    history_.add(report.position, now);
-    xmax_history_.add(report.xmax, now);
+    memory_.history.add(report.position, now);
+    memory_.xmax_history.add(report.xmax, now);
   }
   if (report.received) {
-    history_.add(*report.received, now);
-    streamed_at_ = asked;
+    memory_.history.add(*report.received, now);
+    memory_.streamed_at = asked;
   }
-  first_seen_ = std::min(first_seen_, now);
-  asked_at_ = asked;
-  unreachable_since_ = kNever;
-  report_ = report;
-  status_ = Status::Up;
+  memory_.first_seen = std::min(memory_.first_seen, now);
+  memory_.asked_at = asked;
+  memory_.unreachable_since = kNever;
+  memory_.report = report;
+  memory_.status = Status::Up;
 }
 
 // When the stream has stopped at the end of a page, and replay has stopped short of it without
 // being paused, it is waiting for the rest of a record, which a quiet primary may not flush for 15
 // s.
 void HostState::note_stalled_replay(const HostReport& report) {
-  const bool still =
-      report_ && report.position == report_->position && report.received == report_->received;
+  const bool still = memory_.report && report.position == memory_.report->position &&
+                     report.received == memory_.report->received;
   if (still && report.received && ends_wal_page(*report.received) && !report.replay_paused) {
-    whole_records_end_ = *report.received;
+    memory_.whole_records_end = *report.received;
   }
 }
 
 void HostState::fail(Fault fault, std::string error, Time now, Duration patience) {
-  fault_ = fault;
-  last_error_ = std::move(error);
-  unreachable_since_ = fault == Fault::Unreachable ? std::min(unreachable_since_, now) : kNever;
-  const bool lost = unreachable_since_ != kNever && now >= expiry(unreachable_since_, patience);
-  status_ = lost ? Status::Lost : Status::Down;
+  memory_.fault = fault;
+  memory_.last_error = std::move(error);
+  memory_.unreachable_since =
+      fault == Fault::Unreachable ? std::min(memory_.unreachable_since, now) : kNever;
+  const bool lost =
+      memory_.unreachable_since != kNever && now >= expiry(memory_.unreachable_since, patience);
+  memory_.status = lost ? Status::Lost : Status::Down;
 }
 
 void HostState::forget_rejection() {
-  if (rejects_checks()) status_ = Status::Unknown;
+  if (rejects_checks()) memory_.status = Status::Unknown;
 }
 
 std::optional<Duration> HostState::lag_behind(const HostState* primary) const {
-  if (!report_ || !report_->standby || report_->timeline == 0) return std::nullopt;
+  if (!memory_.report || !memory_.report->standby || memory_.report->timeline == 0)
+    return std::nullopt;
   if (primary != nullptr) return std::max(lag_by_history_of(*primary), lag_by_history_of(*this));
-  if (report_->received) return lag_by_history_of(*this);
+  if (memory_.report->received) return lag_by_history_of(*this);
   // It is cut off, and nobody says how much it has missed.
-  if (streamed_at_ == kNever) return report_->replay_age;
-  return std::max(elapsed(streamed_at_, asked_at_), lag_by_history_of(*this));
+  if (memory_.streamed_at == kNever) return memory_.report->replay_age;
+  return std::max(elapsed(memory_.streamed_at, memory_.asked_at), lag_by_history_of(*this));
 }
 
 bool HostState::is_in_step_with(const HostState& leader) const {
-  const auto& theirs = leader.report_;
-  if (!report_ || !theirs || report_->timeline_is_live) return false;
-  const auto received = report_->received;
+  const auto& theirs = leader.memory_.report;
+  if (!memory_.report || !theirs || memory_.report->timeline_is_live) return false;
+  const auto received = memory_.report->received;
   if (!received || ends_wal_page(*received)) return false;
   // A standby's history goes back to earlier timelines, and a primary's does not.
-  return theirs->standby ? received == theirs->received : leader.history_.has(*received);
+  return theirs->standby ? received == theirs->received : leader.memory_.history.has(*received);
 }
 
 bool HostState::has_diverged_from(const HostState& leader) const {
-  const auto& theirs = leader.report_;
-  if (!report_ || !theirs || theirs->standby) return false;
-  if (report_->timeline_is_live && report_->timeline < theirs->timeline &&
-      leader.history_.starts_before(report_->position)) {
+  const auto& theirs = leader.memory_.report;
+  if (!memory_.report || !theirs || theirs->standby) return false;
+  if (memory_.report->timeline_is_live && memory_.report->timeline < theirs->timeline &&
+      leader.memory_.history.starts_before(memory_.report->position)) {
     return true;
   }
-  return history_.passed(theirs->position) <= leader.asked_at_;
+  return memory_.history.passed(theirs->position) <= leader.memory_.asked_at;
 }
 
 Duration HostState::lag_by_history_of(const HostState& source) const {
-  if (!report_) return {};
+  if (!memory_.report) return {};
   // Something else may have stopped its replay just there, so it must lack no commit either.
-  const Time excused = std::min(source.history_.passed(whole_records_end_),
-                                source.xmax_history_.passed(report_->xmax));
-  const Time passed = std::max(source.history_.passed(report_->position), excused);
-  const Duration lag = elapsed(passed, asked_at_);
+  const Time excused = std::min(source.memory_.history.passed(memory_.whole_records_end),
+                                source.memory_.xmax_history.passed(memory_.report->xmax));
+  const Time passed = std::max(source.memory_.history.passed(memory_.report->position), excused);
+  const Duration lag = elapsed(passed, memory_.asked_at);
   // What it lacks was written before the checks began, so only its own clock knows when.
-  if (passed == source.first_seen_) return std::max(lag, report_->replay_age.value_or(lag));
+  if (passed == source.memory_.first_seen)
+    return std::max(lag, memory_.report->replay_age.value_or(lag));
   return lag;
 }
 

@@ -43,6 +43,27 @@ class HostState {
     Lost,  // unreachable for so long that its connections are given up
   };
 
+  // All that it knows, which a live upgrade carries.
+  struct Memory {
+    Status status = Status::Unknown;
+    Fault fault = Fault::Other;
+    std::optional<HostReport> report;
+    std::string last_error;
+    WalHistory history;  // of what a primary has flushed, or a standby has received
+    Time first_seen = kNever;
+    Time asked_at;
+    Time role_since;
+    Time streamed_at = kNever;
+    Time unreachable_since = kNever;
+    bool seen_promoted = false;
+    std::uint32_t highest_timeline = 0;
+    WalHistory xmax_history;  // a primary's
+    // A standby seems to have replayed every whole record before this position.
+    std::uint64_t whole_records_end = 0;
+  };
+  const Memory& memory() const { return memory_; }
+  void restore(Memory memory) { memory_ = std::move(memory); }
+
   // `asked` is when the check began.
   void observe(const HostReport& report, Time asked, Time now);
   // The host is lost once it has been unreachable for `patience`; 0 means never.
@@ -50,20 +71,22 @@ class HostState {
   // There are new credentials to try.
   void forget_rejection();
 
-  Status status() const { return status_; }
-  bool up() const { return status_ == Status::Up; }
-  bool rejects_checks() const { return status_ == Status::Down && fault_ == Fault::Rejected; }
+  Status status() const { return memory_.status; }
+  bool up() const { return memory_.status == Status::Up; }
+  bool rejects_checks() const {
+    return memory_.status == Status::Down && memory_.fault == Fault::Rejected;
+  }
   // The last report and the last error, however old.
-  const std::optional<HostReport>& report() const { return report_; }
-  const std::string& last_error() const { return last_error_; }
+  const std::optional<HostReport>& report() const { return memory_.report; }
+  const std::string& last_error() const { return memory_.last_error; }
   // Above its report's when its name or address has gone back to an old writer.
-  std::uint32_t highest_timeline() const { return highest_timeline_; }
+  std::uint32_t highest_timeline() const { return memory_.highest_timeline; }
 
-  Time asked_at() const { return asked_at_; }
+  Time asked_at() const { return memory_.asked_at; }
   // Since when it has been up in its present role.
-  Time role_since() const { return role_since_; }
+  Time role_since() const { return memory_.role_since; }
   // Whether it took that role by a promotion between one check and the next.
-  bool seen_promoted() const { return seen_promoted_; }
+  bool seen_promoted() const { return memory_.seen_promoted; }
 
   // How far behind this standby was at its last check; nothing if that cannot be told. `primary`
   // is the last known one of its cluster, or null.
@@ -75,26 +98,10 @@ class HostState {
   bool has_diverged_from(const HostState& leader) const;
 
  private:
-  friend struct Handover;
-
   void note_stalled_replay(const HostReport& report);
   Duration lag_by_history_of(const HostState& source) const;
 
-  Status status_ = Status::Unknown;
-  Fault fault_ = Fault::Other;
-  std::optional<HostReport> report_;
-  std::string last_error_;
-  WalHistory history_;  // of what a primary has flushed, or a standby has received
-  Time first_seen_ = kNever;
-  Time asked_at_;
-  Time role_since_;
-  Time streamed_at_ = kNever;
-  Time unreachable_since_ = kNever;
-  bool seen_promoted_ = false;
-  std::uint32_t highest_timeline_ = 0;
-  WalHistory xmax_history_;  // a primary's
-  // A standby seems to have replayed every whole record before this position.
-  std::uint64_t whole_records_end_ = 0;
+  Memory memory_;
 };
 
 }  // namespace cistern

@@ -14,6 +14,12 @@ constexpr bool ends_wal_page(std::uint64_t position) { return position % 8192 ==
 // into a lag in seconds by one clock, and gives an idle cluster none.
 class WalHistory {
  public:
+  struct Sample {
+    std::uint64_t position;
+    Time time;
+  };
+  const std::vector<Sample>& samples() const { return samples_; }
+
   // Times must not go back. A position that does starts the history again.
   void add(std::uint64_t position, Time now);
   void clear() { samples_.clear(); }
@@ -30,12 +36,6 @@ class WalHistory {
   }
 
  private:
-  friend struct Handover;
-
-  struct Sample {
-    std::uint64_t position;
-    Time time;
-  };
   void thin_older_half();
 
   std::vector<Sample> samples_;

@@ -1,5 +1,8 @@
 #include "pooler/config/text.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unicode/ucnv.h>
@@ -13,12 +16,12 @@
 #include <system_error>
 #include <utility>
 
+#include "common/absl_text.h"
+
 namespace cistern::text {
 namespace {
 
 constexpr std::size_t kMaxFileSize = std::size_t{256} << 20;
-
-char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
 // Bytes with no mark of another encoding stay as they are: a password need not be UTF-8.
 std::expected<std::string, std::string> decode(std::string bytes) {
@@ -64,7 +67,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   for (char from : a) {
     std::size_t diagonal = row[0]++;
     for (std::size_t j = 1; j <= b.size(); ++j) {
-      const std::size_t substituted = diagonal + (lower(from) == b[j - 1] ? 0 : 1);
+      const std::size_t substituted = diagonal + (absl::ascii_tolower(from) == b[j - 1] ? 0 : 1);
       diagonal = row[j];
       row[j] = std::min({substituted, row[j] + 1, row[j - 1] + 1});
     }
@@ -74,21 +77,11 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string_view trim(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(kBlanks);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
-}
+std::string_view trim(std::string_view text) { return from_absl(absl::StripAsciiWhitespace(to_absl(text))); }
 
-std::string to_lower(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = lower(c);
-  return result;
-}
+std::string to_lower(std::string_view text) { return absl::AsciiStrToLower(to_absl(text)); }
 
-bool equal_ignoring_case(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, {}, lower, lower);
-}
+bool equal_ignoring_case(std::string_view a, std::string_view b) { return absl::EqualsIgnoreCase(to_absl(a), to_absl(b)); }
 
 std::size_t utf8_prefix(std::string_view bytes) {
   for (std::size_t end = 0; end < bytes.size();) {
@@ -102,11 +95,8 @@ std::size_t utf8_prefix(std::string_view bytes) {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
-  while (true) {
-    parts.push_back(take_until(text, {&separator, 1}));
-    if (text.empty()) return parts;
-    text.remove_prefix(1);
-  }
+  for (const absl::string_view part : absl::StrSplit(to_absl(text), separator)) parts.push_back(from_absl(part));
+  return parts;
 }
 
 std::string_view take_until(std::string_view& text, std::string_view stops) {

@@ -1,2 +1,1 @@
-pkg_check_modules(LIBURING REQUIRED IMPORTED_TARGET liburing>=2.3)
-cistern_library(DEPENDS pooler_wire LINKS PkgConfig::LIBURING Threads::Threads)
+cistern_library(DEPENDS pooler_base pooler_wire)

@@ -1,21 +1,36 @@
 #include "pooler/io/loop.h"
 
-#include <sys/eventfd.h>
-
 #include <algorithm>
 
 namespace cistern {
 
-Loop::Loop() : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+void Alarm::clear_alarm() {
+  if (std::exchange(set_for_, kNever) != kNever) loop_->alarms_.erase(place_);
+}
+
+void Alarm::move_to(Loop& loop, Time when) {
+  DCHECK(loop.is_current());
+  clear_alarm();
+  set_for_ = when;
+  loop_ = &loop;
+  place_ = loop.alarms_.emplace(when, this);
+}
 
 void Loop::run_once(Time deadline) {
-  ++counts_.passes;
-  hurried_ = false;
-  service_scheduled();
   constexpr Duration kLongestWait = std::chrono::seconds(60);
-  const bool may_wait = scheduled_.empty() && !hurried_;
-  poll(may_wait ? std::min(elapsed(now_, deadline), kLongestWait) : Duration::zero());
+  DCHECK(is_current());
+  ++counts_.passes;
+  service_scheduled();
+  poll(std::min(elapsed(now_, std::min(deadline, next_due())), kLongestWait));
   if (std::exchange(has_mail_, false)) run_mail();
+  run_alarms();
+  hurried_ = false;
+  for (Task& task : pass_tasks_) task();
+}
+
+Time Loop::next_due() const {
+  if (hurried_ || !scheduled_.empty()) return now_;
+  return alarms_.empty() ? kNever : alarms_.begin()->first;
 }
 
 void Loop::post(Task task) {
@@ -25,18 +40,15 @@ void Loop::post(Task task) {
     first = mailbox_.empty();
     mailbox_.push_back(std::move(task));
   }
-  if (first) eventfd_write(doorbell_.get(), 1);
+  if (first) wake();
 }
 
-bool Loop::has_mail() {
-  const std::lock_guard lock(mailbox_mutex_);
-  return !mailbox_.empty();
-}
-
-void Loop::discard_mail() {
-  std::vector<Task> discarded;
-  const std::lock_guard lock(mailbox_mutex_);
-  discarded.swap(mailbox_);
+void Loop::run_alarms() {
+  while (!alarms_.empty() && alarms_.begin()->first <= now_) {
+    Alarm& alarm = *alarms_.begin()->second;
+    alarm.clear_alarm();
+    alarm.on_alarm();
+  }
 }
 
 void Loop::run_mail() {

@@ -1,44 +1,76 @@
 #pragma once
 
-#include <expected>
-#include <functional>
-#include <memory>
+#include <map>
 #include <mutex>
-#include <string>
 #include <vector>
 
-#include "pooler/io/fd.h"
+#include "pooler/base/check.h"
+#include "pooler/base/task.h"
 #include "pooler/io/gathering.h"
 #include "pooler/io/stream.h"
-#include "pooler/io/task_pool.h"
 #include "pooler/wire/time.h"
 
 namespace cistern {
 
-// One thread's event loop. Each pass waits once, hands out what arrived, runs the mailbox, and then
-// sends everything that the pass produced.
+// Something that a loop wakes at a time. It may be woken early, and should then ask again.
+class Alarm {
+ public:
+  Alarm() = default;
+  Alarm(const Alarm&) = delete;
+  virtual ~Alarm() { clear_alarm(); }
+  virtual void on_alarm() = 0;
+
+  // Setting it later than it stands costs nothing, so a busy client sets its own freely.
+  void set_alarm(Loop& loop, Time when) {
+    if (when < set_for_) move_to(loop, when);
+  }
+  void clear_alarm();
+
+ private:
+  void move_to(Loop& loop, Time when);
+
+  Time set_for_ = kNever;
+  Loop* loop_ = nullptr;
+  std::multimap<Time, Alarm*>::iterator place_;
+};
+
+// One thread's event loop. Each pass sends what the last one produced, waits once, hands out what
+// arrived, and then runs the mailbox and the alarms.
 //
-// Create a loop on the thread that runs it. Only `post` and `has_mail` may be called from other
-// threads.
+// Only `post` and `index` may be called from other threads.
 class Loop {
  public:
-  // Fails, with the reason, where the kernel lacks or forbids what it needs.
-  static std::expected<std::unique_ptr<Loop>, std::string> make_io_uring();
-  static std::expected<std::unique_ptr<Loop>, std::string> make_epoll();
+  static constexpr int kControl = -1;
 
   Loop(const Loop&) = delete;
   virtual ~Loop() = default;
 
+  // A worker's number, or kControl.
+  int index() const { return index_; }
+  // Whether the caller is on the thread of this loop, or of the one with this index.
+  bool is_current() const { return current_loop == this; }
+  static bool is_current(int index) { return current_loop && current_loop->index_ == index; }
+
   // Runs one pass, waiting no longer than until `deadline`.
   void run_once(Time deadline);
+  // When the current pass began.
+  Time now() const { return now_; }
 
   // Runs `task` in the loop's next pass. Tasks run in the order of their posting.
   void post(Task task);
-  bool has_mail();
-  // For a loop that will not run again: frees what its tasks hold.
-  void discard_mail();
+  // A callback for any thread, which has `then` run here with its result.
+  template <typename Then>
+  auto callback(Then then) {
+    return [this, then = std::move(then)](auto... result) mutable {
+      post([then = std::move(then), ... result = std::move(result)]() mutable {
+        then(std::move(result)...);
+      });
+    };
+  }
 
-  // Says that the caller of `run_once` has new work. If this pass has yet to wait, it does not.
+  // Runs `task` at the end of every pass.
+  void after_each_pass(Task task) { pass_tasks_.push_back(std::move(task)); }
+  // Says that those tasks have new work. If a wait comes before them, it is skipped.
   void hurry() { hurried_ = true; }
 
   struct Counts {
@@ -46,26 +78,14 @@ class Loop {
     std::uint64_t messages = 0;  // tasks posted to it
   };
   const Counts& counts() const { return counts_; }
-
   Gathering& gathering() { return gathering_; }
-
-  // When the current pass began.
-  Time now() const { return now_; }
-
-  // Calls `ready` once, when `fd` is readable. `unwatch` must come before `fd` is closed.
-  virtual void watch(int fd, Task ready) = 0;
-  virtual void unwatch(int fd) = 0;
 
   // The most that one read of a stream gives, by its pace. A chatty one may get more.
   static constexpr std::size_t kChattyRead = 2 << 10;
   static constexpr std::size_t kBulkRead = 128 << 10;
 
  protected:
-  static constexpr Duration kLongestGathering = std::chrono::microseconds(800);
-
-  static constexpr Duration kTrickleWait = std::chrono::microseconds(500);
-
-  Loop();
+  Loop(int index, Time now) : index_(index), now_(now) {}
 
   // Waits for events, calls `begin_pass`, and hands the events out.
   virtual void poll(Duration timeout) = 0;
@@ -73,35 +93,62 @@ class Loop {
   virtual bool service(Stream& stream) = 0;
   virtual void add(Stream& stream) = 0;
   virtual void remove(Stream& stream) = 0;
+  // Any thread may call this. It ends `poll`, which must then call `note_mail`.
+  virtual void wake() = 0;
 
-  void begin_pass() { now_ = Clock::now(); }
+  static void set_current(Loop* loop) { current_loop = loop; }
+  void begin_pass(Time now) { now_ = now; }
   void schedule(Stream& stream) {
     if (!std::exchange(stream.scheduled_, true)) scheduled_.push_back(&stream);
   }
-
-  // A counter that other threads raise to end `poll`, which must then call `note_mail`.
-  int doorbell() const { return doorbell_.get(); }
   void note_mail() { has_mail_ = true; }
+  // When the next pass is due, if nothing arrives.
+  Time next_due() const;
 
  private:
+  friend class Alarm;
   friend class Stream;
 
   void run_mail();
+  void run_alarms();
   void service_scheduled();
   void let_go(Stream& stream);
 
+  static inline thread_local Loop* current_loop = nullptr;
+
+  const int index_;
+  Time now_;
   Gathering gathering_;
   Counts counts_;
-  Time now_ = Clock::now();
   std::vector<Stream*> scheduled_;
   std::vector<Stream*> servicing_;
+  std::multimap<Time, Alarm*> alarms_;
+  std::vector<Task> pass_tasks_;
   bool has_mail_ = false;
   bool hurried_ = false;
   std::vector<Task> running_;
 
-  Fd doorbell_;
   std::mutex mailbox_mutex_;
   std::vector<Task> mailbox_;
+};
+
+// A member of a shared object that only the control thread may use.
+template <typename T>
+class ControlOwned {
+ public:
+  T& operator*() {
+    DCHECK(Loop::is_current(Loop::kControl));
+    return value_;
+  }
+  const T& operator*() const {
+    DCHECK(Loop::is_current(Loop::kControl));
+    return value_;
+  }
+  T* operator->() { return &**this; }
+  const T* operator->() const { return &**this; }
+
+ private:
+  T value_{};
 };
 
 }  // namespace cistern

@@ -7,6 +7,7 @@
 namespace cistern {
 
 void Stream::attach(Loop& loop) {
+  DCHECK(phase_ == Phase::Detached && loop.is_current());
   loop_ = &loop;
   phase_ = Phase::Attached;
   reading_ = true;
@@ -16,18 +17,18 @@ void Stream::attach(Loop& loop) {
 
 void Stream::detach() {
   if (phase_ == Phase::Attached) phase_ = Phase::Detaching;
-  held_ = false;
   loop_->schedule(*this);
 }
 
 void Stream::abandon() {
   phase_ = Phase::Abandoning;
-  held_ = false;
+  frozen_ = false;
   loop_->schedule(*this);
 }
 
 void Stream::flush() {
   if (out_.empty()) return;
+  DCHECK(loop_->is_current());
   was_congested_ |= congested();
   loop_->schedule(*this);
 }
@@ -52,10 +53,28 @@ void Stream::set_pace(Pace pace) {
   if (std::exchange(pace_, pace) != pace) loop_->schedule(*this);
 }
 
-void Stream::hold(bool held) {
-  if (held == held_ || phase_ != Phase::Attached) return;
-  held_ = held;
+void Stream::freeze() {
+  DCHECK(phase_ == Phase::Attached);
+  phase_ = Phase::Detaching;
+  frozen_ = true;
   loop_->schedule(*this);
+}
+
+LooseSocket Stream::take_socket() {
+  CHECK(phase_ == Phase::Detached);
+  LooseSocket socket{std::move(fd_), std::move(cipher_), std::string(sending_.view()),
+                     std::string(out_.view()), std::exchange(registered_epoll_, -1)};
+  sending_.clear();
+  out_.clear();
+  return socket;
+}
+
+void Stream::put_socket(LooseSocket socket) {
+  CHECK(phase_ == Phase::Detached && !fd_ && backlog() == 0);
+  fd_ = std::move(socket.fd);
+  cipher_ = std::move(socket.cipher);
+  sending_.append(socket.sealed);
+  out_.append(socket.unsent);
 }
 
 void Stream::set_cipher(std::unique_ptr<Cipher> cipher) {
@@ -76,7 +95,7 @@ void Stream::receive(std::string_view bytes) {
 }
 
 bool Stream::stage() {
-  if (held_) return false;
+  if (frozen_) return false;
   if (!sending_.empty()) return true;
   if (out_.empty()) return false;
   if (!cipher_) {

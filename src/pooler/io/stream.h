@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "pooler/io/cipher.h"
@@ -11,6 +12,15 @@
 namespace cistern {
 
 class Loop;
+
+// A connection that belongs to no stream, on its way to be closed or to another process.
+struct LooseSocket {
+  Fd fd;
+  std::unique_ptr<Cipher> cipher;
+  std::string sealed;  // what is to leave first, already encrypted
+  std::string unsent;  // and then this
+  int registered_epoll = -1;
+};
 
 // A connected, non-blocking socket with its output. A subclass takes the events.
 //
@@ -40,6 +50,9 @@ class Stream {
   // Like `detach`, but gives up what cannot be sent at once, and delivers no more bytes.
   void abandon();
 
+  // Like `detach`, but takes back what the kernel was asked to send, for `take_socket`.
+  void freeze();
+
   // Bytes to send. Call `flush` after appending; they leave at the end of this pass of the loop.
   Buffer& out() { return out_; }
   void flush();
@@ -58,17 +71,6 @@ class Stream {
   // Takes effect with the next read. A chatty stream that has to stop reading turns to bulk.
   void set_pace(Pace pace);
 
-  // Stops or resumes reading and writing, and takes back what the kernel was asked to do. Once the
-  // stream is `still`, its socket may go to another process. Detaching ends the hold.
-  void hold(bool held);
-  bool still() const {
-    return held_ && receive_ == Receive::None && (!send_blocked_ || registered_epoll_ >= 0);
-  }
-  // The bytes that leave before `out`, already encrypted. Change them only when still.
-  Buffer& staged() { return sending_; }
-  // Whether the kernel has been offered bytes that it has yet to take.
-  bool blocked() const { return send_blocked_; }
-
   // Encrypts from here on. What is in `out` already leaves as it is.
   void set_cipher(std::unique_ptr<Cipher> cipher);
   Cipher* cipher() const { return cipher_.get(); }
@@ -78,9 +80,10 @@ class Stream {
 
   int fd() const { return fd_.get(); }
 
-  // These need a detached or still stream.
+  // These need a detached stream.
+  LooseSocket take_socket();
   Fd take_fd() { return std::move(fd_); }
-  std::unique_ptr<Cipher> take_cipher() { return std::move(cipher_); }
+  void put_socket(LooseSocket socket);
 
  protected:
   // `bytes` is valid only during the call.
@@ -96,11 +99,12 @@ class Stream {
   friend class Loop;
   friend class UringLoop;
   friend class EpollLoop;
+  friend class SimulatedLoop;
 
   enum class Phase : std::uint8_t { Detached, Attached, Detaching, Abandoning };
   enum class Receive : std::uint8_t { None, Single, Standing, Cancelling };
 
-  bool wants_bytes() const { return phase_ == Phase::Attached && reading_ && !closed_ && !held_; }
+  bool wants_bytes() const { return phase_ == Phase::Attached && reading_ && !closed_; }
   bool at_rest() const { return receive_ == Receive::None && backlog() == 0; }
   // Moves `out_` to `sending_` when that is free; returns whether there is something to send.
   bool stage();
@@ -120,7 +124,7 @@ class Stream {
   Phase phase_ = Phase::Detached;
   Receive receive_ = Receive::None;
   bool reading_ = true;
-  bool held_ = false;
+  bool frozen_ = false;
   bool closed_ = false;
   bool scheduled_ = false;     // in the loop's list of streams to service
   bool send_blocked_ = false;  // the kernel has yet to take `sending_`

@@ -8,8 +8,8 @@
 
 #include "pooler/config/settings.h"
 #include "pooler/io/fd.h"
-#include "pooler/net/address.h"
 #include "pooler/net/tls_session.h"
+#include "pooler/wire/address.h"
 #include "pooler/wire/buffer.h"
 #include "pooler/wire/time.h"
 

@@ -2,6 +2,7 @@
 
 #include <pwd.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <vector>
@@ -14,7 +15,7 @@ std::optional<PeerCredentials> peer_credentials(int fd) {
   // On a TCP socket the call succeeds, with a uid of -1.
   if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
   if (peer.uid == static_cast<uid_t>(-1)) return std::nullopt;
-  return PeerCredentials{peer.pid, peer.uid};
+  return PeerCredentials{peer.pid, peer.uid, peer.uid == getuid()};
 }
 
 std::optional<std::string> os_user_name(uid_t uid) {

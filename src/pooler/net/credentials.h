@@ -5,12 +5,9 @@
 #include <optional>
 #include <string>
 
-namespace cistern {
+#include "pooler/environment/environment.h"
 
-struct PeerCredentials {
-  pid_t pid = 0;
-  uid_t uid = 0;
-};
+namespace cistern {
 
 // Who is at the other end of a Unix socket. Nothing for any other descriptor.
 std::optional<PeerCredentials> peer_credentials(int fd);

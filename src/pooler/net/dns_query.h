@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "pooler/net/address.h"
+#include "pooler/wire/address.h"
 #include "pooler/wire/time.h"
 
 // Blocking lookups through c-ares, with no cache. Each call reads resolv.conf afresh, asks all its

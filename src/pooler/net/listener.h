@@ -9,7 +9,7 @@
 
 #include "pooler/config/settings.h"
 #include "pooler/io/fd.h"
-#include "pooler/net/address.h"
+#include "pooler/wire/address.h"
 
 namespace cistern {
 

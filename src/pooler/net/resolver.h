@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "pooler/config/settings.h"
-#include "pooler/net/address.h"
+#include "pooler/wire/address.h"
 #include "pooler/wire/time.h"
 
 namespace cistern {

@@ -39,4 +39,9 @@ void tune_socket(int fd, bool is_unix, const Settings& settings) {
   }
 }
 
+Address local_address(int fd) {
+  SocketAddress name;
+  return getsockname(fd, name.get(), &name.size) == 0 ? Address::from(name.storage) : Address();
+}
+
 }  // namespace cistern

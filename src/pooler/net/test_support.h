@@ -13,6 +13,7 @@
 #include "pooler/wire/time.h"
 
 // For this folder's tests.
+#include "pooler/net/socket_options.h"
 
 namespace cistern {
 

@@ -37,7 +37,6 @@ struct TlsSide {
   std::string tls13_ciphers;
 
   bool verifies() const { return mode >= SslMode::VerifyCa; }
-  bool operator==(const TlsSide&) const = default;
 };
 
 TlsSide client_side(const Settings& s) {
@@ -298,10 +297,6 @@ TlsContext::Result TlsContext::for_servers(const Settings& settings) {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, verify_server);
   }
   return owner;
-}
-
-bool server_tls_differs(const Settings& a, const Settings& b) {
-  return server_side(a) != server_side(b);
 }
 
 std::string tls_library_version() { return OpenSSL_version(OPENSSL_VERSION); }

@@ -23,9 +23,9 @@ class TlsContext {
 
   SslMode mode() const { return mode_; }
   bool required() const { return mode_ >= SslMode::Require; }
+  ssl_ctx_st* get() const { return context_.get(); }
 
  private:
-  friend class TlsSession;
   struct Free {
     void operator()(ssl_ctx_st* context) const;
   };
@@ -35,9 +35,6 @@ class TlsContext {
   std::unique_ptr<ssl_ctx_st, Free> context_;
   SslMode mode_;
 };
-
-// Whether any server_tls_ setting differs, so that open server connections are out of date.
-bool server_tls_differs(const Settings& a, const Settings& b);
 
 // "OpenSSL 3.0.11 19 Sep 2023"
 std::string tls_library_version();

@@ -1,6 +1,7 @@
 #include "pooler/net/tls_context.h"
 
 #include "pooler/config/text.h"
+#include "pooler/environment/active_config.h"
 #include "pooler/net/test_support.h"
 
 namespace cistern {

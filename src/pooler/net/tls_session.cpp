@@ -9,8 +9,8 @@
 #include <array>
 #include <new>
 
-#include "pooler/net/address.h"
 #include "pooler/net/tls_error.h"
+#include "pooler/wire/address.h"
 
 namespace cistern {
 
@@ -68,7 +68,7 @@ class TlsSession::Transport {
   Buffer& out_;
 };
 
-TlsSession::TlsSession(const TlsContext& context) : ssl_(SSL_new(context.context_.get())) {
+TlsSession::TlsSession(const TlsContext& context) : ssl_(SSL_new(context.get())) {
   BIO* bio = ssl_ != nullptr ? BIO_new(Transport::method()) : nullptr;
   if (bio == nullptr) {
     SSL_free(ssl_);

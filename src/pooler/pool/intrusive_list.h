@@ -15,7 +15,10 @@ class IntrusiveList {
   T* back() const { return back_; }
 
   void push_back(T& item) { insert(item, back_, nullptr); }
-  void push_front(T& item) { insert(item, nullptr, front_); }
+  // First, if `before` is null.
+  void insert_after(T* before, T& item) {
+    insert(item, before, before != nullptr ? before->list_after : front_);
+  }
   void remove(T& item) {
     (item.list_before != nullptr ? item.list_before->list_after : front_) = item.list_after;
     (item.list_after != nullptr ? item.list_after->list_before : back_) = item.list_before;

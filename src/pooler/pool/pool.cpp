@@ -1,6 +1,7 @@
 #include "pooler/pool/pool.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace cistern {
@@ -18,12 +19,15 @@ Pool::Checkout Pool::checkout(Waiter& waiter, Wish wish, Time now, bool urgent) 
   if (result.server != nullptr) {
     take_idle(*result.server);
     if (!needs_check(*result.server, now)) return result;
-    ++tended_;
+    ++returning_;
   } else {
     result.ask_for_more = !std::exchange(asked_, true) || picks;
   }
-  IntrusiveList<Waiter>& waiting = lanes_[waiter.worker_index].waiting;
-  urgent ? waiting.push_front(waiter) : waiting.push_back(waiter);
+  IntrusiveList<Waiter>& waiting = queues_[waiter.worker_index].waiting;
+  // Only one that a live upgrade brings has waited for longer than those that are here.
+  Waiter* before = urgent ? nullptr : waiting.back();
+  while (before != nullptr && before->since > waiter.since) before = before->list_before;
+  waiting.insert_after(before, waiter);
   waiter.place = Waiter::Place::Waiting;
   result.queued = true;
   return result;
@@ -93,15 +97,15 @@ void Pool::take_idle(PooledServer& server) {
 
 void Pool::withdraw(Waiter& waiter) {
   const std::lock_guard lock(mutex_);
-  Lane& lane = lanes_[waiter.worker_index];
+  Queue& queue = queues_[waiter.worker_index];
   const Waiter::Place place = std::exchange(waiter.place, Waiter::Place::None);
-  if (place == Waiter::Place::Waiting) lane.waiting.remove(waiter);
-  if (place == Waiter::Place::Promised) lane.promised.remove(waiter);
+  if (place == Waiter::Place::Waiting) queue.waiting.remove(waiter);
+  if (place == Waiter::Place::Promised) queue.promised.remove(waiter);
 }
 
 Waiter* Pool::withdraw_first(int worker) {
   const std::lock_guard lock(mutex_);
-  return take_first(lanes_[worker].waiting);
+  return take_first(queues_[worker].waiting);
 }
 
 Waiter* Pool::take_first(IntrusiveList<Waiter>& list) {
@@ -112,16 +116,16 @@ Waiter* Pool::take_first(IntrusiveList<Waiter>& list) {
   return waiter;
 }
 
-Waiter* Pool::first_for(const Lane& lane, const PooledServer& server) {
-  Waiter* waiter = lane.waiting.front();
+Waiter* Pool::first_for(const Queue& queue, const PooledServer& server) {
+  Waiter* waiter = queue.waiting.front();
   while (waiter != nullptr && !waiter->accepts(server)) waiter = waiter->list_after;
   return waiter;
 }
 
 Waiter* Pool::longest_for(const PooledServer& server) {
   Waiter* longest = nullptr;
-  for (const Lane& lane : lanes_) {
-    Waiter* first = first_for(lane, server);
+  for (const Queue& queue : queues_) {
+    Waiter* first = first_for(queue, server);
     if (first != nullptr && (longest == nullptr || first->since < longest->since)) longest = first;
   }
   return longest;
@@ -129,8 +133,9 @@ Waiter* Pool::longest_for(const PooledServer& server) {
 
 Waiter* Pool::pass_on(const PooledServer& server, int worker, Time now) {
   const std::lock_guard lock(mutex_);
-  Waiter* local = first_for(lanes_[worker], server);
-  if (local == nullptr || rules_.paused || yielding_ || server.close_reason != nullptr)
+  Waiter* local = first_for(queues_[worker], server);
+  if (local == nullptr || rules_.paused || reclaims_.load(std::memory_order_relaxed) != 0 ||
+      server.close_reason != nullptr)
     return nullptr;
   // Moving a server to another thread costs a wake-up, so a waiter here goes first unless one
   // elsewhere has waited clearly longer. The margin is a share of the wait, which keeps it fair
@@ -138,22 +143,25 @@ Waiter* Pool::pass_on(const PooledServer& server, int worker, Time now) {
   const Duration longest = elapsed(longest_for(server)->since, now);
   if (elapsed(local->since, now) < longest - longest / 8) return nullptr;
   served_at_ = now;
-  lanes_[worker].waiting.remove(*local);
+  queues_[worker].waiting.remove(*local);
   local->place = Waiter::Place::None;
   return local;
 }
 
 Pool::Return Pool::give_back(PooledServer& server, Time now) {
   const std::lock_guard lock(mutex_);
-  if (const char* reason = server.close_reason) return {Return::To::Close, 0, reason};
-  if (rules_.paused) return {Return::To::Close, 0, "pause mode"};
-  if (std::exchange(yielding_, false)) return {Return::To::Close, 0, "evicted"};
+  if (const char* reason = server.close_reason) return {Return::To::Control, 0, reason};
+  if (rules_.paused) return {Return::To::Control};
+  if (const unsigned reclaims = reclaims_.load(std::memory_order_relaxed)) {
+    reclaims_ = 0;
+    return {Return::To::Control, 0, reason_for(static_cast<Reclaim>(std::countr_zero(reclaims)))};
+  }
   if (Waiter* waiter = longest_for(server)) {
-    Lane& lane = lanes_[waiter->worker_index];
-    lane.waiting.remove(*waiter);
+    Queue& queue = queues_[waiter->worker_index];
+    queue.waiting.remove(*waiter);
     served_at_ = now;
     waiter->place = Waiter::Place::Promised;
-    lane.promised.push_back(*waiter);
+    queue.promised.push_back(*waiter);
     return {Return::To::Worker, waiter->worker_index};
   }
   if (!server.stays_idle) server.idle_since = now;
@@ -164,38 +172,45 @@ Pool::Return Pool::give_back(PooledServer& server, Time now) {
 
 Waiter* Pool::claim(int worker) {
   const std::lock_guard lock(mutex_);
-  return take_first(lanes_[worker].promised);
+  return take_first(queues_[worker].promised);
 }
 
-void Pool::add_tended(int change) {
+void Pool::add_returning(int change) {
   const std::lock_guard lock(mutex_);
-  tended_ += change;
+  returning_ += change;
 }
 
-void Pool::set_yielding(bool yielding) {
-  const std::lock_guard lock(mutex_);
-  yielding_ = yielding;
+void Pool::set_reclaim(Reclaim why, bool wanted) {
+  const unsigned bit = 1U << static_cast<unsigned>(why);
+  if (((reclaims_ & bit) != 0) != wanted) wanted ? reclaims_ |= bit : reclaims_ &= ~bit;
 }
 
-std::vector<PooledServer*> Pool::remove_idle(
-    const std::function<const char*(PooledServer&)>& reason) {
+const char* Pool::reason_for(Reclaim why) {
+  switch (why) {
+    case Reclaim::ForOtherPool: break;
+    case Reclaim::OverLimit: return "too many servers in the pool";
+    case Reclaim::OverHostBudget: return "over max_connections_percent";
+    case Reclaim::Unsuitable: return "a client needs a server without its residue";
+    case Reclaim::Rebalance: return "rebalancing readers";
+  }
+  return "evicted";
+}
+
+std::vector<PooledServer*> Pool::remove_idle(const std::function<bool(PooledServer&)>& take) {
   const std::lock_guard lock(mutex_);
   std::vector<PooledServer*> removed;
   for (PooledServer* server = idle_.front(); server != nullptr; server = server->list_after) {
-    if (const char* why = reason(*server)) {
-      server->close_reason = why;
-      removed.push_back(server);
-    }
+    if (take(*server)) removed.push_back(server);
   }
   for (PooledServer* server : removed) take_idle(*server);
   return removed;
 }
 
 Pool::Census Pool::count() {
-  Census census{.idle = static_cast<int>(idle_.size()), .tended = tended_};
-  for (const Lane& lane : lanes_) {
-    census.waiting += static_cast<int>(lane.waiting.size());
-    const Waiter* first = lane.waiting.front();
+  Census census{.idle = static_cast<int>(idle_.size()), .returning = returning_};
+  for (const Queue& queue : queues_) {
+    census.waiting += static_cast<int>(queue.waiting.size());
+    const Waiter* first = queue.waiting.front();
     if (first != nullptr) census.longest_wait = std::min(census.longest_wait, first->since);
     // Those who pick have been given a server once already, and so go to the front.
     for (int looks = 0; first != nullptr && looks < 64 && has_had_picks_;
@@ -211,8 +226,8 @@ Pool::Census Pool::count() {
 bool Pool::stalls_listener(Time time) {
   const std::lock_guard lock(mutex_);
   if (served_at_ > time) return false;
-  for (const Lane& lane : lanes_) {
-    for (Waiter* each = lane.waiting.front(); each != nullptr; each = each->list_after) {
+  for (const Queue& queue : queues_) {
+    for (Waiter* each = queue.waiting.front(); each != nullptr; each = each->list_after) {
       if (each->listens && each->since <= time) return true;
     }
   }

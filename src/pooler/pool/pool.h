@@ -55,10 +55,10 @@ struct Waiter {
 // the lock.
 class Pool {
  public:
-  explicit Pool(int workers) : lanes_(workers) {}
+  explicit Pool(int workers) : queues_(workers) {}
 
   struct Rules {
-    bool paused = false;  // nothing is lent, and what comes back is closed
+    bool paused = false;  // nothing is lent, and what comes back goes to the control thread
     bool round_robin = false;
     Duration check_delay = Duration::max();  // a server idle for this long must be checked
   };
@@ -71,10 +71,10 @@ class Pool {
   };
   struct Checkout {
     PooledServer* server = nullptr;
-    bool queued = false;  // with a server too, that one needs a check, and counts as being tended
+    bool queued = false;  // with a server too, that one needs a check, and counts as returning
     bool ask_for_more = false;  // the pool may be able to grow, and nobody has asked yet
   };
-  // Lends an idle server, or queues the waiter by its `since`: last, or first if `urgent`.
+  // Lends an idle server, or queues the waiter by its `since`, or first if `urgent`.
   Checkout checkout(Waiter& waiter, Wish wish, Time now, bool urgent = false);
   // An idle server that needs no check, if there is one.
   PooledServer* try_checkout(Time now, bool even_unchecked = false);
@@ -87,9 +87,9 @@ class Pool {
   Waiter* pass_on(const PooledServer& server, int worker, Time now);
 
   struct Return {
-    enum class To : std::uint8_t { Idle, Worker, Close } to = To::Idle;
+    enum class To : std::uint8_t { Idle, Worker, Control } to = To::Idle;
     int worker = 0;                // which must then call `claim`
-    const char* reason = nullptr;  // for Close
+    const char* reason = nullptr;  // to close it for; null if the pool is only paused
   };
   // Takes back a server that is attached to no worker.
   Return give_back(PooledServer& server, Time now);
@@ -98,27 +98,36 @@ class Pool {
 
   // Counts servers that are being checked or reset. As they will soon be back, they count against
   // the waiters when the pool decides whether to grow.
-  void add_tended(int change);
+  void add_returning(int change);
 
   // Counts servers that pins keep with their clients, and that the pool may therefore replace.
   void add_pinned(int change) { pinned_.fetch_add(change, std::memory_order_relaxed); }
   int pinned() const { return pinned_.load(std::memory_order_relaxed); }
 
-  // Closes the next server that comes back, for another pool's sake; or takes that back.
-  void set_yielding(bool yielding);
-
-  // Removes the idle servers for which `reason` gives one, oldest first, and notes it in them.
-  std::vector<PooledServer*> remove_idle(const std::function<const char*(PooledServer&)>& reason);
+  // Why a busy server is wanted back, to be closed.
+  enum class Reclaim : std::uint8_t {
+    ForOtherPool,
+    OverLimit,
+    OverHostBudget,
+    Unsuitable,
+    Rebalance
+  };
+  // While any of these stands, the next server that comes back is closed, which ends them all.
+  // Each is made and withdrawn without regard to the others.
+  void set_reclaim(Reclaim why, bool wanted);
+  static const char* reason_for(Reclaim why);
+  // Shows `take` the idle servers, oldest first, under the lock. Removes those that it picks.
+  std::vector<PooledServer*> remove_idle(const std::function<bool(PooledServer&)>& take);
 
   struct Census {
     int idle = 0;
     int waiting = 0;
-    int tended = 0;
+    int returning = 0;
     Time longest_wait = kNever;  // since when
     Time longest_idle = kNever;
     Time longest_pick = kNever;  // of a waiter for whom only some servers will do
 
-    bool needs_server() const { return waiting > tended; }
+    bool needs_server() const { return waiting > returning; }
   };
   Census census();
   // The same, and says whether the next waiter should ask for more servers.
@@ -127,7 +136,7 @@ class Pool {
   bool stalls_listener(Time time);
 
  private:
-  struct Lane {
+  struct Queue {
     IntrusiveList<Waiter> waiting;
     IntrusiveList<Waiter> promised;  // a server is on its way to the worker for each
   };
@@ -139,20 +148,20 @@ class Pool {
   PooledServer* choose_reader(Wish wish) const;
   void take_idle(PooledServer& server);
   PooledServer* choose_for(const Waiter& waiter) const;
-  static Waiter* first_for(const Lane& lane, const PooledServer& server);
+  static Waiter* first_for(const Queue& queue, const PooledServer& server);
   Waiter* longest_for(const PooledServer& server);
   static Waiter* take_first(IntrusiveList<Waiter>& list);
   Census count();
 
   std::mutex mutex_;
   IntrusiveList<PooledServer> idle_;  // the longest idle first
-  std::vector<Lane> lanes_;
+  std::vector<Queue> queues_;
   Rules rules_;
   Time served_at_;
   std::atomic<int> pinned_{0};
-  int tended_ = 0;
+  int returning_ = 0;
   bool asked_ = false;
-  bool yielding_ = false;
+  std::atomic<unsigned> reclaims_{0};  // a bit for each
   bool has_had_picks_ = false;
 };
 

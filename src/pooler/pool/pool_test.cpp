@@ -125,11 +125,11 @@ TEST_F(PoolTest, AServerBeingCheckedCountsAgainstItsWaiter) {
   EXPECT_FALSE(pool.census().needs_server());
 }
 
-TEST_F(PoolTest, APausedPoolClosesWhatComesBack) {
+TEST_F(PoolTest, APausedPoolKeepsNothingThatComesBack) {
   pool.set_rules({.paused = true});
   ask(early, 0);
   EXPECT_EQ(pool.pass_on(first, 0, now), nullptr);
-  EXPECT_EQ(pool.give_back(first, now).to, To::Close);
+  EXPECT_EQ(pool.give_back(first, now).to, To::Control);
 }
 
 TEST(Quota, AClosingConnectionStillCounts) {

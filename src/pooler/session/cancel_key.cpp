@@ -10,20 +10,12 @@ namespace {
 constexpr std::size_t kShortKey = 8;
 constexpr char kHops = 0x03;
 
-// A call to the generator costs a twentieth of a login, however little it asks for.
-void draw_random(char* target, std::size_t count) {
-  thread_local std::string stock;
-  if (stock.size() < count) stock = random_bytes(1024);
-  stock.copy(target, count, stock.size() - count);
-  stock.resize(stock.size() - count);
-}
-
 }  // namespace
 
-CancelKey CancelKey::generate(int peer_id, bool long_secret) {
+CancelKey CancelKey::generate(int peer_id, bool long_secret, const Fill& fill_random) {
   CancelKey key;
   key.size_ = long_secret ? key.bytes_.size() : kShortKey;
-  draw_random(key.bytes_.data(), key.size_);
+  fill_random({key.bytes_.data(), key.size_});
   key.bytes_[0] &= 0x7f;                      // some clients take only a positive process id
   if (key.bytes_[0] == 0) key.bytes_[0] = 1;  // and no real one is this large
   if (peer_id > 0) {

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "pooler/wire/message.h"
@@ -16,8 +18,9 @@ namespace cistern {
 class CancelKey {
  public:
   CancelKey() = default;
+  using Fill = std::function<void(std::span<char>)>;
   // `long_secret` needs protocol 3.2.
-  static CancelKey generate(int peer_id, bool long_secret);
+  static CancelKey generate(int peer_id, bool long_secret, const Fill& fill_random);
   // Nothing for a length that we never give out.
   static std::optional<CancelKey> parse(std::string_view bytes);
 
@@ -32,8 +35,6 @@ class CancelKey {
   bool count_hop();
 
  private:
-  friend struct Handover;
-
   std::array<char, 36> bytes_{};
   std::uint8_t size_ = 0;
 };

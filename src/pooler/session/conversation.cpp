@@ -4,16 +4,18 @@
 
 namespace cistern {
 
-Dialect Conversation::dialect() const {
-  const Parameters& reported = *client->reported;
+Dialect dialect_of(const ClientSession& client) {
+  const Parameters& reported = *client.reported;
   return Dialect::of(reported.find("client_encoding").value_or(""),
-                     reported.find("server_encoding").value_or(""), standard_strings());
+                     reported.find("server_encoding").value_or(""),
+                     reported.find("standard_conforming_strings") != "off");
 }
 
-void Conversation::scan(std::string_view sql, SqlEffects& effects) const {
+void scan_for(const ClientSession& client, std::string_view sql, SqlEffects& effects,
+              bool dialect_in_doubt) {
   effects.clear();
   if (is_dialect_free(sql)) return scan_sql(sql, {}, effects);
-  scan_sql(sql, dialect(), effects);
+  scan_sql(sql, dialect_of(client), effects);
   if (!dialect_in_doubt) return;
   using enum Dialect::Multibyte;
   for (const auto multibyte : {None, ShiftJis, Pairs}) {

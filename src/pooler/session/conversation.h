@@ -33,6 +33,11 @@ enum class Setback : std::uint8_t {
   Retry,      // the prelude failed, and another server may do
 };
 
+Dialect dialect_of(const ClientSession& client);
+// Fills `effects` for the client's `sql`. With its dialect in doubt, they are those of every one.
+void scan_for(const ClientSession& client, std::string_view sql, SqlEffects& effects,
+              bool dialect_in_doubt = false);
+
 // What the parts of a Link share: the two sides, and the requests between them.
 struct Conversation {
   Conversation(ServerSession& server_session, Buffer& to_server)
@@ -76,9 +81,10 @@ struct Conversation {
   bool standard_strings() const {
     return client->reported->find("standard_conforming_strings") != "off";
   }
-  Dialect dialect() const;
-  // Fills `effects` for the client's `sql`.
-  void scan(std::string_view sql, SqlEffects& effects) const;
+  Dialect dialect() const { return dialect_of(*client); }
+  void scan(std::string_view sql, SqlEffects& effects) const {
+    scan_for(*client, sql, effects, dialect_in_doubt);
+  }
 };
 
 }  // namespace cistern

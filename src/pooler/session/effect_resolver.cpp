@@ -184,7 +184,7 @@ bool EffectResolver::send_lookup() {
 }
 
 void EffectResolver::on_answered() {
-  PoolContext& pool = *talk_.server.pool;
+  SessionContext& pool = *talk_.server.pool;
   if (lookup_->may_fail()) error_.clear();
   if (error_ == sqlstate::kInsufficientPrivilege && !lookup_->restricted()) {
     pool.lacks_catalog = true;

@@ -51,8 +51,6 @@ class EffectResolver {
   const Knowledge& knowledge();
 
  private:
-  friend struct Handover;
-
   void add_executed();
   void add_arguments(const Request& request);
   void add_listed_functions();

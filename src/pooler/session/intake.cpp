@@ -95,6 +95,17 @@ bool cancel_first_request(ClientSession& client, std::string_view bytes, const S
   return simple;
 }
 
+std::size_t first_batch_size(std::string_view requests, std::size_t begun) {
+  std::string_view rest = requests.substr(std::min(begun, requests.size()));
+  while (const auto message = take_message(rest)) {
+    const char type = message->type;
+    if (type == frontend::kSync || type == frontend::kQuery || type == frontend::kFunctionCall) {
+      return requests.size() - rest.size();
+    }
+  }
+  return 0;
+}
+
 bool reaches_goodbye(std::string_view requests, std::size_t begun) {
   requests.remove_prefix(std::min(begun, requests.size()));
   while (const auto message = take_message(requests)) {

@@ -33,6 +33,10 @@ void answer_cancelled(ClientSession& client, bool batch_open, Buffer& to_client)
 bool cancel_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
                           Buffer& to_client);
 
+// The size of `requests` up to the end of the first batch, or 0 if it does not reach that far. They
+// start with the last `begun` bytes of an earlier one.
+std::size_t first_batch_size(std::string_view requests, std::size_t begun);
+
 // Whether whole requests lead up to a Terminate, after the last `begun` bytes of an earlier one.
 bool reaches_goodbye(std::string_view requests, std::size_t begun);
 

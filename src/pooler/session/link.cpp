@@ -25,27 +25,49 @@ void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& r
   relay_.begin_link();
 }
 
-bool Link::at_rest() const {
-  return talk_.queue.idle() && relay_.streaming() == 0 && !router_.mid_reply() &&
+bool Link::is_quiet() const {
+  return talk_.queue.drained() && relay_.streaming() == 0 && !router_.mid_reply() &&
          !router_.needs_fence() && !router_.said_fatal() && talk_.setback == Setback::None &&
          talk_.query_sent == 0;
 }
 
-Link::Standing Link::settle() {
-  if (talk_.broken()) return Standing::Broken;
-  if (!talk_.queue.idle() || relay_.streaming() > 0) return Standing::Busy;
+std::optional<Link::Rest> Link::point_of_rest() const {
+  if (!is_quiet() || router_.holds_ready() || broken() || state_.has_unsettled_state())
+    return std::nullopt;
+  return Rest{talk_.mode,           talk_.tracks,        talk_.translates,
+              talk_.queue.status(), transaction_start(), pins()};
+}
+
+void Link::resume(const Rest& rest) {
+  talk_.mode = rest.mode;
+  talk_.tracks = rest.tracks;
+  talk_.translates = rest.translates;
+  talk_.queue.set_status(rest.status);
+  router_.resume(rest.transaction_start);
+  state_.resume(rest.pins);
+}
+
+Link::Result Link::settle(bool holds) {
+  using enum Result::Kind;
+  if (talk_.refusal) return {.kind = Refused, .refusal = &*talk_.refusal};
+  if (talk_.setback != Setback::None) {
+    return {.kind = talk_.setback == Setback::Retry ? Resend : Cancelled,
+            .requests = relay_.unanswered()};
+  }
+  if (holds || !talk_.queue.idle() || relay_.streaming() > 0) return {};
   if (router_.needs_fence()) {
     router_.send_fence();
   } else if (state_.wants_probe() && !router_.mid_reply() && !router_.said_fatal()) {
     state_.send_probe();
   }
-  if (!at_rest()) return Standing::Busy;
+  if (!at_rest()) return {};
   // On another server the request would begin again, for ever if its lookup keeps failing.
-  if (resolver_.has_looked_up() && relay_.stop() == RequestRelay::Stop::NeedsReplies) {
-    return Standing::Busy;
-  }
+  if (resolver_.has_looked_up() && relay_.stop() == RequestRelay::Stop::NeedsReplies) return {};
+
+  const bool withheld = router_.holds_ready();
+  router_.release_ready();
   const bool kept = talk_.mode == PoolMode::Session || state_.pins().any() || state_.leaves_state();
-  return kept ? Standing::Kept : Standing::Free;
+  return {.kind = kept ? Kept : Free, .withheld_ready = withheld};
 }
 
 }  // namespace cistern

@@ -17,44 +17,89 @@ class Link {
   // The arguments must last until the next `begin`, or as long as the link is used.
   void begin(ClientSession& client, Buffer& to_client, const SessionRules& rules, Stats& stats);
 
+  // A point of rest is between two transactions, or between two requests of one that has so far
+  // left no state to follow. This is all that a link knows there, beyond the two sessions.
+  struct Rest {
+    PoolMode mode = PoolMode::Session;
+    bool tracks = false;
+    bool translates = false;
+    char status = 'I';
+    Time transaction_start = kNever;
+    Pins pins;
+  };
+  std::optional<Rest> point_of_rest() const;
+  // After `begin`: goes on from where another process's link was, whatever the rules now say.
+  void resume(const Rest& rest);
+
   // Each returns how many bytes it used. Give the rest again later, with any that follow.
-  std::size_t from_client(std::string_view bytes, Time now) {
+  // `first_scan`, if given, has the effects of the first message's SQL, and may be emptied.
+  std::size_t from_client(std::string_view bytes, Time now, SqlEffects* first_scan = nullptr) {
     talk_.now = now;
-    return relay_.relay(bytes);
+    return relay_.relay(bytes, first_scan);
   }
   std::size_t from_server(std::string_view bytes, Time now) {
     talk_.now = now;
     return router_.route(bytes);
   }
 
-  enum class Standing : std::uint8_t {
-    Busy,    // in a request or a transaction
-    Kept,    // idle, but in session mode or pinned
-    Free,    // the server can go to another client
-    Broken,  // see `refusal` and `setback`; the server must be closed
-  };
-  // Call after bytes from either side. May send a probe.
-  Standing settle();
+  // What is to become of the server and the client.
+  struct Result {
+    enum class Kind : std::uint8_t {
+      Busy,  // in a request or a transaction
+      Kept,  // idle, but in session mode or pinned
+      Free,  // the server can go to another client
+      // After these the server must be closed.
+      Resend,     // `requests` never ran, and another server may do
+      Cancelled,  // likewise, but the client's cancel is the cause
+      Refused,    // the client must be disconnected, with `refusal`
+    };
+    Kind kind = Kind::Busy;
+    // With Kept or Free, once: the client has not been sent its ReadyForQuery, which must wait
+    // until its channels are settled.
+    bool withheld_ready = false;
+    std::string_view requests;
+    const Refusal* refusal = nullptr;
 
-  // Whether the server has finished all that it was sent, outside a transaction.
-  bool at_rest() const;
-  bool running() const { return !talk_.queue.empty(); }
-  bool in_transaction() const { return talk_.queue.status() != 'I'; }
-  bool batch_open() const { return talk_.queue.batch_open(); }
-  PoolMode mode() const { return talk_.mode; }
-  const std::optional<Refusal>& refusal() const { return talk_.refusal; }
-  bool broken() const { return talk_.broken(); }
-  Setback setback() const { return talk_.setback; }
+    bool broken() const { return kind >= Kind::Resend; }
+  };
+  // Call after bytes from either side. May send a probe, unless `holds` keeps it Busy.
+  Result settle(bool holds = false);
   // What the client's SQL has meant for others. The caller removes those that it has acted on.
   std::vector<Event>& events() { return talk_.events; }
+  // The client has not come back for its sequences' values in time.
+  void end_sequence_pin() { state_.end_sequence_pin(); }
 
-  RequestRelay& requests() { return relay_; }
-  ReplyRouter& replies() { return router_; }
-  StateTracker& state() { return state_; }
-  bool looking_up() const { return resolver_.looking_up(); }
+  // The rest only looks.
+
+  // Whether the server has finished all that it was sent, outside a transaction.
+  bool at_rest() const { return !in_transaction() && is_quiet(); }
+  bool broken() const { return talk_.broken(); }
+  bool running() const { return !talk_.queue.empty(); }
+  // Whether a cancel request would hit a statement of the client's own.
+  bool can_cancel() const { return running() && !state_.probing(); }
+  bool in_transaction() const { return talk_.queue.status() != 'I'; }
+  bool between_transactions() const { return at_rest() && !router_.holds_ready(); }
+  bool copying_in() const { return router_.copying_in(); }
+  Time query_start() const { return router_.query_start(); }
+  Time transaction_start() const { return router_.transaction_start(); }
+
+  // Why `from_client` left bytes unused: it has too few, or the next message is Terminate.
+  bool needs_bytes() const { return relay_.stop() == RequestRelay::Stop::NeedsBytes; }
+  bool reached_goodbye() const { return relay_.stop() == RequestRelay::Stop::Terminate; }
+  // Bytes still to come of a request that the server has been sent part of.
+  std::size_t streaming() const { return relay_.streaming(); }
+  // The client has been sent part of a message, so nothing else may be written to it.
+  bool mid_message() const { return router_.mid_message(); }
+  // The client has been sent the server's own FATAL error.
+  bool said_fatal() const { return router_.said_fatal(); }
+
+  PoolMode mode() const { return talk_.mode; }
+  const Pins& pins() const { return state_.pins(); }
+  // Whether the server may hold anything of the client's that a later prelude would not remove.
+  bool leaves_state() const { return state_.leaves_state(); }
 
  private:
-  friend struct Handover;
+  bool is_quiet() const;
 
   Conversation talk_;
   NamedStatements named_{talk_};

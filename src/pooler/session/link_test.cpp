@@ -29,7 +29,7 @@ namespace {
 
 using namespace std::literals;
 using testing::HasSubstr;
-using enum Link::Standing;
+using enum Link::Result::Kind;
 
 std::string message(char type, std::string_view body = {}) {
   Buffer out;
@@ -106,7 +106,7 @@ class LinkTest : public testing::TestWithParam<std::size_t> {
   ClientSession other_ = new_client(2);
   KnowledgeStore knowledge_;
   ProcessRegistry processes_;
-  PoolContext pool_{knowledge_, processes_};
+  SessionContext pool_{knowledge_, processes_};
   ServerSession server_{.id = 3, .pool = &pool_};
   Stats stats_;
   Buffer to_client_;
@@ -144,17 +144,17 @@ TEST_P(LinkTest, APlainQueryPassesUntouched) {
   client_says(query("select 1"));
   EXPECT_EQ(written_, query("select 1"));
   EXPECT_EQ(server_says("TDC"), "TDC");
-  EXPECT_EQ(link_.settle(), Busy);
+  EXPECT_EQ(link_.settle().kind, Busy);
   EXPECT_EQ(server_says("Z"), "Z");
-  EXPECT_EQ(link_.settle(), Free);
+  EXPECT_EQ(link_.settle().kind, Free);
 }
 
 TEST_P(LinkTest, TheServerIsKeptUntilTheLastBatchAndItsTransactionEnd) {
   client_says(query("select 1") + query("select 2"));
   server_says("CZ");
-  EXPECT_EQ(link_.settle(), Busy);
+  EXPECT_EQ(link_.settle().kind, Busy);
   server_sends(message('Z', "T"));
-  EXPECT_EQ(link_.settle(), Busy);
+  EXPECT_EQ(link_.settle().kind, Busy);
 }
 
 TEST_P(LinkTest, ASyncDuringCopyInGetsNoReply) {
@@ -164,7 +164,7 @@ TEST_P(LinkTest, ASyncDuringCopyInGetsNoReply) {
   EXPECT_EQ(server_says("12G"), "12G");
   EXPECT_EQ(client_says(message('d', "1\n") + message('c') + end_batch()), "dcS");
   EXPECT_EQ(server_says("CZ"), "CZ");
-  EXPECT_EQ(link_.settle(), Free);
+  EXPECT_EQ(link_.settle().kind, Free);
 }
 
 TEST_P(LinkTest, DataAfterAFailedCopyNeedsNoServer) {
@@ -177,10 +177,10 @@ TEST_P(LinkTest, DataAfterAFailedCopyNeedsNoServer) {
 TEST_P(LinkTest, AnErrorSkipsToASyncNotYetSentAndUndoesWhatWasSkipped) {
   client_says(parse("", "selec") + parse("a", "select 1"));
   EXPECT_EQ(server_says("E"), "E");
-  EXPECT_EQ(link_.settle(), Busy);
+  EXPECT_EQ(link_.settle().kind, Busy);
   EXPECT_EQ(client_says(parse("b", "select 2") + query("select 3") + end_batch()), "S");
   EXPECT_EQ(server_says("Z"), "Z");
-  EXPECT_EQ(link_.settle(), Free);
+  EXPECT_EQ(link_.settle().kind, Free);
   EXPECT_TRUE(client_.statements.empty());
   EXPECT_TRUE(server_.statements.copies.empty());
 }
@@ -229,11 +229,11 @@ TEST_P(LinkTest, TheUnnamedStatementBelongsToItsClient) {
 TEST_P(LinkTest, SettingsAreProbedAndThenReplayedInTheSameWrite) {
   client_says(query("set a.b = 1"));
   EXPECT_EQ(server_says("CZ"), "CZ");
-  EXPECT_EQ(link_.settle(), Busy);
+  EXPECT_EQ(link_.settle().kind, Busy);
   EXPECT_EQ(resumed(), "CPBECCCPBECCCPBECCS");
   const auto row = message('D', "\0\4\0\0\0\1s\0\0\0\3a.b\0\0\0\1x\0\0\0\0"sv);
   EXPECT_EQ(server_sends(replies("312C33312") + row + replies("C33312C33Z")), "");
-  EXPECT_EQ(link_.settle(), Free);
+  EXPECT_EQ(link_.settle().kind, Free);
   EXPECT_EQ(client_.settings.find("a.b"), "x");
 
   turn_to(other_);
@@ -246,10 +246,8 @@ TEST_P(LinkTest, AFailedPreludeHandsItsRequestBackBeforeAnythingRuns) {
   client_.settings.set("role", "dropped");
   EXPECT_EQ(client_says(query("select 1") + query("select 2")), "PBEPBEPBEQ");
   EXPECT_EQ(server_says("12C12E"), "");
-  EXPECT_EQ(link_.settle(), Broken);
-  EXPECT_EQ(link_.setback(), Setback::Retry);
-  EXPECT_EQ(link_.requests().unanswered(), query("select 1"));
-  EXPECT_FALSE(link_.refusal());
+  EXPECT_EQ(link_.settle().kind, Resend);
+  EXPECT_EQ(link_.settle().requests, query("select 1"));
 }
 
 TEST_P(LinkTest, APreludeThatFailsOnASecondServerEndsTheConnection) {
@@ -257,15 +255,14 @@ TEST_P(LinkTest, APreludeThatFailsOnASecondServerEndsTheConnection) {
   client_.change_rare().restore_failed = true;
   client_says(query("select 1"));
   EXPECT_EQ(server_says("12C12E"), "");
-  EXPECT_EQ(link_.settle(), Broken);
-  EXPECT_TRUE(link_.refusal());
+  EXPECT_EQ(link_.settle().kind, Refused);
 }
 
 TEST_P(LinkTest, ARequestRunsOnTheSameServerEvenIfItsLookupFails) {
   EXPECT_EQ(client_says(query("table made_since")), "Q");
-  EXPECT_TRUE(link_.looking_up());
+  EXPECT_TRUE(link_.running() && !link_.can_cancel()) << "that Query is the lookup";
   EXPECT_EQ(server_says("EZ"), "");
-  EXPECT_EQ(link_.settle(), Busy);
+  EXPECT_EQ(link_.settle().kind, Busy);
   resumed();
   EXPECT_EQ(written_, query("table made_since"));
 }
@@ -284,7 +281,7 @@ TEST_P(LinkTest, SteadyQueriesAllocateNothing) {
       turn_to(client_);
       link_.from_client(request, {});
       link_.from_server(reply, {});
-      EXPECT_EQ(link_.settle(), Free);
+      EXPECT_EQ(link_.settle().kind, Free);
       to_client_.clear();
       to_server_.clear();
     }

@@ -46,11 +46,11 @@ void NamedStatements::close_foreign_literals() {
   std::erase_if(server.literals, [&](Literal& literal) {
     const Statement* own = find(literal.name);
     if (own != nullptr && own->id == literal.statement) return false;
-    server.strays.push_back(std::move(literal.name));
+    server.unused_names.push_back(std::move(literal.name));
     return true;
   });
-  for (const std::string& name : server.strays) talk_.queue.close(Role::Prelude, name);
-  server.strays.clear();
+  for (const std::string& name : server.unused_names) talk_.queue.close(Role::Prelude, name);
+  server.unused_names.clear();
 }
 
 bool NamedStatements::is_contested(std::string_view name) const {
@@ -114,7 +114,7 @@ std::optional<std::string_view> NamedStatements::resolve(std::string_view name,
                                                          Statement* statement) {
   ServerStatements& server = talk_.server.statements;
   if (statement == nullptr) {
-    if (std::ranges::find(server.strays, name) != server.strays.end()) {
+    if (std::ranges::find(server.unused_names, name) != server.unused_names.end()) {
       talk_.queue.close(Role::Support, name);
     }
     return harmless(name);
@@ -151,7 +151,7 @@ NamedStatements::Key NamedStatements::key_of(const Statement& statement) {
       parse_settings_ = stable_hash(value, stable_hash(name, parse_settings_));
     });
   }
-  return {statement.definition.get(), parse_settings_ + talk_.parse_epoch};
+  return {statement.definition, statement.definition_hash, parse_settings_ + talk_.parse_epoch};
 }
 
 NamedStatements::Copy& NamedStatements::make_copy(const std::shared_ptr<Statement>& statement,
@@ -160,7 +160,6 @@ NamedStatements::Copy& NamedStatements::make_copy(const std::shared_ptr<Statemen
   const Key key = key_of(*statement);
   make_room(key);
   Copy& copy = server.copies[key];
-  copy.definition = statement->definition;
   copy.last_used = ++server.clock;
   copy.name = std::string(kOwnPrefix) + std::to_string(copy.last_used);
   copy.made_for = statement->id;
@@ -205,8 +204,8 @@ void NamedStatements::close_on_server(std::string name, Role role) {
 bool NamedStatements::supply_literals(const SqlEffects& effects, bool only_executed, Role role) {
   const std::uint64_t before = talk_.queue.sent();
   ServerStatements& server = talk_.server.statements;
-  for (std::string& stray : std::exchange(server.strays, {}))
-    close_on_server(std::move(stray), role);
+  for (std::string& unused : std::exchange(server.unused_names, {}))
+    close_on_server(std::move(unused), role);
 
   const bool lists = effects.has(effect::kListsStatements) && !only_executed;
   const bool any = effects.has(effect::kAnyStatement) && !only_executed;
@@ -243,7 +242,7 @@ bool NamedStatements::supply_literal(const std::string& name, bool real, Role ro
     if (!real || held->statement == statement->id) return false;
     literals.erase(held);
   }
-  std::erase(talk_.server.statements.strays, name);
+  std::erase(talk_.server.statements.unused_names, name);
   talk_.queue.close(role, name);
   if (real) {
     send_parse(role, name, *statement);
@@ -315,20 +314,20 @@ void NamedStatements::revert(Change& change) {
                    server.copies.erase(added.key);
                  },
                  [&](Removed& removed) {
-                   server.strays.push_back(removed.name);
+                   server.unused_names.push_back(removed.name);
                    add(std::move(removed.name), std::move(removed.statement));
                  },
                  [&](Copied& copied) { server.copies.erase(copied.key); },
-                 [&](Closed& closed) { server.strays.push_back(std::move(closed.name)); },
+                 [&](Closed& closed) { server.unused_names.push_back(std::move(closed.name)); },
                  [&](Described& described) {
                    if (auto copy = server.copies.extract(described.key)) {
-                     server.strays.push_back(std::move(copy.mapped().name));
+                     server.unused_names.push_back(std::move(copy.mapped().name));
                    }
                  },
                  [&](Supplied& supplied) {
                    forget_literal(supplied.name);
                    end_contest(supplied.name);
-                   server.strays.push_back(std::move(supplied.name));
+                   server.unused_names.push_back(std::move(supplied.name));
                  },
                  [](Offered&) {},
              },
@@ -338,7 +337,7 @@ void NamedStatements::revert(Change& change) {
 void NamedStatements::distrust_copies() {
   ServerStatements& server = talk_.server.statements;
   absl::erase_if(server.copies, [&](auto& entry) {
-    if (entry.second.shape.returns_rows) server.strays.push_back(entry.second.name);
+    if (entry.second.shape.returns_rows) server.unused_names.push_back(entry.second.name);
     return entry.second.shape.returns_rows;
   });
 }
@@ -347,15 +346,15 @@ void NamedStatements::forget_all() {
   ServerStatements& server = talk_.server.statements;
   server.copies.clear();
   server.literals.clear();
-  server.strays.clear();
+  server.unused_names.clear();
   talk_.client->statements.clear();
   talk_.client->statement_bytes = 0;
 }
 
 void NamedStatements::observe(std::string_view name, std::string_view sql, std::string_view types,
                               bool from_sql) {
-  std::vector<std::string>& strays = talk_.server.statements.strays;
-  if (std::ranges::find(strays, name) != strays.end()) return;
+  std::vector<std::string>& unused_names = talk_.server.statements.unused_names;
+  if (std::ranges::find(unused_names, name) != unused_names.end()) return;
   if (std::ranges::count(talk_.server.baseline.statements, name) > 0) return;
   const Statement* known = find(name);
   const auto& literals = talk_.server.statements.literals;
@@ -376,7 +375,7 @@ void NamedStatements::observe(std::string_view name, std::string_view sql, std::
     remove(name);
     add(std::string(name), std::move(statement));
   } else {
-    strays.emplace_back(name);
+    unused_names.emplace_back(name);
   }
 }
 

@@ -61,8 +61,6 @@ class NamedStatements {
   void reconcile();
 
  private:
-  friend struct Handover;
-
   using Key = ServerStatements::Key;
   using Copy = ServerStatements::Copy;
 

@@ -1,6 +1,7 @@
 #include "pooler/session/notifications.h"
 
 #include <algorithm>
+#include <span>
 
 #include "pooler/session/encoding.h"
 #include "pooler/wire/writer.h"
@@ -43,6 +44,17 @@ void NotificationQueue::push(std::shared_ptr<const Parcel> parcel) {
   bytes_ += parcel->bytes;
   cursors_.push_back({std::move(parcel)});
   std::ranges::push_heap(cursors_, std::greater(), &Cursor::position);
+}
+
+std::vector<Parcel> NotificationQueue::undelivered() const {
+  std::vector<Parcel> parcels;
+  for (const Cursor& cursor : cursors_) {
+    Parcel& rest = parcels.emplace_back(cursor.parcel->channel);
+    for (const auto& each : std::span(cursor.parcel->notifications).subspan(cursor.next)) {
+      rest.add(each.position, *peek_message(each.message));
+    }
+  }
+  return parcels;
 }
 
 std::size_t NotificationQueue::deliver(const ClientSession& client, const OwnNotifications& own,

@@ -50,6 +50,8 @@ struct OwnNotifications {
 class NotificationQueue {
  public:
   void push(std::shared_ptr<const Parcel> parcel);
+  // Those that it has yet to deliver, each parcel cut to its rest.
+  std::vector<Parcel> undelivered() const;
   void clear() { *this = {}; }
 
   bool empty() const { return cursors_.empty(); }
@@ -65,8 +67,6 @@ class NotificationQueue {
                       Buffer& to_client);
 
  private:
-  friend struct Handover;
-
   struct Cursor {
     std::uint64_t position() const { return parcel->notifications[next].position; }
 

@@ -30,8 +30,6 @@ class Opening {
   std::optional<std::string> replay(const Dialect& dialect) const;
 
  private:
-  friend struct Handover;
-
   std::string sql_;
   std::size_t completed_ = 0;
   bool is_all_ = false;

@@ -35,8 +35,6 @@ class Parameters {
   }
 
  private:
-  friend struct Handover;
-
   struct Place {
     std::size_t offset;
     std::size_t length;  // zero if the name is absent

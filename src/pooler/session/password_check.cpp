@@ -26,9 +26,10 @@ PasswordCheck PasswordCheck::cleartext(Buffer& to_client) {
   return {};
 }
 
-PasswordCheck PasswordCheck::md5(std::string user, Secret secret, Buffer& to_client) {
+PasswordCheck PasswordCheck::md5(std::string user, Secret secret, std::string salt,
+                                 Buffer& to_client) {
   PasswordCheck check;
-  check.md5_salt_ = random_bytes(4);
+  check.md5_salt_ = std::move(salt);
   check.user_ = std::move(user);
   check.secret_ = std::move(secret);
   write_authentication(to_client, AuthCode::Md5, check.md5_salt_);

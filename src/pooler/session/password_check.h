@@ -12,7 +12,7 @@ class PasswordCheck {
  public:
   // Each writes its first request to `to_client`.
   static PasswordCheck cleartext(Buffer& to_client);
-  static PasswordCheck md5(std::string user, Secret secret, Buffer& to_client);
+  static PasswordCheck md5(std::string user, Secret secret, std::string salt, Buffer& to_client);
   static PasswordCheck scram(ScramServer server, Buffer& to_client);
 
   struct Outcome {

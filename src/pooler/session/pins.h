@@ -27,9 +27,12 @@ class Pins {
 
   void add(Pin pin, Cause cause, Stats& stats) {
     if (has(pin)) return;
+    set(pin, std::move(cause));
+    ++stats.pins[static_cast<std::size_t>(pin)];
+  }
+  void set(Pin pin, Cause cause) {
     held_ |= bit(pin);
     causes_[static_cast<std::size_t>(pin)] = std::move(cause);
-    ++stats.pins[static_cast<std::size_t>(pin)];
   }
   void remove(Pin pin) { held_ &= ~bit(pin); }
   bool has_only(Pin pin) const { return held_ == bit(pin); }
@@ -37,8 +40,6 @@ class Pins {
   void clear() { held_ = 0; }
 
  private:
-  friend struct Handover;
-
   static unsigned bit(Pin pin) { return 1U << static_cast<unsigned>(pin); }
 
   unsigned held_ = 0;

@@ -41,7 +41,7 @@ bool Prelude::must_replan(bool scrubs, std::uint64_t epoch) const {
 
 bool Prelude::lacks_definition(std::string_view name, std::string_view certainty) const {
   return certainty.empty() && !talk_.server.residue.defined.find(name) &&
-         !talk_.server.defined_at_login.find(name) && !talk_.server.spoilt;
+         !talk_.server.defined_at_login.find(name) && !talk_.server.tainted;
 }
 
 bool Prelude::differs() const {
@@ -216,7 +216,7 @@ void Prelude::set(std::string_view name, std::string_view value) {
 bool Prelude::on_error(std::string_view code) {
   const auto failed = std::ranges::upper_bound(sent_, talk_.queue.answered(), {}, &Sent::end);
   if (failed == sent_.end()) return true;
-  PoolContext& pool = *talk_.server.pool;
+  SessionContext& pool = *talk_.server.pool;
   ClientSession& client = *talk_.client;
   const bool denied = code == sqlstate::kInsufficientPrivilege;
   switch (failed->step) {

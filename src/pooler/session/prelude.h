@@ -28,8 +28,6 @@ class Prelude {
   bool on_error(std::string_view code);
 
  private:
-  friend struct Handover;
-
   enum class Step : std::uint8_t { Undo, Unlock, Restore, SetConfig, CustomSetting };
   struct Sent {
     std::uint64_t end;  // the number of the request after it

@@ -41,9 +41,6 @@ class Probe {
   ProbeResult& findings() { return findings_; }
 
  private:
-  friend struct Handover;
-
-  enum class Failure : std::uint8_t { None, Privilege, TempPrivilege, Other };
 
   void ask();
   void show_settings();

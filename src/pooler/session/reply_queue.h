@@ -94,8 +94,6 @@ class ReplyQueue {
   void flush();
 
  private:
-  friend struct Handover;
-
   void run_as(Role role, std::string_view name, std::string_view sql);
 
   Buffer& out_;

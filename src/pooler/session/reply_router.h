@@ -13,6 +13,10 @@ class ReplyRouter {
       : talk_(talk), named_(named), unnamed_(unnamed), resolver_(resolver), state_(state) {}
 
   void begin_link();
+  void resume(Time transaction_start) {
+    transaction_start_ = transaction_start;
+    failed_ = talk_.queue.status() == 'E';
+  }
 
   // Returns how many bytes it used. Give the rest again, with more.
   std::size_t route(std::string_view bytes);
@@ -51,8 +55,6 @@ class ReplyRouter {
   void signal_after(event::Signal signal);
 
  private:
-  friend struct Handover;
-
   struct Note {
     std::uint64_t request;
     std::size_t ordinal = 0;

@@ -36,7 +36,7 @@ void RequestRelay::begin_link() {
   stop_ = Stop::NeedsBytes;
 }
 
-std::size_t RequestRelay::relay(std::string_view bytes) {
+std::size_t RequestRelay::relay(std::string_view bytes, SqlEffects* first_scan) {
   stop_ = Stop::NeedsBytes;
   std::string_view rest = bytes;
   while (!rest.empty() && !talk_.broken()) {
@@ -50,6 +50,7 @@ std::size_t RequestRelay::relay(std::string_view bytes) {
     }
     const auto message = peek_message(rest);
     if (!message) break;
+    first_scan_ = rest.size() == bytes.size() ? first_scan : nullptr;
     talk_.refusal = check_request(*message, *talk_.rules);
     if (talk_.refusal || !dispatch(*message)) break;
     rest.remove_prefix(message->bytes.size());
@@ -106,6 +107,10 @@ bool RequestRelay::dispatch(const Message& message) {
     case frontend::kSync: return on_sync(message);
     default: return on_function_call(message);
   }
+}
+
+void RequestRelay::scan(std::string_view sql) {
+  first_scan_ != nullptr ? std::swap(scanned_, *first_scan_) : talk_.scan(sql, scanned_);
 }
 
 bool RequestRelay::stop_for(Stop reason) {
@@ -300,7 +305,7 @@ bool RequestRelay::on_query(const Message& message) {
   ReplyQueue& queue = talk_.queue;
   // From PostgreSQL 18, a Query in an unsynced batch can make a later statement fail.
   if (queue.batch_open() && queue.back().role != Role::Prelude && talk_.batches_are_blocks()) {
-    talk_.server.spoilt = true;
+    talk_.server.tainted = true;
   }
   if (!talk_.tracks) {
     if (!pass_untracked(message, Request::Query)) return false;
@@ -312,7 +317,7 @@ bool RequestRelay::on_query(const Message& message) {
   Reader reader(message.body());
   const std::string_view sql = reader.text().substr(talk_.query_sent);
   if (!reader.ok()) return malformed(message);
-  talk_.scan(sql, scanned_);
+  scan(sql);
   const SqlEffects* resolved = resolve({scanned_, sql});
   if (resolved == nullptr) return false;
   const SqlEffects& effects = *resolved;
@@ -361,7 +366,7 @@ bool RequestRelay::on_parse(const Message& message) {
   if (!reader.ok() || !reader.rest().empty()) return malformed(message);
   if (!name.empty() && await_name(name)) return stop_for(Stop::NeedsReplies);
 
-  talk_.scan(sql, scanned_);
+  scan(sql);
   const SqlEffects* effects = resolve({scanned_, sql});
   if (effects == nullptr || !open(*effects, false)) return false;
   // The columns of EXECUTE are looked up when it is parsed.

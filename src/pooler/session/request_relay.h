@@ -30,8 +30,8 @@ class RequestRelay {
     NeedsOtherServer,
     Terminate,  // the next message is the client's goodbye
   };
-  // Returns how many bytes it used.
-  std::size_t relay(std::string_view bytes);
+  // Returns how many bytes it used. See Link::from_client.
+  std::size_t relay(std::string_view bytes, SqlEffects* first_scan);
   Stop stop() const { return stop_; }
 
   // Bytes still to come of a request that the server has been sent part of.
@@ -40,8 +40,6 @@ class RequestRelay {
   std::string_view unanswered() const { return unanswered_.view(); }
 
  private:
-  friend struct Handover;
-
   // Each returns whether it took the message, as far as that has arrived.
   bool dispatch(const Message& message);
   bool on_query(const Message& message);
@@ -55,6 +53,7 @@ class RequestRelay {
   bool on_function_call(const Message& message);
   bool pass_untracked(const Message& message, Request request);
   bool pass_long(const Message& message, Request request);
+  void scan(std::string_view sql);
   void scan_long(std::string_view bytes);
 
   bool stop_for(Stop reason);
@@ -84,8 +83,9 @@ class RequestRelay {
   ReplyRouter& router_;
   SqlSender sender_;
 
-  SqlEffects scanned_;               // of the text in hand
-  std::optional<LongSql> long_sql_;  // that is streaming
+  SqlEffects* first_scan_ = nullptr;  // if the message in hand has been scanned already
+  SqlEffects scanned_;                // of the text in hand
+  std::optional<LongSql> long_sql_;   // that is streaming
   Request long_request_ = Request::Query;
   Buffer unanswered_;     // what has been sent behind a prelude that may yet fail
   bool can_keep_ = true;  // the message in hand could be added to that

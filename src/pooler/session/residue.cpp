@@ -51,7 +51,7 @@ void define_on(ServerSession& server, std::string_view name) {
   Parameters& defined = server.residue.defined;
   if (defined.find(name) || server.defined_at_login.find(name)) return;
   if (defined.bytes() < kMostBytes) return defined.set(name, "");
-  server.spoilt = true;
+  server.tainted = true;
 }
 
 void note_definitions(const SqlEffects& request, ClientSession& client, ServerSession& server) {

@@ -59,8 +59,6 @@ class Sequences {
   bool finish_capture();
 
  private:
-  friend struct Handover;
-
   bool is_answered(const SqlEffects& request) const;
   bool distrusts_code(const SqlEffects& request) const;
   bool reads_for_real(const SqlEffects& request) const;

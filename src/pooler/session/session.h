@@ -127,7 +127,7 @@ class KnowledgeStore;
 class ProcessRegistry;
 
 // What all the conversations of one pool share, on any thread.
-struct PoolContext {
+struct SessionContext {
   KnowledgeStore& knowledge;
   ProcessRegistry& processes;
 
@@ -147,7 +147,7 @@ struct ServerSession {
   Parameters reported;
   int version = 0;  // the major one
   bool has_plpgsql = false;
-  PoolContext* pool = nullptr;
+  SessionContext* pool = nullptr;
   Baseline baseline;
   Parameters defined_at_login;  // custom settings that the role or the database has defaults for
   Residue residue;
@@ -165,7 +165,7 @@ struct ServerSession {
   bool has_sequence_cache = false;
   std::uint64_t sequence_owner = 0;  // the only client whose values those are, or 0
 
-  bool spoilt = false;  // fit only for its present client
+  bool tainted = false;  // fit only for its present client
 };
 
 enum class Pin : std::uint8_t {

@@ -30,10 +30,9 @@ class SettingChanges {
                                         const std::vector<std::string>& guesses) const;
   // Takes the findings of that probe. Returns false if they include a setting that cannot travel.
   bool adopt(ProbeResult& found, effect::Flags asked);
+  bool has_unexplained_report() const { return unexplained_report_; }
 
  private:
-  friend struct Handover;
-
   bool is_mightier() const;
   void drop_others_definitions(Parameters& found);
 

@@ -4,7 +4,6 @@
 
 #include "common/sql_lexer.h"
 #include "pooler/session/rewrites.h"
-#include "pooler/sql/scanner.h"
 #include "pooler/sql/tokens.h"
 
 namespace cistern {
@@ -135,13 +134,8 @@ bool take_execution(std::string_view& rest) {
 
 }  // namespace
 
-bool ShortRead::is_plain(const Knowledge& knowledge, const ClientSession& client) const {
-  thread_local SqlEffects scanned;
-  if (statement == nullptr) {
-    scanned.clear();
-    scan_sql(sql, {}, scanned);
-  }
-  const SqlEffects& effects = statement != nullptr ? (*statement)->effects : scanned;
+bool ShortRead::is_plain(const SqlEffects& effects, const Knowledge& knowledge,
+                         const ClientSession& client) const {
   const auto is_set = [&](const Fact& fact) { return client.settings.find(fact.text).has_value(); };
   return (effects.flags & ~(effect::kReadsSession | effect::kNamesProcess)) == 0 &&
          !(effects.has(effect::kNamesProcess) && is_lone_call(sql)) &&

@@ -21,7 +21,8 @@ struct ShortRead {
   std::string_view bind_fields;
 
   // Whether it reaches no code in the database, and nothing that depends on the server's past.
-  bool is_plain(const Knowledge& knowledge, const ClientSession& client) const;
+  bool is_plain(const SqlEffects& effects, const Knowledge& knowledge,
+                const ClientSession& client) const;
 };
 
 // The request at the start of `bytes`, if it is one. It borrows from both arguments.
@@ -34,7 +35,7 @@ void note_short_read(ClientSession& client, std::string_view request, std::strin
 std::optional<std::uint64_t> fingerprint_read_only(std::string_view sql);
 
 // Which fingerprints have been seen to be fast. A collision only forgets one.
-class Standings {
+class ReadHistory {
  public:
   bool is_fast(std::uint64_t key) const {
     const Entry& entry = entries_[key % entries_.size()];

@@ -39,26 +39,26 @@ TEST(ShortRead, TheFingerprintIgnoresConstantsOnly) {
   EXPECT_NE(fingerprint_read_only("select a from t"), fingerprint_read_only("select a from u"));
 }
 
-TEST(Standings, OneSlowRunUndoesManyFastOnes) {
-  Standings standings;
-  standings.note(5, true);
-  EXPECT_FALSE(standings.is_fast(5));
-  for (int run = 0; run < 20; ++run) standings.note(5, true);
-  EXPECT_TRUE(standings.is_fast(5));
-  standings.note(5, false);
-  standings.note(5, true);
-  EXPECT_FALSE(standings.is_fast(5));
+TEST(ReadHistory, OneSlowRunUndoesManyFastOnes) {
+  ReadHistory history;
+  history.note(5, true);
+  EXPECT_FALSE(history.is_fast(5));
+  for (int run = 0; run < 20; ++run) history.note(5, true);
+  EXPECT_TRUE(history.is_fast(5));
+  history.note(5, false);
+  history.note(5, true);
+  EXPECT_FALSE(history.is_fast(5));
 }
 
-TEST(Standings, TheCostFollowsRecentRunsAndOutlastsADemotion) {
+TEST(ReadHistory, TheCostFollowsRecentRunsAndOutlastsADemotion) {
   using std::chrono::milliseconds;
-  Standings standings;
-  standings.note(5, true);
-  standings.note_cost(5, milliseconds(4));
-  EXPECT_LT(standings.cost(5), milliseconds(1));
-  for (int run = 0; run < 20; ++run) standings.note_cost(5, milliseconds(4));
-  standings.note(5, false);
-  EXPECT_GT(standings.cost(5), milliseconds(3));
+  ReadHistory history;
+  history.note(5, true);
+  history.note_cost(5, milliseconds(4));
+  EXPECT_LT(history.cost(5), milliseconds(1));
+  for (int run = 0; run < 20; ++run) history.note_cost(5, milliseconds(4));
+  history.note(5, false);
+  EXPECT_GT(history.cost(5), milliseconds(3));
 }
 
 }  // namespace

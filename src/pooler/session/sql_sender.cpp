@@ -90,8 +90,8 @@ std::optional<std::string_view> SqlSender::before_bind(std::string_view sql, std
   if (!changed) return std::nullopt;
   talk_.queue.close(Role::Support, kName);
   talk_.queue.parse(Role::Support, kName, *changed, types);
-  std::vector<std::string>& strays = talk_.server.statements.strays;
-  if (std::ranges::count(strays, kName) == 0) strays.emplace_back(kName);
+  std::vector<std::string>& unused_names = talk_.server.statements.unused_names;
+  if (std::ranges::count(unused_names, kName) == 0) unused_names.emplace_back(kName);
   return kName;
 }
 

@@ -29,8 +29,6 @@ class SqlSender {
   void announce(std::string_view sql);
 
  private:
-  friend struct Handover;
-
   std::optional<std::string> rewrite(std::string_view sql, const SqlEffects& effects,
                                      std::optional<std::string_view> values);
   std::vector<std::string> restores_after(const SqlEffects::Reset& reset) const;

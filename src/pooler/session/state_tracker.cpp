@@ -80,6 +80,20 @@ void StateTracker::note_reader() {
 }
 
 // A lone query that names no channel cannot tell whether the server listens to the client's.
+bool StateTracker::has_unsettled_state() const {
+  // What these mean for later is in ServerSession::ran.
+  constexpr Flags kSettled = kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kReadsSession;
+  return (flags_ & ~kSettled) != 0 || probe_failed_ || wants_probe() || sequences_.advanced() ||
+         has_new_values_ || loaded_ || !libraries_.empty() || talk_.parse_epoch != 0 ||
+         settings_.has_unexplained_report() || pins_.has(Pin::LongStatement);
+}
+
+void StateTracker::resume(const Pins& pins) {
+  pins_ = pins;
+  settings_.begin_transaction();
+  if (talk_.queue.status() != 'I') flags_ = kBegins | kUtility;
+}
+
 bool StateTracker::needs_channels(const SqlEffects& request, bool simple) const {
   return talk_.tracks && !talk_.client->channels.empty() && !channels_on_server_ &&
          (!simple || request.has(kChannels | kBegins));
@@ -249,9 +263,9 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   if (request.has(kUntraceable)) pin(Pin::Other);
   if (request.has(kHiddenLoad)) pin(Pin::Load);
   // DISCARD ALL does not remove a library, a seed, or an extension's own state.
-  if (request.has(kLasting)) server.spoilt = true;
+  if (request.has(kLasting)) server.tainted = true;
   for (const SqlEffects::Reset& reset : request.resets) {
-    server.spoilt |= reset.name.empty() && !server.baseline.resettable;
+    server.tainted |= reset.name.empty() && !server.baseline.resettable;
   }
   if (request.has(kMayUnpin)) flags_ |= pinned_flags();
   if (request.has(kReadsOldSequence)) server.pool->knowledge.note_sequence_reader();
@@ -289,7 +303,7 @@ void StateTracker::on_command_tag(std::string_view tag) {
     settings_.on_rollback();
   } else if (tag == "DEALLOCATE ALL") {
     named_.forget_all();
-    talk_.server.spoilt |= !talk_.server.baseline.statements.empty();
+    talk_.server.tainted |= !talk_.server.baseline.statements.empty();
   } else if (tag == "DISCARD ALL") {
     discard_all();
   } else if (tag == "DISCARD SEQUENCES") {
@@ -316,7 +330,7 @@ void StateTracker::discard_all() {
   channels_on_server_ = involves_channels();  // none, which is all that the client now has
   if (channels_on_server_) flags_ |= kChannels;
   pins_.keep_only(Pin::Load);
-  talk_.server.spoilt |= !talk_.server.baseline.outlasts_discard();
+  talk_.server.tainted |= !talk_.server.baseline.outlasts_discard();
   discarded_ = true;
 }
 

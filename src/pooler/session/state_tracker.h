@@ -29,6 +29,9 @@ class StateTracker {
         probe_(talk, named, unnamed) {}
 
   void begin_link();
+  // Whether it knows anything that the two sessions and the pins do not hold yet.
+  bool has_unsettled_state() const;
+  void resume(const Pins& pins);
 
   // Requests. `simple` says that the request is all of its batch.
 
@@ -100,8 +103,6 @@ class StateTracker {
   bool leaves_state() const { return pins_.need_cleaning() || (flags_ & effect::kProbed) != 0; }
 
  private:
-  friend struct Handover;
-
   std::uint64_t epoch() {
     return talk_.tracks ? resolver_.knowledge().epoch : talk_.server.catalog_epoch;
   }

@@ -1,7 +1,6 @@
 #include "pooler/session/statement.h"
 
 #include <atomic>
-#include <mutex>
 
 #include "pooler/wire/hash.h"
 #include "pooler/wire/message.h"
@@ -9,42 +8,33 @@
 namespace cistern {
 namespace {
 
+// One thread's, so that a Parse takes no lock.
 class DefinitionTable {
  public:
-  Definition intern(std::string_view fields) {
-    const std::lock_guard lock(mutex_);
-    if (const auto found = table_.find(fields); found != table_.end()) {
-      if (Definition alive = found->second.lock()) return alive;
-      table_.erase(found);
-    }
-    Definition made(new std::string(fields), [this](const std::string* text) { forget(text); });
-    table_.emplace(*made, made);
-    return made;
+  Definition intern(std::string_view fields, std::uint64_t hash) {
+    if (table_.size() >= sweep_at_) sweep();
+    std::weak_ptr<const std::string>& known = table_[hash];
+    Definition definition = known.lock();
+    if (!definition || *definition != fields) known = definition = std::make_shared<const std::string>(fields);
+    return definition;
   }
 
  private:
-  void forget(const std::string* text) {
-    const std::unique_ptr<const std::string> owned(text);
-    const std::lock_guard lock(mutex_);
-    const auto found = table_.find(*text);
-    // The entry may already be that of a newer, equal definition.
-    if (found != table_.end() && found->first.data() == text->data()) table_.erase(found);
+  static constexpr std::size_t kSmall = 256;
+
+  void sweep() {
+    absl::erase_if(table_, [](const auto& entry) { return entry.second.expired(); });
+    sweep_at_ = 2 * table_.size() + kSmall;
   }
 
-  std::mutex mutex_;
-  absl::flat_hash_map<std::string_view, std::weak_ptr<const std::string>> table_;
+  absl::flat_hash_map<std::uint64_t, std::weak_ptr<const std::string>> table_;
+  std::size_t sweep_at_ = kSmall;
 };
 
+thread_local DefinitionTable definitions;
 std::atomic<std::uint64_t> last_statement_id{0};
 
 }  // namespace
-
-void continue_statement_ids(std::uint64_t last) { last_statement_id = last; }
-
-Definition intern_definition(std::string_view fields) {
-  static DefinitionTable table;
-  return table.intern(fields);
-}
 
 std::uint64_t hash_parameter_description(std::string_view body) { return stable_hash(body) | 1; }
 
@@ -60,7 +50,7 @@ std::uint64_t hash_row_description(std::string_view body) {
 }
 
 Statement::Statement(std::string_view fields)
-    : id(++last_statement_id), definition(intern_definition(fields)) {}
+    : id(++last_statement_id), definition_hash(stable_hash(fields)), definition(definitions.intern(fields, definition_hash)) {}
 
 std::uint64_t Statement::latest_id() { return last_statement_id; }
 

@@ -12,10 +12,9 @@
 
 namespace cistern {
 
-// The fields of a Parse message after the name: the SQL and its parameter types. Equal definitions
-// are stored once in the process, so their addresses compare as their contents do.
+// The fields of a Parse message after the name: the SQL and its parameter types. The clients of one
+// worker share those that are equal.
 using Definition = std::shared_ptr<const std::string>;
-Definition intern_definition(std::string_view fields);
 inline std::string_view sql_of(std::string_view fields) {
   return fields.substr(0, fields.find('\0'));
 }
@@ -46,6 +45,7 @@ struct Statement {
   }
 
   std::uint64_t id;
+  std::uint64_t definition_hash;
   Definition definition;
   std::string resolved_types;  // the server's ParameterDescription; empty until known
   Shape shape;
@@ -56,20 +56,27 @@ struct Statement {
   bool skipped = false;
 };
 
-// Ids stay unique across a live upgrade.
-void continue_statement_ids(std::uint64_t last);
-
 // The pooler's own statements and portals have names that begin so.
 constexpr std::string_view kOwnPrefix = "_cistern_";
 
 // The statements that exist on one server.
 struct ServerStatements {
   // A definition, and a hash of the settings that parsing it may depend on.
-  using Key = std::pair<const std::string*, std::uint64_t>;
+  struct Key {
+    Definition definition;
+    std::uint64_t definition_hash = 0;
+    std::uint64_t settings = 0;
+
+    bool operator==(const Key& other) const {
+      return settings == other.settings && (definition == other.definition || *definition == *other.definition);
+    }
+    struct Hash {
+      std::size_t operator()(const Key& key) const { return key.definition_hash ^ (key.settings * 0x9e3779b97f4a7c15); }
+    };
+  };
 
   // Shared by all clients, under a name that is never used twice.
   struct Copy {
-    Definition definition;
     std::string name;
     Shape shape;
     std::uint64_t made_for = 0;    // a Statement's id
@@ -83,9 +90,9 @@ struct ServerStatements {
     std::uint64_t statement = 0;  // its id, or 0 for an empty stand-in that only holds the name
   };
 
-  absl::flat_hash_map<Key, Copy> copies;
+  absl::flat_hash_map<Key, Copy, Key::Hash> copies;
   std::vector<Literal> literals;
-  std::vector<std::string> strays;  // names that nothing uses, still to be closed
+  std::vector<std::string> unused_names;  // names that nothing uses, still to be closed
   std::uint64_t clock = 0;
 };
 

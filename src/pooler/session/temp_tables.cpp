@@ -25,7 +25,7 @@ bool TempTables::settle(const std::vector<std::string>& found, bool pinned) {
   std::ranges::copy(talk_.client->rare().temp_tables, std::back_inserter(statements));
   forget();
   const std::size_t baseline = talk_.server.baseline.temp_objects;
-  if (found.size() < baseline) talk_.server.spoilt = true;
+  if (found.size() < baseline) talk_.server.tainted = true;
   if (found.size() <= baseline) return true;
   if (pinned || reshaped || baseline > 0) return false;
 

@@ -19,8 +19,6 @@ class TempTables {
   void forget();
 
  private:
-  friend struct Handover;
-
   Conversation& talk_;
   std::vector<std::string> created_;  // since the last probe
   bool reshaped_ = false;

@@ -36,8 +36,6 @@ class UnnamedStatement {
   void settle(Outcome outcome);
 
  private:
-  friend struct Handover;
-
   void note(std::string_view fields);
 
   Conversation& talk_;

@@ -1,29 +1,55 @@
 #include "pooler/simulator/application.h"
 
+#include "pooler/config/text.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern::simulator {
-namespace {
 
 using namespace std::chrono_literals;
 
-bool is_last_word(const Message& reply) {
-  return reply.type == backend::kError && is_fatal(reply.body());
-}
+class Application::Canceller final : public Socket {
+ public:
+  Canceller(World& world, const std::string& name, std::function<void()> done)
+      : Socket(world, name), done_(std::move(done)) {}
 
-}  // namespace
+ private:
+  void on_data(std::string_view /*bytes*/) override {
+    throw Violation("a cancel request got a reply");
+  }
+  void on_closed() override { done_(); }
 
-Application::Application(World& world, const std::string& name, bool with_startup_settings)
+  std::function<void()> done_;
+};
+
+// In session mode nothing reads the SQL, so RESET does not return to a startup setting.
+Application::Application(World& world, const std::string& name, const Shape& shape,
+                         Deployment& pooler, const ModelCluster& cluster)
     : Socket(world, name),
+      pooler_(pooler),
+      cluster_(cluster),
       workload_(world, name),
-      startup_(with_startup_settings ? workload_.startup_settings() : SettingValues{}),
+      database_(database_name(world.between(0, shape.databases - 1))),
+      user_(user_name(world.between(0, shape.users - 1))),
+      only_reads_(shape.shares_pipelines && !world.one_in(4)),
+      startup_(shape.mode != PoolMode::Session && !only_reads_ ? workload_.startup_settings()
+                                                               : SettingValues{}),
       oracle_(startup_),
-      turns_left_(world.between(1, 9)) {}
+      turns_left_(world.between(1, only_reads_ ? 40 : 9)),
+      wants_to_listen_(shape.has_listeners && !world.one_in(3)) {}
 
-void Application::start(Canceller canceller) {
-  canceller_ = std::move(canceller);
-  world_.within(10ms, [this] { take_turn(); });
+void Application::start() {
+  pooler_.connect(*this);
+  {
+    Writer packet(out(), '\0');
+    packet.u32(kProtocol30).text("user").text(user_).text("database").text(database_);
+    for (const auto& [name, value] : startup_) packet.text(name).text(value);
+    packet.byte('\0');
+  }
+  flush();
+  if (world_.one_in(40)) world_.within(8ms, [this] { abort(); });
 }
+
+// Requests
 
 void Application::take_turn() {
   if (closed()) return;
@@ -31,30 +57,18 @@ void Application::take_turn() {
     write_empty(out(), frontend::kTerminate);
     return close();
   }
-  if (!doubts_unnamed_ && oracle_.sql().status() != 'E' && world_.one_in(8)) {
+  in_turn_ = true;
+  committed_before_turn_ = cluster_.notifications();
+  if (!doubts_unnamed_ && oracle_.sql().status() != 'E' && world_.one_in(8))
     return send_cancellable_read();
-  }
-  Buffer requests;
-  if (std::exchange(doubts_unnamed_, false)) {
-    Writer(requests, frontend::kClose).byte('S').text("");
-    write_empty(requests, frontend::kSync);
-  }
-  if (oracle_.sql().status() == 'E' && world_.one_in(2)) {
-    Writer(requests, frontend::kQuery).text("ROLLBACK");
-  }
-  submit(requests);
-  do {
-    workload_.write_batch(requests);
-    submit(requests);
-  } while (world_.one_in(4));
+  write_requests();
   flush();
-
   if (world_.one_in(10)) {
     world_.count(Count::SlowReads);
     set_reading(false);
     world_.within(20ms, [this] { set_reading(true); });
   }
-  if (world_.one_in(30)) {
+  if (world_.one_in(only_reads_ ? 100 : 30)) {
     world_.within(3ms, [this] {
       world_.count(Count::Disconnects);
       abort();
@@ -62,18 +76,40 @@ void Application::take_turn() {
   }
 }
 
+void Application::write_requests() {
+  Buffer requests;
+  if (std::exchange(doubts_unnamed_, false)) {
+    Writer(requests, frontend::kClose).byte('S').text("");
+    write_empty(requests, frontend::kSync);
+  }
+  if (oracle_.sql().status() == 'E' && world_.one_in(2))
+    Writer(requests, frontend::kQuery).text("ROLLBACK");
+  if (wants_to_listen_ && !oracle_.sql().listens() && !world_.one_in(4)) {
+    Writer(requests, frontend::kQuery).text(fmt::format("LISTEN {}", kChannel));
+  }
+  submit(requests);
+  do {
+    only_reads_ ? workload_.write_short_read(requests) : workload_.write_batch(requests);
+    submit(requests);
+  } while (world_.one_in(4));
+}
+
 // Like libpq, it sends nothing more until the cancel has been dealt with.
 void Application::send_cancellable_read() {
-  workload_.write_read(cancellable_);
+  only_reads_ ? workload_.write_short_read(cancellable_) : workload_.write_read(cancellable_);
   out().append(cancellable_.view());
   flush();
   cancelling_ = doubts_unnamed_ = true;
   world_.within(3ms, [this] {
-    world_.note(name(), "cancels");
-    canceller_([this] {
-      cancelling_ = false;
-      end_turn_if_answered();
-    });
+    world_.count(Count::Cancels);
+    Canceller& canceller =
+        *cancellers_.emplace_back(std::make_shared<Canceller>(world_, name() + "'s cancel", [this] {
+          cancelling_ = false;
+          end_turn_if_answered();
+        }));
+    pooler_.connect(canceller);
+    Writer(canceller.out(), '\0').u32(kCancelRequestCode).bytes(cancel_key_);
+    canceller.flush();
   });
 }
 
@@ -84,24 +120,89 @@ void Application::submit(Buffer& requests) {
 }
 
 void Application::ask_oracle(std::string_view requests) {
-  while (const auto request = take_message(requests)) oracle_.handle(*request, expected_);
+  while (const auto request = take_message(requests)) {
+    oracle_.handle(*request, expected_);
+    if (!oracle_.sql().listens()) owed_from_.reset();
+  }
 }
 
+// Replies
+
 void Application::on_data(std::string_view bytes) {
-  received_.append(bytes);
-  cancellable_.empty() ? check_replies() : check_cancellable_read();
+  arriving_.append(bytes);
+  std::string_view rest = arriving_.view();
+  while (const auto reply = closed() ? std::nullopt : take_message(rest)) {
+    if (reply->type == backend::kError && is_fatal(reply->body())) {
+      on_last_word(*reply);
+    } else if (!logged_in_) {
+      on_login_reply(*reply);
+    } else if (reply->type == backend::kNotification) {
+      on_notification(*reply);
+    } else {
+      received_.append(reply->bytes);
+      cancellable_.empty() ? check_replies() : check_cancellable_read();
+    }
+  }
+  arriving_.consume(arriving_.size() - rest.size());
+}
+
+void Application::on_login_reply(const Message& reply) {
+  Reader fields(reply.body());
+  if (reply.type == backend::kAuthentication &&
+      fields.u32() == static_cast<std::uint32_t>(AuthCode::Cleartext)) {
+    Writer(out(), frontend::kPassword).text(user_);
+    flush();
+  } else if (reply.type == backend::kParameterStatus && fields.text() == "application_name") {
+    require(fields.text() == oracle_.sql().setting("application_name"),
+            "a login reported another client's name");
+  } else if (reply.type == backend::kBackendKeyData) {
+    cancel_key_ = reply.body();
+  } else if (reply.type == backend::kReady) {
+    logged_in_ = true;
+    world_.within(5ms, [this] { take_turn(); });
+  }
+}
+
+void Application::on_last_word(const Message& error) {
+  const std::string_view text = error_field(error.body(), 'M');
+  if (!world_.is_excused(text))
+    throw Violation(fmt::format("{} was disconnected without cause: {}", name(), text));
+  world_.count(text.contains("timeout") ? Count::Timeouts : Count::Refusals);
+  abort();
+}
+
+// One that is cut off in the middle of a message is told nothing.
+void Application::on_closed() {
+  require(world_.has_excuses() && (!arriving_.empty() || world_.is_excused(kServerLost)),
+          "a connection ended without a word");
+  if (!logged_in_ || !cancellable_.empty() ||
+      arriving_.view().starts_with(backend::kNotification) ||
+      arriving_.view().starts_with(backend::kError))
+    return;
+  received_.append(arriving_.view());
+  if (!expected_.view().starts_with(received_.view())) mismatch();
+}
+
+void Application::on_notification(const Message& notification) {
+  Reader fields(notification.body());
+  fields.u32();
+  fields.text();
+  const int number = text::whole_number<int>(fields.text()).value_or(0);
+  require(wants_to_listen_, "a notification reached a client that never listened");
+  require(number > heard_, "a notification came twice, or out of order");
+  require(!owed_from_ || number <= std::max(heard_ + 1, *owed_from_), "a notification was missed");
+  heard_ = number;
+  world_.count(Count::Notifications);
 }
 
 void Application::check_replies() {
-  std::string_view rest = received_.view();
-  while (const auto reply = take_message(rest)) {
-    if (is_last_word(*reply)) return abort();
+  while (const auto reply = peek_message(received_.view())) {
     if (!expected_.view().starts_with(reply->bytes)) mismatch();
     world_.count(Count::Replies);
     expected_.consume(reply->size);
     received_.consume(reply->size);
-    if (received_.empty()) return end_turn_if_answered();
   }
+  end_turn_if_answered();
 }
 
 void Application::check_cancellable_read() {
@@ -111,7 +212,6 @@ void Application::check_cancellable_read() {
   do {
     reply = take_message(rest);
     if (!reply) return;
-    if (is_last_word(*reply)) return abort();
     hit |= reply->type == backend::kError;
   } while (reply->type != backend::kReady);
 
@@ -120,21 +220,25 @@ void Application::check_cancellable_read() {
   cancellable_.clear();
   // A cancel may come before the request was parsed or bound.
   if (peek_message(received_.view())->type == backend::kError) {
-    while (peek_message(expected_.view())->type != backend::kError) {
+    while (peek_message(expected_.view())->type != backend::kError)
       expected_.consume(peek_message(expected_.view())->size);
-    }
   }
   check_replies();
 }
 
 void Application::end_turn_if_answered() {
-  if (cancelling_ || !cancellable_.empty() || !expected_.empty()) return;
-  world_.within(world_.one_in(2) ? 10ms : 0ms, [this] { take_turn(); });
-}
-
-// Whether the pooler had cause to close is checked where it does so.
-void Application::on_closed() {
-  if (cancellable_.empty() && !expected_.view().starts_with(received_.view())) mismatch();
+  if (closed() || cancelling_ || !cancellable_.empty() || !expected_.empty() ||
+      !std::exchange(in_turn_, false))
+    return;
+  if (oracle_.sql().listens() && oracle_.sql().status() == 'I') {
+    // A listener that is lost, or late for a cancel, is not waited for.
+    const bool exact = !world_.is_excused(kListenerLost);
+    require(!exact || !owed_from_ || committed_before_turn_ < *owed_from_ ||
+                heard_ >= committed_before_turn_,
+            "a transaction ended before an earlier notification had come");
+    if (!owed_from_) owed_from_ = cluster_.notifications() + 1;
+  }
+  world_.within(world_.one_in(only_reads_ ? 8 : 2) ? 10ms : 0ms, [this] { take_turn(); });
 }
 
 void Application::mismatch() const {

@@ -8,6 +8,15 @@ namespace cistern::simulator {
 
 using namespace std::literals;
 
+namespace {
+
+void excuse_loss(World& world) {
+  for (const std::string_view error : {kServerLost, kListenerLost, "administrator command"sv})
+    world.excuse(error);
+}
+
+}  // namespace
+
 // Backend
 
 void Backend::on_data(std::string_view bytes) {
@@ -25,15 +34,6 @@ bool Backend::can_work() const {
   return !closed() && !congested() && host.health == ModelHost::Health::Up && has_request();
 }
 
-bool Backend::at_rest(std::string_view on_its_way) const {
-  const std::string unread = std::string(in_.view()) + std::string(on_its_way);
-  std::string_view rest = unread;
-  while (const auto request = take_message(rest)) {
-    if (!"Hdcf"sv.contains(request->type)) return false;  // outside a COPY, these have no reply
-  }
-  return rest.empty() && unsent_.empty() && sql().status() == 'I';
-}
-
 void Backend::wake() {
   if (!can_work() || std::exchange(working_, true)) return;
   world_.within(world_.one_in(6) ? 8ms : 200us, [this] { work(); });
@@ -45,7 +45,7 @@ void Backend::work() {
   while (can_work()) {
     const Message request = *peek_message(in_.view());
     if (request.type == frontend::kTerminate) return close();
-    if (session_.handle(request, unsent_) || unsent_.size() > kSendBuffer) {
+    if (handle(request) || unsent_.size() > kSendBuffer) {
       out().append(unsent_.view());
       unsent_.clear();
     }
@@ -57,8 +57,30 @@ void Backend::work() {
   wake();
 }
 
+// Returns whether PostgreSQL would now send what it has written.
+bool Backend::handle(const Message& request) {
+  const ModelSql& sql = session_.sql();
+  if (request.type == frontend::kQuery && sql.status() == 'I' &&
+      catalog_.answer(request.body(), unsent_)) {
+    session_.handle(*peek_message("Q\0\0\0\5\0"sv), unsent_);  // for what a Query does besides
+    return true;
+  }
+  return session_.handle(request, unsent_);
+}
+
+void Backend::notify(std::string_view channel, std::string_view payload) {
+  if (closed() || !session_.sql().listens()) return;
+  session_.notify(channel, payload, unsent_);
+  if (!session_.is_idle()) return;
+  out().append(unsent_.view());
+  unsent_.clear();
+  flush();
+}
+
 void Backend::kill() {
   if (closed()) return;
+  world_.count(Count::ServersKilled);
+  excuse_loss(world_);
   world_.note(name(), "is killed");
   if (world_.one_in(2)) return abort();
   write_error(out(), "FATAL", "57P01", "terminating connection due to administrator command");
@@ -70,11 +92,52 @@ void Backend::kill() {
 ModelCluster::ModelCluster(World& world)
     : world_(world), hosts_(world.between(2, 3)), primary_(&hosts_[world.between(0, 1)]) {
   primary_->standby = false;
+  for (std::size_t i = 0; i < hosts_.size(); ++i) hosts_[i].port = 5432 + i;
 }
 
-Backend& ModelCluster::connect(std::size_t host) {
-  return backends_.emplace_back(
-      world_, fmt::format("backend {} on host {}", backends_.size() + 1, host), hosts_[host]);
+void ModelCluster::allow(const Limits& limits) {
+  Limits& most = limits_ ? *limits_ : limits_.emplace(limits);
+  for (const auto limit :
+       {&Limits::pool, &Limits::database, &Limits::user, &Limits::host, &Limits::statements}) {
+    most.*limit = most.*limit == 0 || limits.*limit == 0 ? 0 : std::max(most.*limit, limits.*limit);
+  }
+}
+
+Backend& ModelCluster::connect(const ModelHost& host, std::string database, std::string user) {
+  Backend& backend = backends_.emplace_back(world_, backends_.size() + 1, host, catalog_);
+  backend.database = std::move(database);
+  backend.user = std::move(user);
+  world_.count(Count::Servers);
+  world_.note(backend.name(), fmt::format("starts, for {}/{}", backend.database, backend.user));
+  check_limits(backend);
+  return backend;
+}
+
+void ModelCluster::check_limits(const Backend& added) const {
+  Limits used;
+  for (const Backend& each : backends_) {
+    if (each.closed() || each.written_off || &each.host != &added.host) continue;
+    ++used.host;
+    used.database += each.database == added.database ? 1 : 0;
+    used.user += each.user == added.user ? 1 : 0;
+    used.pool += each.database == added.database && each.user == added.user ? 1 : 0;
+  }
+  const Limits most = limits();
+  const auto within = [&](int Limits::* limit) {
+    return most.*limit == 0 || used.*limit <= most.*limit;
+  };
+  require(within(&Limits::pool), "a pool has more servers than its size allows");
+  require(within(&Limits::database), "a database has more servers than max_db_connections");
+  require(within(&Limits::user), "a user has more servers than max_user_connections");
+  require(within(&Limits::host), "a host has more servers than max_connections_percent");
+}
+
+// After a failure the hosts no longer share one history.
+void ModelCluster::notify() {
+  if (has_failed_) return;
+  const std::string payload = std::to_string(++notifications_);
+  world_.note("the primary", "notifies " + payload);
+  for (Backend& backend : backends_) backend.notify(kChannel, payload);
 }
 
 int ModelCluster::open_backends() const {
@@ -91,13 +154,17 @@ void ModelCluster::fail_primary() {
   ModelHost& host = *primary_;
   if (host.health != ModelHost::Health::Up) return;
   const bool stops = world_.one_in(2);
+  has_failed_ = true;
+  excuse_loss(world_);
+  world_.excuse("no longer the writer");
+  world_.excuse("host_check_timeout");
   world_.note("the primary", stops ? "stops" : "is cut off");
   host.health = stops ? ModelHost::Health::Stopped : ModelHost::Health::Unreachable;
   for (Backend& backend : backends_) {
     if (stops && &backend.host == &host) backend.kill();
   }
   if (!world_.one_in(4)) world_.within(30ms, [this] { promote(); });
-  world_.within(150ms, [this, &host] { recover(host); });
+  world_.within(world_.one_in(2) ? 150ms : 500ms, [this, &host] { recover(host); });
 }
 
 void ModelCluster::promote() {

@@ -2,36 +2,47 @@
 
 #include <deque>
 
+#include "pooler/simulator/model_catalog.h"
 #include "pooler/simulator/model_session.h"
 #include "pooler/simulator/socket.h"
 
 namespace cistern::simulator {
 
+constexpr int kModelVersion = 15;
+constexpr int kMaxConnections = 10;  // as the hosts report it; they take any number
+
 struct ModelHost {
   enum class Health : std::uint8_t { Up, Stopped, Unreachable };
-
   Health health = Health::Up;
   bool standby = true;
   std::uint32_t timeline = 1;
+  std::uint16_t port = 0;
 };
 
 // A server's process: a ModelSession that takes time, and can be cancelled and killed.
 class Backend final : public Socket {
  public:
-  Backend(World& world, std::string name, const ModelHost& its_host)
-      : Socket(world, std::move(name)), host(its_host) {}
+  Backend(World& world, std::uint32_t its_pid, const ModelHost& its_host,
+          const ModelCatalog& catalog)
+      : Socket(world, fmt::format("backend {} on port {}", its_pid, its_host.port)),
+        pid(its_pid),
+        host(its_host),
+        catalog_(catalog) {}
 
   // As in PostgreSQL, this hits whatever is running when it arrives, and is lost on an idle one.
   void cancel() { session_.set_cancelled(has_request()); }
   // With a FATAL error, or without a word.
   void kill();
   void wake();
-
   const ModelSql& sql() const { return session_.sql(); }
-  // Whether it is between transactions, and will stay so and silent when `on_its_way` has arrived.
-  bool at_rest(std::string_view on_its_way) const;
+  // It is passed on between two transactions, if the session listens.
+  void notify(std::string_view channel, std::string_view payload);
 
+  const std::uint32_t pid;
   const ModelHost& host;
+  std::string database;
+  std::string user;
+  bool written_off = false;  // the pooler has cut it off, and need not count it
 
  private:
   void on_data(std::string_view bytes) override;
@@ -40,21 +51,43 @@ class Backend final : public Socket {
   bool has_request() const;
   bool can_work() const;
   void work();
+  bool handle(const Message& request);
 
+  const ModelCatalog& catalog_;
   ModelSession session_;
   Buffer in_;
   Buffer unsent_;
   bool working_ = false;
 };
 
-// A primary and its standbys.
+// A primary and its standbys. It counts what the pooler opens against the limits.
 class ModelCluster {
  public:
   explicit ModelCluster(World& world);
 
   const std::vector<ModelHost>& hosts() const { return hosts_; }
-  Backend& connect(std::size_t host);
+  const ModelHost& host_at(std::uint16_t port) const {
+    return hosts_.at(port - hosts_.front().port);
+  }
+  Backend& backend(std::uint32_t pid) { return backends_.at(pid - 1); }
   int open_backends() const;
+
+  // 0 is unlimited. A limit that has been lowered takes time to reach, so the highest yet counts.
+  struct Limits {
+    int pool = 0;
+    int database = 0;
+    int user = 0;
+    int host = 0;
+    int statements = 0;
+  };
+  void allow(const Limits& limits);
+  Limits limits() const { return limits_.value_or(Limits{}); }
+  Backend& connect(const ModelHost& host, std::string database, std::string user);
+
+  // Commits a notification on the one channel, in every database. They are numbered from 1.
+  void notify();
+  int notifications() const { return notifications_; }
+  void change_catalog() { catalog_.touch(); }
 
   void kill_a_backend();
   // Stops or isolates the primary for a while, and may promote a standby meanwhile. The old primary
@@ -62,13 +95,20 @@ class ModelCluster {
   void fail_primary();
 
  private:
+  void check_limits(const Backend& added) const;
   void promote();
   void recover(ModelHost& host);
 
   World& world_;
   std::vector<ModelHost> hosts_;
   ModelHost* primary_;
+  ModelCatalog catalog_{world_};
   std::deque<Backend> backends_;
+  std::optional<Limits> limits_;
+  int notifications_ = 0;
+  bool has_failed_ = false;
 };
+
+constexpr std::string_view kChannel = "news";
 
 }  // namespace cistern::simulator

@@ -5,8 +5,11 @@
 
 namespace cistern::simulator {
 
+using namespace std::literals;
+
 bool ModelSession::handle(const Message& request, Buffer& out) {
   if (skipping_ && request.type != frontend::kSync) return false;
+  idle_ &= "Hdcf"sv.contains(request.type);  // outside a COPY, these begin nothing
   const bool simple = request.type == frontend::kQuery || sql_.copying();
   try {
     dispatch(request.type, Reader(request.body()), out);
@@ -58,8 +61,6 @@ void ModelSession::dispatch(char type, Reader fields, Buffer& out) {
 // No string in the SQL that it runs holds a semicolon.
 void ModelSession::query(std::string_view sql, Buffer& out) {
   sql_.forget("");
-  // The pooler looks up only names that its catalog lacks, and none of those has code.
-  if (sql.contains("pg_proc")) sql = {};
   while (!sql.empty()) {
     const std::string_view statement = sql.substr(0, sql.find(';'));
     run(statement, "", true, out);
@@ -123,7 +124,14 @@ void ModelSession::ready(Buffer& out) {
     reported_name_ = name;
     write_parameter_status(out, "application_name", name);
   }
+  idle_ = sql_.status() == 'I';
+  if (idle_ && sql_.listens()) out.append(notifications_.view());
+  if (idle_) notifications_.clear();
   write_ready(out, sql_.status());
+}
+
+void ModelSession::notify(std::string_view channel, std::string_view payload, Buffer& out) {
+  Writer(idle_ ? out : notifications_, backend::kNotification).u32(0).text(channel).text(payload);
 }
 
 }  // namespace cistern::simulator

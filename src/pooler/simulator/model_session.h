@@ -17,6 +17,10 @@ class ModelSession {
   // Whether the next statement to run is cancelled.
   void set_cancelled(bool cancelled) { cancelled_ = cancelled; }
 
+  // Writes the notification now if the session is idle, or else before its next ReadyForQuery that
+  // is outside a transaction.
+  void notify(std::string_view channel, std::string_view payload, Buffer& out);
+  bool is_idle() const { return idle_; }
   const ModelSql& sql() const { return sql_; }
 
  private:
@@ -38,6 +42,8 @@ class ModelSession {
   std::map<std::string, Portal, std::less<>> portals_;
   std::string reported_name_;
   std::string copied_;
+  Buffer notifications_;
+  bool idle_ = true;
   bool skipping_ = false;  // up to the next Sync
   bool cancelled_ = false;
 };

@@ -120,7 +120,9 @@ std::string ModelSql::run_command(std::string_view sql, Tokens tokens) {
   } else if (verb.is("discard") && tokens[1].is("temp")) {
     current_.temporary_table.clear();
     return "DISCARD TEMP";
-  } else if (sql == "DISCARD PLANS" || sql == "CLOSE ALL" || sql == "UNLISTEN *") {
+  } else if (verb.is("listen") || verb.is("unlisten")) {
+    current_.listens = verb.is("listen");
+  } else if (sql == "DISCARD PLANS" || sql == "CLOSE ALL") {
     return std::string(verb.is("discard") ? sql : verb.text);  // the model has none of these
   } else if (verb.is("discard")) {
     if (status_ != 'I') throw SqlError{"25001", "cannot run inside a transaction block"};
@@ -194,11 +196,16 @@ int ModelSql::count_statements(std::string_view prefix) const {
 
 void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view bound, Buffer& out) {
   const Token& function = tokens[1];
-  if (function.is("report")) return report(tokens.subspan(3), bound, out);
+  if (function.is("report"))
+    return report(tokens[3].text, std::stoi(text_of(tokens[5])), bound, out);
+  if (function.is('*')) return report(tokens[7].text, 1, bound, out);  // * FROM data WHERE tag = …
   if (function.is("fail")) throw SqlError{"P0001", text_of(tokens[3])};
   if (function.is("nextval")) {
     lastval_ = tokens[6].text;
     write_row(out, {*lastval_});
+  } else if (function.is("set_tenant")) {
+    set("app.tenant", tokens[3], false);
+    write_row(out, {""});
   } else if (function.is("lastval")) {
     if (!lastval_) throw SqlError{"55000", "lastval is not yet defined in this session"};
     write_row(out, {*lastval_});
@@ -229,9 +236,9 @@ void ModelSql::capture(std::string_view sql, Buffer& out) const {
   write_notice(out, fmt::format("{} end", phase));
 }
 
-void ModelSql::report(Tokens arguments, std::string_view bound, Buffer& out) const {
-  for (int rows = std::stoi(text_of(arguments[2])); rows > 0; --rows) {
-    write_row(out, {arguments[0].text, bound, setting("work_mem"), setting("app.tenant"),
+void ModelSql::report(std::string_view tag, int rows, std::string_view bound, Buffer& out) const {
+  for (; rows > 0; --rows) {
+    write_row(out, {tag, bound, setting("work_mem"), setting("app.tenant"),
                     setting("application_name"), current_.temporary_table});
   }
 }
@@ -241,7 +248,8 @@ void ModelSql::probe(std::string_view sql, Tokens tokens, Buffer& out) const {
   const bool settings = sql.contains("current_setting");
   const bool statements = sql.contains("pg_prepared_statement(");
   const bool temporary = sql.contains("pg_my_temp_schema");
-  if (!settings && !statements && !temporary) {
+  const bool channels = sql.contains("pg_listening_channels");
+  if (!settings && !statements && !temporary && !channels) {
     throw Violation("the model does not know this SQL: " + std::string(sql));
   }
   for (const Token& token : tokens) {
@@ -260,6 +268,7 @@ void ModelSql::probe(std::string_view sql, Tokens tokens, Buffer& out) const {
     write_row(out, {from_sql ? "q" : "p", name, from_sql ? statement.prepare : statement.sql,
                     std::string_view("\0\0", 2)});
   }
+  if (channels && listens()) write_row(out, {"l", "news", "", ""});
   if (temporary && !current_.temporary_table.empty()) write_row(out, {"t", "t", "", ""});
 }
 

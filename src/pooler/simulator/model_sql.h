@@ -20,9 +20,11 @@ struct SqlError {
 };
 
 // The state of one PostgreSQL session, and the SQL that the workload and the pooler use on it.
-// Besides the usual commands, it has these functions:
+// Besides the usual commands, it has the table `data`, which reads like `report`, and these
+// functions:
 //
 //   report(tag, rows)   rows with the tag, the bound value, and all that the session holds
+//   set_tenant(name)    sets app.tenant, as code that the pooler sees only in the catalog
 //   fail(tag)           an error with the tag
 //   nextval(name), 7    advances a sequence to that number
 //
@@ -48,6 +50,7 @@ class ModelSql {
   int count_statements(std::string_view prefix) const;
 
   char status() const { return status_; }
+  bool listens() const { return committed_.listens; }  // to the one channel
   bool copying() const { return copying_; }
   void end_copy() { copying_ = false; }
   // At a Sync, and at the end of a Query.
@@ -62,6 +65,7 @@ class ModelSql {
   struct Transactional {
     SettingValues settings;
     std::string temporary_table;
+    bool listens = false;
   };
 
   std::string run_command(std::string_view sql, Tokens tokens);
@@ -69,7 +73,7 @@ class ModelSql {
   void set(const std::string& name, const Token& value, bool local);
   void select(std::string_view sql, Tokens tokens, std::string_view bound, Buffer& out);
   void capture(std::string_view sql, Buffer& out) const;
-  void report(Tokens arguments, std::string_view bound, Buffer& out) const;
+  void report(std::string_view tag, int rows, std::string_view bound, Buffer& out) const;
   void probe(std::string_view sql, Tokens tokens, Buffer& out) const;
 
   SettingValues startup_;

@@ -1,7 +1,7 @@
 #include "pooler/simulator/simulator.h"
 
+#include "pooler/log/control.h"
 #include "pooler/simulator/application.h"
-#include "pooler/simulator/glue_pooler.h"
 
 namespace cistern::simulator {
 namespace {
@@ -10,62 +10,125 @@ using namespace std::chrono_literals;
 
 class Simulation {
  public:
-  explicit Simulation(World& world) : world_(world), cluster_(world), pooler_(world, cluster_) {}
+  explicit Simulation(World& world) : world_(world) {}
 
   void run() {
-    for (int clients = world_.between(2, 6); clients > 0; --clients) add_client();
-    for (int faults = world_.between(0, 4); faults > 0; --faults) {
-      world_.within(120ms, [this] { cause_fault(); });
+    for (int clients = world_.between(2, 6); clients > 0; --clients) {
+      Application& application = applications_.emplace_back(
+          world_, fmt::format("c{}", applications_.size() + 1), shape_, pooler_, cluster_);
+      world_.within(world_.one_in(6) ? 100ms : 10ms, [&application] { application.start(); });
     }
+    for (int faults = world_.between(0, 4); faults > 0; --faults)
+      later(world_.one_in(2) ? 120ms : 40ms, [this] { cause_fault(); });
+    for (int count = shape_.has_listeners ? world_.between(1, 30) : 0; count > 0; --count)
+      later(world_.one_in(2) ? 60ms : 160ms, [this] { cluster_.notify(); });
     stop_when_finished();
-    while (world_.step()) continue;
+    while (world_.step()) require(world_.age() < 60s, "the pooler never came to a stop");
+    require(pooler_.stopped(), "a process is still running");
     pooler_.check_nothing_is_left();
   }
 
  private:
-  void add_client() {
-    // In session mode nothing reads the SQL, so RESET does not return to a startup setting.
-    Application& application =
-        applications_.emplace_back(world_, fmt::format("c{}", applications_.size() + 1),
-                                   pooler_.rules().mode != PoolMode::Session);
-    GlueClient& client = pooler_.accept(application.startup_settings());
-    application.connect(client);
-    application.start([&client](std::function<void()> done) { client.cancel(std::move(done)); });
+  void later(Duration longest, Task action) {
+    ++pending_;
+    world_.within(longest, [this, action = std::move(action)]() mutable {
+      --pending_;
+      action();
+    });
   }
 
   void cause_fault() {
-    switch (world_.between(0, 3)) {
+    switch (world_.between(0, 9)) {
       case 0: return cluster_.kill_a_backend();
       case 1: return cluster_.fail_primary();
-      case 2: world_.count(Count::Reloads); return pooler_.reload();
-      default:
-        world_.count(Count::Pauses);
-        pooler_.set_paused(true);
-        world_.within(40ms, [this] { pooler_.set_paused(false); });
+      case 2: return cluster_.change_catalog();
+      case 3: return reload();
+      case 4: return pause();
+      case 5: return reconnect();
+      case 6: return suspend();
+      default: return pooler_.upgrade();
     }
+  }
+
+  void reload() {
+    world_.count(Count::Reloads);
+    world_.excuse(kListenerLost);  // by a lowered cap
+    pooler_.reload(draw_config(world_, shape_, cluster_));
+  }
+
+  void pause() {
+    const std::string database = world_.one_in(2) ? database_name(0) : "";
+    const bool kills = world_.one_in(4);
+    world_.count(Count::Pauses);
+    world_.excuse(kListenerLost);
+    if (kills) world_.excuse("database killed");
+    ++pending_;
+    pooler_.steer([this, database, kills](Pooler& pooler) {
+      --pending_;
+      world_.note("the pooler", kills ? "kills its clients" : "pauses");
+      pooler.set_paused(database, true);
+      if (kills) pooler.disconnect_clients(database, "database killed");
+      later(40ms, [this, database] {
+        pooler_.steer([database](Pooler& next) { next.set_paused(database, false); });
+      });
+    });
+  }
+
+  void reconnect() {
+    world_.excuse(kListenerLost);
+    pooler_.steer([this](Pooler& pooler) {
+      world_.note("the pooler", "reconnects");
+      for (const RoutePtr& route : pooler.directory().routes()) {
+        if (route != pooler.directory().console())
+          pooler.supervisor().reconnect(route, kConfigurationChanged);
+      }
+    });
+  }
+
+  void suspend() {
+    pooler_.steer([this](Pooler& pooler) {
+      world_.note("the pooler", "is suspended");
+      pooler.set_suspended(true);
+      later(20ms, [this] { pooler_.steer([](Pooler& same) { same.set_suspended(false); }); });
+    });
   }
 
   // Every fault ends, and every client's work does, so one that is still there has been forgotten.
   void stop_when_finished() {
-    if (pooler_.all_clients_finished()) return pooler_.shut_down();
-    require(elapsed({}, world_.now()) < 20s, "a client was neither served nor timed out");
+    pooler_.check_idle_servers();
+    if (pending_ == 0 && !pooler_.is_busy() &&
+        std::ranges::all_of(applications_, &Application::closed)) {
+      return pooler_.steer([](Pooler& pooler) { pooler.shut_down(Shutdown::WaitForServers); });
+    }
+    require(world_.age() < 30s, "a client was neither served nor timed out");
     world_.after(20ms, [this] { stop_when_finished(); });
   }
 
   World& world_;
-  ModelCluster cluster_;
-  GluePooler pooler_;
+  const Shape shape_{world_};
+  ModelCluster cluster_{world_};
+  Deployment pooler_{world_, cluster_, draw_config(world_, shape_, cluster_)};
   std::deque<Application> applications_;
+  int pending_ = 0;  // what is still to be done to the pooler
 };
 
 }  // namespace
 
 Outcome simulate(std::uint64_t seed, std::FILE* trace) {
+  static const Settings log_settings;
+  std::ignore = configure_log(log_settings, trace == nullptr, 0);
+  on_failed_check([](const char* description) { throw Violation(description); });
+
   World world(seed, trace);
+  std::unique_ptr<Simulation> simulation;
   try {
-    Simulation(world).run();
+    simulation = std::make_unique<Simulation>(world);
+    simulation->run();
   } catch (const std::exception& error) {
     world.outcome().violation = error.what();
+    // Parts that have stopped halfway through their work cannot be taken apart safely.
+    std::ignore = simulation.release();
+    world.abandon_events();
   }
   return world.outcome();
 }

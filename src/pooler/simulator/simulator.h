@@ -6,42 +6,54 @@
 #include <string>
 #include <string_view>
 
-// Runs the session, pool and cluster code in a world that one number decides: its clients, their
-// requests, every delay and every fault. See docs/testing.md.
+// Runs the pooler's own code in a world that one number decides: its clients, their requests, every
+// delay and every fault. See docs/testing.md.
 
 namespace cistern::simulator {
 
 // What is counted, to show that the runs reach what they are meant to test.
 enum class Count : std::uint8_t {
   Replies,
-  ChangesOfClient,
-  Waits,
-  WaitTimeouts,
-  Pins,
+  Servers,
+  SharedReads,
+  Notifications,
+  CatalogQueries,
+  HostChecks,
+  Timeouts,
+  Refusals,
   SlowReads,
   Disconnects,
-  ServersLost,
+  ServersKilled,
+  Cancels,
   CancelsAtServer,
-  CancelsAtPooler,
   Pauses,
   Reloads,
   Promotions,
   ServersCutOff,
+  Upgrades,
+  LateMoves,
+  FailedUpgrades,
 };
-constexpr std::array<std::string_view, 14> kCountNames{"replies checked",
-                                                       "changes of client",
-                                                       "waits",
-                                                       "wait timeouts",
-                                                       "pins",
-                                                       "slow reads",
-                                                       "disconnects",
-                                                       "servers lost",
-                                                       "cancels at a server",
-                                                       "cancels at the pooler",
-                                                       "pauses",
-                                                       "reloads",
-                                                       "promotions",
-                                                       "servers cut off"};
+constexpr auto kCountNames = std::to_array<std::string_view>({"replies checked",
+                                                              "servers opened",
+                                                              "shared reads",
+                                                              "notifications",
+                                                              "catalog queries",
+                                                              "host checks",
+                                                              "timeouts",
+                                                              "other refusals",
+                                                              "slow reads",
+                                                              "disconnects",
+                                                              "servers killed",
+                                                              "cancels",
+                                                              "cancels at a server",
+                                                              "pauses",
+                                                              "reloads",
+                                                              "promotions",
+                                                              "servers cut off",
+                                                              "upgrades",
+                                                              "upgrades that clients outlasted",
+                                                              "failed upgrades"});
 
 struct Outcome {
   std::string violation;     // empty if every assertion held

@@ -16,7 +16,7 @@ void Socket::connect(Socket& peer) {
 }
 
 bool Socket::can_deliver() const {
-  return !peer_->closed_ && peer_->reading_ && (!out_.empty() || closed_);
+  return peer_ != nullptr && !peer_->closed_ && peer_->reading_ && (!out_.empty() || closed_);
 }
 
 void Socket::flush() {

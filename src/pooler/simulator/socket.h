@@ -20,8 +20,8 @@ class Socket {
   void flush();
   bool congested() const { return out_.size() > kHighWater; }
   void set_reading(bool reading);
-  // Whether a read would find bytes, or the end.
-  bool has_news() const { return !peer_->out_.empty() || peer_->closed_; }
+  Socket& peer() const { return *peer_; }
+  bool peer_closed() const { return peer_->closed_; }
 
   // Stops reading, and ends the connection after what has been written.
   void close();

@@ -43,6 +43,7 @@ std::string Workload::statement() {
       return world_.one_of({"BEGIN", "COMMIT", "COMMIT", "ROLLBACK"});
     case Topic::Settings:
       if (world_.one_in(12)) return "SELECT current_setting('app.tenant', true)";
+      if (world_.one_in(8)) return fmt::format("SELECT set_tenant('{}')", tag());
       if (world_.one_in(4)) return "RESET " + (world_.one_in(3) ? "ALL" : setting_name());
       if (const std::string name = setting_name(); !world_.one_in(4)) {
         return fmt::format("SET {}{} = '{}'", world_.one_in(5) ? "LOCAL " : "", name, tag());
@@ -113,12 +114,18 @@ void Workload::write_batch(Buffer& out) {
   }
 }
 
-void Workload::write_read(Buffer& out) {
+void Workload::write_read(Buffer& out) { write_alone(read(), out); }
+
+void Workload::write_short_read(Buffer& out) {
+  write_alone(fmt::format("SELECT * FROM data WHERE tag = '{}'", tag()), out);
+}
+
+void Workload::write_alone(const std::string& sql, Buffer& out) {
   if (world_.one_in(2)) {
-    Writer(out, frontend::kQuery).text(read());
+    Writer(out, frontend::kQuery).text(sql);
     return;
   }
-  Writer(out, frontend::kParse).text("").text(read()).u16(0);
+  Writer(out, frontend::kParse).text("").text(sql).u16(0);
   write_call("", out);
   write_empty(out, frontend::kSync);
 }

@@ -16,6 +16,8 @@ class Workload {
   void write_batch(Buffer& out);
   // The same, but only a read, which a cancel may hit anywhere.
   void write_read(Buffer& out);
+  // A read that may share a pipeline.
+  void write_short_read(Buffer& out);
 
  private:
   enum class Topic : std::uint8_t { Reads, Transactions, Settings, Statements, Tables, Sequences };
@@ -25,6 +27,7 @@ class Workload {
   std::string statement_name() { return fmt::format("s{}", world_.between(0, 2)); }
   std::string setting_name();
   std::string read();
+  void write_alone(const std::string& sql, Buffer& out);
   std::string nextval();
   std::string statement();
   std::string lone_statement();

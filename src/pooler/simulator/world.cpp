@@ -20,32 +20,36 @@ int World::between(int least, int most) {
   return least + static_cast<int>((bits >> 32) * (most - least + 1) >> 32);
 }
 
-void World::after(Duration delay, std::function<void()> action) {
+void World::after(Duration delay, Task action) {
   events_.push_back({{now_ + delay, ++scheduled_}, std::move(action)});
   std::push_heap(events_.begin(), events_.end());
 }
 
-void World::within(Duration longest, std::function<void()> action) {
+void World::within(Duration longest, Task action) {
   after(Duration(between(0, static_cast<int>(longest.count()))), std::move(action));
 }
 
 bool World::step() {
   if (events_.empty()) return false;
   std::pop_heap(events_.begin(), events_.end());
-  const Event event = std::move(events_.back());
+  Event event = std::move(events_.back());
   events_.pop_back();
   now_ = event.turn.first;
   event.action();
   return true;
 }
 
+bool World::is_excused(std::string_view error) const {
+  return std::ranges::any_of(excuses_, [&](std::string_view each) { return error.contains(each); });
+}
+
 void World::note(std::string_view who, std::string_view what) {
   if (trace_ == nullptr) return;
-  fmt::print(trace_, "{:9} us  {}: {}\n", elapsed({}, now_).count(), who, what);
+  fmt::print(trace_, "{:9} us  {}: {}\n", age().count(), who, what);
 }
 
 void World::note_delivery(std::string_view to, std::string_view bytes) {
-  outcome_.digest = stable_hash(bytes, outcome_.digest + elapsed({}, now_).count());
+  outcome_.digest = stable_hash(bytes, outcome_.digest + age().count());
   if (trace_ != nullptr) note(to, "gets " + printable(bytes));
 }
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "pooler/base/task.h"
 #include "pooler/simulator/simulator.h"
 #include "pooler/wire/time.h"
 
@@ -24,6 +25,9 @@ inline void require(bool holds, const char* violation) {
 // Bytes as text that can be read.
 std::string printable(std::string_view bytes);
 
+constexpr std::string_view kServerLost = "server conn crashed?";
+constexpr std::string_view kListenerLost = "lost the server connection that listened";
+
 // The only source of time and chance. Whatever an event refers to must last until the run is over.
 class World {
  public:
@@ -38,13 +42,23 @@ class World {
   }
 
   Time now() const { return now_; }
-  void after(Duration delay, std::function<void()> action);
+  Duration age() const { return elapsed(kStart, now_); }
+  void after(Duration delay, Task action);
   // After a random delay.
-  void within(Duration longest, std::function<void()> action);
+  void within(Duration longest, Task action);
   // Runs the next event, if there is one.
   bool step();
+  // Without destroying them.
+  void abandon_events() { std::ignore = new std::vector<Event>(std::move(events_)); }
 
-  void count(Count what) { ++outcome_.counts[static_cast<std::size_t>(what)]; }
+  // From now on a client may be disconnected with an error that contains this static text.
+  void excuse(std::string_view error) { excuses_.push_back(error); }
+  bool is_excused(std::string_view error) const;
+  bool has_excuses() const { return !excuses_.empty(); }
+
+  void count(Count what, std::uint64_t times = 1) {
+    outcome_.counts[static_cast<std::size_t>(what)] += times;
+  }
   void note(std::string_view who, std::string_view what);
   void note_delivery(std::string_view to, std::string_view bytes);
   Outcome& outcome() { return outcome_; }
@@ -52,16 +66,20 @@ class World {
  private:
   struct Event {
     std::pair<Time, std::uint64_t> turn;
-    std::function<void()> action;
+    Task action;
 
     bool operator<(const Event& other) const { return turn > other.turn; }
   };
 
+  // The pooler takes the clock's zero to be long ago.
+  static constexpr Time kStart = Time() + std::chrono::hours(1);
+
   std::uint64_t state_;
   std::FILE* trace_;
-  Time now_;
+  Time now_ = kStart;
   std::uint64_t scheduled_ = 0;
   std::vector<Event> events_;  // a heap, with the soonest on top
+  std::vector<std::string_view> excuses_;
   Outcome outcome_;
 };
 

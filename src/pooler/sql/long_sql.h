@@ -21,8 +21,6 @@ class LongSql {
   SqlEffects finish();
 
  private:
-  friend struct Handover;
-
   void scan_whole_tokens();
   void scan(std::string_view piece);
   void shorten(const Token& last, std::size_t offset);

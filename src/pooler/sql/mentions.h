@@ -47,8 +47,6 @@ class Mentions {
   }
 
  private:
-  friend struct Handover;
-
   void drop_if_repeated(std::size_t start);
 
   std::string packed_;  // for each, its Use, its name and a zero

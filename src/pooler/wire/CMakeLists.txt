@@ -1,2 +1,2 @@
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash>=0.8)
-cistern_library(LINKS PkgConfig::XXHASH)
+cistern_library(LINKS PkgConfig::XXHASH fmt::fmt)

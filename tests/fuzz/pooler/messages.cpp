@@ -55,10 +55,8 @@ class Pair {
     in_pieces(bytes, piece_, [this](std::string_view part) {
       feed(replies_, part, [this](std::string_view all) { return link_.from_server(all, {}); });
     });
-    const Link::Standing standing = link_.settle();
-    if (standing == Link::Standing::Broken) return;
-    if (standing != Link::Standing::Busy) link_.replies().release_ready();
-    if (standing == Link::Standing::Free) link_.begin(client_, to_client_, rules_, stats_);
+    const Link::Result result = link_.settle();
+    if (result.kind == Link::Result::Kind::Free) link_.begin(client_, to_client_, rules_, stats_);
     relay({});
   }
   bool broken() { return link_.broken(); }
@@ -68,7 +66,7 @@ class Pair {
     std::vector<std::string> requests;
     std::string_view rest = to_server_.view();
     while (const auto message = take_message(rest)) requests.emplace_back(message->bytes);
-    require(rest.empty() || link_.requests().streaming() > 0, "the server gets whole messages");
+    require(rest.empty() || link_.streaming() > 0, "the server gets whole messages");
     to_server_.consume(to_server_.size() - rest.size());
     // A request that is not yet whole waits for the prelude, which takes a Flush.
     for (const std::string& request : requests) {
@@ -81,8 +79,9 @@ class Pair {
     take_requests();
     std::string_view rest = to_client_.view();
     while (take_message(rest)) continue;
-    require(rest.empty() || link_.replies().mid_message(), "the client gets whole messages");
-    return {std::string(to_client_.view()), sent_, link_.refusal().value_or(Refusal{}).message};
+    require(rest.empty() || link_.mid_message(), "the client gets whole messages");
+    const Refusal* refusal = link_.settle(true).refusal;
+    return {std::string(to_client_.view()), sent_, refusal != nullptr ? refusal->message : ""};
   }
 
   ClientSession& client() { return client_; }

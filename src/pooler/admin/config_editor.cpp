@@ -1,0 +1,134 @@
+#include "pooler/admin/config_editor.h"
+
+#include <sys/stat.h>
+
+#include "pooler/config/text.h"
+#include "pooler/log/control.h"
+#include "pooler/log/log.h"
+#include "pooler/process/systemd.h"
+#include "pooler/runtime/activation.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+std::pair<std::int64_t, std::int64_t> stamp_of(const std::string& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) return {};
+  return {status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec, status.st_size};
+}
+
+// For a change that leaves the certificates as they are.
+ConfigPtr amended(const ActiveConfig& running, LoadedConfig loaded) {
+  for (const Problem& problem : loaded.warnings) log_warning("{}", problem.text());
+  auto config = std::make_shared<ActiveConfig>(running);
+  config->assign(std::move(loaded.config));
+  return config;
+}
+
+std::unexpected<Refusal> set_failure(const std::string& why) {
+  return std::unexpected(Refusal{std::string(sqlstate::kProtocolViolation), "SET failed: " + why});
+}
+
+}  // namespace
+
+std::expected<ConfigPtr, std::string> prepare(LoadResult loaded) {
+  if (!loaded) {
+    for (const Problem& problem : loaded.error()) log_error("{}", problem.text());
+    return std::unexpected(loaded.error().front().text());
+  }
+  for (const Problem& problem : loaded->warnings) log_warning("{}", problem.text());
+  auto config = activate(std::move(loaded->config));
+  if (!config) log_error("{}", config.error());
+  return config;
+}
+
+ConfigEditor::ConfigEditor(Pooler& pooler, CommandLine command_line,
+                           std::function<void(ConfigPtr)> apply)
+    : pooler_(pooler),
+      command_line_(std::move(command_line)),
+      apply_(std::move(apply)),
+      auth_file_seen_(stamp_of(pooler.config()->settings.auth_file)) {}
+
+void ConfigEditor::submit(Edit edit, Callback<Result> done) {
+  queue_.emplace_back(std::move(edit), std::move(done));
+  if (queue_.size() == 1) start_next();
+}
+
+void ConfigEditor::start_next() {
+  auto finish = pooler_.loop().callback([this](const std::expected<ConfigPtr, Refusal>& config) {
+    if (config && *config) apply_(*config);
+    Callback<Result> done = std::move(queue_.front().second);
+    queue_.pop_front();
+    if (!queue_.empty()) start_next();
+    done(config ? Result{} : std::unexpected(config.error()));
+  });
+  thread_.run([edit = std::move(queue_.front().first), running = pooler_.config(),
+               finish]() mutable { finish(edit(*running)); });
+}
+
+void ConfigEditor::reopen_log(const Settings& settings) const {
+  const auto logging = configure_log(settings, command_line_.quiet, command_line_.verbose);
+  if (!logging) log_error("{}", logging.error());
+}
+
+void ConfigEditor::reload(Callback<Result> done) {
+  systemd::notify_reloading();
+  submit(
+      [this](const ActiveConfig& running) -> std::expected<ConfigPtr, Refusal> {
+        const Stamp stamp = stamp_of(running.settings.auth_file);
+        const auto config = prepare(reload_config(running));
+        // Even after a failure, so that a rotated file is let go.
+        reopen_log(config ? (*config)->settings : running.settings);
+        if (config) auth_file_seen_ = stamp;
+        if (config) return *config;
+        log_warning("the running configuration is unchanged");
+        return std::unexpected(Refusal{std::string(sqlstate::kConfigFileError),
+                                       "RELOAD failed, see logs for additional details"});
+      },
+      [this, done = std::move(done)](Result result) mutable {
+        pooler_.ask_workers([](WorkerParts&) {}, systemd::notify_ready);
+        done(std::move(result));
+      });
+}
+
+void ConfigEditor::set(std::string key, std::string value, Callback<Result> done) {
+  submit(
+      [this, key = std::move(key),
+       value = std::move(value)](const ActiveConfig& running) -> std::expected<ConfigPtr, Refusal> {
+        LoadResult loaded = set_setting(running, key, value);
+        if (!loaded) return set_failure(loaded.error().front().text());
+        // Or whoever may use the console could run any program.
+        if (loaded->config.settings.password_command != running.settings.password_command) {
+          return set_failure("password_command can be changed only in the file, by RELOAD");
+        }
+        // TLS takes several settings, which SET gives one at a time: a step that does not make a
+        // working whole is kept, and the last working certificates stay in use.
+        const std::string name = text::to_lower(key);
+        ConfigPtr config = name.contains("_tls") || name == "auth_type"
+                               ? activate_leniently(std::move(loaded->config), running)
+                               : amended(running, std::move(*loaded));
+        reopen_log(config->settings);
+        return config;
+      },
+      std::move(done));
+}
+
+void ConfigEditor::tick() {
+  const Time now = pooler_.loop().now();
+  if (now < auth_file_due_ || !queue_.empty() || pooler_.config()->settings.auth_file.empty())
+    return;
+  auth_file_due_ = now + std::chrono::milliseconds(330);
+  submit(
+      [this](const ActiveConfig& running) -> std::expected<ConfigPtr, Refusal> {
+        const Stamp stamp = stamp_of(running.settings.auth_file);
+        if (stamp == std::exchange(auth_file_seen_, stamp)) return nullptr;
+        LoadResult loaded = reload_user_list(running);
+        if (loaded) return amended(running, std::move(*loaded));
+        log_error("{}", loaded.error().front().text());
+        return nullptr;
+      },
+      [](const Result&) {});
+}
+
+}  // namespace cistern

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+
+#include "pooler/config/load.h"
+#include "pooler/engine/pooler.h"
+#include "pooler/kernel/task_pool.h"
+#include "pooler/process/command_line.h"
+#include "pooler/session/session.h"
+
+namespace cistern {
+
+// Logs a configuration's warnings and makes it ready for use, or logs why it cannot be and returns
+// the first reason.
+std::expected<ConfigPtr, std::string> prepare(LoadResult loaded);
+
+// Makes new configurations, one at a time. Files are read on a thread of its own, so that a slow
+// disk delays no failover. Call it on the control thread.
+class ConfigEditor {
+ public:
+  using Result = std::expected<void, Refusal>;
+
+  // `apply` puts a new configuration in force.
+  ConfigEditor(Pooler& pooler, CommandLine command_line, std::function<void(ConfigPtr)> apply);
+
+  void reload(Callback<Result> done);
+  void set(std::string key, std::string value, Callback<Result> done);
+  // Notices a changed auth_file. Call it often.
+  void tick();
+
+ private:
+  // Runs on that thread. It gives null if nothing is to change.
+  using Edit =
+      std::move_only_function<std::expected<ConfigPtr, Refusal>(const ActiveConfig& running)>;
+  using Stamp = std::pair<std::int64_t, std::int64_t>;
+
+  void submit(Edit edit, Callback<Result> done);
+  void start_next();
+  void reopen_log(const Settings& settings) const;
+
+  Pooler& pooler_;
+  const CommandLine command_line_;
+  std::function<void(ConfigPtr)> apply_;
+  std::deque<std::pair<Edit, Callback<Result>>> queue_;  // the first is running
+  Time auth_file_due_;
+  Stamp auth_file_seen_;  // that thread's
+  TaskPool thread_{"config", 1};
+};
+
+}  // namespace cistern

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+
+#include "pooler/backend/lease.h"
+
+// A pooled server logged in a while ago, so it does not show what PostgreSQL would make of a login
+// now. A check asks the catalog: whether the role may still log in, and with the same defaults.
+
+namespace cistern {
+
+class Worker;
+
+// One simple Query, and what its row says.
+std::string access_sql(std::string_view user);
+struct AccessRow {
+  static std::optional<AccessRow> find(std::string_view replies);
+
+  std::string obstacle;  // empty if there is none
+  std::string defaults;  // each name=value on a line
+  bool has_plpgsql = false;
+  std::string login_triggers;  // their functions, each on a line
+
+  std::uint64_t fingerprint() const;
+};
+
+// Whether a client that arrived at `arrival` needs a check before it may use the route's servers.
+bool needs_access_check(const Worker& worker, const Route& route, Time arrival);
+
+// Checks on the leased server, which it then releases, and records the outcome in the server's
+// route. If the defaults have changed, the route forgets its own, and its servers are replaced.
+void check_access(Lease lease, Task done);
+
+}  // namespace cistern

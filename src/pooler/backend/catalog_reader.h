@@ -1,0 +1,42 @@
+#pragma once
+
+#include <list>
+
+#include "pooler/backend/internal_query.h"
+
+namespace cistern {
+
+// Sends the queries of a database's CatalogWatch, on servers that it borrows from the database's
+// pools. It never has one opened, and ends when the database has no clients.
+class CatalogReader final : Alarm {
+ public:
+  // `on_end` may destroy it.
+  CatalogReader(Lender& lender, const RoutePtr& route, std::function<void(CatalogReader&)> on_end);
+
+ private:
+  void on_alarm() override;
+  RoutePtr choose_route();
+  void on_answer(QueryResult answer);
+  void go_on();
+
+  Lender& lender_;
+  Worker& worker_;
+  std::shared_ptr<Account> database_;
+  std::weak_ptr<Route> route_;
+  std::function<void(CatalogReader&)> on_end_;
+};
+
+// One worker's. A database has one reader in the process, on whichever worker needed it first.
+class CatalogReaders {
+ public:
+  explicit CatalogReaders(Lender& lender) : lender_(lender) {}
+
+  // Starts one, unless the route's database has one or needs none.
+  void ensure(const RoutePtr& route);
+
+ private:
+  Lender& lender_;
+  std::list<CatalogReader> readers_;
+};
+
+}  // namespace cistern

@@ -1,0 +1,119 @@
+#pragma once
+
+#include "pooler/backend/lender.h"
+#include "pooler/session/short_read.h"
+
+namespace cistern {
+
+// A client whose request is in a batch. Each call ends its part in that.
+class SharedReader {
+ public:
+  // The replies to the first `request_size` bytes that it has buffered.
+  virtual void on_shared_reply(std::size_t request_size, std::string_view replies) = 0;
+  // The batch will not answer after all.
+  virtual void on_recalled() = 0;
+  // Its read was slow, and the server was ended while running it.
+  virtual void on_terminated(const Refusal& refusal) = 0;
+
+ protected:
+  ~SharedReader() = default;
+};
+
+// Short reads of several clients, sent down one server in one write.
+//
+// A reply reaches its client only once it is whole, and the client keeps its request until then. So
+// at any moment a request can be dropped, or be recalled to run on a server of its own: that is
+// what happens to those behind a slow one, and to all if the server is lost.
+class SharedBatch final : Borrower, Alarm {
+ public:
+  // A statement that takes longer, or returns more, is not one to queue behind. Nor is a batch.
+  static constexpr Duration kSlowRead = std::chrono::milliseconds(5);
+  static constexpr std::size_t kLargeReply = 64 << 10;
+
+  // The clients of one route that have the same settings, and have been told the same of them.
+  using GroupKey = std::pair<std::uint64_t, std::uint64_t>;
+
+  class Owner {
+   public:
+    // The batch was started, and no longer holds up the next of its group.
+    virtual void on_landed(GroupKey group) = 0;
+    // It can be opened again.
+    virtual void on_finished(SharedBatch& batch, std::size_t answered) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  // A reader's place in a batch. Destroying it drops the request.
+  class Ticket {
+   public:
+    Ticket(SharedBatch& batch, std::size_t place) : batch_(&batch), place_(place) {}
+    Ticket(Ticket&& other) noexcept
+        : batch_(std::exchange(other.batch_, nullptr)), place_(other.place_) {}
+    ~Ticket() {
+      if (batch_ != nullptr) batch_->drop(place_);
+    }
+
+   private:
+    SharedBatch* batch_;
+    std::size_t place_;
+  };
+
+  SharedBatch(Owner& owner, Lender& lender, ReadHistory& history)
+      : owner_(owner), lender_(lender), worker_(lender.worker()), history_(history) {}
+
+  void open(GroupKey group, const RoutePtr& route, const ClientSession& first);
+  GroupKey group() const { return group_; }
+  bool suits(const ClientSession& client) const { return session_.settings == client.settings; }
+  Ticket add(SharedReader& reader, const ShortRead& read, std::uint64_t history_key);
+  bool is_full() const;
+  void start();
+
+ private:
+  struct Member {
+    SharedReader* reader;  // null once answered, dropped or recalled
+    std::size_t request_size;
+    std::uint64_t history_key;
+  };
+
+  std::string_view name_for(const std::shared_ptr<Statement>& statement);
+  void drop(std::size_t place);
+  void send_requests();
+  void deliver_replies();
+  void pass_on_fatal_error();
+  void recall_from(std::size_t first);
+  void release_server();
+  void land();
+  void abort(const char* reason);
+  void finish();
+
+  void on_server(Lease lease) override;
+  void on_no_server(const Refusal& refusal) override;
+  void on_replies() override;
+  void on_server_lost() override { abort("server conn crashed?"); }
+  void describe_link(ConnectionInfo& server) override;
+  void on_alarm() override;
+
+  Owner& owner_;
+  Lender& lender_;
+  Worker& worker_;
+  ReadHistory& history_;
+  GroupKey group_;
+  RoutePtr route_;  // null while the batch is spare
+  std::optional<ServerRequest> request_;
+  Lease lease_;
+  ClientSession session_;
+  SessionRules rules_;
+  std::vector<Member> members_;
+  std::size_t answered_ = 0;
+  std::size_t delivered_ = 0;  // of those, to a reader that was still there
+  Buffer requests_;
+  Buffer replies_;
+  Duration work_{};         // what its requests are expected to take
+  Time progress_at_;        // of the last reply
+  Time served_at_;          // of the last reply that a client wanted
+  bool in_flight_ = false;  // started, and counted against its group
+  bool tainted_ = false;    // the server has shown state that none of its members had
+};
+
+}  // namespace cistern

@@ -1,0 +1,97 @@
+#include "pooler/control/managed_pool.h"
+
+#include <algorithm>
+
+namespace cistern {
+
+void ManagedPool::configure(const Config& config, const Hosts& hosts, bool paused) {
+  Account& account = *route_->database;
+  database_ = config.find_database(account.name);
+  hosts_ = database_ ? hosts.list_for(account.name) : nullptr;
+  settings_ =
+      resolve_pool_settings(config, database_.value_or(DatabaseConfig{}), route_->user->name);
+  quota_.cap = settings_.pool_size;
+  account.servers->cap = settings_.max_db_connections;
+  route_->user->servers->cap = settings_.max_user_connections;
+  paused_ = paused || *account.paused || !database_;
+  const Settings& settings = config.settings;
+  pool().set_rules({.paused = paused_,
+                    .round_robin = settings.server_round_robin,
+                    .check_delay = settings.server_check_query.empty()
+                                       ? Duration::max()
+                                       : settings.server_check_delay});
+}
+
+bool ManagedPool::balances() const {
+  return hosts_ && hosts_->group.wants_readers() &&
+         settings_.load_balance_hosts == LoadBalanceHosts::RoundRobin;
+}
+
+Permit::Quotas ManagedPool::quotas(Host* host) {
+  return {&quota_, &*route_->database->servers, &*route_->user->servers,
+          host != nullptr ? &host->budget : nullptr};
+}
+
+int ManagedPool::minimum() const {
+  if (!database_ || vacated_ || (route_->clients == 0 && database_->user != route_->user->name))
+    return 0;
+  return settings_.pool_size > 0 ? std::min(settings_.min_pool_size, settings_.pool_size)
+                                 : settings_.min_pool_size;
+}
+
+Server& ManagedPool::own(std::unique_ptr<Server> server, std::shared_ptr<Host> host,
+                         std::uint32_t timeline, Permit permit) {
+  CHECK(server->route == route_ && permit.counts_in(quota_));
+  Server& owned = *server;
+  if (balances()) owned.host_load = &host->busy;
+  owned.count_as_busy(1);
+  host->has_worked = route_->proven = true;
+  const bool is_new =
+      servers_
+          .emplace(owned.id, Entry{std::move(server), std::move(host), timeline, std::move(permit)})
+          .second;
+  CHECK(is_new);
+  return owned;
+}
+
+std::unique_ptr<Server> ManagedPool::disown(std::uint64_t id) {
+  auto node = servers_.extract(id);
+  CHECK(node);
+  Entry& entry = node.mapped();
+  if (!entry.closing) entry.server->count_as_busy(-1);
+  return std::move(entry.server);
+}
+
+int ManagedPool::count_under(const Quota& quota) const {
+  return static_cast<int>(std::ranges::count_if(servers_, [&](const auto& each) {
+    return !each.second.closing && each.second.permit.counts_in(quota);
+  }));
+}
+
+std::vector<IdleServer> ManagedPool::idle_servers(const Quota* quota) const {
+  std::vector<IdleServer> idle;
+  if (servers_.empty()) return idle;
+  pool().remove_idle([&](const PooledServer& server) {
+    const Entry& entry = servers_.at(server.id);
+    if (quota == nullptr || entry.permit.counts_in(*quota)) {
+      idle.push_back({server.id, hosts_ ? hosts_->index_of(*entry.host) : std::nullopt,
+                      entry.server->identity.connected_at, server.idle_since});
+    }
+    return false;
+  });
+  return idle;
+}
+
+bool ManagedPool::is_disused(const Config& config, bool dialling, Time retry_at, Time now) {
+  if (route_->clients > 0 || dialling || !servers_.empty() || minimum() > 0) {
+    active_at_ = now;
+    return false;
+  }
+  if (!database_ || now >= expiry(active_at_, config.settings.pool_idle_timeout)) return true;
+  if (config.databases.contains(route_->database->name)) return false;
+  // Anyone can name a database that does not exist, so such a pool must not linger.
+  return route_->proven ? now >= expiry(active_at_, config.settings.autodb_idle_timeout)
+                        : now >= std::max(retry_at, active_at_ + std::chrono::seconds(1));
+}
+
+}  // namespace cistern

@@ -1,0 +1,150 @@
+#include "pooler/control/shared_limits.h"
+
+#include <algorithm>
+
+namespace cistern {
+
+const Quota& SharedLimits::budget_of(Host& host) const {
+  const int percent = config_->settings.max_connections_percent;
+  host.budget.cap =
+      percent > 0 && host.max_connections > 0 ? std::max(host.percent(percent), 1) : 0;
+  return host.budget;
+}
+
+bool SharedLimits::is_learning_budget(const Host& host) const {
+  return config_->settings.max_connections_percent > 0 && host.max_connections == 0 &&
+         host.dials > 0;
+}
+
+void SharedLimits::make_room(ManagedPool& pool, const Growth& growth) {
+  const Permit::Quotas quotas = pool.quotas(pool.hosts()->hosts[growth.host].get());
+  const Quota* full = growth.full == Growth::Scope::None
+                          ? nullptr
+                          : quotas[static_cast<std::size_t>(growth.full) - 1];
+  starved_.try_emplace(pool.route()->id, &pool, ++last_turn_, full).first->second.quota = full;
+  if (full != nullptr && full->closing == 0) evict_for(pool, *full, growth);
+}
+
+void SharedLimits::evict_for(const ManagedPool& pool, const Quota& quota, const Growth& growth) {
+  std::erase_if(holders_, [](const auto& entry) { return entry.second->servers().empty(); });
+  std::vector<ManagedPool*> pools;
+  std::vector<Holder> holders;
+  for (const auto& [id, other] : holders_) {
+    const int count = other->count_under(quota);
+    // Only a replication client cannot use its own pool's servers.
+    if (count == 0 || (other == &pool && !growth.for_replication)) continue;
+    const std::vector<IdleServer> idle = other->idle_servers(&quota);
+    pools.push_back(other);
+    holders.push_back({count, other->live() - other->pool().pinned() - other->quota().listeners,
+                       idle.empty() ? std::nullopt : std::optional(idle.front())});
+  }
+  // Busy pools share a host evenly, whichever came first.
+  const auto fair_share = growth.full == Growth::Scope::Host
+                              ? std::optional(pool.count_under(quota) + 1)
+                              : std::nullopt;
+  const auto eviction = plan_eviction(quota, holders, growth.insists, fair_share);
+  if (!eviction) return;
+  ManagedPool& loser = *pools[eviction->holder];
+  if (eviction->idle_server) {
+    const Closing closing{*eviction->idle_server, Pool::reason_for(Pool::Reclaim::ForOtherPool)};
+    return closer_.close_idle(loser, {&closing, 1});
+  }
+  loser.pool().set_reclaim(Pool::Reclaim::ForOtherPool, true);
+  asked_to_yield_.emplace(loser.route()->id, &loser);
+}
+
+// Room may have come from elsewhere, and a request left standing would close a server for nobody.
+void SharedLimits::satisfy(const ManagedPool& pool) {
+  if (starved_.erase(pool.route()->id) == 0 || !starved_.empty()) return;
+  for (const auto& [id, asked] : std::exchange(asked_to_yield_, {})) {
+    asked->pool().set_reclaim(Pool::Reclaim::ForOtherPool, false);
+  }
+}
+
+void SharedLimits::offer_room(const std::function<void(ManagedPool&)>& grow) {
+  std::vector<Starved> queue;
+  queue.reserve(starved_.size());
+  for (const auto& [id, each] : starved_) queue.push_back(each);
+  std::ranges::sort(queue, {},
+                    [](const Starved& each) { return std::pair(each.pool->live(), each.turn); });
+  for (const Starved& each : queue) {
+    // While a place is being freed in a full quota, there is nothing to get and nothing to do.
+    if (each.quota == nullptr || each.quota->has_room() || each.quota->closing == 0)
+      grow(*each.pool);
+  }
+}
+
+void SharedLimits::forget(const ManagedPool& pool) {
+  satisfy(pool);
+  holders_.erase(pool.route()->id);
+  asked_to_yield_.erase(pool.route()->id);
+}
+
+const char* SharedLimits::cap_against_listener(ManagedPool& pool) const {
+  const auto is_full = [](const Quota& quota) {
+    return !quota.allows_listeners(quota.listeners + 1);
+  };
+  if (is_full(*pool.route()->database->servers)) return "max_db_connections";
+  if (is_full(*pool.route()->user->servers)) return "max_user_connections";
+  const auto has_no_room = [&](const auto& host) { return is_full(budget_of(*host)); };
+  return pool.hosts() && std::ranges::any_of(pool.hosts()->hosts, has_no_room)
+             ? "max_connections_percent"
+             : nullptr;
+}
+
+// A pool's listener may be on any of its hosts.
+void SharedLimits::count_listeners() {
+  for (const auto& host : hosts_.all()) host->budget.listeners = 0;
+  for (const auto& [id, pool] : pools_) {
+    if (!pool.hosts()) continue;
+    for (const auto& host : pool.hosts()->hosts) host->budget.listeners += pool.quota().listeners;
+  }
+}
+
+void SharedLimits::trim_listeners() {
+  std::map<const Quota*, int> kept;
+  for (auto& each : pools_) {
+    ManagedPool& pool = each.second;
+    if (pool.quota().listeners == 0) continue;
+    closer_.retire(pool, [&](const ManagedPool::Entry& entry) -> const char* {
+      if (!entry.server->listens || entry.server->close_reason != nullptr) return nullptr;
+      const Permit::Quotas quotas = pool.quotas(entry.host.get());
+      const auto shared = std::span(quotas).subspan(1);
+      for (const Quota* quota : shared) {
+        if (!quota->allows_listeners(kept[quota] + 1))
+          return "a lowered limit leaves no room for it";
+      }
+      for (const Quota* quota : shared) ++kept[quota];
+      return nullptr;
+    });
+  }
+}
+
+void SharedLimits::trim_hosts(Time now) {
+  const Settings& settings = config_->settings;
+  for (const auto& [id, pool] : holders_)
+    pool->pool().set_reclaim(Pool::Reclaim::OverHostBudget, false);
+  for (const auto& host : hosts_.all()) {
+    const Quota& budget = budget_of(*host);
+    const bool limits_idle =
+        settings.max_idle_connections_percent < 100 && host->max_connections > 0;
+    if (budget.excess() <= 0 && !limits_idle) continue;
+
+    std::vector<ManagedPool*> pools;
+    std::vector<HostShare> shares;
+    for (const auto& [id, pool] : holders_) {
+      if (pool->count_under(budget) == 0) continue;
+      pools.push_back(pool);
+      shares.push_back({pool->live() - pool->minimum(), pool->idle_servers(&budget)});
+    }
+    const HostRules rules{budget.excess(), host->percent(settings.max_idle_connections_percent),
+                          settings.max_idle_connections_delay};
+    const std::vector<Trim> trims = plan_trim(rules, shares, now);
+    for (std::size_t i = 0; i < pools.size(); ++i) {
+      closer_.close_idle(*pools[i], trims[i].idle);
+      if (trims[i].reclaims) pools[i]->pool().set_reclaim(Pool::Reclaim::OverHostBudget, true);
+    }
+  }
+}
+
+}  // namespace cistern

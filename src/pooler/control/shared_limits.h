@@ -1,0 +1,59 @@
+#pragma once
+
+#include "pooler/control/closer.h"
+
+namespace cistern {
+
+// Shares the quotas that span pools: a database's, a user's and a host's.
+class SharedLimits {
+ public:
+  SharedLimits(const ConfigPtr& config, ManagedPools& pools, Hosts& hosts, Closer& closer)
+      : config_(config), pools_(pools), hosts_(hosts), closer_(closer) {}
+
+  // Its budget, as the configuration now has it.
+  const Quota& budget_of(Host& host) const;
+  bool is_learning_budget(const Host& host) const;
+
+  // Notes that the pool waits for room, and starts to free a place as `growth` asks. That is free
+  // when the evicted server has closed.
+  void make_room(ManagedPool& pool, const Growth& growth);
+  // The pool does not wait for room, or no longer.
+  void satisfy(const ManagedPool& pool);
+  // Offers room that has come free to the pools that wait for it: the smallest first, and then the
+  // one that has waited longest.
+  void offer_room(const std::function<void(ManagedPool&)>& grow);
+  // Only a pool that has been noted can be made to give a server up.
+  void note_holder(ManagedPool& pool) { holders_.emplace(pool.route()->id, &pool); }
+  // The pool is about to be destroyed.
+  void forget(const ManagedPool& pool);
+
+  // The setting that leaves no room for the pool to keep a listener, or null.
+  const char* cap_against_listener(ManagedPool& pool) const;
+  // Follows a change in who listens for notifications, or in their hosts.
+  void count_listeners();
+  // Ends the listeners that lowered caps leave no room for.
+  void trim_listeners();
+  // Holds each host to max_connections_percent and max_idle_connections_percent.
+  void trim_hosts(Time now);
+
+ private:
+  struct Starved {
+    ManagedPool* pool;
+    std::uint64_t turn;
+    const Quota* quota;  // that is full, if one is
+  };
+
+  void evict_for(const ManagedPool& pool, const Quota& quota, const Growth& growth);
+
+  const ConfigPtr& config_;
+  ManagedPools& pools_;
+  Hosts& hosts_;
+  Closer& closer_;
+  // Each by its route's id. Under a tight cap the holders are few, however many pools wait.
+  std::map<std::uint64_t, ManagedPool*> holders_;
+  std::map<std::uint64_t, Starved> starved_;
+  std::map<std::uint64_t, ManagedPool*> asked_to_yield_;
+  std::uint64_t last_turn_ = 0;
+};
+
+}  // namespace cistern

@@ -1,0 +1,82 @@
+#include "pooler/engine/survey.h"
+
+#include <algorithm>
+
+#include "pooler/frontend/client_report.h"
+
+namespace cistern {
+namespace {
+
+void count_by_route(WorkerParts& parts, Survey& survey) {
+  absl::flat_hash_map<const Route*, Survey::OfRoute*> places;
+  for (Survey::OfRoute& each : survey.routes) {
+    each.stats += each.route->shard(parts.worker.index()).stats;
+    places[each.route.get()] = &each;
+  }
+  parts.clients.for_each([&](const Client& client) {
+    if (client.is_closed()) return;
+    const Route* route = client.membership().route().get();
+    if (route == nullptr) ++survey.logging_in;
+    const auto place = places.find(route);
+    if (place == places.end()) return;
+    ++place->second->clients;
+    place->second->tls_clients += client.session().tls || client.tls() != nullptr ? 1 : 0;
+  });
+  for (const Server* server : parts.lender.servers()) {
+    const auto place = places.find(server->route.get());
+    if (server->borrower() == nullptr || place == places.end()) continue;
+    Survey::OfRoute& its = *place->second;
+    const Pins& pins = server->link().pins();
+    ++its.borrowed;
+    its.in_transaction += server->link().at_rest() ? 0 : 1;
+    its.pinned += pins.any() ? 1 : 0;
+    its.needing_cleaning += pins.need_cleaning() ? 1 : 0;
+    for (std::size_t i = 0; i < its.pins.size(); ++i)
+      its.pins[i] += pins.has(static_cast<Pin>(i)) ? 1 : 0;
+  }
+}
+
+void visit(WorkerParts& parts, unsigned wanted, Survey& survey) {
+  survey.workers.push_back({parts.clients.load(), parts.lender.servers().size(),
+                            parts.worker.loop().counts(), parts.lender.pool_locks(),
+                            parts.pipelines.reads()});
+  survey.client_counts += parts.clients.counts();
+  if ((wanted & Survey::kRoutes) != 0) count_by_route(parts, survey);
+  if ((wanted & Survey::kClients) != 0) {
+    parts.clients.for_each([&](const Client& client) {
+      if (!client.is_closed()) survey.clients.push_back(describe_client(client, parts.worker));
+    });
+  }
+  for (const Server* server : parts.lender.servers()) {
+    const auto info = std::ranges::lower_bound(survey.servers, server->id, {}, &ConnectionInfo::id);
+    if (info == survey.servers.end() || info->id != server->id) continue;
+    info->state = "active";
+    server->describe(*info);
+  }
+}
+
+}  // namespace
+
+// The first round lets the workers catch up, so that a client that has left is not counted, and a
+// server that they have given back is idle.
+void Survey::take(Pooler& pooler, unsigned parts, Callback<Survey> done) {
+  pooler.ask_workers([](WorkerParts&) {},
+                     [&pooler, parts, done = std::move(done)]() mutable {
+                       const auto survey = std::make_shared<Survey>();
+                       if ((parts & kServers) != 0)
+                         survey->servers = pooler.supervisor().describe_servers();
+                       std::ranges::sort(survey->servers, {}, &ConnectionInfo::id);
+                       if ((parts & kRoutes) != 0) {
+                         for (RoutePtr& route : pooler.directory().routes())
+                           survey->routes.push_back({std::move(route)});
+                       }
+                       pooler.ask_workers(
+                           [survey, parts](WorkerParts& worker) { visit(worker, parts, *survey); },
+                           [survey, done = std::move(done)]() mutable {
+                             std::ranges::sort(survey->clients, {}, &ConnectionInfo::id);
+                             done(std::move(*survey));
+                           });
+                     });
+}
+
+}  // namespace cistern

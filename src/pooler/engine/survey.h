@@ -1,0 +1,45 @@
+#pragma once
+
+#include "pooler/engine/pooler.h"
+
+namespace cistern {
+
+// What the workers had to say at about one moment, for the console and the metrics. The control
+// thread asks, and goes on with its own work until they have answered.
+struct Survey {
+  // What to ask for.
+  enum Part : unsigned { kClients = 1, kServers = 2, kRoutes = 4 };
+
+  struct OfRoute {
+    RoutePtr route;
+    Stats stats;
+    int clients = 0;
+    int tls_clients = 0;
+    int borrowed = 0;  // servers, like the rest
+    int in_transaction = 0;
+    int pinned = 0;
+    int needing_cleaning = 0;
+    std::array<int, kPinNames.size()> pins{};
+  };
+
+  struct OfWorker {
+    int clients = 0;
+    std::size_t servers = 0;
+    Loop::Counts loop;
+    std::uint64_t pool_locks = 0;
+    std::uint64_t shared_reads = 0;
+  };
+
+  // Calls `done` on the control thread. Whatever `parts` is, every worker has by then dealt with
+  // all that was posted to it before.
+  static void take(Pooler& pooler, unsigned parts, Callback<Survey> done);
+
+  std::vector<ConnectionInfo> clients;  // in the order of their ids, like the servers
+  std::vector<ConnectionInfo> servers;
+  std::vector<OfRoute> routes;  // in the order of their names
+  std::vector<OfWorker> workers;
+  ClientCounts client_counts;
+  int logging_in = 0;  // with kRoutes: those that have none yet
+};
+
+}  // namespace cistern

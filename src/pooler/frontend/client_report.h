@@ -1,0 +1,14 @@
+#pragma once
+
+#include "pooler/backend/reports.h"
+#include "pooler/frontend/client.h"
+
+namespace cistern {
+
+// What the console says of a client that is not closed.
+ConnectionInfo describe_client(const Client& client, const Worker& worker);
+
+// What a new process is told of one that has logged in.
+ClientIdentity identify_client(const Client& client, Environment& environment);
+
+}  // namespace cistern

@@ -1,0 +1,125 @@
+#include "pooler/frontend/greeting.h"
+
+#include "pooler/backend/access.h"
+
+namespace cistern {
+namespace {
+
+// What a server would report with these settings, as far as can be told without asking it.
+std::shared_ptr<const Parameters> guess_reported(const Defaults& defaults,
+                                                 const Parameters& settings) {
+  auto reported = std::make_shared<Parameters>(defaults.reported);
+  defaults.reported.for_each([&](std::string_view name, std::string_view) {
+    if (const auto value = settings.find(name)) reported->set(name, *value);
+  });
+  return reported;
+}
+
+}  // namespace
+
+Greeting::Greeting(LoginContext& login, RoutePtr route, Parameters wanted)
+    : login_(login), worker_(login.worker), route_(std::move(route)), wanted_(std::move(wanted)) {
+  if (worker_.shard(*route_).rules.tracking &&
+      needs_access_check(worker_, *route_, login.connected_at))
+    look_at_access();
+}
+
+Greeting::Greeting(LoginContext& login, RoutePtr route)
+    : login_(login), worker_(login.worker), route_(std::move(route)), stage_(Stage::AwaitsServer) {
+  auto take = login.resume([this](std::expected<Lease, Refusal> lease) {
+    if (!lease) return login_.refuse(lease.error());
+    const auto& defaults = (*lease)->identity.defaults;
+    welcome_.server = std::move(*lease);
+    finish({defaults, &defaults->reported});
+  });
+  // If the client has gone, dropping the lease closes the server.
+  auto deliver = [&lender = login.lender,
+                  take = std::move(take)](std::expected<Server*, Refusal> server) mutable {
+    using Leased = std::expected<Lease, Refusal>;
+    take(server ? Leased(lender.adopt(**server)) : Leased(std::unexpect, server.error()));
+  };
+  login.lender.supervision().want_replication_server(
+      route_, {login.startup.replication,
+               replication_parameters(login.startup, login.settings().ignore_startup_parameters),
+               login.token(), worker_.loop().callback(std::move(deliver))});
+}
+
+void Greeting::look_at_access() {
+  Lease lease = login_.lender.try_borrow(*route_, true);
+  welcome_.access_checked = static_cast<bool>(lease);
+  if (!lease) return;
+  stage_ = Stage::Working;
+  check_access(std::move(lease), login_.resume([this] { stage_ = Stage::Ready; }));
+}
+
+std::optional<Welcome> Greeting::advance() {
+  while (stage_ == Stage::Ready && !login_.rejection) find_settings();
+  if (stage_ != Stage::Done || login_.rejection) return std::nullopt;
+  return std::move(welcome_);
+}
+
+void Greeting::wait_for_server(bool urgent) {
+  stage_ = Stage::AwaitsServer;
+  login_.lender.borrow(request_.emplace(*route_, static_cast<Borrower&>(*this), began_at_), {},
+                       urgent);
+}
+
+void Greeting::on_server(Lease lease) {
+  lease_ = std::move(lease);
+  stage_ = Stage::Ready;
+  login_.transport.advance();
+}
+
+void Greeting::on_no_server(const Refusal& refusal) {
+  login_.refuse(refusal);
+  login_.transport.advance();
+}
+
+// A direct connection refuses bad settings at login, and reports good ones in the server's own
+// spelling. So they are tried on a server, if one is at hand; if not, the first query does it.
+void Greeting::find_settings() {
+  if (auto denial = route_->access().denial; denial && welcome_.access_checked && !lease_) {
+    return login_.refuse(std::move(*denial));
+  }
+  auto defaults = lease_ ? lease_->identity.defaults : route_->defaults();
+  if (!defaults) return wait_for_server(false);
+
+  Parameters& settings = welcome_.settings = defaults->settings;
+  bool doubtful = false;
+  wanted_.for_each([&](std::string_view name, std::string_view value) {
+    doubtful |= name != "application_name" && defaults->reported.find(name) != value;
+    settings.set(name, value);
+  });
+  auto& last = worker_.shard(*route_).last_login;
+  const bool seen = last.defaults == defaults && last.settings == settings;
+  if (doubtful && !seen) {
+    const bool was_observed = route_->observed > 0;
+    if (!lease_) lease_ = login_.lender.try_borrow(*route_);
+    if (lease_) return try_on_server(std::move(defaults));
+    if (was_observed || route_->observed > 0) return wait_for_server(true);
+  }
+  if (lease_) lease_.put_back();
+  auto reported = seen ? last.reported : guess_reported(*defaults, settings);
+  if (!doubtful && !seen) last = {defaults, settings, reported};
+  finish(std::move(reported));
+}
+
+void Greeting::try_on_server(std::shared_ptr<const Defaults> defaults) {
+  stage_ = Stage::Working;
+  try_settings(std::move(lease_), welcome_.settings,
+               login_.resume([this, defaults = std::move(defaults)](QueryResult answer) {
+                 if (!answer && answer.error().from_query)
+                   return login_.refuse(answer.error().refusal);
+                 if (answer)
+                   worker_.shard(*route_).last_login = {defaults, welcome_.settings,
+                                                        answer->reported};
+                 finish(answer ? answer->reported : guess_reported(*defaults, welcome_.settings));
+               }));
+}
+
+void Greeting::finish(std::shared_ptr<const Parameters> reported) {
+  welcome_.reported = std::move(reported);
+  stage_ = Stage::Done;
+}
+
+}  // namespace cistern

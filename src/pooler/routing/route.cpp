@@ -1,0 +1,82 @@
+#include "pooler/routing/route.h"
+
+#include "pooler/wire/hash.h"
+
+namespace cistern {
+
+Route::Shard& Route::shard(int worker, const ConfigPtr& config) {
+  Shard& mine = shard(worker);
+  if (mine.config == config) return mine;
+  mine.config = config;
+  const DatabaseConfig entry = config->find_database(database->name).value_or(DatabaseConfig{});
+  mine.settings = resolve_pool_settings(*config, entry, user->name);
+  mine.rules = config->session_rules(mine.settings, entry);
+  mine.cluster = 0;
+  for (std::size_t host = 0; host < entry.hosts.size(); ++host) {
+    mine.cluster += stable_hash(entry.hosts[host], entry.port_of(host));
+  }
+  return mine;
+}
+
+std::shared_ptr<const Defaults> Route::defaults() const {
+  const std::lock_guard lock(mutex_);
+  return defaults_;
+}
+
+void Route::set_defaults(std::shared_ptr<const Defaults> defaults) {
+  if (defaults) proven = true;
+  const std::lock_guard lock(mutex_);
+  if (defaults) access_ = defaults->access;
+  defaults_.swap(defaults);
+}
+
+Access Route::access() const {
+  const std::lock_guard lock(mutex_);
+  return access_;
+}
+
+void Route::set_access(Access access) {
+  const std::lock_guard lock(mutex_);
+  if (access.asked_at >= access_.asked_at) access_ = std::move(access);
+}
+
+LearntCredentials Route::credentials() const {
+  const std::lock_guard lock(mutex_);
+  return credentials_;
+}
+
+bool Route::learn(const LearntCredentials& credentials) {
+  const std::lock_guard lock(mutex_);
+  bool news = false;
+  if (!credentials.secret.empty() && credentials.secret != credentials_.secret) {
+    credentials_.secret = credentials.secret;
+    news = true;
+  }
+  if (credentials.keys &&
+      (!credentials_.keys || !credentials_.keys->satisfies(credentials.keys->verifier()))) {
+    credentials_.keys = credentials.keys;
+    news = true;
+  }
+  return news;
+}
+
+std::optional<Refusal> Route::failure(Time now) const {
+  if (!failing_.load(std::memory_order_relaxed)) return std::nullopt;
+  const std::lock_guard lock(mutex_);
+  return now < failure_until_ ? std::optional(failure_) : std::nullopt;
+}
+
+void Route::set_failure(Refusal failure, Time until) {
+  const std::lock_guard lock(mutex_);
+  if (failure_until_ == kNever) return;
+  failing_ = true;
+  failure_ = std::move(failure);
+  failure_until_ = until;
+}
+
+void Route::clear_failure() {
+  const std::lock_guard lock(mutex_);
+  failing_ = failure_until_ == kNever;
+}
+
+}  // namespace cistern

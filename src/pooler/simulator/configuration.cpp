@@ -1,0 +1,117 @@
+#include "pooler/simulator/configuration.h"
+
+namespace cistern::simulator {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Making the defaults reads the table of settings, which takes as long as a run does.
+const Settings& quiet_settings() {
+  static const Settings settings = [] {
+    Settings all;
+    all.log_connections = all.log_disconnections = all.log_pooler_errors = false;
+    all.scram_iterations = 1;
+    all.host_check_user = user_name(0);
+    all.host_check_interval = 100ms;
+    all.host_check_timeout = 60ms;
+    all.server_connect_timeout = 400ms;
+    all.cancel_wait_timeout = 200ms;
+    all.server_login_retry = 200ms;
+    all.query_wait_notify = {};
+    all.query_wait_timeout = {};
+    all.client_login_timeout = {};
+    return all;
+  }();
+  return settings;
+}
+
+void draw_limits(World& world, Settings& settings) {
+  settings.default_pool_size = world.between(1, 3);
+  settings.min_pool_size = world.one_in(8) ? 2 : 0;
+  settings.reserve_pool_size = world.one_in(6) ? 1 : 0;
+  settings.reserve_pool_timeout = 10ms;
+  settings.max_pinned_servers = world.between(0, 1);
+  settings.max_db_connections = world.one_in(3) ? world.between(1, 4) : 0;
+  settings.max_user_connections = world.one_in(5) ? world.between(1, 4) : 0;
+  settings.max_connections_percent =
+      world.one_in(6) ? world.between(1, 4) * 100 / kMaxConnections : 0;
+  settings.max_prepared_statements = world.one_of({1, 2, 100});
+}
+
+void draw_timeouts(World& world, Settings& settings) {
+  if (world.one_in(6)) settings.server_lifetime = 20ms;
+  if (world.one_in(6)) settings.server_idle_timeout = 5ms;
+  if (world.one_in(6)) {
+    settings.server_check_query = "<empty>";
+    settings.server_check_delay = 3ms;
+  }
+  const auto maybe = [&](Duration& timeout, Duration value, std::string_view error) {
+    if (!world.one_in(20)) return;
+    timeout = value;
+    world.excuse(error);
+  };
+  maybe(settings.query_wait_timeout, 60ms, "query_wait_timeout");
+  maybe(settings.idle_transaction_timeout, 9ms, "idle transaction timeout");
+  maybe(settings.client_idle_timeout, 25ms, "client_idle_timeout");
+  maybe(settings.transaction_timeout, 30ms, "transaction timeout");
+}
+
+}  // namespace
+
+Shape::Shape(World& world)
+    : mode(world.one_in(10) ? PoolMode::Session : PoolMode::Transaction),
+      databases(world.one_in(4) ? 2 : 1),
+      users(world.one_in(3) ? 2 : 1),
+      asks_password(world.one_in(5)),
+      shares_pipelines(world.one_in(6)),
+      has_listeners(world.one_in(4)) {}
+
+std::string database_name(int index) { return fmt::format("db{}", index); }
+std::string user_name(int index) { return fmt::format("user{}", index); }
+
+ConfigPtr draw_config(World& world, const Shape& shape, ModelCluster& cluster) {
+  Config config{quiet_settings()};
+  Settings& settings = config.settings;
+  settings.pool_mode = shape.mode;
+  settings.auth_type = shape.asks_password ? AuthType::Plain : AuthType::Trust;
+  settings.shared_pipelines = shape.shares_pipelines;
+  settings.server_round_robin = world.one_in(2);
+  draw_limits(world, settings);
+  draw_timeouts(world, settings);
+
+  for (int index = 0; index < shape.users; ++index)
+    config.user_list[user_name(index)] = user_name(index);
+  for (int index = 0; index < shape.databases; ++index) {
+    DatabaseConfig& database = config.databases[database_name(index)];
+    database = {.name = database_name(index),
+                .dbname = database_name(index),
+                .ports = {},
+                .target_session_attrs = TargetSessionAttrs::ReadWrite};
+    for (const ModelHost& host : cluster.hosts()) {
+      database.hosts.emplace_back("host");
+      database.ports.push_back(host.port);
+    }
+  }
+
+  const bool capped = settings.max_db_connections + settings.max_user_connections +
+                          settings.max_connections_percent >
+                      0;
+  if (capped) world.excuse("cannot LISTEN");
+  cluster.allow({.pool = settings.default_pool_size + settings.reserve_pool_size +
+                         settings.max_pinned_servers + (shape.has_listeners ? 1 : 0),
+                 .database = settings.max_db_connections,
+                 .user = settings.max_user_connections,
+                 .host = settings.max_connections_percent * kMaxConnections / 100,
+                 .statements = settings.max_prepared_statements});
+  world.note(
+      "the configuration",
+      fmt::format("{} mode; pool {}+{}+{} pinned; caps: database {}, user {}, host {}%",
+                  keyword(shape.mode), settings.default_pool_size, settings.reserve_pool_size,
+                  settings.max_pinned_servers, settings.max_db_connections,
+                  settings.max_user_connections, settings.max_connections_percent));
+  auto active = std::make_shared<ActiveConfig>();
+  active->assign(std::move(config));
+  return active;
+}
+
+}  // namespace cistern::simulator
