@@ -17,6 +17,7 @@ if(CISTERN_TESTS)
   find_package(GTest REQUIRED)
 endif()
 
+add_subdirectory(src/common/posix)
 if(CISTERN_POOLER OR CISTERN_INSIGHTS)
   add_subdirectory(src/common)
 endif()

@@ -2,7 +2,7 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(CACHE_URING REQUIRED liburing>=2.3)
 find_package(Threads REQUIRED)
 # liburing by name and not by path: a server that brings its own copy has already loaded that.
-cistern_library(LINKS PkgConfig::XXHASH ${CACHE_URING_LDFLAGS} Threads::Threads)
+cistern_library(DEPENDS common_posix LINKS PkgConfig::XXHASH ${CACHE_URING_LDFLAGS} Threads::Threads)
 target_include_directories(cache_store SYSTEM PRIVATE ${CACHE_URING_INCLUDE_DIRS})
 
 if(CISTERN_TESTS)

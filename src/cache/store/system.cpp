@@ -32,13 +32,6 @@ std::unexpected<std::string> system_failure(std::string_view action, std::string
                          "\": " + reason);
 }
 
-Fd::~Fd() {
-  if (fd_ < 0) return;
-  const int error = errno;
-  ::close(fd_);
-  errno = error;
-}
-
 bool read_at(int fd, std::span<std::byte> bytes, size_t offset) {
   return transfer(::pread, fd, bytes, offset, ENODATA);
 }

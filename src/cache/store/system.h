@@ -12,6 +12,8 @@
 #include <string_view>
 #include <utility>
 
+#include "common/posix/fd.h"
+
 namespace cistern::cache {
 
 using Clock = std::chrono::steady_clock;
@@ -26,24 +28,6 @@ using Result = std::expected<T, std::string>;
 
 // "could not ACTION "PATH": REASON", with the reason taken from errno.
 std::unexpected<std::string> system_failure(std::string_view action, std::string_view path);
-
-class Fd {
- public:
-  explicit Fd(int fd = -1) : fd_(fd) {}
-  Fd(Fd&& other) noexcept : fd_(other.release()) {}
-  Fd& operator=(Fd&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Fd();  // Preserves errno.
-
-  explicit operator bool() const { return fd_ >= 0; }
-  int get() const { return fd_; }
-  int release() { return std::exchange(fd_, -1); }
-
- private:
-  int fd_;
-};
 
 // Transfer every byte or return false with errno set. The end of the file counts as ENODATA.
 bool read_at(int fd, std::span<std::byte> bytes, size_t offset);

@@ -16,6 +16,9 @@ class Table {
  public:
   class LockedSet {
    public:
+    // `set_count` is what `number` was worked out from.
+    LockedSet(Table& table, uint64_t number, uint64_t set_count);
+
     // False if the table has no such set, or no longer. Nothing else may be used then.
     explicit operator bool() const { return slots_ != nullptr; }
     // False if a process died while it held the lock.
@@ -33,9 +36,6 @@ class Table {
     void end_fill(Slot& slot, SlotState outcome) const;
 
    private:
-    friend class Table;
-    LockedSet(Table& table, uint64_t number, uint64_t set_count);
-
     Table& table_;
     uint64_t number_;
     uint64_t set_count_;

@@ -1,6 +1,3 @@
-pkg_check_modules(LIBMICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 pkg_check_modules(LIBPROMETHEUS REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
 
-cistern_library(
-  DEPENDS pooler_runtime
-  LINKS PkgConfig::LIBMICROHTTPD PkgConfig::LIBPROMETHEUS)
+cistern_library(DEPENDS common_http pooler_runtime LINKS PkgConfig::LIBPROMETHEUS)

@@ -2,9 +2,8 @@
 
 #include <atomic>
 
+#include "common/http/http_server.h"
 #include "pooler/engine/survey.h"
-
-struct MHD_Daemon;
 
 namespace cistern {
 
@@ -20,15 +19,10 @@ class MetricsServer {
                                                                           IoBackend backend);
   ~MetricsServer();
 
-  struct Response {
-    unsigned status;
-    std::string body;
-    const char* content_type = "text/plain; charset=utf-8";
-  };
-  // Blocks. Not for the control thread.
-  Response respond(std::string_view method, std::string_view path) const;
-
  private:
+  // Blocks. Not for the control thread.
+  HttpResponse respond(const HttpRequest& request) const;
+
   MetricsServer(Pooler& pooler, IoBackend backend) : pooler_(pooler), backend_(backend) {}
 
   // What `question` makes of a survey on the control thread, or nothing if that takes too long.
@@ -38,7 +32,7 @@ class MetricsServer {
   Pooler& pooler_;
   const IoBackend backend_;
   std::atomic<bool> stopping_{false};
-  std::vector<MHD_Daemon*> daemons_;  // one for each address
+  std::vector<std::unique_ptr<HttpServer>> servers_;  // one for each address
 };
 
 }  // namespace cistern

@@ -1,5 +1,6 @@
 #include "pooler/auth/crypto.h"
 
+#include <absl/strings/escaping.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
@@ -68,10 +69,7 @@ std::optional<std::string> md5_hex(std::string_view data) {
     ERR_clear_error();  // or this thread's next TLS call would take it for its own
     return std::nullopt;
   }
-  static constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (unsigned char byte : digest) hex += {kDigits[byte >> 4], kDigits[byte & 15]};
-  return hex;
+  return absl::BytesToHexString({reinterpret_cast<const char*>(digest), sizeof digest});
 }
 
 std::string base64_encode(std::string_view bytes) {

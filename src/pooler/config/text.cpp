@@ -77,11 +77,15 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string_view trim(std::string_view text) { return from_absl(absl::StripAsciiWhitespace(to_absl(text))); }
+std::string_view trim(std::string_view text) {
+  return from_absl(absl::StripAsciiWhitespace(to_absl(text)));
+}
 
 std::string to_lower(std::string_view text) { return absl::AsciiStrToLower(to_absl(text)); }
 
-bool equal_ignoring_case(std::string_view a, std::string_view b) { return absl::EqualsIgnoreCase(to_absl(a), to_absl(b)); }
+bool equal_ignoring_case(std::string_view a, std::string_view b) {
+  return absl::EqualsIgnoreCase(to_absl(a), to_absl(b));
+}
 
 std::size_t utf8_prefix(std::string_view bytes) {
   for (std::size_t end = 0; end < bytes.size();) {
@@ -95,7 +99,8 @@ std::size_t utf8_prefix(std::string_view bytes) {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
-  for (const absl::string_view part : absl::StrSplit(to_absl(text), separator)) parts.push_back(from_absl(part));
+  for (const absl::string_view part : absl::StrSplit(to_absl(text), separator))
+    parts.push_back(from_absl(part));
   return parts;
 }
 

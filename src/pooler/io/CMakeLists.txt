@@ -1,1 +1,1 @@
-cistern_library(DEPENDS pooler_base pooler_wire)
+cistern_library(DEPENDS common_posix pooler_base pooler_wire)

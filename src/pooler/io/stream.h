@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/posix/fd.h"
 #include "pooler/io/cipher.h"
-#include "pooler/io/fd.h"
 #include "pooler/wire/buffer.h"
 
 namespace cistern {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/posix/fd.h"
 #include "pooler/config/settings.h"
-#include "pooler/io/fd.h"
 #include "pooler/net/tls_session.h"
 #include "pooler/wire/address.h"
 #include "pooler/wire/buffer.h"

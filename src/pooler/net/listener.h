@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "common/posix/fd.h"
 #include "pooler/config/settings.h"
-#include "pooler/io/fd.h"
 #include "pooler/wire/address.h"
 
 namespace cistern {

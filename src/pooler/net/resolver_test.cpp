@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "pooler/io/fd.h"
+#include "common/posix/fd.h"
 #include "pooler/net/test_support.h"
 
 namespace cistern {

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "pooler/io/fd.h"
+#include "common/posix/fd.h"
 
 namespace cistern {
 

@@ -8,8 +8,8 @@
 #include <csignal>
 #include <cstring>
 
+#include "common/posix/fd.h"
 #include "pooler/config/text.h"
-#include "pooler/io/fd.h"
 
 namespace cistern {
 namespace {

@@ -11,8 +11,8 @@
 #include <csignal>
 #include <system_error>
 
+#include "common/posix/fd.h"
 #include "pooler/config/text.h"
-#include "pooler/io/fd.h"
 
 namespace cistern {
 namespace {

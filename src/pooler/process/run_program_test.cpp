@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "pooler/io/fd.h"
+#include "common/posix/fd.h"
 
 namespace cistern {
 namespace {

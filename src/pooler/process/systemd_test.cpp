@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "common/posix/fd.h"
 #include "pooler/config/scratch_folder.h"
-#include "pooler/io/fd.h"
 
 namespace cistern {
 namespace {

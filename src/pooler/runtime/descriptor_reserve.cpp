@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "pooler/io/fd.h"
+#include "common/posix/fd.h"
 
 namespace cistern {
 namespace {

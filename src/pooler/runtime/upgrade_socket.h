@@ -2,8 +2,8 @@
 
 #include <expected>
 
+#include "common/posix/fd.h"
 #include "pooler/config/settings.h"
-#include "pooler/io/fd.h"
 
 namespace cistern {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/sql_lexer.h"
+#include "common/sql_shape.h"
 #include "pooler/session/rewrites.h"
 #include "pooler/sql/tokens.h"
 
@@ -148,7 +149,6 @@ std::optional<std::uint64_t> fingerprint_read_only(std::string_view sql) {
   SqlLexer lexer(sql);
   Token token = lexer.next();
   if (!token.is("select") && !token.is("with")) return std::nullopt;
-  std::uint64_t hash = 0;
   Token previous;
   bool qualified = false;
   for (; token && !token.is(';'); token = lexer.next()) {
@@ -160,13 +160,10 @@ std::optional<std::uint64_t> fingerprint_read_only(std::string_view sql) {
     if (sql_tokens::is_name(token) && (writes_or_locks(token) || may_touch_session(token))) {
       return std::nullopt;
     }
-    const bool literal = token.kind == TokenKind::Number || token.kind == TokenKind::String ||
-                         token.kind == TokenKind::DollarString;
-    for (const char c : literal ? "?" : token.text) hash = (hash ^ (c | 0x20)) * 0x100000001b3;
     qualified = previous.is('.');
     previous = token;
   }
-  return lexer.next() ? std::nullopt : std::optional(hash | 1);
+  return lexer.next() ? std::nullopt : std::optional(fingerprint_sql(sql));
 }
 
 std::optional<ShortRead> find_short_read(const ClientSession& client, std::string_view bytes) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/sql_shape.h"
 #include "pooler/session/encoding.h"
 #include "pooler/wire/writer.h"
 

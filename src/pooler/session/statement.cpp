@@ -15,7 +15,8 @@ class DefinitionTable {
     if (table_.size() >= sweep_at_) sweep();
     std::weak_ptr<const std::string>& known = table_[hash];
     Definition definition = known.lock();
-    if (!definition || *definition != fields) known = definition = std::make_shared<const std::string>(fields);
+    if (!definition || *definition != fields)
+      known = definition = std::make_shared<const std::string>(fields);
     return definition;
   }
 
@@ -50,7 +51,9 @@ std::uint64_t hash_row_description(std::string_view body) {
 }
 
 Statement::Statement(std::string_view fields)
-    : id(++last_statement_id), definition_hash(stable_hash(fields)), definition(definitions.intern(fields, definition_hash)) {}
+    : id(++last_statement_id),
+      definition_hash(stable_hash(fields)),
+      definition(definitions.intern(fields, definition_hash)) {}
 
 std::uint64_t Statement::latest_id() { return last_statement_id; }
 

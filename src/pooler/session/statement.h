@@ -68,10 +68,13 @@ struct ServerStatements {
     std::uint64_t settings = 0;
 
     bool operator==(const Key& other) const {
-      return settings == other.settings && (definition == other.definition || *definition == *other.definition);
+      return settings == other.settings &&
+             (definition == other.definition || *definition == *other.definition);
     }
     struct Hash {
-      std::size_t operator()(const Key& key) const { return key.definition_hash ^ (key.settings * 0x9e3779b97f4a7c15); }
+      std::size_t operator()(const Key& key) const {
+        return key.definition_hash ^ (key.settings * 0x9e3779b97f4a7c15);
+      }
     };
   };
 

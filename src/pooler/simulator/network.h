@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "pooler/io/fd.h"
+#include "common/posix/fd.h"
 #include "pooler/simulator/socket.h"
 
 namespace cistern::simulator {

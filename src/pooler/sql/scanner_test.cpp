@@ -169,10 +169,5 @@ TEST(SqlEffects, FindsTheBodyOfThePrepareThatLasts) {
   EXPECT_EQ(body("prepare a as x; deallocate prepare a; prepare a as y"), " y");
 }
 
-TEST(SqlEffects, AFingerprintIgnoresConstantsAndLayout) {
-  EXPECT_EQ(fingerprint_sql("select f(1)"), fingerprint_sql("SELECT F( 'a' ) -- b"));
-  EXPECT_NE(fingerprint_sql("select f(1)"), fingerprint_sql("select g(1)"));
-}
-
 }  // namespace
 }  // namespace cistern

@@ -10,19 +10,6 @@ namespace cistern {
 
 using namespace sql_tokens;
 
-std::uint64_t fingerprint_sql(std::string_view sql) {
-  // FNV-1a, which is the same in every build, so that an operator can compare fingerprints.
-  std::uint64_t hash = 0xcbf29ce484222325;
-  const auto mix = [&](unsigned char c) { hash = (hash ^ c) * 0x100000001b3; };
-  for (SqlLexer lexer(sql); const Token token = lexer.next();) {
-    if (is_name(token) || token.kind == TokenKind::Symbol) {
-      for (const char c : token.text) mix(token.kind == TokenKind::Word ? c | 0x20 : c);
-    }
-    mix(0);
-  }
-  return hash;
-}
-
 std::string_view prepared_body(std::string_view sql, std::string_view name, bool standard_strings) {
   std::string_view body = sql;
   bool taken = false;  // while it is, another PREPARE of the name fails

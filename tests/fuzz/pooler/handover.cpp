@@ -42,7 +42,8 @@ void read_client(const cistern::handover::MovedClient& moved) {
 
 void read_outline(const cistern::handover::Outline& outline) {
   Config config;
-  config.databases["app"] = {.name = "app", .hosts = {"a"}, .target_session_attrs = TargetSessionAttrs::ReadWrite};
+  config.databases["app"] = {
+      .name = "app", .hosts = {"a"}, .target_session_attrs = TargetSessionAttrs::ReadWrite};
   Hosts hosts;
   hosts.configure(config);
   restore_hosts(outline, hosts);

@@ -1,6 +1,7 @@
 // The SQL lexer, and what reads its tokens.
 
 #include "common/sql_lexer.h"
+#include "common/sql_shape.h"
 #include "pooler/admin/command.h"
 #include "pooler/catalog/builder.h"
 #include "pooler/session/rewrites.h"
