@@ -197,9 +197,10 @@ class Pooler(Throwaway):
         wait_until(self._ready, what="the pooler to listen")
         return self
 
-    def upgrade(self, *arguments: object, **options: Any) -> None:
+    def upgrade(self, *arguments: object, binary: Path | None = None, **options: Any) -> None:
         """Has a new process take over. If that fails, it raises and keeps the old one."""
         assert self.process, "the pooler has not been started"
+        self.binary = _reachable(binary) if binary else self.binary
         before = len(self.log())
         new = self.spawn("-R", *arguments, self.ini_path.name, **options)
         wait_until(lambda: "process up" in self.log()[before:] or new.poll() is not None, 60)

@@ -1,16 +1,12 @@
 """RELOAD applies a new configuration whole, or not at all."""
 
 import os
-import re
 import signal
-import time
 
 import pytest
 
 from harness.client import ServerError
 from harness.system import free_port, wait_until
-
-USER_LIST_PERIOD = 0.34  # Between two of the pooler's looks at its auth_file.
 
 
 def test_sighup_reloads_settings_databases_and_passwords(cistern):
@@ -113,18 +109,17 @@ def test_a_failed_reload_keeps_the_old_configuration_whole(cistern, fault, logge
     assert pooler.client("app", "alice").value("select 1") == "1"
 
 
-def test_a_user_list_that_changes_during_a_fast_exit_does_no_harm(cistern):
+def test_a_user_list_that_is_slow_to_read_delays_neither_service_nor_exit(cistern):
     pooler = cistern()
     user_list, slow = pooler.dir / "userlist.txt", pooler.dir / "slow.txt"
     os.mkfifo(slow)
     slow.replace(user_list)
-    # This opens once the pooler is reading the list, where it is then held.
+    # This opens once the pooler is reading the list, where it is held until the block ends.
     with open(user_list, "w"):
-        pooler.write_file("next.txt", "a line that gets a warning\n").replace(user_list)
+        assert pooler.client("app", "alice").value("select 1") == "1"
+        assert pooler.show("POOLS", user="alice")
         pooler.signal(signal.SIGQUIT)
-        time.sleep(USER_LIST_PERIOD)  # So its next look at the list is due along with the signal.
-    assert pooler.wait() == 0
-    assert re.search("(?s)SIGQUIT.*userlist.txt:1: line skipped", pooler.log())
+        assert pooler.wait() == 0
 
 
 def test_a_setting_that_needs_a_restart_keeps_its_value(cistern):

@@ -8,14 +8,16 @@ import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from harness import messages as m
 from harness.client import ServerError
+from harness.pooler import pooler_binary
 from harness.postgres import Postgres, pg_bin
 from harness.replicas import host_list, promote, replicated
-from harness.system import wait_until
+from harness.system import ROOT, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +34,22 @@ def tls(request, authority):
     return authority.context() if request.param == "tls" else None
 
 
+@pytest.fixture(params=["one build", "two builds"])
+def builds(request):
+    """The binaries that take over in turn. CI's sanitizer builds differ in compiler and layout."""
+    own = pooler_binary()
+    if request.param == "one build":
+        return itertools.repeat(own)
+    other = Path(os.environ.get("CISTERN_OTHER_POOLER") or ROOT / "build/release/bin/cistern")
+    if not other.exists() or other.samefile(own):
+        pytest.skip("needs a second build: run another preset, or set CISTERN_OTHER_POOLER")
+    return itertools.cycle([other, own])
+
+
 @pytest.mark.threaded
-def test_a_session_goes_on_as_if_nothing_had_happened(cistern, client_tls, tls, same_as_direct):
+def test_a_session_goes_on_as_if_nothing_had_happened(
+    cistern, client_tls, tls, builds, same_as_direct
+):
     pooler = cistern(**client_tls)
     client = pooler.client(tls=tls)
     insert = m.call("add", 3) + m.SYNC
@@ -51,7 +67,7 @@ def test_a_session_goes_on_as_if_nothing_had_happened(cistern, client_tls, tls, 
         (m.SYNC, "Z"),
     ]
     send = client.send
-    client.send = lambda *parts: (pooler.upgrade(), send(*parts))
+    client.send = lambda *parts: (pooler.upgrade(binary=next(builds)), send(*parts))
     same_as_direct(client, steps)
 
 
@@ -135,6 +151,31 @@ def test_a_cancel_key_from_before_works(cistern, gate, client_tls, tls):
     assert client.reply().error.sqlstate == "57014"
 
 
+def test_kill_reaches_a_client_that_has_yet_to_move(cistern, gate):
+    pooler = cistern()
+    client = pooler.client()
+    client.begin(gate.sql)
+    gate.wait_for()
+    pooler.upgrade()
+    pooler.admin("KILL app")
+    assert client.last_words() and pooler.predecessors[0].wait(30) == 0
+
+
+def test_pause_waits_for_a_query_that_has_yet_to_move(cistern, gate):
+    pooler = cistern()
+    client = pooler.client()
+    client.begin(gate.sql)
+    gate.wait_for()
+    pooler.upgrade()
+    pausing = pooler.console()
+    pausing.begin("PAUSE app")
+    pooler.wait_for("DATABASES", name="app", paused=1)
+    assert len(pooler.show("SERVERS", database="app")) == 1
+    gate.open()
+    assert client.reply().kinds == "TDCZ" and not pausing.reply().error
+    assert not pooler.show("SERVERS", database="app")
+
+
 def test_learnt_scram_keys_open_new_servers(cistern, pg):
     secret = pg.value("select rolpassword from pg_authid where rolname = 'by_scram'")
     pooler = cistern(auth_type="scram-sha-256", passwords={"by_scram": secret})
@@ -146,7 +187,7 @@ def test_learnt_scram_keys_open_new_servers(cistern, pg):
 
 
 def test_a_server_that_is_never_idle_gives_each_client_its_own_replies(cistern):
-    """Such a server gets a standing read, which a long reply or an upgrade takes back."""
+    """Such a server gets a multishot read, which a long reply or an upgrade takes back."""
     pooler = cistern(default_pool_size=1, workers=1)
     upgraded = threading.Event()
 

@@ -71,7 +71,7 @@ void Server::unlink() {
   set_pinned(false);
 }
 
-// A standing read saves a request for each reply, but costs a pass of the loop to take back. So it
+// A multishot read saves a request for each reply, but costs a pass of the loop to take back. So it
 // is for a server that seems set to stay.
 void Server::note_passed_on() {
   constexpr int kLongStreak = 16;

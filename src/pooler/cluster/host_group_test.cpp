@@ -44,7 +44,7 @@ class Trio {
   std::optional<Duration> lag(std::size_t host) const { return group_.lag(host); }
 
   // A letter for each: Fit, undecided (?), unfit (-), Behind, Deposed or Lost.
-  std::string standings() const {
+  std::string verdicts() const {
     std::string letters;
     for (std::size_t i = 0; i < 3; ++i) letters += "F?-BDL"[static_cast<int>(group_.fitness(i))];
     return letters;
@@ -57,27 +57,27 @@ class Trio {
   Time now_ = Time(1h);
 };
 
-TEST(Writer, EveryHostIsFitWithoutATarget) { EXPECT_EQ(Trio(Target::Any).standings(), "FFF"); }
+TEST(Writer, EveryHostIsFitWithoutATarget) { EXPECT_EQ(Trio(Target::Any).verdicts(), "FFF"); }
 
 TEST(Writer, IsNotChosenBeforeEveryHostIsHeard) {
   Trio trio(Target::ReadWrite);
   trio.hear(0, primary_on(1));
   trio.hear(1, standby_at());
-  EXPECT_EQ(trio.standings(), "?-?");
+  EXPECT_EQ(trio.verdicts(), "?-?");
   trio.hear(2, primary_on(2));
-  EXPECT_EQ(trio.standings(), "D-?");
+  EXPECT_EQ(trio.verdicts(), "D-?");
   trio.hear(0, primary_on(1));
   trio.miss(1);
-  EXPECT_EQ(trio.standings(), "DDF");
+  EXPECT_EQ(trio.verdicts(), "DDF");
 }
 
 TEST(Writer, APromotionCountsAtOnceThoughTheOldWriterSeemsWell) {
   Trio trio(Target::ReadWrite);
   trio.hear_all({primary_on(1), standby_at(), standby_at()});
-  EXPECT_EQ(trio.standings(), "FDD");
+  EXPECT_EQ(trio.verdicts(), "FDD");
   EXPECT_FALSE(trio.hear(0, primary_on(1, 200)));
   EXPECT_TRUE(trio.hear(1, primary_on(2)));
-  EXPECT_EQ(trio.standings(), "DFD");
+  EXPECT_EQ(trio.verdicts(), "DFD");
 }
 
 TEST(Writer, AnOldOneStaysOutEvenWhenTheNewOneDies) {
@@ -86,7 +86,7 @@ TEST(Writer, AnOldOneStaysOutEvenWhenTheNewOneDies) {
   trio.miss(1);
   trio.hear(0, primary_on(1));
   trio.hear(2, standby_at());
-  EXPECT_EQ(trio.standings(), "D--");
+  EXPECT_EQ(trio.verdicts(), "D--");
 }
 
 TEST(Writer, OneThatReturnsWaitsForNewsOfAPromotion) {
@@ -95,15 +95,15 @@ TEST(Writer, OneThatReturnsWaitsForNewsOfAPromotion) {
   trio.miss(0);
   trio.hear(0, primary_on(1));
   trio.hear(1, standby_at());
-  EXPECT_EQ(trio.standings(), "?--");
+  EXPECT_EQ(trio.verdicts(), "?--");
   trio.hear(2, standby_at());
-  EXPECT_EQ(trio.standings(), "FDD");
+  EXPECT_EQ(trio.verdicts(), "FDD");
 }
 
 TEST(Writer, AStandbyOnAHigherTimelineDeposesIt) {
   Trio trio(Target::Primary);
   trio.hear_all({primary_on(1), standby_at(100, 2), standby_at()});
-  EXPECT_EQ(trio.standings(), "D--");
+  EXPECT_EQ(trio.verdicts(), "D--");
 }
 
 TEST(Writer, StaysWhereTimelinesDoNotDecide) {
@@ -112,7 +112,7 @@ TEST(Writer, StaysWhereTimelinesDoNotDecide) {
   stranger.system = 8;
   trio.hear_all({standby_at(), primary_on(2), standby_at()});
   trio.hear_all({primary_on(2), primary_on(2), stranger});
-  EXPECT_EQ(trio.standings(), "DFD");
+  EXPECT_EQ(trio.verdicts(), "DFD");
 }
 
 TEST(Writer, ANewTimelineOnTheSameHostIsAChange) {
@@ -125,9 +125,9 @@ TEST(Writer, ANameThatGoesBackToTheOldOneIsFencedUntilItReturns) {
   Trio trio(Target::ReadWrite);
   trio.hear_all({primary_on(2), standby_at(), standby_at()});
   trio.hear_all({primary_on(1), standby_at(), standby_at()});
-  EXPECT_EQ(trio.standings(), "D--");
+  EXPECT_EQ(trio.verdicts(), "D--");
   trio.hear_all({primary_on(2), standby_at(), standby_at()});
-  EXPECT_EQ(trio.standings(), "FDD");
+  EXPECT_EQ(trio.verdicts(), "FDD");
 }
 
 TEST(Writer, AHostThatIsRebuiltLosesItsOldTimeline) {
@@ -136,10 +136,10 @@ TEST(Writer, AHostThatIsRebuiltLosesItsOldTimeline) {
   Trio trio(Target::ReadWrite);
   trio.hear_all({primary_on(1), primary_on(2), standby_at()});
   trio.hear_all({primary_on(1), standby_at(), standby_at()});
-  EXPECT_EQ(trio.standings(), "FDD");
+  EXPECT_EQ(trio.verdicts(), "FDD");
   trio.hear(0, primary_on(3));
   trio.hear_all({stranger, standby_at(), standby_at()});
-  EXPECT_EQ(trio.standings(), "FDD");
+  EXPECT_EQ(trio.verdicts(), "FDD");
 }
 
 TEST(Writer, IsLostOnlyAfterLastingSilence) {
@@ -147,10 +147,10 @@ TEST(Writer, IsLostOnlyAfterLastingSilence) {
     Trio trio(Target::ReadWrite);
     trio.hear_all({primary_on(1), standby_at(), standby_at()});
     trio.miss(0, fault);
-    EXPECT_EQ(trio.standings(), "---");
+    EXPECT_EQ(trio.verdicts(), "---");
     trio.wait(3s);
     trio.miss(0, fault);
-    EXPECT_EQ(trio.standings(), fault == Fault::Unreachable ? "L--" : "---");
+    EXPECT_EQ(trio.verdicts(), fault == Fault::Unreachable ? "L--" : "---");
   }
 }
 
@@ -164,7 +164,7 @@ TEST(Targets, AReadOnlyPrimaryIsJudgedAsLibpqDoes) {
                                          {Target::PreferStandby, "-FF"}}) {
     Trio trio(target);
     trio.hear_all({fenced, standby_at(), standby_at()});
-    EXPECT_EQ(trio.standings(), expected) << keyword(target);
+    EXPECT_EQ(trio.verdicts(), expected) << keyword(target);
   }
 }
 
@@ -174,9 +174,9 @@ TEST(Readers, OnlyPreferStandbyFallsBackToTheWriter) {
     trio.hear_all({primary_on(1), standby_at(), standby_at()});
     trio.miss(1);
     trio.miss(2);
-    EXPECT_EQ(trio.standings(), target == Target::PreferStandby ? "F--" : "---");
+    EXPECT_EQ(trio.verdicts(), target == Target::PreferStandby ? "F--" : "---");
     trio.hear(2, standby_at());
-    EXPECT_EQ(trio.standings(), "--F");
+    EXPECT_EQ(trio.verdicts(), "--F");
   }
 }
 
@@ -184,31 +184,31 @@ TEST(Readers, AreNotUsedBeforeEveryHostIsHeard) {
   Trio trio(Target::Standby);
   trio.hear(1, standby_at());
   trio.miss(2);
-  EXPECT_EQ(trio.standings(), "?\?-");
+  EXPECT_EQ(trio.verdicts(), "?\?-");
   trio.hear(0, primary_on(1));
-  EXPECT_EQ(trio.standings(), "-F-");
+  EXPECT_EQ(trio.verdicts(), "-F-");
 }
 
 TEST(Readers, OneOnAnOldTimelineIsOutUntilItIsInStepWithTheWriter) {
   Trio trio(Target::Standby);
   trio.hear_all({primary_on(2, 200), standby_at(100), standby_at(150, 2)});
-  EXPECT_EQ(trio.standings(), "--F");
+  EXPECT_EQ(trio.verdicts(), "--F");
   trio.hear(1, standby_at(200));
-  EXPECT_EQ(trio.standings(), "-FF");
+  EXPECT_EQ(trio.verdicts(), "-FF");
   trio.hear_all({primary_on(2, 400), standby_at(300), standby_at(300, 2)});
-  EXPECT_EQ(trio.standings(), "-FF");
+  EXPECT_EQ(trio.verdicts(), "-FF");
   trio.miss(1);
   trio.hear(1, standby_at(350));
-  EXPECT_EQ(trio.standings(), "--F");
+  EXPECT_EQ(trio.verdicts(), "--F");
 }
 
 TEST(Readers, OneThatWasAheadOfTheWriterStaysOutUntilItShowsItsTimeline) {
   Trio trio(Target::Standby);
   trio.hear_all({primary_on(2, 200), standby_at(300), standby_at(100, 2)});
   trio.hear_all({primary_on(2, 300), standby_at(300), standby_at(100, 2)});
-  EXPECT_EQ(trio.standings(), "-DF");
+  EXPECT_EQ(trio.verdicts(), "-DF");
   trio.hear(1, standby_at(300, 2));
-  EXPECT_EQ(trio.standings(), "-FF");
+  EXPECT_EQ(trio.verdicts(), "-FF");
 }
 
 TEST(Readers, APositionProvesNothingAtTheEndOfAPageOrAgainstALiveTimeline) {
@@ -217,7 +217,7 @@ TEST(Readers, APositionProvesNothingAtTheEndOfAPageOrAgainstALiveTimeline) {
   live.timeline_is_live = true;
   trio.hear(0, primary_on(2, 8192));
   trio.hear_all({primary_on(2, 8200), standby_at(8192), live});
-  EXPECT_EQ(trio.standings(), "--D");
+  EXPECT_EQ(trio.verdicts(), "--D");
 }
 
 TEST(Readers, WaitingForTheRestOfARecordIsNoLagUnlessACommitIsMissing) {
@@ -232,13 +232,13 @@ TEST(Readers, WaitingForTheRestOfARecordIsNoLagUnlessACommitIsMissing) {
   trio.hear_all({primary, current, stuck});
   trio.wait(11s);
   trio.hear_all({primary, current, stuck});
-  EXPECT_EQ(trio.standings(), "-FB");
+  EXPECT_EQ(trio.verdicts(), "-FB");
   primary.position = *current.received = 16400;
   trio.hear_all({primary, current, stuck});
-  EXPECT_EQ(trio.standings(), "-FB");
+  EXPECT_EQ(trio.verdicts(), "-FB");
   trio.wait(11s);
   trio.hear_all({primary, current, stuck});
-  EXPECT_EQ(trio.standings(), "-BB");
+  EXPECT_EQ(trio.verdicts(), "-BB");
 }
 
 TEST(Readers, AnIdleClusterHasNoLag) {
@@ -248,7 +248,7 @@ TEST(Readers, AnIdleClusterHasNoLag) {
   trio.hear_all({primary_on(1), idle, idle});
   trio.wait(1h);
   trio.hear_all({primary_on(1, 200), idle, idle});
-  EXPECT_EQ(trio.standings(), "-FF");
+  EXPECT_EQ(trio.verdicts(), "-FF");
   EXPECT_LT(trio.lag(1), 1s);
 }
 
@@ -261,11 +261,11 @@ TEST(Readers, OneThatLagsIsOutUntilItIsWellWithinTheLimit) {
   }
   trio.hear(1, standby_at(100));
   trio.hear(2, standby_at(200));
-  EXPECT_EQ(trio.standings(), "-BF");
+  EXPECT_EQ(trio.verdicts(), "-BF");
   trio.hear(1, standby_at(200));
-  EXPECT_EQ(trio.standings(), "-BF");
+  EXPECT_EQ(trio.verdicts(), "-BF");
   trio.hear(1, standby_at(300));
-  EXPECT_EQ(trio.standings(), "-FF");
+  EXPECT_EQ(trio.verdicts(), "-FF");
 }
 
 TEST(Readers, LagFromBeforeTheFirstCheckCounts) {
@@ -273,7 +273,7 @@ TEST(Readers, LagFromBeforeTheFirstCheckCounts) {
   HostReport stale = standby_at(50);
   stale.replay_age = 1min;
   trio.hear_all({primary_on(1), stale, standby_at()});
-  EXPECT_EQ(trio.standings(), "-BF");
+  EXPECT_EQ(trio.verdicts(), "-BF");
 }
 
 TEST(Readers, StayFitWhileTheWriterIsDown) {
@@ -284,7 +284,7 @@ TEST(Readers, StayFitWhileTheWriterIsDown) {
   HostReport cut_off = standby_at();
   cut_off.received.reset();
   trio.hear(1, cut_off);
-  EXPECT_EQ(trio.standings(), "-FF");
+  EXPECT_EQ(trio.verdicts(), "-FF");
 }
 
 TEST(Readers, WithoutAListedWriterEachIsJudgedByItsOwnStream) {
@@ -295,10 +295,10 @@ TEST(Readers, WithoutAListedWriterEachIsJudgedByItsOwnStream) {
   HostReport stuck = standby_at();
   stuck.received = 200;
   trio.hear_all({standby_at(), cut_off, stuck});
-  EXPECT_EQ(trio.standings(), "FFF");
+  EXPECT_EQ(trio.verdicts(), "FFF");
   trio.wait(11s);
   trio.hear_all({standby_at(), cut_off, stuck});
-  EXPECT_EQ(trio.standings(), "FBB");
+  EXPECT_EQ(trio.verdicts(), "FBB");
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace cistern {
 
 // Has the hosts of every database with target_session_attrs checked, each on its own so that a
-// silent one delays no other, and keeps their lists' standings current. For the control thread.
+// silent one delays no other, and keeps their lists' verdicts current. For the control thread.
 class HostMonitor {
  public:
   // `on_change` is called when a list's fitness has changed, or a host has rejected a check.

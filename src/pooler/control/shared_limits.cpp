@@ -53,7 +53,7 @@ void SharedLimits::evict_for(const ManagedPool& pool, const Quota& quota, const 
   asked_to_yield_.emplace(loser.route()->id, &loser);
 }
 
-// Room may have come from elsewhere, and a request left standing would close a server for nobody.
+// Room may have come from elsewhere, and a request left in place would close a server for nobody.
 void SharedLimits::satisfy(const ManagedPool& pool) {
   if (starved_.erase(pool.route()->id) == 0 || !starved_.empty()) return;
   for (const auto& [id, asked] : std::exchange(asked_to_yield_, {})) {

@@ -30,7 +30,7 @@ class Stream {
  public:
   // How a stream waits for bytes.
   enum class Pace : std::uint8_t {
-    Chatty,  // small messages, for a long time: one standing request
+    Chatty,  // small messages, for a long time: one multishot request
     Bulk,    // one large read at a time, so that it can stop or detach at once
   };
 
@@ -102,7 +102,7 @@ class Stream {
   friend class SimulatedLoop;
 
   enum class Phase : std::uint8_t { Detached, Attached, Detaching, Abandoning };
-  enum class Receive : std::uint8_t { None, Single, Standing, Cancelling };
+  enum class Receive : std::uint8_t { None, Single, Multishot, Cancelling };
 
   bool wants_bytes() const { return phase_ == Phase::Attached && reading_ && !closed_; }
   bool at_rest() const { return receive_ == Receive::None && backlog() == 0; }

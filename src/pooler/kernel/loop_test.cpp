@@ -106,7 +106,7 @@ TEST_P(LoopTest, SmallSendsToAFullSocketArriveInOrder) {
 }
 
 // On io_uring this fills the submission queue, empties both buffer rings and overflows the
-// completion queue, each of which ends standing requests.
+// completion queue, each of which ends multishot requests.
 TEST_P(LoopTest, ABurstOnThousandsOfStreamsLosesNothing) {
   constexpr std::size_t kPairs = 2500;
   rlimit limit{};

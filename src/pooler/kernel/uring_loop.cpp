@@ -150,7 +150,7 @@ class UringLoop final : public KernelLoop {
     sqe->user_data = kIgnore;
   }
 
-  // A standing poll completes at every write to the counter, which therefore needs no reading.
+  // A multishot poll completes at every write to the counter, which therefore needs no reading.
   void arm_doorbell() {
     io_uring_sqe* sqe = next_sqe();
     io_uring_prep_poll_multishot(sqe, doorbell(), POLLIN);
@@ -194,9 +194,9 @@ class UringLoop final : public KernelLoop {
         // A lone read is bounded, so a pause can let it be.
         if (stream.phase_ == Stream::Phase::Attached) return;
         return stop_receive(stream, kReceiveBulk);
-      case Stream::Receive::Standing:
+      case Stream::Receive::Multishot:
         if (stream.wants_bytes() && stream.pace_ == Stream::Pace::Chatty) return;
-        // A standing request overshoots a pause by up to the whole ring: allow that only once.
+        // A multishot request overshoots a pause by up to the whole ring: allow that only once.
         stream.pace_ = Stream::Pace::Bulk;
         return stop_receive(stream, kReceiveChatty);
       case Stream::Receive::Cancelling: return;
@@ -215,7 +215,7 @@ class UringLoop final : public KernelLoop {
     } else if (!stream.more_to_read_) {
       sqe->ioprio |= IORING_RECVSEND_POLL_FIRST;
     }
-    stream.receive_ = chatty ? Stream::Receive::Standing : Stream::Receive::Single;
+    stream.receive_ = chatty ? Stream::Receive::Multishot : Stream::Receive::Single;
   }
 
   void stop_receive(Stream& stream, Tag tag) {

@@ -12,6 +12,8 @@ namespace cistern {
 // must keep running `control`. It lives until the process exits.
 class LinuxEnvironment final : public Environment, Alarm {
  public:
+  ~LinuxEnvironment() override { clear_alarm(); }  // while its loop exists
+
   static std::expected<std::unique_ptr<LinuxEnvironment>, std::string> start(
       const Settings& settings, int workers);
 

@@ -12,7 +12,7 @@ namespace cistern {
 // A Bind goes to a copy that clients share. SQL (EXECUTE, DEALLOCATE, PREPARE) gets a literal under
 // the client's own name. After SQL has prepared or deallocated a name, the server's literal is the
 // truth about it until the next probe, or until the client closes or parses it: the name is
-// "contested". No name is both a stray and a literal, or both a stray and contested.
+// "contested". No name is both a leftover and a literal, or both a leftover and contested.
 //
 // Bookkeeping changes when a request is sent, and is undone if the server fails or skips it.
 class NamedStatements {
