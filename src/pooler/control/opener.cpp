@@ -148,7 +148,9 @@ void Opener::start_dial(ManagedPool& pool, const Growth& growth) {
   if (growth.uses_reserve)
     log_warning("{}/{} taking connection from reserve_pool", route.database->name,
                 route.user->name);
+  // Or the new server would be closed before it had served anyone.
   pool.pool().set_reclaim(Pool::Reclaim::Rebalance, false);
+  pool.pool().set_reclaim(Pool::Reclaim::ForOtherPool, false);
 
   ++host->dials;
   Dial& dial = state.dial.emplace(

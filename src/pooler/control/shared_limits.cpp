@@ -3,6 +3,14 @@
 #include <algorithm>
 
 namespace cistern {
+namespace {
+
+// The servers that come back when a transaction ends.
+int working(const ManagedPool& pool) {
+  return pool.live() - pool.pool().pinned() - pool.quota().listeners;
+}
+
+}  // namespace
 
 const Quota& SharedLimits::budget_of(Host& host) const {
   const int percent = config_->settings.max_connections_percent;
@@ -35,8 +43,8 @@ void SharedLimits::evict_for(const ManagedPool& pool, const Quota& quota, const 
     if (count == 0 || (other == &pool && !growth.for_replication)) continue;
     const std::vector<IdleServer> idle = other->idle_servers(&quota);
     pools.push_back(other);
-    holders.push_back({count, other->live() - other->pool().pinned() - other->quota().listeners,
-                       idle.empty() ? std::nullopt : std::optional(idle.front())});
+    holders.push_back(
+        {count, working(*other), idle.empty() ? std::nullopt : std::optional(idle.front())});
   }
   // Busy pools share a host evenly, whichever came first.
   const auto fair_share = growth.full == Growth::Scope::Host
@@ -66,7 +74,7 @@ void SharedLimits::offer_room(const std::function<void(ManagedPool&)>& grow) {
   queue.reserve(starved_.size());
   for (const auto& [id, each] : starved_) queue.push_back(each);
   std::ranges::sort(queue, {},
-                    [](const Starved& each) { return std::pair(each.pool->live(), each.turn); });
+                    [](const Starved& each) { return std::pair(working(*each.pool), each.turn); });
   for (const Starved& each : queue) {
     // While a place is being freed in a full quota, there is nothing to get and nothing to do.
     if (each.quota == nullptr || each.quota->has_room() || each.quota->closing == 0)

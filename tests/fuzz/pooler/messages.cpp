@@ -97,7 +97,7 @@ class Pair {
   ClientSession client_;
   KnowledgeStore knowledge_;
   ProcessRegistry processes_;
-  PoolContext pool_{knowledge_, processes_};
+  SessionContext pool_{knowledge_, processes_};
   ServerSession server_{.version = 17, .has_plpgsql = true, .pool = &pool_};
   Stats stats_;
   Buffer requests_, replies_, to_client_, to_server_;
