@@ -340,6 +340,11 @@ bool Client::settle_link() {
   using enum Link::Result::Kind;
   Lease& held = *lease();
   Link& link = held.link();
+  if (auto* linked = std::get_if<Linked>(&state_);
+      linked != nullptr && !linked->early_cancels.empty() && !link.cancel_must_wait()) {
+    for (CancelReceipt& receipt : std::exchange(linked->early_cancels, {}))
+      cancel(std::move(receipt));
+  }
   if (!link.events().empty()) {
     for (Event& event : std::exchange(link.events(), {})) {
       // The new process knows every client, and will pass a signal back if it must.
@@ -449,6 +454,10 @@ void Client::cancel(CancelReceipt receipt) {
   if (is<AtConsole>()) return host_.console.cancel(id());
   const Lease* held = lease();
   if (held != nullptr && held->link().can_cancel()) return (*held)->cancel(std::move(receipt));
+  if (auto* linked = std::get_if<Linked>(&state_);
+      linked != nullptr && held->link().cancel_must_wait()) {
+    return linked->early_cancels.push_back(std::move(receipt));
+  }
   if (is<Subscribing>()) subscribed()->cancel();
   if (is<Waiting>() || is<CheckingAccess>() || is<Sharing>()) state_.emplace<Idle>();
   if (peek_message(in.view()) && !is_console() &&

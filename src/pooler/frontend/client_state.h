@@ -79,6 +79,7 @@ struct Linked {
   Lease lease;
   PendingRequest::Ptr request;  // null if the link did not begin with one
   bool batch_sent = false;      // in a live upgrade: the last message sent ended its batch
+  std::vector<CancelReceipt> early_cancels;  // see Link::cancel_must_wait
   Deadline deadline(const Clocks& clocks) const;
 };
 

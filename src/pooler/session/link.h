@@ -76,7 +76,9 @@ class Link {
   bool broken() const { return talk_.broken(); }
   bool running() const { return !talk_.queue.empty(); }
   // Whether a cancel request would hit a statement of the client's own.
-  bool can_cancel() const { return running() && !state_.probing(); }
+  bool can_cancel() const { return running() && !state_.probing() && !cancel_must_wait(); }
+  // Whether it soon will, but would now break the client's session.
+  bool cancel_must_wait() const { return relay_.restores_in_place(); }
   bool in_transaction() const { return talk_.queue.status() != 'I'; }
   bool between_transactions() const { return at_rest() && !router_.holds_ready(); }
   bool copying_in() const { return router_.copying_in(); }

@@ -36,6 +36,10 @@ class RequestRelay {
 
   // Bytes still to come of a request that the server has been sent part of.
   std::size_t streaming() const { return streaming_; }
+  // Whether a prelude is running that must not fail, as its client cannot go to another server.
+  bool restores_in_place() const {
+    return talk_.queue.answered() < prelude_end_ && !state_.movable();
+  }
   // After Setback::Retry, the requests that it took and that never ran.
   std::string_view unanswered() const { return unanswered_.view(); }
 

@@ -38,9 +38,11 @@ class Simulation {
   }
 
   void cause_fault() {
-    switch (world_.between(0, 9)) {
+    switch (world_.between(0, 11)) {
       case 0: return cluster_.kill_a_backend();
-      case 1: return cluster_.fail_primary();
+      case 1:
+      case 7:
+      case 8: return cluster_.fail_primary();
       case 2: return cluster_.change_catalog();
       case 3: return reload();
       case 4: return pause();
