@@ -123,6 +123,7 @@ void Supervisor::configure(ManagedPool& pool) {
 
 void Supervisor::follow(Orders orders) {
   orders_ = orders;
+  has_served_ |= orders.opens_servers;
   opener_.allow_dials(orders.opens_servers);
   for (const auto& [name, database] : config_->databases) {
     const bool kept_open =
@@ -228,7 +229,7 @@ void Supervisor::sweep() {
     limits_.trim_hosts(now);
     limits_.trim_listeners();
   }
-  monitor_.tick();
+  if (has_served_) monitor_.tick();
   vacating_.tick(now);
   for (auto entry = pools_.begin(); entry != pools_.end();) {
     ManagedPool& pool = entry->second;

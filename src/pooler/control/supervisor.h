@@ -103,6 +103,7 @@ class Supervisor final : public Supervision {
   Opener opener_;
   Vacating vacating_{pools_, closer_};
   Orders orders_;
+  bool has_served_ = false;  // until then a live upgrade may replace all that is known of hosts
   Time sockets_checked_at_;
   std::function<void(std::uint64_t)> on_gone_;
   std::function<void(Server&)> successor_;

@@ -116,6 +116,8 @@ void Prelude::end() {
   if (const auto limit = wanted.find("statement_timeout")) set("statement_timeout", *limit);
   talk_.server.settings = wanted;
   run("COMMIT");
+  // Or a Bind with no Parse before it would run that.
+  if (!talk_.translates) talk_.queue.close(Role::Prelude, "");
 }
 
 void Prelude::discard_all() {

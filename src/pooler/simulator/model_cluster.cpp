@@ -145,6 +145,13 @@ int ModelCluster::open_backends() const {
       std::ranges::count_if(backends_, [](const Backend& each) { return !each.closed(); }));
 }
 
+// The control thread needs a moment to act on what a check has shown.
+void ModelCluster::check_not_fenced(const ModelHost& host) const {
+  const auto newer = timelines_seen_.upper_bound(host.timeline);
+  require(host.standby || newer == timelines_seen_.end() || world_.now() < newer->second + 20ms,
+          "work went to an old primary after a newer one had been seen");
+}
+
 void ModelCluster::kill_a_backend() {
   const int count = static_cast<int>(backends_.size());
   if (count > 0) backends_[world_.between(std::max(count - 3, 0), count - 1)].kill();

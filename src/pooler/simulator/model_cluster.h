@@ -89,6 +89,10 @@ class ModelCluster {
   int notifications() const { return notifications_; }
   void change_catalog() { catalog_.touch(); }
 
+  // A host check has shown the pooler a primary on this timeline.
+  void note_seen(std::uint32_t timeline) { timelines_seen_.emplace(timeline, world_.now()); }
+  void check_not_fenced(const ModelHost& host) const;
+
   void kill_a_backend();
   // Stops or isolates the primary for a while, and may promote a standby meanwhile. The old primary
   // comes back as a standby, or still believing that it is the primary.
@@ -105,6 +109,7 @@ class ModelCluster {
   ModelCatalog catalog_{world_};
   std::deque<Backend> backends_;
   std::optional<Limits> limits_;
+  std::map<std::uint32_t, Time> timelines_seen_;
   int notifications_ = 0;
   bool has_failed_ = false;
 };

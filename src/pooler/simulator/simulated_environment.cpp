@@ -37,9 +37,8 @@ std::shared_ptr<const Defaults> server_defaults(const DialPlan& plan, Time now) 
 
 class ModelProbe final : public HostProbe {
  public:
-  ModelProbe(World& world, const ModelCluster& cluster,
-             std::map<std::uint32_t, Time>& timelines_seen)
-      : world_(world), cluster_(cluster), timelines_seen_(timelines_seen) {}
+  ModelProbe(World& world, ModelCluster& cluster, const bool& in_charge)
+      : world_(world), cluster_(cluster), in_charge_(in_charge) {}
 
   bool needs_login() const override { return port_ == 0; }
 
@@ -57,10 +56,10 @@ class ModelProbe final : public HostProbe {
     const ModelHost seen = cluster_.host_at(port_);
     const Duration delay = seen.health == Health::Unreachable ? config->settings.host_check_timeout
                                                               : Duration(world_.between(0, 4000));
-    world_.after(delay, [&world = world_, &timelines = timelines_seen_, seen, port = port_,
+    world_.after(delay, [&cluster = cluster_, &in_charge = in_charge_, seen, port = port_,
                          done = std::move(done)]() mutable {
       if (seen.health != Health::Up) return done(std::unexpected(unreachable(seen)));
-      if (!seen.standby) timelines.emplace(seen.timeline, world.now());
+      if (!seen.standby && in_charge) cluster.note_seen(seen.timeline);
       done(HostAnswer{{.standby = seen.standby, .system = 1, .timeline = seen.timeline},
                       address_of(port),
                       kMaxConnections});
@@ -69,8 +68,8 @@ class ModelProbe final : public HostProbe {
 
  private:
   World& world_;
-  const ModelCluster& cluster_;
-  std::map<std::uint32_t, Time>& timelines_seen_;
+  ModelCluster& cluster_;
+  const bool& in_charge_;
   std::uint16_t port_ = 0;
 };
 
@@ -120,12 +119,7 @@ DialResult SimulatedEnvironment::connect(const DialPlan& plan) {
   if (host.standby) return std::unexpected(unreachable({Health::Stopped}));
   Backend& backend = cluster_.connect(host, plan.database.dbname, plan.user);
   Fd fd = network_.connect(backend);
-  // The control thread needs a moment to act on what a check has shown.
-  network_.at(fd.get()).on_write = [this, &host] {
-    const auto newer = timelines_seen_.upper_bound(host.timeline);
-    require(newer == timelines_seen_.end() || world_.now() < newer->second + 20ms,
-            "work went to an old primary after a newer one had been seen");
-  };
+  network_.at(fd.get()).on_write = [&cluster = cluster_, &host] { cluster.check_not_fenced(host); };
   Buffer key;
   Writer(key, '\0').u32(backend.pid).u32(0);
   return OpenedServer{.fd = std::move(fd),
@@ -179,7 +173,7 @@ void SimulatedEnvironment::cut_off(int socket) {
 }
 
 std::shared_ptr<HostProbe> SimulatedEnvironment::make_host_probe() {
-  return std::make_shared<ModelProbe>(world_, cluster_, timelines_seen_);
+  return std::make_shared<ModelProbe>(world_, cluster_, in_charge_);
 }
 
 }  // namespace cistern::simulator

@@ -12,6 +12,9 @@ class SimulatedEnvironment final : public Environment {
   SimulatedEnvironment(World& world, Network& network, ModelCluster& cluster);
 
   SimulatedLoop& control() { return control_; }
+  // Whether what its host checks show binds the pooler. In an upgrade it may come too late to pass
+  // on.
+  void set_in_charge(bool in_charge) { in_charge_ = in_charge; }
 
   Time now() override { return world_.now(); }
   void fill_random(std::span<char> bytes) override;
@@ -66,8 +69,7 @@ class SimulatedEnvironment final : public Environment {
   std::vector<Loop*> loops_;
   ScramKeyCache keys_;
   int backlog_ = 0;
-  // When its checks first showed it each timeline.
-  std::map<std::uint32_t, Time> timelines_seen_;
+  bool in_charge_ = false;
 };
 
 }  // namespace cistern::simulator

@@ -19,9 +19,9 @@ class Simulation {
       world_.within(world_.one_in(6) ? 100ms : 10ms, [&application] { application.start(); });
     }
     for (int faults = world_.between(0, 4); faults > 0; --faults)
-      later(world_.one_in(2) ? 120ms : 40ms, [this] { cause_fault(); });
+      once_serving([this] { cause_fault(); });
     for (int count = shape_.has_listeners ? world_.between(1, 30) : 0; count > 0; --count)
-      later(world_.one_in(2) ? 60ms : 160ms, [this] { cluster_.notify(); });
+      once_serving([this] { cluster_.notify(); });
     stop_when_finished();
     while (world_.step()) require(world_.age() < 60s, "the pooler never came to a stop");
     require(pooler_.stopped(), "a process is still running");
@@ -34,6 +34,16 @@ class Simulation {
     world_.within(longest, [this, action = std::move(action)]() mutable {
       --pending_;
       action();
+    });
+  }
+
+  // Mostly: the pooler needs two rounds of host checks before it opens a server.
+  void once_serving(Task action) {
+    if (world_.one_in(6)) return later(100ms, std::move(action));
+    ++pending_;
+    world_.after(100ms, [this, action = std::move(action)]() mutable {
+      --pending_;
+      later(world_.one_in(2) ? 100ms : 30ms, std::move(action));
     });
   }
 

@@ -8,7 +8,7 @@ namespace {
 #ifdef NDEBUG
 constexpr std::uint64_t kSeeds = 2000;
 #else
-constexpr std::uint64_t kSeeds = 100;
+constexpr std::uint64_t kSeeds = 200;
 #endif
 
 TEST(Simulator, EveryAssertionHoldsUnderEveryFault) {
