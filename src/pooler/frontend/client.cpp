@@ -74,7 +74,7 @@ bool Client::holds_back(const Lease& lease) const {
 bool Client::between_transactions() const {
   const auto* linked = std::get_if<Linked>(&state_);
   return linked != nullptr ? linked->lease.link().between_transactions()
-                           : is<Idle>() || is<Subscribing>();
+                           : (is<Idle>() && session_.rare().opening.empty()) || is<Subscribing>();
 }
 
 void Client::reconfigure() {

@@ -138,7 +138,7 @@ bool Probe::on_answered() {
     return false;
   }
   // Its schema would pin every later client too.
-  talk_.server.spoilt |= talk_.server.pool->lacks_temp_probe && !findings_.temp_objects.empty();
+  talk_.server.tainted |= talk_.server.pool->lacks_temp_probe && !findings_.temp_objects.empty();
   running_ = false;
   return true;
 }

@@ -41,6 +41,7 @@ class Probe {
   ProbeResult& findings() { return findings_; }
 
  private:
+  enum class Failure : std::uint8_t { None, Privilege, TempPrivilege, Other };
 
   void ask();
   void show_settings();

@@ -83,14 +83,17 @@ void StateTracker::note_reader() {
 // A lone query that names no channel cannot tell whether the server listens to the client's.
 bool StateTracker::has_unsettled_state() const {
   // What these mean for later is in ServerSession::ran.
-  constexpr Flags kSettled = kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kReadsSession;
+  constexpr Flags kSettled =
+      kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kRunsView | kReadsSession;
   return (flags_ & ~kSettled) != 0 || probe_failed_ || wants_probe() || sequences_.advanced() ||
          has_new_values_ || loaded_ || !libraries_.empty() || talk_.parse_epoch != 0 ||
-         settings_.has_unexplained_report() || pins_.has(Pin::LongStatement);
+         settings_.has_unexplained_report() || pins_.has(Pin::LongStatement) ||
+         !talk_.client->rare().opening.empty();
 }
 
 void StateTracker::resume(const Pins& pins) {
   pins_ = pins;
+  opening_ = {};
   settings_.begin_transaction();
   if (talk_.queue.status() != 'I') flags_ = kBegins | kUtility;
 }

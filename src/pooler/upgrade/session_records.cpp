@@ -68,6 +68,7 @@ void encode_session(const ClientSession& session, handover::ClientSession& to) {
   encode(rare.defined, *to.mutable_defined());
   encode(rare.libraries, *to.mutable_libraries());
   encode(rare.temp_tables, *to.mutable_temp_tables());
+  to.set_opening(rare.opening);
   if (rare.sequences.last) to.set_lastval(*rare.sequences.last);
   to.mutable_currval()->insert(rare.sequences.current.begin(), rare.sequences.current.end());
 }
@@ -89,6 +90,7 @@ void decode_session(const handover::ClientSession& from, ClientSession& session)
   rare.defined = decode(from.defined());
   rare.libraries = decode(from.libraries());
   rare.temp_tables = decode(from.temp_tables());
+  rare.opening = from.opening();
   if (from.has_lastval()) rare.sequences.last = from.lastval();
   for (const auto& each : from.currval()) rare.sequences.current[each.first] = each.second;
 }
@@ -213,6 +215,7 @@ SavedServer decode(const handover::MovedServer& from, std::vector<Fd>& sockets) 
   session.statements.unused_names = decode(from.statements());
   session.statements.clock = from.statement_clock();
   session.last_client = from.last_client();
+  session.reader = ClientSession::kOwn;  // anyone may have read there
   session.ran = from.ran_code() ? effect::kOpaque | effect::kFoldsSession : 0;
   session.has_plans = from.has_plans();
   session.has_sequence_values = from.has_sequence_values();
