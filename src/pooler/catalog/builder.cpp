@@ -187,6 +187,7 @@ void CatalogBuilder::add_asked(std::string_view name) {
 void CatalogBuilder::add_sequences() {
   for (const auto& [name, sequence] : std::exchange(sequences_, {})) {
     std::vector<Fact> facts;
+    facts.reserve(sequence.schemas.size());
     for (const std::string& schema : sequence.schemas) {
       facts.push_back({Fact::Kind::Sequence, true, schema + '.' + quote_identifier(name)});
     }

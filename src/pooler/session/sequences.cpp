@@ -155,6 +155,7 @@ std::string Sequences::capture_sql(char phase, const std::set<std::string>& name
   body += "BEGIN " + tell("0", "pg_catalog.lastval()");
   if (const SequenceValues& known = talk_.client->rare().sequences; any) {
     std::vector<std::uint32_t> oids;
+    oids.reserve(known.current.size());
     for (const auto& entry : known.current) oids.push_back(entry.first);
     body += fmt::format(
         "FOR t IN SELECT pg_catalog.unnest('{{{}}}'::pg_catalog.oid[]) UNION (SELECT seqrelid FROM"

@@ -104,7 +104,7 @@ void LongSql::scan(std::string_view piece) {
 }
 
 SqlEffects LongSql::finish() {
-  feed(std::string_view("", 1));
+  feed(std::string(1, '\0'));
   scan(held_);
   const bool keeps = !effects_.statements.empty() || !effects_.resets.empty() ||
                      !effects_.setting_arguments.empty() || effects_.has(effect::kResetsSession) ||

@@ -147,13 +147,11 @@ class Scanner {
       const bool reads_in = statement_has("from");
       advance();
       finder_.expect(reads_in ? Mentions::Use::Insert : Mentions::Use::Read);
-    } else if (token_.is("truncate") && statement_has("cascade")) {
+    } else if (token_.is("refresh") || (token_.is("truncate") && statement_has("cascade"))) {
       flag(kOpaque);
     } else if (opens({"vacuum", "analyze", "analyse", "reindex", "cluster"})) {
       flag(kRunsCode);
       return Body::Inert;
-    } else if (token_.is("refresh")) {
-      flag(kOpaque);
     }
     return Body::Query;
   }
