@@ -97,9 +97,9 @@ class RequestRelay {
   std::size_t streaming_ = 0;
   std::uint64_t prelude_end_ = 0;  // requests' numbers, plus one
   std::uint64_t reset_end_ = 0;
-  std::uint64_t closes_end_ = 0;    // of the Closes that come before a transaction
-  bool resets_session_ = false;     // the portal just bound does
-  bool literals_supplied_ = false;  // for the Bind that is waiting
+  std::uint64_t closes_end_ = UINT64_MAX;  // of the Closes that come before a transaction
+  bool resets_session_ = false;            // the portal just bound does
+  bool literals_supplied_ = false;         // for the Bind that is waiting
   Stop stop_ = Stop::NeedsBytes;
 };
 

@@ -61,6 +61,7 @@ class SimulatedLink final : public HandoverLink {
 
 Process::Process(World& world, Network& network, ModelCluster& cluster, ConfigPtr config)
     : world_(world), environment_(world, network, cluster) {
+  environment_.is_in_charge = [this] { return serves_ && !handover_ && !has_predecessor(); };
   environment_.control().run_now([&] { pooler_.emplace(environment_, std::move(config)); });
 }
 
@@ -69,7 +70,6 @@ void Process::steer(const std::function<void(Pooler&)>& action) {
 }
 
 void Process::serve() {
-  environment_.set_in_charge(true);
   serves_ = true;
   steer([](Pooler& pooler) { pooler.set_opening_servers(true); });
 }
@@ -80,7 +80,6 @@ void Process::accept(Fd socket) {
 }
 
 void Process::upgrade_to(Process& successor, bool refuses) {
-  environment_.set_in_charge(false);
   const auto ours =
       std::make_shared<SimulatedLink::End>(SimulatedLink::End{environment_.control()});
   const auto theirs =
@@ -110,7 +109,6 @@ void Process::on_caught_up(Duration /*took*/) {
 void Process::on_ended(std::expected<void, std::string> result) {
   world_.note("an old process", result ? "exits" : "carries on: " + result.error());
   handover_.reset();
-  environment_.set_in_charge(!result);
   accepts_ = true;
   if (result) pooler_->shut_down(Shutdown::Stopped);
 }
@@ -118,7 +116,6 @@ void Process::on_ended(std::expected<void, std::string> result) {
 void Process::on_committed(std::vector<ListeningSocket> /*sockets*/) {
   world_.note("a new process", "serves");
   world_.count(Count::Upgrades);
-  environment_.set_in_charge(true);
   serves_ = true;
 }
 

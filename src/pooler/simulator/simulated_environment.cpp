@@ -37,7 +37,7 @@ std::shared_ptr<const Defaults> server_defaults(const DialPlan& plan, Time now) 
 
 class ModelProbe final : public HostProbe {
  public:
-  ModelProbe(World& world, ModelCluster& cluster, const bool& in_charge)
+  ModelProbe(World& world, ModelCluster& cluster, const std::function<bool()>& in_charge)
       : world_(world), cluster_(cluster), in_charge_(in_charge) {}
 
   bool needs_login() const override { return port_ == 0; }
@@ -59,7 +59,7 @@ class ModelProbe final : public HostProbe {
     world_.after(delay, [&cluster = cluster_, &in_charge = in_charge_, seen, port = port_,
                          done = std::move(done)]() mutable {
       if (seen.health != Health::Up) return done(std::unexpected(unreachable(seen)));
-      if (!seen.standby && in_charge) cluster.note_seen(seen.timeline);
+      if (!seen.standby && in_charge()) cluster.note_seen(seen.timeline);
       done(HostAnswer{{.standby = seen.standby, .system = 1, .timeline = seen.timeline},
                       address_of(port),
                       kMaxConnections});
@@ -69,7 +69,7 @@ class ModelProbe final : public HostProbe {
  private:
   World& world_;
   ModelCluster& cluster_;
-  const bool& in_charge_;
+  const std::function<bool()>& in_charge_;
   std::uint16_t port_ = 0;
 };
 
@@ -173,7 +173,7 @@ void SimulatedEnvironment::cut_off(int socket) {
 }
 
 std::shared_ptr<HostProbe> SimulatedEnvironment::make_host_probe() {
-  return std::make_shared<ModelProbe>(world_, cluster_, in_charge_);
+  return std::make_shared<ModelProbe>(world_, cluster_, is_in_charge);
 }
 
 }  // namespace cistern::simulator

@@ -12,9 +12,8 @@ class SimulatedEnvironment final : public Environment {
   SimulatedEnvironment(World& world, Network& network, ModelCluster& cluster);
 
   SimulatedLoop& control() { return control_; }
-  // Whether what its host checks show binds the pooler. In an upgrade it may come too late to pass
-  // on.
-  void set_in_charge(bool in_charge) { in_charge_ = in_charge; }
+  // Whether its host checks speak for the pooler. During an upgrade each process goes by its own.
+  std::function<bool()> is_in_charge;
 
   Time now() override { return world_.now(); }
   void fill_random(std::span<char> bytes) override;
@@ -69,7 +68,6 @@ class SimulatedEnvironment final : public Environment {
   std::vector<Loop*> loops_;
   ScramKeyCache keys_;
   int backlog_ = 0;
-  bool in_charge_ = false;
 };
 
 }  // namespace cistern::simulator
