@@ -201,15 +201,19 @@ class Stage:
         self._janitors[1].query(sql + STAMP.format(self._stamps))
         self.pooler.wait_for("STATEFUL", name="stamp", leaves=f"setting stamp.n{self._stamps}")
 
+    def _waits(self, client):
+        port = client.socket.getsockname()[1]
+        return bool(self.pooler.show("CLIENTS", port=port, state="waiting"))
+
     @contextmanager
     def _crowded(self, actor):
         """Other clients hold every server that they can get, and leave their state on it."""
         for client in self._crowd:
             client.begin(CROWD)
-        self.pooler.show("CLIENTS")  # Gives them a start.
+            wait_until(lambda: self._waits(client) or not client.silent(0.002))
         yield
-        port = actor.pooled.socket.getsockname()[1]
-        self.waits += len(self.pooler.show("CLIENTS", port=port, state="waiting"))
+        wait_until(lambda: self._waits(actor.pooled) or not actor.pooled.silent(0.002))
+        self.waits += self._waits(actor.pooled)
         for client in self._crowd:
             client.begin("commit")
         for client in self._crowd * 2:
