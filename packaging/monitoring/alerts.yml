@@ -91,3 +91,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} uses over 90% of its file descriptors."
+
+      - alert: CisternCertificateExpiring
+        expr: cistern_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.side }} certificate of {{ $labels.instance }} ends within a week."
+
+      - alert: CisternReloadFailing
+        expr: cistern_reload_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not reload its {{ $labels.what }}. The log says why."

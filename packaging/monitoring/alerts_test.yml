@@ -204,3 +204,26 @@ tests:
           - exp_labels: {severity: warning, job: cistern, instance: "a:9127"}
             exp_annotations:
               summary: "a:9127 uses over 90% of its file descriptors."
+
+  - name: a certificate near its end, and a reload that fails
+    interval: 1m
+    input_series:
+      - series: cistern_certificate_expiry_timestamp_seconds{instance="a:9127", side="client"}
+        values: 605100x12
+      - series: cistern_reload_failing{instance="a:9127", what="certificates"}
+        values: 0 0 1x10
+    alert_rule_test:
+      - {alertname: CisternCertificateExpiring, eval_time: 4m, exp_alerts: []}
+      - {alertname: CisternReloadFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: CisternCertificateExpiring
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "a:9127", side: client}
+            exp_annotations:
+              summary: "The client certificate of a:9127 ends within a week."
+      - alertname: CisternReloadFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "a:9127", what: certificates}
+            exp_annotations:
+              summary: "a:9127 could not reload its certificates. The log says why."

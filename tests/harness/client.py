@@ -72,6 +72,7 @@ class Client:
     def __init__(self, address: Address, timeout: float = 30, source: str = "") -> None:
         self.address = address
         self.parameters: dict[str, str] = {}  # As last reported.
+        self.pooler_parameters: dict[str, str] = {}  # Those named pgbouncer.*, which are not above.
         self.key = b""
         self.greeting = Reply()  # All that was received while logging in.
         self._input = bytearray()
@@ -185,7 +186,8 @@ class Client:
         message = Message(kind.decode("latin-1"), self._read(size - 4))
         if message.kind == "S":
             name, value = message.strings()
-            self.parameters[name] = value
+            own = name.startswith("pgbouncer.")
+            (self.pooler_parameters if own else self.parameters)[name] = value
         return message
 
     def reply(self, until: str = "Z") -> Reply:

@@ -167,7 +167,10 @@ class Pooler(Throwaway):
         **options: Any,
     ) -> subprocess.Popen[bytes]:
         """Starts the binary, through `launcher` if there is one, as root only if `privileged`."""
-        environment = {**os.environ, **(env or {})}
+        # The tests' own variables would be read as settings.
+        own = ("CISTERN_", "DATABASE_URL", "PGPASSWORD")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(own)}
+        environment = {**inherited, **(env or {})}
         # Reports go to files, which a daemon can write too.
         for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
             environment[name] = f"{environment.get(name, '')}:log_path={self.dir}/sanitizer"
@@ -194,6 +197,14 @@ class Pooler(Throwaway):
     def start(self, *arguments: object, **options: Any) -> Self:
         """Returns when it takes connections. Takes the options of `spawn`."""
         self.process = self.spawn(*arguments, self.ini_path.name, **options)
+        wait_until(self._ready, what="the pooler to listen")
+        return self
+
+    def start_from(self, **variables: object) -> Self:
+        """As `start`, but with no file: of `settings`, only those that say where it runs apply."""
+        for name in ("listen_port", "unix_socket_dir", "workers", "io_backend"):
+            variables.setdefault(f"CISTERN_{name.upper()}", self.settings.get(name, ""))
+        self.process = self.spawn(env={name: str(value) for name, value in variables.items()})
         wait_until(self._ready, what="the pooler to listen")
         return self
 

@@ -1,6 +1,7 @@
 """The packages and the README's commands, each in a new minimal Debian. These download packages."""
 
 import os
+import platform
 import shutil
 import socket
 
@@ -18,8 +19,12 @@ pytestmark = [
 
 
 @pytest.fixture
-def root(tmp_path):
-    release = run(["sh", "-c", ". /etc/os-release; echo $VERSION_CODENAME"]).strip()
+def release():
+    return platform.freedesktop_os_release()["VERSION_CODENAME"]
+
+
+@pytest.fixture
+def root(tmp_path, release):
     folder = tmp_path / "root"
     # No mount leaves its namespace, so the folder is safe to remove even after a failure.
     try:
@@ -43,6 +48,8 @@ def test_the_packages_work_in_a_clean_system(packages, root):
     assert output.endswith("all is well\n")
 
 
+@pytest.mark.parametrize("release", ["bookworm", "trixie"])
 def test_a_new_user_can_clone_the_last_commit_and_follow_the_readme(root):
     run(["git", "clone", "--bare", "--no-local", ROOT, root / "srv/cistern.git"])
-    assert run_inside(root, "try_readme.sh").endswith("all is well\n")
+    output = run_inside(root, "try_readme.sh", os.environ.get("CLEAN_FILTER", ""))
+    assert output.endswith("all is well\n")

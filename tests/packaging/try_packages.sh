@@ -40,7 +40,10 @@ as cistern psql -h /run/cistern -p "$pooler_port" -U pgbouncer -c 'SHOW POOLS' |
 cistern-insights churn /var/log/cistern/cistern.log | grep alice
 
 logrotate --force /etc/logrotate.d/cistern
-zgrep 'process up' /var/log/cistern/cistern.log.1.gz
+grep 'process up' /var/log/cistern/cistern.log.1
+sleep 0.2 # The pooler looks for a moved file this often.
+[[ $(backend) == "$first" ]]
+timeout 60 sh -c 'until grep -qs "login attempt" /var/log/cistern/cistern.log; do sleep 0.1; done'
 
 apt-get install --yes --reinstall /tmp/cistern_*.deb
 grep alice /etc/cistern/userlist.txt

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: try_readme.sh
+# Usage: try_readme.sh FILTER
 #
 # Runs as root inside a throwaway Debian system that has the repository in /srv/cistern.git.
 set -euxo pipefail
@@ -13,5 +13,5 @@ runuser --login newcomer -c 'git clone file:///srv/cistern.git'
 runuser --login newcomer -c 'cd cistern && scripts/demo --once'
 # These must work before the tests' packages are installed.
 runuser --login newcomer -c 'cd cistern && scripts/package && scripts/build'
-runuser --login newcomer -c 'cd cistern && scripts/test'
+runuser --login newcomer -c "cd cistern && scripts/test ${1@Q}"
 echo "all is well"

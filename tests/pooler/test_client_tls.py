@@ -73,6 +73,16 @@ def test_protocols_ciphers_and_curve_can_be_narrowed(secured, authority):
         assert works(pooler, context) == shared
 
 
+def test_the_systems_policy_chooses_the_groups(new_pooler, client_tls, authority):
+    pooler = new_pooler(**client_tls)
+    policy = "openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n[c]\nGroups = P-521\n"
+    pooler.start(env={"OPENSSL_CONF": str(pooler.write_file("openssl.cnf", policy))})
+    for curve, shared in [("secp521r1", True), ("prime256v1", False)]:
+        context = authority.context()
+        context.set_ecdh_curve(curve)
+        assert works(pooler, context) == shared
+
+
 @pytest.mark.threaded
 def test_reload_takes_up_a_renewed_certificate_and_keeps_connections(secured, authority):
     first, second = authority.issue(), authority.issue()

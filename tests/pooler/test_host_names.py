@@ -8,8 +8,8 @@ from contextlib import suppress
 import dnslib
 import pytest
 
+from harness import messages as m
 from harness.client import ServerError
-from harness.messages import startup
 from harness.stand_in import relay
 from harness.system import free_port, wait_until
 
@@ -111,14 +111,14 @@ def test_a_slow_lookup_delays_no_one_else(start, dns):
     dns.silent = True
     pooler = start(workers=1)
     stuck = pooler.dial()
-    stuck.send(startup({"user": "alice", "database": "app"}))
+    stuck.send(m.startup({"user": "alice", "database": "app"}))
     wait_until(lambda: dns.questions)
     assert pooler.client("numeric").value("select 1") == "1"
 
 
 def test_a_name_that_appears_later_is_found(start, dns):
     pooler = start(dns_nxdomain_ttl=0.1, server_login_retry=0.1)
-    pooler.dial().send(startup({"user": "postgres", "database": "app"}))
+    pooler.dial().send(m.startup({"user": "postgres", "database": "app"}))
     pooler.wait_for_log("server DNS lookup failed")
     dns.addresses = ["127.0.0.2"]
 
@@ -158,3 +158,25 @@ def test_a_new_zone_serial_refreshes_names_before_their_time(start, dns):
     pooler.wait_for("SERVERS", 0, addr="127.0.0.2")
     client.query("select 1")
     assert server_addresses(pooler) == ["127.0.0.3"]
+
+
+@pytest.mark.parametrize("version", [m.PROTOCOL_3_0, m.PROTOCOL_3_2], ids=["3.0", "3.2"])
+def test_instances_that_share_a_name_forward_cancels_with_no_ids(start, dns, gate, version):
+    port, hosts = free_port(), ["127.0.0.11", "127.0.0.12", "127.0.0.13"]
+    dns.addresses = [*hosts, "127.0.0.14"]  # The last has gone.
+    poolers = [start(listen_addr=host, listen_port=port, peer_discovery=NAME) for host in hosts]
+    client = poolers[0].client("numeric", address=(hosts[0], port), version=version)
+
+    def cancel(host, key):
+        request = poolers[0].dial((host, port))
+        request.send(m.cancel_request(key))
+        assert request.last_words() == []
+
+    for host in hosts:
+        client.begin(gate.sql)
+        gate.wait_for()
+        cancel(host, client.key[:5] + bytes([client.key[5] ^ 1]) + client.key[6:])
+        assert client.silent(0.05)
+        cancel(host, client.key)
+        assert client.reply().error.sqlstate == "57014"
+    assert not any("cancel request" in pooler.log() for pooler in poolers)

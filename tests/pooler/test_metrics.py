@@ -203,8 +203,9 @@ def test_a_port_that_another_program_has_stops_the_start(new_pooler):
     assert f"metrics_listen: cannot listen on 127.0.0.1:{port}: Address already in use" in output
 
 
-def test_the_manual_rules_and_dashboard_name_real_metrics(metered):
+def test_the_manual_rules_and_dashboard_name_real_metrics(metered, client_tls):
     pooler = metered(
+        **client_tls,
         databases={"app": {"target_session_attrs": "read-write"}},
         max_db_connections=5,
         max_connections_percent=50,

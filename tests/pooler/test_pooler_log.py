@@ -4,6 +4,9 @@ import json
 import re
 import signal
 import socket
+import struct
+import time
+from datetime import datetime
 
 import pytest
 
@@ -101,3 +104,33 @@ def test_pgbadger_reads_the_log(cistern):
     log = pooler.write_file("pooler.log", finished_log(pooler))
     report = json.loads(run(["pgbadger", "--quiet", "--extension=json", "--outfile=-", log]))
     assert report["pgb_connection_info"]["user"] == {"alice": 20, "bob": 10, "postgres": 1}
+
+
+def test_a_moved_logfile_is_followed_and_loses_no_line(new_pooler):
+    pooler = new_pooler(logfile="pooler.log").start("-q")
+    path = pooler.dir / "pooler.log"
+    logins = 0
+    for number in range(3):
+        path.rename(path.with_suffix(f".log.{number}"))
+        while not path.exists():
+            pooler.client("app", "alice").close()
+            logins += 1
+
+    def logged():
+        return "".join(each.read_text() for each in pooler.dir.glob("pooler.log*"))
+
+    wait_until(lambda: logged().count("login attempt") == logins)
+
+
+def test_json_lines_keep_any_name_as_text(cistern):
+    pooler = cistern(log_format="json")
+    name = b'a"\\\n\xff\xc3\xa9'
+    body = struct.pack("!I", 3 << 16) + b"user\0" + name + b"\0\0"
+    client = pooler.dial()
+    client.send(struct.pack("!I", len(body) + 4), body)
+    client.last_words()
+    lines = [json.loads(line) for line in pooler.log_path.read_bytes().splitlines()]
+    [refusal] = [line for line in lines if "pooler error" in line["message"]]
+    assert (refusal["level"], refusal["pid"]) == ("warning", pooler.pid)
+    assert r'/a"\\n\xffé@' in refusal["message"]
+    assert abs(datetime.fromisoformat(refusal["time"]).timestamp() - time.time()) < 300

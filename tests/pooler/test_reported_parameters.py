@@ -127,3 +127,35 @@ def test_login_notify_message(cistern):
     client = cistern(login_notify_message="This is a pooler").client()
     notices = client.greeting.of("N") + client.query("select 1").of("N")
     assert [notice.fields()["M"] for notice in notices] == ["This is a pooler"]
+
+
+@pytest.mark.parametrize("tracking, statements", [("off", "0"), ("on", "1")])
+def test_the_greeting_describes_the_pooler(cistern, tracking, statements):
+    users = {"bob": {"pool_mode": "session"}}
+    pooler = cistern(session_tracking=tracking, max_prepared_statements=0, users=users)
+    told = pooler.client().pooler_parameters
+    assert told.pop("pgbouncer.version") in pooler.admin("SHOW VERSION")[0]["version"]
+    assert told == {
+        "pgbouncer.pool_mode": "transaction",
+        "pgbouncer.max_prepared_statements": statements,
+    }
+    assert pooler.client(user="bob").pooler_parameters["pgbouncer.pool_mode"] == "session"
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [
+        ("default_transaction_read_only", "on"),
+        ("session_authorization", "alice"),
+        ("scram_iterations", "5000"),
+        ("search_path", "a, b"),
+    ],
+)
+def test_every_writable_parameter_that_is_reported_follows(one_server, direct, name, value):
+    usual = direct().parameters.get(name)
+    if usual is None:
+        pytest.skip("this server does not report it")
+    pooler = one_server()
+    particular, plain = pooler.client(), pooler.client()
+    particular.query(f"set {name} = {value}")
+    assert [each.value(f"show {name}") for each in (plain, particular) * 2] == [usual, value] * 2

@@ -12,10 +12,21 @@
 namespace cistern {
 namespace {
 
-std::pair<std::int64_t, std::int64_t> stamp_of(const std::string& file) {
-  struct stat status{};
-  if (stat(file.c_str(), &status) != 0) return {};
-  return {status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec, status.st_size};
+// Follows links, as Kubernetes replaces a secret's files by moving one.
+std::vector<std::int64_t> stamp_of(std::initializer_list<std::string> files) {
+  std::vector<std::int64_t> stamp;
+  for (const std::string& file : files) {
+    struct stat status{};
+    if (file.empty() || stat(file.c_str(), &status) != 0) continue;
+    stamp.insert(stamp.end(), {status.st_ctim.tv_sec, status.st_ctim.tv_nsec, status.st_size,
+                               static_cast<std::int64_t>(status.st_ino)});
+  }
+  return stamp;
+}
+
+std::vector<std::int64_t> stamp_of_certificates(const Settings& s) {
+  return stamp_of({s.client_tls_cert_file, s.client_tls_key_file, s.client_tls_ca_file,
+                   s.server_tls_cert_file, s.server_tls_key_file, s.server_tls_ca_file});
 }
 
 // For a change that leaves the certificates as they are.
@@ -48,7 +59,8 @@ ConfigEditor::ConfigEditor(Pooler& pooler, CommandLine command_line,
     : pooler_(pooler),
       command_line_(std::move(command_line)),
       apply_(std::move(apply)),
-      auth_file_seen_(stamp_of(pooler.config()->settings.auth_file)) {}
+      auth_file_seen_(stamp_of({pooler.config()->settings.auth_file})),
+      certificates_read_(stamp_of_certificates(pooler.config()->settings)) {}
 
 void ConfigEditor::submit(Edit edit, Callback<Result> done) {
   queue_.emplace_back(std::move(edit), std::move(done));
@@ -76,12 +88,18 @@ void ConfigEditor::reload(Callback<Result> done) {
   systemd::notify_reloading();
   submit(
       [this](const ActiveConfig& running) -> std::expected<ConfigPtr, Refusal> {
-        const Stamp stamp = stamp_of(running.settings.auth_file);
-        const auto config = prepare(reload_config(running));
+        const Stamp users = stamp_of({running.settings.auth_file});
+        const Stamp certificates = stamp_of_certificates(running.settings);
+        const auto config = prepare(reload_config(running, Variables::of_process()));
+        record(Reloaded::Everything, config.has_value());
         // Even after a failure, so that a rotated file is let go.
         reopen_log(config ? (*config)->settings : running.settings);
-        if (config) auth_file_seen_ = stamp;
-        if (config) return *config;
+        if (config) {
+          auth_file_seen_ = users;
+          certificates_read_ = certificates;
+          record(Reloaded::Certificates, true);
+          return *config;
+        }
         log_warning("the running configuration is unchanged");
         return std::unexpected(Refusal{std::string(sqlstate::kConfigFileError),
                                        "RELOAD failed, see logs for additional details"});
@@ -108,6 +126,7 @@ void ConfigEditor::set(std::string key, std::string value, Callback<Result> done
         ConfigPtr config = name.contains("_tls") || name == "auth_type"
                                ? activate_leniently(std::move(loaded->config), running)
                                : amended(running, std::move(*loaded));
+        if (name.contains("_tls")) certificates_read_ = stamp_of_certificates(config->settings);
         reopen_log(config->settings);
         return config;
       },
@@ -116,19 +135,49 @@ void ConfigEditor::set(std::string key, std::string value, Callback<Result> done
 
 void ConfigEditor::tick() {
   const Time now = pooler_.loop().now();
-  if (now < auth_file_due_ || !queue_.empty() || pooler_.config()->settings.auth_file.empty())
-    return;
-  auth_file_due_ = now + std::chrono::milliseconds(330);
+  if (now < look_at_ || !queue_.empty()) return;
+  look_at_ = now + std::chrono::milliseconds(330);
   submit(
       [this](const ActiveConfig& running) -> std::expected<ConfigPtr, Refusal> {
-        const Stamp stamp = stamp_of(running.settings.auth_file);
-        if (stamp == std::exchange(auth_file_seen_, stamp)) return nullptr;
-        LoadResult loaded = reload_user_list(running);
-        if (loaded) return amended(running, std::move(*loaded));
-        log_error("{}", loaded.error().front().text());
-        return nullptr;
+        ConfigPtr users = follow_user_list(running);
+        ConfigPtr certificates = follow_certificates(users ? *users : running);
+        return certificates ? std::move(certificates) : std::move(users);
       },
       [](const Result&) {});
+}
+
+ConfigPtr ConfigEditor::follow_user_list(const ActiveConfig& running) {
+  const Stamp stamp = stamp_of({running.settings.auth_file});
+  if (stamp == std::exchange(auth_file_seen_, stamp)) return nullptr;
+  LoadResult loaded = reload_user_list(running);
+  record(Reloaded::UserList, loaded.has_value());
+  if (loaded) return amended(running, std::move(*loaded));
+  log_error("{}", loaded.error().front().text());
+  return nullptr;
+}
+
+// A certificate and its key are replaced one after the other, so this waits until both are still.
+ConfigPtr ConfigEditor::follow_certificates(const ActiveConfig& running) {
+  const Stamp stamp = stamp_of_certificates(running.settings);
+  if (stamp != std::exchange(certificates_seen_, stamp) ||
+      stamp == std::exchange(certificates_read_, stamp))
+    return nullptr;
+  const auto renewed = renew_certificates(running);
+  record(Reloaded::Certificates, renewed.has_value());
+  if (!renewed) {
+    log_error("{}; the previous certificates stay in use", renewed.error());
+    return nullptr;
+  }
+  log_info("certificates changed on disk, and have been read again");
+  return *renewed;
+}
+
+void ConfigEditor::record(Reloaded what, bool worked) {
+  pooler_.loop().post([this, what, worked] {
+    ReloadRecord& its = records_[static_cast<std::size_t>(what)];
+    its.failures += worked ? 0 : 1;
+    its.failing = !worked;
+  });
 }
 
 }  // namespace cistern

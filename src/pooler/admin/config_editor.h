@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "pooler/admin/reload_record.h"
 #include "pooler/config/load.h"
 #include "pooler/engine/pooler.h"
 #include "pooler/kernel/task_pool.h"
@@ -25,25 +26,34 @@ class ConfigEditor {
 
   void reload(Callback<Result> done);
   void set(std::string key, std::string value, Callback<Result> done);
-  // Notices a changed auth_file. Call it often.
+  // Notices a changed auth_file or certificate. Call it often.
   void tick();
+  const ReloadRecords& records() const { return records_; }
 
  private:
   // Runs on that thread. It gives null if nothing is to change.
   using Edit =
       std::move_only_function<std::expected<ConfigPtr, Refusal>(const ActiveConfig& running)>;
-  using Stamp = std::pair<std::int64_t, std::int64_t>;
+  using Stamp = std::vector<std::int64_t>;  // tells when files have changed
 
   void submit(Edit edit, Callback<Result> done);
   void start_next();
   void reopen_log(const Settings& settings) const;
+  ConfigPtr follow_user_list(const ActiveConfig& running);
+  ConfigPtr follow_certificates(const ActiveConfig& running);
+  void record(Reloaded what, bool worked);
 
   Pooler& pooler_;
   const CommandLine command_line_;
   std::function<void(ConfigPtr)> apply_;
   std::deque<std::pair<Edit, Callback<Result>>> queue_;  // the first is running
-  Time auth_file_due_;
-  Stamp auth_file_seen_;  // that thread's
+  Time look_at_;                                         // the files
+  ReloadRecords records_;
+
+  // That thread's
+  Stamp auth_file_seen_;
+  Stamp certificates_seen_;
+  Stamp certificates_read_;
   TaskPool thread_{"config", 1};
 };
 

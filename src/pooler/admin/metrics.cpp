@@ -125,6 +125,18 @@ void add_instance(const Subject& all, const MetricsSnapshot& its) {
   }
 }
 
+void add_files(const Subject& all, const MetricsSnapshot& its) {
+  for (std::size_t i = 0; i < kReloadedNames.size(); ++i) {
+    const Subject kind = all.with("what", kReloadedNames[i]);
+    kind.add("reload_failures_total", "Reloads that failed.", its.reloads[i].failures);
+    kind.add("reload_failing", "1 if the last reload failed.", its.reloads[i].failing);
+  }
+  for (const auto& [side, end] : its.certificates_end) {
+    all.with("side", side)
+        .add("certificate_expiry_timestamp_seconds", "When the certificate in use expires.", end);
+  }
+}
+
 // By the names that Prometheus's client libraries use. What /proc does not give is left out.
 void add_process(MetricsWriter& writer) {
   writer.add("process_start_time_seconds", "When the process started.", {}, kProcessStart);
@@ -148,6 +160,7 @@ std::string write_metrics(const MetricsSnapshot& snapshot) {
   MetricsWriter writer;
   const Subject all{writer};
   add_instance(all, snapshot);
+  add_files(all, snapshot);
   for (const MetricsSnapshot::Database& each : snapshot.databases) add_database(all, each);
   for (const MetricsSnapshot::Pool& each : snapshot.pools) add_pool(all, each);
   for (const MetricsSnapshot::Host& each : snapshot.hosts) add_host(all, each);

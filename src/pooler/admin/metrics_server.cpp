@@ -15,9 +15,18 @@ constexpr auto kAnswerTimeout = std::chrono::seconds(5);
 
 // Why new clients should go elsewhere; empty if they need not. A pause or a database that is down
 // is no reason: every instance would say it at once, and clients would fail instead of waiting.
-std::string_view unreadiness(const Pooler& pooler) {
-  if (pooler.mode().shutdown != Shutdown::No) return "shutting down";
+std::string_view unreadiness(const Pooler& pooler, const Operations& operations) {
+  if (operations.shutting_down()) return "shutting down";
   return pooler.mode().suspended ? "suspended" : "";
+}
+
+std::map<std::string_view, std::time_t> certificates_end(const ActiveConfig& config) {
+  std::map<std::string_view, std::time_t> ends;
+  for (const auto& [side, tls] :
+       {std::pair("client", config.client_tls), std::pair("server", config.server_tls)}) {
+    if (const auto end = tls ? tls->expires_at() : std::nullopt) ends[side] = *end;
+  }
+  return ends;
 }
 
 HttpServer::Options http_options() {
@@ -36,14 +45,14 @@ HttpResponse plain_text(unsigned status, std::string body) {
 
 }  // namespace
 
-std::expected<std::unique_ptr<MetricsServer>, std::string> MetricsServer::start(Pooler& pooler,
-                                                                                IoBackend backend) {
+std::expected<std::unique_ptr<MetricsServer>, std::string> MetricsServer::start(
+    Pooler& pooler, const Operations& operations, IoBackend backend) {
   const Settings& settings = pooler.config()->settings;
   if (settings.metrics_listen.empty()) return nullptr;
   const auto listeners =
       open_shared_listeners(*HostAndPort::parse(settings.metrics_listen), settings);
   if (!listeners) return std::unexpected("metrics_listen: " + listeners.error());
-  std::unique_ptr<MetricsServer> server(new MetricsServer(pooler, backend));
+  std::unique_ptr<MetricsServer> server(new MetricsServer(pooler, operations, backend));
   for (const Listener& listener : *listeners) {
     auto http = HttpServer::start(Fd(fcntl(listener.fd(), F_DUPFD_CLOEXEC, 0)), http_options(),
                                   std::bind_front(&MetricsServer::respond, server.get()));
@@ -84,17 +93,20 @@ HttpResponse MetricsServer::respond(const HttpRequest& request) const {
   const std::string& path = request.path;
   if (request.method != "GET" && request.method != "HEAD") return plain_text(405, "use GET\n");
   if (path == "/metrics") {
-    const auto take_snapshot = [backend = keyword(backend_)](Pooler& pooler, const Survey& survey) {
+    const auto take_snapshot = [backend = keyword(backend_), &operations = operations_](
+                                   Pooler& pooler, const Survey& survey) {
       MetricsSnapshot snapshot = MetricsSnapshot::make(pooler, survey, backend);
-      snapshot.ready = unreadiness(pooler).empty();
+      snapshot.ready = unreadiness(pooler, operations).empty();
+      snapshot.reloads = operations.config().records();
+      snapshot.certificates_end = certificates_end(*pooler.config());
       return snapshot;
     };
     if (const auto snapshot = ask<MetricsSnapshot>(Survey::kRoutes, take_snapshot)) {
       return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = write_metrics(*snapshot)};
     }
   } else if (path == "/healthz" || path == "/readyz") {
-    const auto check_health = [](const Pooler& pooler, const Survey&) {
-      return unreadiness(pooler);
+    const auto check_health = [&operations = operations_](const Pooler& pooler, const Survey&) {
+      return unreadiness(pooler, operations);
     };
     if (const auto reason = ask<std::string_view>(0, check_health)) {
       if (path == "/healthz" || reason->empty()) return plain_text(200, "ok\n");

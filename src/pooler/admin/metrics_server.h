@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "common/http/http_server.h"
+#include "pooler/admin/operations.h"
 #include "pooler/engine/survey.h"
 
 namespace cistern {
@@ -15,21 +16,23 @@ namespace cistern {
 class MetricsServer {
  public:
   // Null if metrics_listen is empty.
-  static std::expected<std::unique_ptr<MetricsServer>, std::string> start(Pooler& pooler,
-                                                                          IoBackend backend);
+  static std::expected<std::unique_ptr<MetricsServer>, std::string> start(
+      Pooler& pooler, const Operations& operations, IoBackend backend);
   ~MetricsServer();
 
  private:
   // Blocks. Not for the control thread.
   HttpResponse respond(const HttpRequest& request) const;
 
-  MetricsServer(Pooler& pooler, IoBackend backend) : pooler_(pooler), backend_(backend) {}
+  MetricsServer(Pooler& pooler, const Operations& operations, IoBackend backend)
+      : pooler_(pooler), operations_(operations), backend_(backend) {}
 
   // What `question` makes of a survey on the control thread, or nothing if that takes too long.
   template <typename Answer, typename Question>
   std::optional<Answer> ask(unsigned parts, Question question) const;
 
   Pooler& pooler_;
+  const Operations& operations_;
   const IoBackend backend_;
   std::atomic<bool> stopping_{false};
   std::vector<std::unique_ptr<HttpServer>> servers_;  // one for each address

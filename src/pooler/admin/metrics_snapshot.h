@@ -1,9 +1,12 @@
 #pragma once
 
+#include <ctime>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "pooler/admin/reload_record.h"
 #include "pooler/routing/connection_counts.h"
 #include "pooler/session/session.h"
 #include "pooler/wire/time.h"
@@ -78,6 +81,8 @@ struct MetricsSnapshot {
   int workers = 0;
   std::string_view io_backend;
   bool ready = false;
+  ReloadRecords reloads;
+  std::map<std::string_view, std::time_t> certificates_end;  // by side
 };
 
 }  // namespace cistern

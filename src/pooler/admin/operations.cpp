@@ -121,12 +121,15 @@ void Operations::kill_client(std::uint64_t id, Callback<Result> done) {
 
 void Operations::shut_down(Shutdown how) {
   if (pooler_.mode().handover != HandoverPhase::Moving) systemd::notify_stopping();
+  if (how == Shutdown::WaitForClients) return drain_.begin();
+  drain_.abandon();
   acceptor_.close_tcp();
   pooler_.shut_down(how);
 }
 
 void Operations::tick() {
   editor_.tick();
+  drain_.tick();
   if (pooler_.loop().now() >= pins_due_at_) warn_of_pins();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooler/admin/config_editor.h"
+#include "pooler/admin/drain.h"
 #include "pooler/runtime/acceptor.h"
 #include "pooler/runtime/linux_environment.h"
 #include "pooler/wire/writer.h"
@@ -8,7 +9,8 @@
 namespace cistern {
 
 // The first line of --version, and SHOW VERSION. Monitoring tools read PgBouncer's number from it.
-constexpr std::string_view kVersionText = "PgBouncer 1.25.2 (Cistern " CISTERN_VERSION ")";
+constexpr std::string_view kVersionText =
+    "PgBouncer " CISTERN_PGBOUNCER_VERSION " (Cistern " CISTERN_VERSION ")";
 
 std::unexpected<Refusal> console_error(std::string message,
                                        std::string_view code = sqlstate::kProtocolViolation);
@@ -23,6 +25,7 @@ class Operations {
              CommandLine command_line);
 
   ConfigEditor& config() { return editor_; }
+  const ConfigEditor& config() const { return editor_; }
   Result pause(std::string_view database);
   Result resume(std::string_view database);
   Result suspend();
@@ -31,13 +34,15 @@ class Operations {
   Result kill(std::string_view database);
   void kill_client(std::uint64_t id, Callback<Result> done);
   void shut_down(Shutdown how);
+  // From the order on, which drain_delay may put before any change in the pooler's mode.
+  bool shutting_down() const { return drain_.begun() || pooler_.mode().shutdown != Shutdown::No; }
 
   // Tells `done` whether every client's output has been sent. With `force`, drops those whose has
   // not.
   void ask_if_flushed(bool force, Callback<bool> done);
   Result check_database(std::string_view database) const;
 
-  // Notices a changed auth_file, and pins that take most of a pool. Call it often.
+  // Notices changed files, a drain's deadlines, and pins that take most of a pool. Call it often.
   void tick();
 
  private:
@@ -47,6 +52,7 @@ class Operations {
   Pooler& pooler_;
   Acceptor& acceptor_;
   ConfigEditor editor_;
+  Drain drain_{pooler_, acceptor_};
   Time pins_due_at_;
 };
 

@@ -8,19 +8,21 @@ namespace {
 
 // `prefix` goes on the names from the statistic `prefixed_from` on.
 std::string stat_columns(std::string_view StatColumns::* name, std::string_view prefix,
-                         Stat prefixed_from = Stat::ServerAssignments) {
+                         Stat prefixed_from = Stat::ServerAssignments,
+                         std::size_t count = kShownStats) {
   std::string columns;
-  for (std::size_t i = 0; i < kShownStats; ++i) {
+  for (std::size_t i = 0; i < count; ++i) {
     const bool prefixed = static_cast<Stat>(i) >= prefixed_from;
     columns += fmt::format(" {}{}:n", prefixed ? prefix : "", kStatTable[i].columns.*name);
   }
   return columns;
 }
 
-std::vector<Cell> stat_cells(const std::string& database, std::initializer_list<Stats> groups) {
+std::vector<Cell> stat_cells(const std::string& database, std::initializer_list<Stats> groups,
+                             std::size_t count = kShownStats) {
   std::vector<Cell> cells{database};
   for (const Stats& stats : groups)
-    cells.insert(cells.end(), stats.counts.begin(), stats.counts.begin() + kShownStats);
+    cells.insert(cells.end(), stats.counts.begin(), stats.counts.begin() + count);
   return cells;
 }
 
@@ -83,10 +85,12 @@ void Statistics::end_period(const Survey& survey) {
 }
 
 void Statistics::show_stats(const Survey& survey, Buffer& out) {
-  Table table(out, "database" + stat_columns(&StatColumns::total, "total_") +
-                       stat_columns(&StatColumns::average, "avg_"));
+  static_assert(kStatTable[kShownStats - 1].stat == Stat::ClientLogins);
+  const std::size_t count = kShownStats - (pooler_.config()->settings.stats_login_counts ? 0 : 1);
+  Table table(out, "database" + stat_columns(&StatColumns::total, "total_", Stat{}, count) +
+                       stat_columns(&StatColumns::average, "avg_", Stat{}, count));
   for (const auto& [database, stats] : totals(survey)) {
-    table.row(stat_cells(database, {stats, averages(in_last_period_[database])}));
+    table.row(stat_cells(database, {stats, averages(in_last_period_[database])}, count));
   }
 }
 

@@ -1,5 +1,7 @@
 #include <cstdio>
 
+#include "pooler/app/check.h"
+#include "pooler/app/init.h"
 #include "pooler/app/run.h"
 
 int main(int argc, char** argv) {
@@ -13,6 +15,8 @@ int main(int argc, char** argv) {
     case Action::ShowHelp: return std::fputs(cistern::usage().c_str(), stdout) < 0 ? 1 : 0;
     case Action::ShowVersion: return cistern::show_version();
     case Action::Check: return cistern::check(*command_line);
+    case Action::Health: return cistern::check_health(*command_line);
+    case Action::Init: return cistern::init(*command_line);
     case Action::Run: break;
   }
   return cistern::run(*command_line);

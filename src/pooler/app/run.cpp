@@ -4,15 +4,16 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
+#include "pooler/app/diagnosis.h"
 #include "pooler/app/service.h"
 #include "pooler/app/signals.h"
+#include "pooler/config/database_url.h"
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
 #include "pooler/process/daemon.h"
 #include "pooler/process/resources.h"
 #include "pooler/process/systemd.h"
 #include "pooler/process/user.h"
-#include "pooler/runtime/activation.h"
 
 namespace cistern {
 namespace {
@@ -28,6 +29,20 @@ void report_file_limit(const Settings& settings) {
            settings.max_client_conn);
   if (limit < static_cast<std::uint64_t>(settings.max_client_conn) + settings.default_pool_size) {
     log_warning("the descriptor limit is too low for max_client_conn; raise it with ulimit -n");
+  }
+}
+
+// Without the password, since logs travel.
+void announce_urls(const Config& config) {
+  const Settings& settings = config.settings;
+  if (!settings.conffile.empty() || settings.listen_addr.empty()) return;
+  std::string host = settings.listen_addr.front();
+  if (host == "*" || host == "0.0.0.0" || host == "::") host = "localhost";
+  if (host.contains(':')) host = fmt::format("[{}]", host);
+  for (const GivenLogin& login : config.given_logins) {
+    if (login.database.empty()) continue;
+    log_info("connect to postgres://{}@{}:{}/{}", percent_encode(login.user), host,
+             settings.listen_port, login.database == "*" ? "" : percent_encode(login.database));
   }
 }
 
@@ -49,27 +64,14 @@ int show_version() {
   return 0;
 }
 
-int check(const CommandLine& command_line) {
-  CheckedConfig checked = check_config(command_line.config_file);
-  for (std::string& problem : activation_problems(checked.config)) {
-    checked.findings.errors.push_back({command_line.config_file, 0, std::move(problem)});
-  }
-  for (const Problem& each : checked.findings.warnings)
-    fmt::print(stderr, "warning: {}\n", each.text());
-  for (const Problem& each : checked.findings.errors)
-    fmt::print(stderr, "error: {}\n", each.text());
-  if (!checked.findings.errors.empty()) return 1;
-  fmt::print("{}: the configuration is valid\n", command_line.config_file);
-  return 0;
-}
-
 int run(const CommandLine& command_line) {
-  LoadResult loaded = load_config(command_line.config_file);
+  LoadResult loaded = load_config(command_line.config_file, Variables::of_process());
   const Settings settings = loaded ? loaded->config.settings : Settings();
   // Keys may be readable by root alone; the log and the sockets belong to the user.
   const Problems warnings = loaded ? std::exchange(loaded->warnings, {}) : Problems{};
   const auto config = prepare(std::move(loaded));
-  if (!config) return fatal("cannot load config file");
+  if (!config)
+    return fatal(command_line.config_file.empty() ? "cannot start" : "cannot load config file");
   const std::string& user = command_line.user.empty() ? settings.user : command_line.user;
   if (!user.empty()) {
     if (const auto switched = switch_user(user); !switched) return fatal(switched.error());
@@ -78,7 +80,11 @@ int run(const CommandLine& command_line) {
       !logging) {
     return fatal(logging.error());
   }
-  for (const Problem& problem : warnings) log_warning("{}", problem.text());
+  // PgBouncer starts with what a diagnosis finds, and the rest of the configuration may work.
+  const Findings found = diagnose(**config);
+  for (const Problems* problems : {&warnings, &found.errors, &found.warnings}) {
+    for (const Problem& problem : *problems) log_warning("{}", problem.text());
+  }
 
   std::optional<Daemon> daemon;
   if (command_line.daemon) {
@@ -97,6 +103,7 @@ int run(const CommandLine& command_line) {
   if (!environment) return fatal(environment.error());
   Service service(std::move(*environment), *config, command_line);
   if (const auto started = service.start(); !started) exit_now(fatal(started.error()));
+  announce_urls(**config);
   flush_log();
   if (daemon) daemon->ready();
   systemd::notify_ready();

@@ -6,7 +6,6 @@ namespace cistern {
 
 // Each returns the process's exit status.
 int show_version();
-int check(const CommandLine& command_line);
 // Returns only if the pooler cannot start.
 int run(const CommandLine& command_line);
 

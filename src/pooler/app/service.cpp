@@ -38,7 +38,7 @@ Service::Service(std::unique_ptr<LinuxEnvironment> environment, ConfigPtr config
 }
 
 std::expected<void, std::string> Service::start() {
-  auto metrics = MetricsServer::start(pooler_, environment_->backend());
+  auto metrics = MetricsServer::start(pooler_, operations_, environment_->backend());
   if (!metrics) return std::unexpected(metrics.error());
   metrics_ = std::move(*metrics);
   if (auto started = command_line_.reboot ? start_by_takeover() : start_afresh(); !started)

@@ -32,7 +32,7 @@ void obey_signal(unsigned signal, const Pooler& pooler, Operations& operations,
   } else if (signal == SIGQUIT) {
     log_info("got SIGQUIT, fast exit");
     operations.shut_down(Shutdown::Stopped);
-  } else if (pooler.mode().shutdown != Shutdown::No) {
+  } else if (operations.shutting_down()) {
     log_info("got {} while shutting down, fast exit", signal == SIGTERM ? "SIGTERM" : "SIGINT");
     operations.shut_down(Shutdown::Stopped);
   } else if (signal == SIGTERM) {

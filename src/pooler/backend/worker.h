@@ -5,7 +5,13 @@
 
 namespace cistern {
 
-enum class Shutdown : std::uint8_t { No, WaitForClients, WaitForServers, Stopped };
+enum class Shutdown : std::uint8_t {
+  No,
+  WaitForClients,
+  DismissClients,  // each is served until it is between transactions
+  WaitForServers,
+  Stopped,
+};
 
 // How far this process has got in giving its connections to a new one.
 enum class HandoverPhase : std::uint8_t {

@@ -15,6 +15,13 @@
 
 namespace cistern {
 
+// A user whom environment variables name.
+struct GivenLogin {
+  std::string user;
+  std::string password;
+  std::string database;  // the entry that came with it, if any
+};
+
 // A snapshot of the whole configuration; share it as const. load.h makes them.
 struct Config {
   Settings settings;
@@ -23,7 +30,8 @@ struct Config {
   std::map<std::string, UserConfig, std::less<>> users;
   std::map<int, PeerConfig> peers;  // may include our own peer_id
 
-  UserList user_list;
+  std::vector<GivenLogin> given_logins;
+  UserList user_list;            // auth_file, and those of given_logins that it lacks
   std::vector<HbaRule> hba;      // empty unless auth_type is hba
   std::vector<IdentRule> ident;  // likewise
   LdapOptions ldap;              // auth_ldap_options, when auth_type is ldap

@@ -87,6 +87,7 @@ struct PeerConfig {
   std::string host;  // never empty
   std::uint16_t port = 6432;
   std::optional<int> pool_size;
+  bool every_address = false;  // each of the host's addresses is an instance: see peer_discovery
 
   bool operator==(const PeerConfig&) const = default;
 };

@@ -36,6 +36,11 @@ Keywords keywords_of(TargetSessionAttrs) {
   return kWords;
 }
 
+Keywords keywords_of(LogFormat) {
+  static constexpr std::string_view kWords[] = {"text", "json"};
+  return kWords;
+}
+
 Keywords keywords_of(IoBackend) {
   static constexpr std::string_view kWords[] = {"auto", "io_uring", "epoll"};
   return kWords;

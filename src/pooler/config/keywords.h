@@ -46,6 +46,7 @@ enum class TargetSessionAttrs : std::uint8_t {
 };
 
 enum class IoBackend : std::uint8_t { Auto, IoUring, Epoll };
+enum class LogFormat : std::uint8_t { Text, Json };
 
 // The words that spell an enum's values, in the enumerators' order.
 using Keywords = std::span<const std::string_view>;
@@ -56,6 +57,7 @@ Keywords keywords_of(ChannelBinding);
 Keywords keywords_of(LoadBalanceHosts);
 Keywords keywords_of(TargetSessionAttrs);
 Keywords keywords_of(IoBackend);
+Keywords keywords_of(LogFormat);
 
 // The value as a configuration file spells it: "scram-sha-256", "round-robin".
 template <typename Enum>

@@ -8,6 +8,7 @@
 
 #include "pooler/config/ini_file.h"
 #include "pooler/config/setting_table.h"
+#include "pooler/config/setup.h"
 #include "pooler/config/text.h"
 
 namespace cistern {
@@ -32,9 +33,15 @@ class ConfigBuilder {
   Config& config() { return config_; }
   Findings& findings() { return findings_; }
 
-  void read_main_file(const std::string& path) {
-    config_.settings.conffile = path;
-    for (const IniEntry& entry : read_ini(path, findings_.errors)) add(entry);
+  void read_settings(const std::string& path, const Variables& variables) {
+    Setup setup = Setup::plan(path, variables, findings_);
+    config_.settings.conffile = setup.file;
+    config_.given_logins = std::move(setup.logins);
+    for (const IniEntry& entry : setup.beneath) add(entry);
+    if (!setup.file.empty()) {
+      for (const IniEntry& entry : read_ini(setup.file, findings_.errors)) add(entry);
+    }
+    for (const IniEntry& entry : setup.overrides) add(entry);
     // Syntax errors were found first; put each file's problems in the order of its lines.
     std::ranges::sort(findings_.errors, {},
                       [](const Problem& p) { return std::tie(p.file, p.line, p.message); });
@@ -57,6 +64,8 @@ class ConfigBuilder {
     } else if (const auto contents = read_named("auth_file", path, unreadable)) {
       config_.user_list = parse_user_list(*contents, path, findings_.warnings);
     }
+    for (const GivenLogin& login : config_.given_logins)
+      config_.user_list.emplace(login.user, login.password);
   }
 
   void read_login_rules() {
@@ -199,8 +208,9 @@ class ConfigBuilder {
   std::map<std::string_view, Origin> origins_;  // where each setting was last given
 };
 
-void read_everything(ConfigBuilder& builder, const std::string& path, Problems& unreadable_users) {
-  builder.read_main_file(path);
+void read_everything(ConfigBuilder& builder, const std::string& path, const Variables& variables,
+                     Problems& unreadable_users) {
+  builder.read_settings(path, variables);
   builder.check_auth_dbname();
   builder.read_user_list(unreadable_users);
   builder.read_login_rules();
@@ -208,15 +218,15 @@ void read_everything(ConfigBuilder& builder, const std::string& path, Problems& 
 
 }  // namespace
 
-LoadResult load_config(const std::string& path) {
+LoadResult load_config(const std::string& path, const Variables& variables) {
   ConfigBuilder builder;
-  read_everything(builder, path, builder.findings().warnings);
+  read_everything(builder, path, variables, builder.findings().warnings);
   return builder.finish();
 }
 
-LoadResult reload_config(const Config& running) {
+LoadResult reload_config(const Config& running, const Variables& variables) {
   ConfigBuilder builder({.user_list = running.user_list});
-  read_everything(builder, running.settings.conffile, builder.findings().warnings);
+  read_everything(builder, running.settings.conffile, variables, builder.findings().warnings);
   builder.keep_restart_settings(running.settings);
   return builder.finish();
 }
@@ -246,9 +256,9 @@ LoadResult reload_user_list(const Config& running) {
   return builder.finish();
 }
 
-CheckedConfig check_config(const std::string& path) {
+CheckedConfig check_config(const std::string& path, const Variables& variables) {
   ConfigBuilder builder;
-  read_everything(builder, path, builder.findings().errors);
+  read_everything(builder, path, variables, builder.findings().errors);
   builder.check_tls_files();
   return {std::move(builder.config()), std::move(builder.findings())};
 }

@@ -45,6 +45,14 @@ std::vector<SettingSpec> process_settings() {
        "instead of waking for each."},
       {"peer_id", Integer{&S::peer_id, 0, kMaxPeerId}, "0",
        "This process's number among its `[peers]`. 0 turns peering off."},
+      {"peer_discovery", Name{&S::peer_discovery}, "",
+       "A host name whose addresses are those of all instances. A cancel request for an unknown "
+       "client goes to each, at `listen_port`."},
+      {"drain_delay", Seconds{&S::drain_delay}, "0",
+       "How long new clients are still taken after SIGTERM, while `/readyz` already fails."},
+      {"drain_timeout", Seconds{&S::drain_timeout}, "0",
+       "How long clients then have to leave. In its second half they are disconnected between "
+       "transactions. 0 is unlimited."},
       {"service_name", Name{&S::service_name}, "", "No effect: it names a Windows service.",
        kRestart},
       {"job_name", Name{&S::job_name}, "pgbouncer", "No effect: it names a Windows service.",
@@ -175,7 +183,9 @@ std::vector<SettingSpec> authentication_settings() {
 
 std::vector<SettingSpec> logging_settings() {
   return {
-      {"logfile", Path{&S::logfile}, "", "A file to log to, reopened by RELOAD."},
+      {"logfile", Path{&S::logfile}, "", "A file to log to, reopened when it has been moved."},
+      {"log_format", Keyword<LogFormat>{&S::log_format}, "text",
+       "PgBouncer's lines, or one JSON object a line."},
       {"syslog", Flag{&S::syslog}, "0", "Logs to syslog."},
       {"syslog_ident", Name{&S::syslog_ident}, "pgbouncer", "The program name in syslog."},
       {"syslog_facility", Name{&S::syslog_facility, kSyslogFacilities}, "daemon",
@@ -188,6 +198,9 @@ std::vector<SettingSpec> logging_settings() {
       {"log_stats", Flag{&S::log_stats}, "1", "Logs a line of statistics every `stats_period`."},
       {"stats_period", Seconds{&S::stats_period}, "60",
        "How often averages are brought up to date."},
+      {"stats_login_counts", Flag{&S::stats_login_counts}, "1",
+       "Off leaves the `client_login_count` columns out of `SHOW STATS`, for tools made for "
+       "PgBouncer 1.25."},
       {"verbose", Integer{&S::verbose}, "0", "Logs more detail, as each `-v` does."},
   };
 }
@@ -284,7 +297,7 @@ std::vector<SettingSpec> tls_settings() {
       {"client_tls13_ciphers", Name{&S::client_tls13_ciphers}, "",
        "Cipher suites for clients on TLS 1.3."},
       {"client_tls_ecdhcurve", Name{&S::client_tls_ecdhcurve}, "auto",
-       "The curve for ECDH: `auto`, `none` or a curve's name."},
+       "The groups for key exchange: `auto` (the system's choice), `none` or a group's name."},
       {"client_tls_dheparams", Name{&S::client_tls_dheparams, kDheParameters}, "auto",
        "Parameters for DHE key exchange."},
       {"server_tls_sslmode", Keyword<SslMode>{&S::server_tls_sslmode}, "prefer",

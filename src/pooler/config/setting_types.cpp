@@ -23,9 +23,7 @@ std::string as_list_item(const std::string& item) {
   if (item.find_first_of(" \t\r\n\f\v;") == std::string::npos && item.find_first_of("\"'#") != 0) {
     return item;
   }
-  std::string quoted = "\"";
-  for (const char c : item) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
+  return text::quoted(item, '"');
 }
 
 }  // namespace

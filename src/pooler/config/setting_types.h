@@ -148,8 +148,9 @@ struct Keyword {
   std::string describe() const { return text::one_of(choices); }
 };
 
-using Any = std::variant<Flag, Integer, Limit, FileMode, Seconds, Bytes, Text, Path, Name, List,
-                         ListenAddress, Networks, Command, Keyword<PoolMode>, Keyword<AuthType>,
-                         Keyword<SslMode>, Keyword<ChannelBinding>, Keyword<IoBackend>>;
+using Any =
+    std::variant<Flag, Integer, Limit, FileMode, Seconds, Bytes, Text, Path, Name, List,
+                 ListenAddress, Networks, Command, Keyword<PoolMode>, Keyword<AuthType>,
+                 Keyword<SslMode>, Keyword<ChannelBinding>, Keyword<IoBackend>, Keyword<LogFormat>>;
 
 }  // namespace cistern::setting_type

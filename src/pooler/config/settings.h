@@ -27,6 +27,9 @@ struct Settings {
   IoBackend io_backend{};
   bool busy_batching{};
   int peer_id{};
+  std::string peer_discovery;
+  Duration drain_delay{};
+  Duration drain_timeout{};  // 0 is unlimited
   std::string service_name;
   std::string job_name;
 
@@ -90,6 +93,7 @@ struct Settings {
 
   // Logging
   std::string logfile;
+  LogFormat log_format{};
   bool syslog{};
   std::string syslog_ident;
   std::string syslog_facility;  // auth, authpriv, daemon, user or local0 to local7
@@ -98,6 +102,7 @@ struct Settings {
   bool log_pooler_errors{};
   bool log_stats{};
   Duration stats_period{};
+  bool stats_login_counts{};
   int verbose{};
 
   // Server connections

@@ -123,6 +123,12 @@ std::optional<std::string> take_quoted(std::string_view& text) {
   }
 }
 
+std::string quoted(std::string_view text, char quote) {
+  std::string result(1, quote);
+  for (const char c : text) result.append(c == quote ? 2 : 1, c);
+  return result + quote;
+}
+
 bool is_blank_or_comment(std::string_view text) {
   text = trim(text);
   return text.empty() || text[0] == ';' || text[0] == '#';

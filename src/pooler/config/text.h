@@ -40,6 +40,9 @@ std::string_view take_until(std::string_view& text, std::string_view stops);
 // returns its contents, or nothing if the quote is never closed.
 std::optional<std::string> take_quoted(std::string_view& text);
 
+// The reverse of take_quoted.
+std::string quoted(std::string_view text, char quote);
+
 // Whether there is nothing here but blanks and perhaps a ; or # comment.
 bool is_blank_or_comment(std::string_view text);
 

@@ -185,9 +185,10 @@ void Pooler::shut_down(Shutdown how) {
 // suspend_timeout.
 void Pooler::stop_if_finished() {
   const bool servers = mode_.shutdown == Shutdown::WaitForServers;
+  const bool clients =
+      mode_.shutdown == Shutdown::WaitForClients || mode_.shutdown == Shutdown::DismissClients;
   const bool finished = servers ? supervisor_.count_servers({}) == 0
-                                : mode_.shutdown == Shutdown::WaitForClients &&
-                                      directory_.clients() <= directory_.console()->clients;
+                                : clients && directory_.clients() <= directory_.console()->clients;
   if (!finished || loop().now() < next_look_at_) return;
   if (exit_by_ == Time()) exit_by_ = expiry(loop().now(), config_->settings.suspend_timeout);
   next_look_at_ = kNever;

@@ -23,7 +23,8 @@ SessionRules ActiveConfig::session_rules(const PoolSettings& pool,
       .max_session_state = settings.max_session_state,
       .max_packet_size = settings.max_packet_size,
       .tracked_parameters = {"client_encoding", "datestyle", "timezone",
-                             "standard_conforming_strings", "application_name"},
+                             "standard_conforming_strings", "application_name", "intervalstyle",
+                             "default_transaction_read_only"},
   };
   for (const std::string& name : settings.track_extra_parameters) {
     rules.tracked_parameters.push_back(text::to_lower(name));

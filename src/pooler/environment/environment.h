@@ -88,7 +88,7 @@ class Environment {
   // `done` is told whether the request has taken effect within cancel_wait_timeout.
   virtual void cancel_query(const ServerIdentity& server, ConfigPtr config,
                             Callback<bool> done) = 0;
-  // Passes a client's cancel request to another pooler.
+  // Passes a client's cancel request to another pooler, or to one at each of the peer's addresses.
   virtual void forward_cancel(const PeerConfig& peer, std::string key, Time deadline,
                               ConfigPtr config, Callback<bool> done) = 0;
   // `done` follows when the server has closed its end, so that it never sees one too many.

@@ -87,6 +87,8 @@ struct DialError {
   Fault fault = Fault::Other;
   std::string detail;  // for operators
   bool timed_out = false;
+  bool lacks_secret = false;  // of the kind that the server asks for
+  bool wrong_role = false;    // the login worked, but does not suit target_session_attrs
 
   std::string text() const { return refusal.message + (detail.empty() ? "" : ": " + detail); }
 };

@@ -51,7 +51,11 @@ void Authentication::start() {
   if (!login_.transport.peer.is_unix()) facts.address = login_.transport.peer.to_sockaddr().storage;
   method_ = choose_auth_method(config, facts);
   switch (method_.type) {
-    case AuthType::Reject: return login_.refuse("login rejected");
+    case AuthType::Reject:
+      login_.explain(
+          "no line of auth_hba_file admits this address, database and user; add one, above any "
+          "that rejects them");
+      return login_.refuse("login rejected");
     case AuthType::Any: return conclude(true, {});
     case AuthType::Pam:
     case AuthType::Ldap: return ask(PasswordCheck::cleartext(out()));
@@ -110,9 +114,18 @@ void Authentication::look_up_secret() {
 }
 
 void Authentication::on_lookup(const QueryResult& answer) {
-  if (!answer && answer.error().from_query)
+  if (!answer && answer.error().from_query) {
+    login_.explain(fmt::format(
+        "auth_user \"{}\" cannot run auth_query; cistern init writes a function that it can call",
+        auth_user()));
     return misconfigured("error in auth_query: " + answer.error().refusal.message);
-  if (!answer) return login_.refuse(answer.error().refusal);
+  }
+  if (!answer) {
+    login_.explain(fmt::format(
+        "auth_user \"{}\" got no server to look this user up on; try cistern --check --connect",
+        auth_user()));
+    return login_.refuse(answer.error().refusal);
+  }
   std::string_view replies = answer->replies;
   int rows = 0;
   std::optional<std::string_view> name;
@@ -161,8 +174,10 @@ void Authentication::with_keys(std::string password, const ScramParameters& para
 void Authentication::challenge() {
   switch (method_.type) {
     case AuthType::Trust:
-      if (!known_ && !auth_user().empty() && database_ != nullptr)
+      if (!known_ && !auth_user().empty() && database_ != nullptr) {
+        login_.explain(cause_of_unknown_user());
         return login_.refuse("no such user");
+      }
       return conclude(known_, "\"trust\"");
     case AuthType::Cert:
     case AuthType::Peer: return check_identity();
@@ -289,6 +304,7 @@ void Authentication::conclude(bool passed, std::string_view what_failed) {
     status_ = Status::Passed;
     return;
   }
+  login_.explain(cause_of_failure());
   const bool looked_up = check_ && !auth_user().empty() && database_ != nullptr &&
                          method_.type != AuthType::Pam && method_.type != AuthType::Ldap;
   const std::string cause = fmt::format("{} authentication failed", what_failed);
@@ -296,6 +312,39 @@ void Authentication::conclude(bool passed, std::string_view what_failed) {
   if (!looked_up) return login_.refuse(Refusal{code, cause});
   login_.refuse(Refusal{code, "password authentication failed: wrong password or no such user"},
                 known_ ? cause : "no such user");
+}
+
+std::string Authentication::cause_of_failure() const {
+  if (method_.type == AuthType::Pam || method_.type == AuthType::Ldap)
+    return "the directory did not accept this user and password; its answer is logged above";
+  if (!known_) return cause_of_unknown_user();
+  if (method_.type == AuthType::Cert)
+    return "the client showed no valid certificate for this user; issue one with the user as its "
+           "common name, or map the name in auth_ident_file";
+  if (method_.type == AuthType::Peer)
+    return "the client's system user is another; run it as this user, or map the name in "
+           "auth_ident_file";
+  const std::string_view source = config_.find_secret(startup_.user) != nullptr
+                                      ? "the pooler's user list"
+                                      : "the server, as auth_query gives it";
+  if (std::holds_alternative<NoPassword>(secret_))
+    return fmt::format("the user has no password, or an expired one, in {}; set one", source);
+  if (std::holds_alternative<Md5Hash>(secret_) && check_ && check_->is_scram()) {
+    return fmt::format(
+        "SCRAM cannot be checked against the MD5 hash in {}; store a SCRAM secret, "
+        "or set auth_type = md5",
+        source);
+  }
+  return fmt::format("the client's password differs from the one in {}; correct either", source);
+}
+
+std::string Authentication::cause_of_unknown_user() const {
+  if (database_ == nullptr && startup_.database != kConsoleDatabase)
+    return "the user is not in the pooler's user list, nor the database in [databases]; check both "
+           "names";
+  if (auth_user().empty())
+    return "the user is not in the pooler's user list; add it to auth_file, or set auth_user";
+  return "auth_query finds no such user; create the role with LOGIN, or add it to auth_file";
 }
 
 }  // namespace cistern

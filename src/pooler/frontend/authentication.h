@@ -45,6 +45,8 @@ class Authentication {
   void check_cleartext(std::string password);
   void ask(PasswordCheck check);
   void conclude(bool passed, std::string_view what_failed);
+  std::string cause_of_failure() const;
+  std::string cause_of_unknown_user() const;
   void misconfigured(std::string_view problem);
   std::string draw(std::size_t random_bytes);
   const Tls* tls() const { return login_.transport.tls(); }

@@ -28,6 +28,7 @@ class CancelRouter {
 
  private:
   struct Forward {
+    PeerConfig peer;
     CancelKey key;
     ConfigPtr config;
     CancelReceipt receipt;
@@ -38,6 +39,9 @@ class CancelRouter {
     std::deque<Forward> waiting;
   };
 
+  // Runs `unclaimed`, if given, once no worker has turned out to have the client.
+  void deliver(const CancelKey& key, const CancelReceipt& receipt, Task unclaimed);
+  void forward(PeerConfig peer, CancelKey key, ConfigPtr config, CancelReceipt receipt);
   void send_next(int peer);
 
   Environment& environment_;

@@ -118,6 +118,11 @@ bool Client::step() {
            step_login(login);
   }
   if (mode.suspended && !is_console()) return false;
+  if (mode.shutdown == Shutdown::DismissClients && in.empty() && !is_console() &&
+      !is<Subscribing>() && between_transactions()) {
+    refuse(Refusal{"57P01", "terminating connection because the pooler is shutting down"});
+    return false;
+  }
   if (auto* linked = std::get_if<Linked>(&state_)) return step_linked(*linked);
   if (is<Subscribing>()) return lease() != nullptr && settle_link();
   if (!is<Idle>() || in.empty() || (congested() && !gone_)) return false;
@@ -149,6 +154,7 @@ void Client::begin_session(LoggedIn logged_in) {
 
   session_.reported->for_each(
       [&](auto name, auto value) { write_parameter_status(out(), name, value); });
+  if (!is_console()) describe_pooler(shard().rules, out());
   Writer(out(), backend::kBackendKeyData).bytes(key_.bytes());
   const std::string& message = host_.worker.settings().login_notify_message;
   if (!message.empty()) write_notice(out(), message);

@@ -17,6 +17,15 @@ std::shared_ptr<const Parameters> guess_reported(const Defaults& defaults,
 
 }  // namespace
 
+void describe_pooler(const SessionRules& rules, Buffer& to_client) {
+  // A driver takes 0 to mean that named statements do not work, but with tracking they always do.
+  const int statements = std::max(rules.max_prepared_statements, rules.tracking ? 1 : 0);
+  write_parameter_status(to_client, "pgbouncer.version", CISTERN_PGBOUNCER_VERSION);
+  write_parameter_status(to_client, "pgbouncer.pool_mode", keyword(rules.mode));
+  write_parameter_status(to_client, "pgbouncer.max_prepared_statements",
+                         std::to_string(statements));
+}
+
 Greeting::Greeting(LoginContext& login, RoutePtr route, Parameters wanted)
     : login_(login), worker_(login.worker), route_(std::move(route)), wanted_(std::move(wanted)) {
   if (worker_.shard(*route_).rules.tracking &&

@@ -14,6 +14,12 @@ struct Welcome {
   Lease server;  // a replication client's own
 };
 
+// The release of PgBouncer that this answers as. Monitoring tools and drivers read it.
+#define CISTERN_PGBOUNCER_VERSION "1.26.2"
+
+// Writes the pgbouncer.* parameters, by which a driver can tell what works through the pooler.
+void describe_pooler(const SessionRules& rules, Buffer& to_client);
+
 // The part of a login that may need a server: whether PostgreSQL would let the client in, and what
 // it would report.
 class Greeting final : Borrower {

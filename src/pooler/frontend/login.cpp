@@ -8,7 +8,7 @@ namespace {
 
 std::shared_ptr<const Parameters> console_parameters() {
   auto parameters = std::make_shared<Parameters>();
-  parameters->set("server_version", "1.25.2/bouncer");
+  parameters->set("server_version", CISTERN_PGBOUNCER_VERSION "/bouncer");
   parameters->set("client_encoding", "UTF8");
   parameters->set("server_encoding", "UTF8");
   parameters->set("DateStyle", "ISO");
@@ -91,6 +91,7 @@ bool Login::may_start() {
   const bool local = transport.peer.is_unix();
   const bool console = startup.database == kConsoleDatabase;
   if (tls == nullptr && !local && settings.client_tls_sslmode >= SslMode::Require) {
+    context_.explain("client_tls_sslmode demands TLS; connect with sslmode=require");
     context_.refuse("SSL required");
   } else if (console && startup.replication != Replication::None) {
     // HBA lines for replication match no database, and must not open the console.
@@ -101,7 +102,8 @@ bool Login::may_start() {
   } else if (!console && !membership_.join_process(worker.directory(), settings.max_client_conn)) {
     context_.refuse("no more connections allowed (max_client_conn)");
   } else if (!console && worker.mode().shutdown != Shutdown::No) {
-    context_.refuse("pooler is shutting down");
+    // With this code, libpq goes on to its next host.
+    context_.refuse(Refusal{"57P03", "pooler is shutting down"});
   }
   return !context_.rejection;
 }
@@ -112,6 +114,7 @@ void Login::admit() {
   Worker& worker = context_.worker;
   if (startup.database == kConsoleDatabase) return admit_to_console();
   if (database_ == nullptr || worker.config()->find_entry(startup.database) == nullptr) {
+    context_.explain("[databases] has no entry of this name; add one, or a * entry");
     return context_.refuse("no such database: " + startup.database);
   }
   const Settings& settings = context_.settings();
@@ -158,7 +161,10 @@ void Login::admit_to_console() {
   const Config::Privilege privilege = context_.config->privilege_of(context_.startup.user);
   const bool admin =
       membership_.console == ConsoleRole::Owner || privilege == Config::Privilege::Admin;
-  if (!admin && privilege == Config::Privilege::None) return context_.refuse("not allowed");
+  if (!admin && privilege == Config::Privilege::None) {
+    context_.explain("the console is not open to this user; add it to admin_users or stats_users");
+    return context_.refuse("not allowed");
+  }
   if (membership_.console == ConsoleRole::None) membership_.console = ConsoleRole::ByName;
   // No limit applies to this share, so it is not given before the password.
   Directory& directory = context_.worker.directory();

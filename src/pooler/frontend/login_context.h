@@ -3,6 +3,7 @@
 #include "pooler/backend/lender.h"
 #include "pooler/base/lifetime.h"
 #include "pooler/frontend/transport.h"
+#include "pooler/log/log.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -36,6 +37,10 @@ class LoginContext {
   }
   void refuse(std::string message) {
     refuse(Refusal{std::string(sqlstate::kProtocolViolation), std::move(message)});
+  }
+  // Tells the log, but not the client, why the login fails and what would cure that.
+  void explain(std::string_view cause_and_cure) const {
+    if (settings().log_pooler_errors) log_info("{} cause: {}", label(), cause_and_cure);
   }
   void hang_up(std::string reason, bool is_failure = false) {
     if (!rejection) rejection = {std::nullopt, std::move(reason), is_failure};

@@ -1,1 +1,1 @@
-cistern_library(DEPENDS pooler_config LINKS fmt::fmt Threads::Threads)
+cistern_library(DEPENDS common_posix pooler_config LINKS fmt::fmt Threads::Threads)

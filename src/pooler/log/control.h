@@ -13,9 +13,9 @@
 
 namespace cistern {
 
-// Applies logfile, syslog, syslog_ident, syslog_facility and verbose, and reopens the file. `quiet`
-// and `verbose` are the command line's. If the file cannot be opened the rest still applies, and
-// lines keep going to the old file, if any. May block on the disk.
+// Applies logfile, log_format, syslog, syslog_ident, syslog_facility and verbose, and reopens the
+// file. `quiet` and `verbose` are the command line's. If the file cannot be opened the rest still
+// applies, and lines keep going to the old file, if any. May block on the disk.
 std::expected<void, std::string> configure_log(const Settings& settings, bool quiet, int verbose);
 
 // Until this is called, each line is written by its caller. Call it after any fork. The thread

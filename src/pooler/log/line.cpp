@@ -1,8 +1,12 @@
 #include "pooler/log/line.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
 #include <array>
 #include <ctime>
+
+#include "pooler/config/text.h"
 
 namespace cistern {
 namespace {
@@ -10,6 +14,8 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::array<std::string_view, 5> kLevelTags{"FATAL", "ERROR", "WARNING", "LOG", "DEBUG"};
+constexpr std::array<std::string_view, 5> kJsonLevels{"fatal", "error", "warning", "info", "debug"};
+constexpr std::string_view kJsonStart = R"({"level":")";
 
 // Converting a time takes the C library's time zone lock, so a thread does it once a second.
 struct PrefixCache {
@@ -80,19 +86,55 @@ std::string_view cut_to_limit(std::string_view text) {
   return text.substr(0, size);
 }
 
+// For text without control characters.
+void append_json_text(LogLine& out, std::string_view text) {
+  while (!text.empty()) {
+    const std::size_t valid = text::utf8_prefix(text);
+    for (const char c : text.substr(0, valid)) {
+      if (c == '"' || c == '\\') out.push_back('\\');
+      out.push_back(c);
+    }
+    if (valid == text.size()) return;
+    out.push_back('\\');
+    append_escape(out, text[valid]);
+    text.remove_prefix(valid + 1);
+  }
+}
+
+void append_message(LogLine& out, std::string_view text) {
+  append_escaped(out, cut_to_limit(text));
+  if (text.size() > kMaxLogText) out.append("..."sv);
+}
+
 }  // namespace
+
+void append_json_line(LogLine& out, std::chrono::system_clock::time_point time, int pid,
+                      LogLevel level, std::string_view text) {
+  const auto total = std::chrono::floor<std::chrono::milliseconds>(time).time_since_epoch().count();
+  fmt::format_to(fmt::appender(out), R"({}{}","time":"{:%FT%T}.{:03}Z","pid":{},"message":")",
+                 kJsonStart, kJsonLevels[static_cast<std::size_t>(level)],
+                 fmt::gmtime(static_cast<std::time_t>(total / 1000)), total % 1000, pid);
+  LogLine message;
+  append_message(message, text);
+  append_json_text(out, {message.data(), message.size()});
+  out.append("\"}\n"sv);
+}
 
 void append_log_line(LogLine& out, std::chrono::system_clock::time_point time, int pid,
                      LogLevel level, std::string_view text) {
   append_prefix(out, time, pid);
   out.append(kLevelTags[static_cast<std::size_t>(level)]);
   out.push_back(' ');
-  append_escaped(out, cut_to_limit(text));
-  if (text.size() > kMaxLogText) out.append("..."sv);
+  append_message(out, text);
   out.push_back('\n');
 }
 
 LogLineParts split_log_line(std::string_view line) {
+  if (line.starts_with(kJsonStart)) {
+    std::string_view rest = line.substr(kJsonStart.size());
+    const auto* level = std::ranges::find(kJsonLevels, text::take_until(rest, "\""));
+    return {static_cast<LogLevel>(level - kJsonLevels.begin()), line};
+  }
   line.remove_prefix(line.find("] ") + 2);
   const std::size_t space = line.find(' ');
   const auto level = std::ranges::find(kLevelTags, line.substr(0, space)) - kLevelTags.begin();

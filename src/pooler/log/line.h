@@ -20,12 +20,16 @@ using LogLine = fmt::memory_buffer;
 void append_log_line(LogLine& out, std::chrono::system_clock::time_point time, int pid,
                      LogLevel level, std::string_view text);
 
+// The same as a JSON object, with the time in UTC. Bytes that are not UTF-8 are written as \xNN.
+void append_json_line(LogLine& out, std::chrono::system_clock::time_point time, int pid,
+                      LogLevel level, std::string_view text);
+
 struct LogLineParts {
   LogLevel level;
   std::string_view text;
 };
 
-// Takes apart a line from append_log_line(), without its newline.
+// Takes apart a line from either of those, without its newline. A JSON line is all text.
 LogLineParts split_log_line(std::string_view line);
 
 }  // namespace cistern

@@ -24,6 +24,7 @@ class ProcessLog {
 
   LogOutputs& outputs() { return outputs_; }
   LogQueue& queue() { return queue_; }
+  void set_format(LogFormat format) { format_ = format; }
 
   void start() {
     if (pid_.exchange(getpid()) != 0) return;
@@ -33,7 +34,9 @@ class ProcessLog {
 
   void append_line(LogLine& out, LogLevel level, std::string_view text) const {
     const int pid = pid_.load(std::memory_order_relaxed);
-    append_log_line(out, std::chrono::system_clock::now(), pid != 0 ? pid : getpid(), level, text);
+    const bool json = format_.load(std::memory_order_relaxed) == LogFormat::Json;
+    (json ? append_json_line : append_log_line)(out, std::chrono::system_clock::now(),
+                                                pid != 0 ? pid : getpid(), level, text);
   }
 
  private:
@@ -47,6 +50,7 @@ class ProcessLog {
   }
 
   std::atomic<int> pid_ = 0;  // known once no fork can follow
+  std::atomic<LogFormat> format_ = LogFormat::Text;
   LogOutputs outputs_;
   LogQueue queue_{std::bind_front(&ProcessLog::write, this), {}};
 };
@@ -67,6 +71,7 @@ void detail::write_log(LogLevel level, fmt::string_view format, fmt::format_args
 
 std::expected<void, std::string> configure_log(const Settings& settings, bool quiet, int verbose) {
   detail::log_debug_enabled = verbose > 0 || settings.verbose > 0;
+  ProcessLog::get().set_format(settings.log_format);
   return ProcessLog::get().outputs().configure(settings, quiet);
 }
 

@@ -1,7 +1,9 @@
 #include "pooler/log/outputs.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <syslog.h>
 #include <unistd.h>
 
@@ -56,11 +58,9 @@ std::expected<void, std::string> LogOutputs::configure(const Settings& settings,
   Targets targets{.to_stderr = !quiet, .syslog_facility = facility_named(settings.syslog_facility)};
   std::string error;
   if (!settings.logfile.empty()) {
-    if (std::FILE* file = std::fopen(settings.logfile.c_str(), "ae")) {
-      targets.file.reset(file, [](std::FILE* open) { std::fclose(open); });
-    } else {
+    targets.file = open_file(settings.logfile);
+    if (!targets.file)
       error = fmt::format("cannot open logfile {}: {}", settings.logfile, std::strerror(errno));
-    }
   }
 
   {
@@ -74,11 +74,34 @@ std::expected<void, std::string> LogOutputs::configure(const Settings& settings,
   return {};
 }
 
+std::shared_ptr<const LogOutputs::File> LogOutputs::open_file(const std::string& path) {
+  Fd fd(::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666));
+  return fd ? std::make_shared<const File>(File{path, std::move(fd)}) : nullptr;
+}
+
+// Until the new file can be opened, lines keep going to the old one.
+void LogOutputs::follow_rotation(std::shared_ptr<const File>& file) {
+  struct stat named{};
+  struct stat held{};
+  if (stat(file->path.c_str(), &named) == 0 && fstat(file->fd.get(), &held) == 0 &&
+      named.st_dev == held.st_dev && named.st_ino == held.st_ino)
+    return;
+  auto fresh = open_file(file->path);
+  if (!fresh) return;
+  file.swap(fresh);
+  const std::lock_guard lock(mutex_);
+  if (targets_.file == fresh) targets_.file = file;
+}
+
 void LogOutputs::write(std::string_view lines) {
+  const auto now = std::chrono::steady_clock::now();
   std::unique_lock lock(mutex_);
-  const Targets targets = targets_;
+  Targets targets = targets_;
+  const bool due = targets.file && now >= look_at_;
+  if (due) look_at_ = now + std::chrono::milliseconds(100);
   lock.unlock();
-  if (targets.file) write_fully(fileno(targets.file.get()), lines);
+  if (due) follow_rotation(targets.file);
+  if (targets.file) write_fully(targets.file->fd.get(), lines);
   if (targets.to_stderr) write_fully(STDERR_FILENO, lines);
   if (targets.syslog_ident != nullptr) {
     write_syslog(lines, targets.syslog_ident, targets.syslog_facility);

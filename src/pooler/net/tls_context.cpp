@@ -21,10 +21,6 @@ using TlsSetup = std::expected<void, std::string>;
 constexpr std::array<unsigned char, 11> kAlpnList{10,  'p', 'o', 's', 't', 'g',
                                                   'r', 'e', 's', 'q', 'l'};
 
-// P-256 leads because PostgreSQL before 18 accepts no other. X25519 is the key share that most
-// clients send first, so leaving it out would cost each of them a round trip.
-constexpr const char* kDefaultCurves = "P-256:X25519:P-384:P-521";
-
 // The settings that both sides have.
 struct TlsSide {
   std::string_view prefix;
@@ -188,9 +184,6 @@ TlsSetup set_up_side(SSL_CTX* context, const TlsSide& side) {
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
   set_protocols(context, side);
-  if (SSL_CTX_set1_groups_list(context, kDefaultCurves) != 1) {
-    ERR_clear_error();  // a FIPS provider may lack one, and then its own defaults serve
-  }
   if (TlsSetup set = set_ciphers(context, side); !set) return set;
   if (!side.ca_file.empty() && SSL_CTX_load_verify_file(context, side.ca_file.c_str()) != 1) {
     return setup_failure("cannot load {}_tls_ca_file {}", side.prefix, side.ca_file);
@@ -297,6 +290,14 @@ TlsContext::Result TlsContext::for_servers(const Settings& settings) {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, verify_server);
   }
   return owner;
+}
+
+std::optional<std::time_t> TlsContext::expires_at() const {
+  const X509* certificate = SSL_CTX_get0_certificate(get());
+  std::tm end{};
+  if (certificate == nullptr || ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end) != 1)
+    return std::nullopt;
+  return timegm(&end);
 }
 
 std::string tls_library_version() { return OpenSSL_version(OPENSSL_VERSION); }

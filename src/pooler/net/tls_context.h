@@ -1,7 +1,9 @@
 #pragma once
 
+#include <ctime>
 #include <expected>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "pooler/config/settings.h"
@@ -24,6 +26,8 @@ class TlsContext {
   SslMode mode() const { return mode_; }
   bool required() const { return mode_ >= SslMode::Require; }
   ssl_ctx_st* get() const { return context_.get(); }
+  // The end of our own certificate, if there is one.
+  std::optional<std::time_t> expires_at() const;
 
  private:
   struct Free {

@@ -202,7 +202,10 @@ std::string TlsSession::failure() const {
 std::string TlsSession::description() const {
   std::string text = fmt::format("{}/{}", SSL_get_version(ssl_), SSL_get_cipher_name(ssl_));
   const int group = SSL_get_negotiated_group(ssl_);
-  if (const char* name = group != NID_undef ? OBJ_nid2sn(group) : nullptr) {
+  if (group == NID_undef) return text;
+  // Post-quantum groups have a name only in their provider.
+  const bool has_nid = (group & TLSEXT_nid_unknown) == 0;
+  if (const char* name = has_nid ? OBJ_nid2sn(group) : SSL_group_to_name(ssl_, group)) {
     text += fmt::format("/ECDH={}", name);
   }
   return text;

@@ -39,7 +39,8 @@ TEST_F(Tls, AgreesOnModernDefaultsInOneRoundTrip) {
   ASSERT_EQ(shake_hands(), "");
   EXPECT_EQ(flights_, 4);  // the last is empty
   for (const TlsSession* session : {acceptor_.get(), connector_.get()}) {
-    EXPECT_EQ(session->description(), "TLSv1.3/TLS_AES_256_GCM_SHA384/ECDH=prime256v1");
+    // The group is the system's choice.
+    EXPECT_THAT(session->description(), StartsWith("TLSv1.3/TLS_AES_256_GCM_SHA384/ECDH="));
     EXPECT_TRUE(session->alpn_negotiated());
   }
 }
@@ -187,6 +188,7 @@ TEST_F(Tls, FollowsTheProtocolCipherAndCurveSettings) {
     const std::string error = shake_hands();
     return error.empty() ? acceptor_->description() : error;
   };
+  settings_.client_tls_ecdhcurve = "prime256v1";
   settings_.client_tls_ciphers = "ECDHE-ECDSA-AES128-GCM-SHA256:TLS_AES_128_GCM_SHA256";
   EXPECT_EQ(agreed(), "TLSv1.3/TLS_AES_128_GCM_SHA256/ECDH=prime256v1");
   settings_.client_tls_protocols = {"tlsv1.2"};

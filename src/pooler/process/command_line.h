@@ -5,17 +5,19 @@
 
 namespace cistern {
 
-// PgBouncer's flags, and --check.
+// PgBouncer's flags, and Cistern's own commands.
 struct CommandLine {
-  enum class Action { Run, Check, ShowVersion, ShowHelp };
+  enum class Action { Run, Check, Health, Init, ShowVersion, ShowHelp };
 
   Action action = Action::Run;
-  std::string config_file;  // never empty for Run and Check
+  std::string config_file;  // if empty, the environment must give the configuration
+  std::string url;          // for Init; if empty, DATABASE_URL
   std::string user;         // -u, which beats the `user` setting
   int verbose = 0;          // how many -v
   bool daemon = false;
   bool quiet = false;
   bool reboot = false;
+  bool connect = false;  // for Check
 };
 
 // May reorder `argv`. Not thread-safe.

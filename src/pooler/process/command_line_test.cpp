@@ -16,7 +16,7 @@ std::expected<CommandLine, std::string> parse_words(std::vector<std::string> wor
 
 TEST(CommandLine, ReadsShortAndLongFlagsInAnyPlace) {
   const auto expected =
-      testing::FieldsAre(CommandLine::Action::Run, "a.ini", "pg", 2, true, true, true);
+      testing::FieldsAre(CommandLine::Action::Run, "a.ini", "", "pg", 2, true, true, true, false);
   EXPECT_THAT(parse_words({"-dqRvv", "-u", "pg", "a.ini"}).value(), expected);
   EXPECT_THAT(
       parse_words({"--daemon", "--quiet", "a.ini", "--reboot", "--verbose", "-v", "--user=pg"})
@@ -24,11 +24,15 @@ TEST(CommandLine, ReadsShortAndLongFlagsInAnyPlace) {
       expected);
 }
 
-TEST(CommandLine, OnlyHelpAndVersionNeedNoFile) {
+TEST(CommandLine, ReadsEachAction) {
   EXPECT_EQ(parse_words({"-V"})->action, CommandLine::Action::ShowVersion);
   EXPECT_EQ(parse_words({"--help"})->action, CommandLine::Action::ShowHelp);
   EXPECT_EQ(parse_words({"--check", "a.ini"})->action, CommandLine::Action::Check);
-  EXPECT_EQ(parse_words({"--check"}).error(), "no configuration file given");
+  EXPECT_EQ(parse_words({})->action, CommandLine::Action::Run);
+  EXPECT_EQ(parse_words({"--health"})->action, CommandLine::Action::Health);
+  EXPECT_EQ(parse_words({"init", "postgres://a/b"})->url, "postgres://a/b");
+  EXPECT_TRUE(parse_words({"--connect", "--check"})->connect);
+  EXPECT_EQ(parse_words({"--connect"}).error(), "--connect goes with --check");
 }
 
 TEST(CommandLine, NamesTheWordAtFault) {

@@ -20,7 +20,9 @@ std::expected<void, std::string> spawn_successor(const CommandLine& command_line
   if (!command_line.user.empty()) {
     arguments.insert(arguments.end(), {"-u", command_line.user.c_str()});
   }
-  arguments.insert(arguments.end(), {"--", command_line.config_file.c_str(), nullptr});
+  if (!command_line.config_file.empty())
+    arguments.insert(arguments.end(), {"--", command_line.config_file.c_str()});
+  arguments.push_back(nullptr);
 
   std::vector<char*> environment;
   for (char** each = environ; *each != nullptr; ++each) {

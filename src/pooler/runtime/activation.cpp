@@ -46,6 +46,13 @@ ConfigPtr activate_leniently(Config config, const ActiveConfig& running) {
   return active;
 }
 
+std::expected<ConfigPtr, std::string> renew_certificates(const ActiveConfig& running) {
+  auto active = std::make_shared<ActiveConfig>(running);
+  const std::vector<std::string> found = equip(*active, running.settings);
+  if (!found.empty()) return std::unexpected(found.front());
+  return active;
+}
+
 std::vector<std::string> activation_problems(const Config& config) {
   ActiveConfig scratch;
   return equip(scratch, config.settings);

@@ -3,6 +3,7 @@
 #include "pooler/environment/environment.h"
 #include "pooler/log/log.h"
 #include "pooler/net/socket_options.h"
+#include "pooler/runtime/cures.h"
 #include "pooler/runtime/descriptor_reserve.h"
 #include "pooler/runtime/server_login.h"
 #include "pooler/session/startup.h"
@@ -66,6 +67,8 @@ class Dialer {
   }
 
   std::unexpected<DialError> fail(DialError error) const {
+    if (const std::string cure = cure_for(error, plan_); !cure.empty() && !plan_.quiet)
+      log_info("{} cause: {}", label_, cure);
     if (error.fault == Fault::Rejected && !plan_.replication.empty())
       error.refusal.message = "login failed";
     if (plan_.quiet) return std::unexpected(std::move(error));

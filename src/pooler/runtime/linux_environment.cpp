@@ -153,7 +153,20 @@ void LinuxEnvironment::forward_cancel(const PeerConfig& peer, std::string key, T
     const auto addresses = is_socket_directory(peer.host)
                                ? std::vector{Address::unix_socket(peer.port)}
                                : resolver_.resolve(peer.host, peer.port, deadline);
-    done(addresses && send_cancel({peer.host, addresses->front()}, key, *config, false));
+    if (!addresses) return done(false);
+    // All at once, so that an instance that has gone delays no other. The last to end answers.
+    const std::shared_ptr<std::atomic<bool>> arrived(
+        new std::atomic<bool>,
+        [answer = std::make_shared<Callback<bool>>(std::move(done))](const std::atomic<bool>* any) {
+          (*answer)(any->load());
+          delete any;
+        });
+    for (const Address& address : *addresses) {
+      dials_.run([endpoint = Endpoint{peer.host, address}, key, config, arrived] {
+        if (send_cancel(endpoint, key, *config, false)) *arrived = true;
+      });
+      if (!peer.every_address) break;
+    }
   });
 }
 

@@ -71,7 +71,10 @@ class ServerLogin {
     write_startup();
     Step step = converse();
     if (step) step = check_version();
-    if (step) step = check_role(plan_.database.target(), defaults_.reported);
+    if (step) {
+      step = check_role(plan_.database.target(), defaults_.reported);
+      if (!step) step.error().wrong_role = true;
+    }
     if (step && plan_.ask_max_connections) step = ask_max_connections();
     defaults_.by_password = asked_for_password_;
     if (step && plan_.replication.empty()) {
@@ -240,9 +243,11 @@ class ServerLogin {
   }
 
   Step wrong_password_type() const {
-    return reject(std::holds_alternative<NoPassword>(secret_)
-                      ? "the server wants a password, and none is known for this user"
-                      : "wrong password type");
+    Step refusal = reject(std::holds_alternative<NoPassword>(secret_)
+                              ? "the server wants a password, and none is known for this user"
+                              : "wrong password type");
+    refusal.error().lacks_secret = true;
+    return refusal;
   }
 
   Step send_password(const std::optional<std::string>& password) {

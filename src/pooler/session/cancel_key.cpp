@@ -51,6 +51,8 @@ int CancelKey::peer_id() const {
   return static_cast<unsigned char>(bytes_[1]) | static_cast<unsigned char>(bytes_[2]) << 8;
 }
 
+bool CancelKey::was_forwarded() const { return (bytes_[7] & kHops) != kHops; }
+
 bool CancelKey::count_hop() {
   if ((bytes_[7] & kHops) == 0) return false;
   --bytes_[7];

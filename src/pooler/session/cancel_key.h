@@ -31,6 +31,7 @@ class CancelKey {
   bool matches(const CancelKey& other) const;  // in constant time
 
   int peer_id() const;
+  bool was_forwarded() const;
   // Returns false if the key has been forwarded too often.
   bool count_hop();
 

@@ -85,7 +85,11 @@ void SettingChanges::report_parameters(bool discarded) {
     write_parameter_status(*talk_.to_client, name, value);
     const std::string lower = text::to_lower(name);
     unexplained_report_ |= !lists(names_, lower == "is_superuser" ? "role" : lower);
-    if (!talk_.tracks && !discarded && lists(talk_.rules->tracked_parameters, lower)) {
+    // Only some servers report the first two, so a startup packet cannot count on them.
+    const bool follows = lower == "search_path" || lower == "scram_iterations" ||
+                         lower == "session_authorization" ||
+                         lists(talk_.rules->tracked_parameters, lower);
+    if (!talk_.tracks && !discarded && follows) {
       client.settings.set(lower, value);
       talk_.server.settings.set(lower, value);
     }
