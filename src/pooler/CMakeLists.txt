@@ -6,12 +6,13 @@ find_package(Threads REQUIRED)
 set(CMAKE_UNITY_BUILD ON)
 
 # From the lowest layer up. These reach time, chance, sockets and threads only through Environment.
-set(deterministic base wire config auth sql catalog session pool cluster log io environment routing
-  backend notify frontend control engine upgrade)
+set(deterministic base wire config auth sql catalog session pool cluster queries admission
+  sizing log io environment routing backend notify frontend control engine upgrade)
 set(with_system_calls external_auth kernel net process runtime admin app)
 
 # The unit tests of code without threads leave ThreadSanitizer nothing to watch.
-set(single_threaded base wire config sql catalog session pool cluster routing control upgrade)
+set(single_threaded base wire config sql catalog session pool cluster queries admission sizing
+  routing control upgrade)
 
 foreach(folder IN LISTS deterministic with_system_calls)
   block()

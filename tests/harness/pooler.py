@@ -71,7 +71,7 @@ def _quoted(value: object, quote: str) -> str:
 
 
 def _entries(section: Section) -> list[str]:
-    """The lines of [databases], [users] or [peers]. An option of None is left out."""
+    """The lines of [databases], [users], [classes] or [peers]. An option of None is left out."""
     lines = []
     for name, options in section.items():
         key = name if re.fullmatch(r"\*|\w+", name, re.ASCII) else _quoted(name, '"')
@@ -89,7 +89,7 @@ class Pooler(Throwaway):
 
     Unless told otherwise it trusts everyone in its user list, and `postgres` is its admin.
     `with` starts it and later removes it. Otherwise call `start` and `destroy`.
-    After changing `settings`, `databases`, `users`, `peers` or `passwords`, call `write_config`.
+    After changing `settings`, `passwords` or a section such as `databases`, call `write_config`.
     """
 
     host = LOOPBACK
@@ -101,6 +101,7 @@ class Pooler(Throwaway):
         *,
         users: Section | None = None,
         peers: Section | None = None,
+        classes: Section | None = None,
         passwords: Mapping[str, str] | None = None,
         binary: Path | None = None,
     ) -> None:
@@ -120,6 +121,7 @@ class Pooler(Throwaway):
         self.databases = {name: dict(options) for name, options in (databases or {}).items()}
         self.users = {name: dict(options) for name, options in (users or {}).items()}
         self.peers = {name: dict(options) for name, options in (peers or {}).items()}
+        self.classes = {name: dict(options) for name, options in (classes or {}).items()}
         self.passwords = {"postgres": "", **(passwords or {})}
         self.process: subprocess.Popen[bytes] | None = None
         self.predecessors: list[subprocess.Popen[bytes]] = []  # Those that `upgrade` replaced.
@@ -141,6 +143,8 @@ class Pooler(Throwaway):
         lines = ["[databases]", *_entries(self.databases), "[users]", *_entries(self.users)]
         if self.peers:
             lines += ["[peers]", *_entries(self.peers)]
+        if self.classes and not unknown:
+            lines += ["[classes]", *_entries(self.classes)]
         lines.append("[pgbouncer]")
         for name, value in self.settings.items():
             if value is not None and name not in unknown:

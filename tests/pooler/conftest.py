@@ -166,7 +166,9 @@ def stand_in(cleanup):
 def new_pooler(pg, cleanup):
     """As `cistern`, but leaves starting the pooler to the test."""
 
-    def make(databases=None, users=None, peers=None, passwords=None, server=pg, **settings):
+    def make(
+        databases=None, users=None, peers=None, classes=None, passwords=None, server=pg, **settings
+    ):
         target = {"host": server.host, "port": server.port}
         dbname = "app" if server is pg else "postgres"
         pooler = Pooler(
@@ -182,6 +184,7 @@ def new_pooler(pg, cleanup):
             },
             users=users,
             peers=peers,
+            classes=classes,
             passwords={"postgres": "admin-secret", "alice": "", "bob": "", **(passwords or {})},
         )
         cleanup.callback(pooler.destroy)
@@ -197,8 +200,8 @@ def cistern(new_pooler):
 
         cistern(default_pool_size=1, databases={"app": {}, "other": {"user": "alice"}})
 
-    Keywords are settings, apart from `databases`, `users`, `peers` and `passwords`. A crash or a
-    sanitizer's report fails the test.
+    Keywords are settings, apart from `databases`, `users`, `peers`, `classes` and `passwords`. A
+    crash or a sanitizer's report fails the test.
     """
     return lambda **options: new_pooler(**options).start()
 

@@ -1,6 +1,7 @@
 #include "pooler/admin/console.h"
 
 #include "pooler/config/text.h"
+#include "pooler/config/values.h"
 #include "pooler/log/control.h"
 #include "pooler/log/log.h"
 #include "pooler/wire/writer.h"
@@ -46,6 +47,7 @@ std::string help_text() {
          "\n\tSET key = arg\n\tRELOAD\n\tPAUSE [<db>]\n\tRESUME [<db>]\n\tDISABLE <db>\n\tENABLE "
          "<db>"
          "\n\tRECONNECT [<db>]\n\tKILL [<db>]\n\tKILL_CLIENT <client_id>\n\tSUSPEND"
+         "\n\tBLOCK QUERY <fingerprint>\n\tUNBLOCK QUERY <fingerprint>"
          "\n\tSHUTDOWN [WAIT_FOR_SERVERS|WAIT_FOR_CLIENTS]\n\tWAIT_CLOSE [<db>]";
 }
 
@@ -150,6 +152,9 @@ std::optional<Console::Result> Console::dispatch(const JobPtr& job, const Comman
   if (verb.empty()) return Outcome{};
   if ((verb == "show" || verb == "select") && count == 1)
     return show(job, text::to_lower(argument), admin);
+  if (verb == "show" && count == 2)
+    return show(job, text::to_lower(argument + " " + command.arguments[1]), admin);
+  if (verb == "block" || verb == "unblock") return block(command, admin);
   if (verb == "set" && count == 2) return set(job, command, admin);
   if (!is_steering(command)) {
     return console_error(fmt::format("invalid command '{}', use SHOW HELP;", verb));
@@ -190,6 +195,25 @@ std::optional<Console::Result> Console::set(const JobPtr& job, const Command& co
   if (!admin) return console_error("admin access needed");
   operations_.config().set(key, command.arguments[1], finisher(job));
   return std::nullopt;
+}
+
+Console::Result Console::block(const Command& command, bool admin) {
+  const std::string verb = upper_case(command.verb);
+  const std::vector<std::string>& words = command.arguments;
+  if (words.size() != 2 || !text::equal_ignoring_case(words[0], "query"))
+    return console_error(fmt::format("the command is {} QUERY <fingerprint>", verb));
+  if (!admin) return console_error("admin access needed");
+  const auto fingerprint = values::parse_fingerprint(words[1]);
+  if (!fingerprint) return console_error(fingerprint.error());
+  log_info("{} QUERY {:016x} command issued", verb, *fingerprint);
+  std::set<std::uint64_t> blocks = pooler_.blocks();
+  if (verb == "BLOCK") {
+    blocks.insert(*fingerprint);
+  } else if (blocks.erase(*fingerprint) == 0) {
+    return console_error(fmt::format("query {:016x} is not blocked", *fingerprint));
+  }
+  pooler_.set_blocks(std::move(blocks));
+  return Outcome{};
 }
 
 std::optional<Console::Result> Console::steer(const JobPtr& job, std::string_view verb,

@@ -44,6 +44,7 @@ class Console final : public ConsoleHandler {
   std::optional<Result> set(const JobPtr& job, const Command& command, bool admin);
   std::optional<Result> steer(const JobPtr& job, std::string_view verb,
                               const std::string& argument);
+  Result block(const Command& command, bool admin);
   Result shut_down(const std::string& how);
   std::function<bool()> until_flushed();
   Callback<Operations::Result> finisher(const JobPtr& job);

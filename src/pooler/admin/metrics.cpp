@@ -26,7 +26,7 @@ struct Subject {
   }
 
   // No limit has no sample, so that a ratio to it has none either.
-  void add_limit(std::string_view name, std::string_view help, int limit) const {
+  void add_limit(std::string_view name, std::string_view help, std::int64_t limit) const {
     if (limit > 0) add(name, help, limit);
   }
 
@@ -80,6 +80,27 @@ void add_pool(const Subject& all, const MetricsSnapshot::Pool& its) {
   add_stats(pool, its.stats);
 }
 
+void add_groups(const Subject& all, const GroupsOfPool& pool) {
+  for (const GroupReport& its : pool.groups) {
+    const Subject group = all.with("database", pool.database)
+                              .with("user", pool.user)
+                              .with("application", its.application)
+                              .with("class", its.class_name);
+    group.add("group_servers", "Servers that the group has.", its.held);
+    group.add("group_waiting_clients", "Its clients that are waiting for one.", its.waiting);
+    group.add("group_requests_total", "Requests that were lent a server.", its.totals.served);
+    group.add("group_delayed_total", "Those of them that had to queue.", its.totals.delayed);
+    group.add("group_server_seconds_total", "Time for which it had servers.",
+              its.totals.server_time.count());
+    group.add("group_wait_seconds_total", "Time that its served requests waited.",
+              its.totals.wait_time.count());
+    group.add("group_errors_total", "Errors that its statements got from servers.", its.errors);
+    group.add("group_shed_total", "Requests that were shed for max_wait.", its.shed);
+    group.add("group_warnings_total", "Requests that passed a limit of a class that only warns.",
+              its.warnings);
+  }
+}
+
 void add_database(const Subject& all, const MetricsSnapshot::Database& its) {
   const Subject database = all.with("database", its.name);
   database.add("database_server_connections", "Servers that count against max_db_connections.",
@@ -114,6 +135,12 @@ void add_instance(const Subject& all, const MetricsSnapshot& its) {
   all.add("workers", "Worker threads.", its.workers);
   all.add("clients", "Clients that count against max_client_conn.", its.clients);
   all.add_limit("max_clients", "max_client_conn.", its.max_clients);
+  all.add("client_memory_bytes", "Memory that counts against max_client_memory.",
+          its.client_memory);
+  all.add_limit("max_client_memory_bytes", "max_client_memory.", its.max_client_memory);
+  all.add("memory_disconnections_total", "Clients disconnected for max_client_memory.",
+          its.dropped_for_memory);
+  all.add("blocked_queries", "Fingerprints that BLOCK QUERY has blocked.", its.blocks);
   all.add("clients_logging_in", "Connections that have yet to authenticate.", its.logging_in);
   all.add("accepted_connections_total", "Connections accepted, with cancel requests and probes.",
           its.client_counts.accepted);
@@ -163,6 +190,7 @@ std::string write_metrics(const MetricsSnapshot& snapshot) {
   add_files(all, snapshot);
   for (const MetricsSnapshot::Database& each : snapshot.databases) add_database(all, each);
   for (const MetricsSnapshot::Pool& each : snapshot.pools) add_pool(all, each);
+  for (const GroupsOfPool& each : snapshot.groups) add_groups(all, each);
   for (const MetricsSnapshot::Host& each : snapshot.hosts) add_host(all, each);
   for (const MetricsSnapshot::Member& each : snapshot.members) add_member(all, each);
   add_process(writer);

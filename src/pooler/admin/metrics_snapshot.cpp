@@ -7,10 +7,8 @@ namespace {
 
 MetricsSnapshot::Pool describe_route(Pooler& pooler, const Survey::OfRoute& surveyed) {
   Route& route = *surveyed.route;
-  const Config& config = *pooler.config();
   const Account& database = *route.database;
-  const PoolSettings settings = resolve_pool_settings(
-      config, config.find_database(database.name).value_or(DatabaseConfig{}), route.user->name);
+  const PoolSettings settings = pooler.settings_of(route);
   const auto hosts = pooler.supervisor().hosts().list_for(database.name);
   const Pool::Census census = route.pool.census();
   return {
@@ -56,6 +54,11 @@ void describe_hosts(const Hosts& hosts, MetricsSnapshot& snapshot) {
 MetricsSnapshot MetricsSnapshot::make(Pooler& pooler, const Survey& survey,
                                       std::string_view io_backend) {
   MetricsSnapshot snapshot{
+      .groups = report_groups(pooler),
+      .client_memory = std::max<std::int64_t>(pooler.memory().budget().used(), 0),
+      .max_client_memory = pooler.memory().budget().limit(),
+      .dropped_for_memory = pooler.memory().dropped(),
+      .blocks = pooler.blocks().size(),
       .client_counts = survey.client_counts,
       .clients = pooler.directory().clients(),
       .max_clients = pooler.config()->settings.max_client_conn,

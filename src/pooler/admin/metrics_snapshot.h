@@ -7,14 +7,12 @@
 #include <vector>
 
 #include "pooler/admin/reload_record.h"
+#include "pooler/engine/survey.h"
 #include "pooler/routing/connection_counts.h"
 #include "pooler/session/session.h"
 #include "pooler/wire/time.h"
 
 namespace cistern {
-
-class Pooler;
-struct Survey;
 
 // A copy of all that the metrics say of the pooler, for another thread to write out.
 struct MetricsSnapshot {
@@ -74,6 +72,11 @@ struct MetricsSnapshot {
   std::vector<Database> databases;
   std::vector<Host> hosts;
   std::vector<Member> members;
+  std::vector<GroupsOfPool> groups;
+  std::int64_t client_memory = 0;
+  std::int64_t max_client_memory = 0;
+  std::uint64_t dropped_for_memory = 0;
+  std::size_t blocks = 0;
   ClientCounts client_counts;
   int clients = 0;
   int max_clients = 0;

@@ -1,6 +1,5 @@
 #include "pooler/admin/metrics_writer.h"
 
-#include <fmt/core.h>
 #include <prometheus/text_serializer.h>
 
 #include <limits>
@@ -9,20 +8,6 @@
 #include "pooler/config/text.h"
 
 namespace cistern {
-namespace {
-
-std::string label_value(std::string_view bytes) {
-  std::string value;
-  while (true) {
-    const std::size_t valid = text::utf8_prefix(bytes);
-    value += bytes.substr(0, valid);
-    if (valid == bytes.size()) return value;
-    value += fmt::format("\\x{:02x}", static_cast<unsigned char>(bytes[valid]));
-    bytes.remove_prefix(valid + 1);
-  }
-}
-
-}  // namespace
 
 prometheus::ClientMetric& MetricsWriter::add_sample(std::string_view name, std::string_view help,
                                                     prometheus::MetricType type,
@@ -34,7 +19,7 @@ prometheus::ClientMetric& MetricsWriter::add_sample(std::string_view name, std::
   }
   prometheus::ClientMetric& sample = families_[family->second].metric.emplace_back();
   for (const auto& [label, value] : labels) {
-    sample.label.push_back({std::string(label), label_value(value)});
+    sample.label.push_back({std::string(label), text::as_utf8(value)});
   }
   return sample;
 }

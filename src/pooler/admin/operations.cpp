@@ -140,14 +140,11 @@ void Operations::warn_of_pins() {
   if (std::ranges::none_of(routes, [](const RoutePtr& route) { return route->pool.pinned() > 0; }))
     return;
   Survey::take(pooler_, Survey::kRoutes, [this, now](const Survey& survey) {
-    const Config& config = *pooler_.config();
     for (const Survey::OfRoute& each : survey.routes) {
       if (each.needing_cleaning == 0) continue;
       const std::string& database = each.route->database->name;
       const std::string& user = each.route->user->name;
-      const int size = resolve_pool_settings(
-                           config, config.find_database(database).value_or(DatabaseConfig{}), user)
-                           .pool_size;
+      const int size = pooler_.settings_of(*each.route).pool_size;
       if (size == 0 || 2 * each.needing_cleaning <= size) continue;
       pins_due_at_ = now + std::chrono::seconds(60);
       log_warning("{}/{}: pinned clients hold {} of the pool's {} servers; see SHOW PINS", database,

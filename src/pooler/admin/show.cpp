@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <ctime>
 
 #include "pooler/admin/show_catalogs.h"
 #include "pooler/admin/show_hosts.h"
+#include "pooler/admin/show_traffic.h"
 
 namespace cistern {
 namespace {
@@ -209,6 +211,30 @@ AccountsByName all_users(Pooler& pooler) {
   return accounts(pooler.directory().users(), config.users, config.user_list);
 }
 
+// With pool_size = auto, a database or a user is shown with the largest of its pools' sizes.
+int size_in_force(Pooler& pooler, const PoolSettings& settings, const Account& account) {
+  int size = 0;
+  for (const RoutePtr& route :
+       settings.auto_size ? pooler.directory().routes() : std::vector<RoutePtr>()) {
+    if (route->database.get() != &account && route->user.get() != &account) continue;
+    const PoolSettings its = pooler.settings_of(*route);
+    if (its.auto_size) size = std::max(size, its.pool_size);
+  }
+  return size > 0 ? size : settings.pool_size;
+}
+
+void show_pool_sizes(const ShowContext& context) {
+  Table table(context.out,
+              "database user pool_size:i lendable:i ceiling:i rate:q hold_us:q gain:n reason");
+  for (const RoutePtr& route : context.pooler.directory().routes()) {
+    const auto its = context.pooler.supervisor().sizer().report(*route);
+    if (!its) continue;
+    table.row({route->database->name, route->user->name, its->size, its->limit, its->ceiling,
+               std::llround(its->rate), std::chrono::round<Duration>(its->hold).count(),
+               its->gain ? Cell(fmt::format("{:.2f}", *its->gain)) : std::nullopt, its->reason});
+  }
+}
+
 void show_databases(const ShowContext& context) {
   Table table(
       context.out,
@@ -223,11 +249,11 @@ void show_databases(const ShowContext& context) {
     std::string hosts;
     for (const std::string& host : database.hosts) hosts += (hosts.empty() ? "" : ",") + host;
     table.row({name, or_null(hosts), database.ports.front(), database.dbname,
-               or_null(database.user), pool.pool_size, pool.min_pool_size, pool.reserve_pool_size,
-               pool.server_lifetime / seconds(1), or_null(database.pool_mode),
-               host_balancing(database), pool.max_db_connections, account->servers->used,
-               pool.max_db_client_connections, account->clients.load(), *account->paused,
-               account->disabled.load()});
+               or_null(database.user), size_in_force(context.pooler, pool, *account),
+               pool.min_pool_size, pool.reserve_pool_size, pool.server_lifetime / seconds(1),
+               or_null(database.pool_mode), host_balancing(database), pool.max_db_connections,
+               account->servers->used, pool.max_db_client_connections, account->clients.load(),
+               *account->paused, account->disabled.load()});
   }
 }
 
@@ -241,8 +267,10 @@ void show_users(const ShowContext& context) {
   };
   for (const auto& [name, account] : all_users(context.pooler)) {
     const UserConfig* listed = config.find_user(name);
-    const UserConfig user = listed != nullptr ? *listed : UserConfig{};
+    UserConfig user = listed != nullptr ? *listed : UserConfig{};
     const PoolSettings pool = resolve_pool_settings(config, {}, name);
+    if (user.pool_size == kAutoPoolSize)
+      user.pool_size = size_in_force(context.pooler, pool, *account);
     table.row({name, padded(user.pool_size), padded(user.reserve_pool_size),
                or_null(user.pool_mode), pool.max_user_connections, account->servers->used,
                pool.max_user_client_connections, account->clients.load()});
@@ -254,7 +282,7 @@ void show_peers(const ShowContext& context) {
   const Config& config = *context.pooler.config();
   for (const auto& [id, peer] : config.peers) {
     table.row(
-        {id, peer.host, peer.port, peer.pool_size.value_or(config.settings.default_pool_size)});
+        {id, peer.host, peer.port, peer.pool_size.value_or(config.settings.nominal_pool_size())});
   }
 }
 
@@ -350,7 +378,12 @@ constexpr unsigned kConnections = Survey::kClients | Survey::kServers;
 
 const ShowCommand kShowCommands[] = {
     {"active_sockets", [](Context c) { write_sockets(c, true); }, kConnections},
+    {"activity", show_activity, Survey::kActivity},
+    {"activity busy", show_activity, Survey::kActivity | Survey::kOnlyBusy},
+    {"applications", show_applications},
+    {"blocks", show_blocks, Survey::kQueries},
     {"catalogs", [](Context c) { show_catalogs(c.pooler.directory(), Clock::now(), c.out); }},
+    {"client_memory", show_client_memory},
     {"clients", [](Context c) { write_connections(c.out, pooled_clients(c.survey)); },
      Survey::kClients},
     {"config", show_config},
@@ -366,7 +399,9 @@ const ShowCommand kShowCommands[] = {
     {"pin_counts", [](Context c) { c.statistics.show_pin_counts(c.survey, c.out); },
      Survey::kRoutes},
     {"pins", show_pins, Survey::kClients},
+    {"pool_sizes", show_pool_sizes},
     {"pools", show_pools, kConnections},
+    {"queries", show_queries, Survey::kQueries},
     {"servers", [](Context c) { write_connections(c.out, c.survey.servers); }, Survey::kServers},
     {"sockets", [](Context c) { write_sockets(c, false); }, kConnections},
     {"state", show_state},

@@ -27,7 +27,7 @@ void report_file_limit(const Settings& settings) {
   const std::uint64_t limit = raise_file_limit();
   log_info("kernel file descriptor limit: {}; max_client_conn: {}", limit,
            settings.max_client_conn);
-  if (limit < static_cast<std::uint64_t>(settings.max_client_conn) + settings.default_pool_size) {
+  if (limit < static_cast<std::uint64_t>(settings.max_client_conn) + settings.nominal_pool_size()) {
     log_warning("the descriptor limit is too low for max_client_conn; raise it with ulimit -n");
   }
 }

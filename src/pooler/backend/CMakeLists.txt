@@ -1,1 +1,1 @@
-cistern_library(DEPENDS pooler_routing)
+cistern_library(DEPENDS pooler_routing pooler_queries pooler_admission)

@@ -44,6 +44,7 @@ bool Lender::close_if_unfit(Server& server, bool look_at_socket) {
   } else {
     return false;
   }
+  server.route->pool.end_loan(server, worker_.now());
   supervision_.take_back(server);
   return true;
 }
@@ -92,7 +93,8 @@ void Lender::give_back(Server& server) {
 
 void Lender::receive(Server& server) {
   ++pool_locks_;
-  auto* request = static_cast<ServerRequest*>(server.route->pool.claim(worker_.index()));
+  auto* request =
+      static_cast<ServerRequest*>(server.route->pool.claim(worker_.index(), server, worker_.now()));
   if (request == nullptr) return all_.return_server(server, worker_.now());
   if (close_if_unfit(server, false)) return borrow(*request, {}, true);
   request->answer().on_server(adopt(server));
@@ -114,6 +116,15 @@ void Lenders::return_server(Server& server, Time now) {
     Loop& loop = there.worker().loop();
     loop.is_current() ? there.receive(server)
                       : loop.post([&there, &server] { there.receive(server); });
+  }
+}
+
+// A server that turns out to be wanted by nobody would be offered again, hence the count.
+void Lenders::serve_waiters(Route& route, Time now) {
+  PooledServer* server = route.pool.take_for_waiter(now);
+  for (int left = server != nullptr ? route.pool.census().idle : 0; server != nullptr;) {
+    return_server(static_cast<Server&>(*server), now);
+    server = left-- > 0 ? route.pool.take_for_waiter(now) : nullptr;
   }
 }
 

@@ -62,6 +62,8 @@ class Lenders {
 
   // Sends a detached server to its next waiter, to its pool, or to be closed.
   void return_server(Server& server, Time now);
+  // Sends idle servers to the waiters that a limit or a reserve no longer holds back.
+  void serve_waiters(Route& route, Time now);
   void refuse_waiters(const RoutePtr& route, const Refusal& refusal);
   // Tells the borrowers of the route's retired servers, or of all its servers, that they are
   // unwanted.

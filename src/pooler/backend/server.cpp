@@ -66,9 +66,24 @@ void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_clien
   set_reading(true);
 }
 
+void Server::begin_metering(const ClientSession& client, const SessionRules& rules, Time since,
+                            int waiters) {
+  loan.used = true;
+  if (replication != Replication::None) return;
+  Worker& worker = lender_->worker();
+  meter_.begin({&worker.queries(), &client, rules.translates(), elapsed(since, worker.now()),
+                waiters, loan.group != nullptr ? &loan.group->incidents.errors : nullptr});
+  link_.set_observer(&meter_);
+  metered_ = true;
+}
+
 void Server::unlink() {
   borrower_ = nullptr;
   set_pinned(false);
+  unused_since.store(kNever, std::memory_order_relaxed);
+  if (!std::exchange(metered_, false)) return;
+  link_.set_observer(nullptr);
+  meter_.end(link_.broken(), lender_->worker().now());
 }
 
 // A multishot read saves a request for each reply, but costs a pass of the loop to take back. So it
@@ -103,6 +118,7 @@ void Server::leave_to_close(const char* reason) {
 void Server::leave_frozen(Task done) {
   CHECK(!cancelling());
   unlink();
+  route->pool.end_loan(*this, lender_->worker().now());
   on_frozen_ = std::move(done);
   freeze();
 }
@@ -175,6 +191,12 @@ void Server::on_detached() {
 std::string Server::label() const {
   return server_label(id, route->database->name, route->user->name,
                       identity.endpoint.address.text());
+}
+
+std::string Server::host_text() const {
+  const auto& [host, address] = identity.endpoint;
+  return host.contains(':') ? fmt::format("[{}]:{}", host, address.port())
+                            : fmt::format("{}:{}", host, address.port());
 }
 
 void Server::describe(ConnectionInfo& info) const {

@@ -2,6 +2,7 @@
 
 #include "pooler/backend/borrower.h"
 #include "pooler/io/stream.h"
+#include "pooler/queries/query_meter.h"
 #include "pooler/session/link.h"
 #include "pooler/session/startup.h"
 
@@ -37,6 +38,11 @@ class Server final : public Stream, public PooledServer {
   // Starts a conversation. The arguments must last as long as the lease.
   void link_to(Borrower& borrower, ClientSession& client, Buffer& to_client,
                const SessionRules& rules, Stats& stats);
+  // After that, for clients' requests: counts their statements, the first `waiters` of which have
+  // waited since then.
+  void begin_metering(const ClientSession& client, const SessionRules& rules, Time since,
+                      int waiters = 1);
+  const QueryMeter& meter() const { return meter_; }
   Link& link() { return link_; }
   const Link& link() const { return link_; }
   // Gives the link what `restore` brought along.
@@ -47,8 +53,11 @@ class Server final : public Stream, public PooledServer {
   bool in_step() const { return in_.empty() && !lost_; }
   // Whether its client's state keeps it from going back to the pool between transactions.
   bool pinned() const { return link_.pins().any() || (link_.leaves_state() && link_.at_rest()); }
-  // Tells the pool that. Call it as the link moves on.
-  void count_pin() { set_pinned(pinned()); }
+  // Tells the pool that, and whether it has anything to do. Call it as the link moves on.
+  void report_use(Time now) {
+    set_pinned(pinned());
+    unused_since.store(link_.running() ? kNever : now, std::memory_order_relaxed);
+  }
 
   // Asks PostgreSQL to cancel what it is running. Until that has arrived, a new request could be
   // the one that it hits: the borrower must send none, and the server can go to nobody else.
@@ -73,6 +82,7 @@ class Server final : public Stream, public PooledServer {
   Departure depart();
 
   std::string label() const;
+  std::string host_text() const;  // as configured, with its port
   void describe(ConnectionInfo& info) const;
 
   const ServerIdentity identity;
@@ -106,6 +116,7 @@ class Server final : public Stream, public PooledServer {
   void on_detached() override;
 
   Link link_{session, out()};
+  QueryMeter meter_{route->database->name, host_text()};
   Buffer in_;
   Lender* lender_ = nullptr;
   Borrower* borrower_ = nullptr;
@@ -113,6 +124,7 @@ class Server final : public Stream, public PooledServer {
   Task on_frozen_;
   int streak_ = 0;  // of borrowers in a row on this worker, all with short replies
   bool pinned_ = false;
+  bool metered_ = false;
   bool lost_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/admission/classes.h"
 #include "pooler/backend/internal_query.h"
 #include "pooler/backend/reports.h"
 #include "pooler/wire/writer.h"
@@ -64,8 +65,11 @@ void SharedBatch::start() {
   in_flight_ = true;
   progress_at_ = worker_.now();
   set_alarm(worker_.loop(), progress_at_ + kSlowRead);
-  lender_.borrow(request_.emplace(*route_, static_cast<Borrower&>(*this), progress_at_),
-                 {0, session_.settings.hash()});
+  const Settings& settings = worker_.settings();
+  const GroupSpec group = group_for(nullptr, application_of(session_, settings), settings);
+  ServerRequest& request = request_.emplace(*route_, static_cast<Borrower&>(*this), progress_at_);
+  request.requests = static_cast<std::uint16_t>(members_.size());
+  lender_.borrow(request, {0, session_.settings.hash(), &group});
 }
 
 void SharedBatch::on_server(Lease lease) {
@@ -84,6 +88,7 @@ void SharedBatch::on_server(Lease lease) {
   server.used = true;
   served_at_ = progress_at_ = worker_.now();
   server.link_to(*this, session_, replies_, rules_, stats);
+  server.begin_metering(session_, rules_, request_->since, request_->requests);
   send_requests();
   if (server.link().broken()) abort("a shared pipeline failed");
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooler/environment/environment.h"
+#include "pooler/queries/query_table.h"
 #include "pooler/routing/directory.h"
 
 namespace cistern {
@@ -32,7 +33,9 @@ struct WorkerMode {
 class Worker {
  public:
   Worker(Environment& environment, Loop& loop, Directory& directory, ConfigPtr config)
-      : environment_(environment), loop_(loop), directory_(directory), config_(std::move(config)) {}
+      : environment_(environment), loop_(loop), directory_(directory) {
+    set_config(std::move(config));
+  }
 
   // For any thread.
   Environment& environment() const { return environment_; }
@@ -56,7 +59,12 @@ class Worker {
     return mine.config == config_ ? mine : route.shard(index(), config_);
   }
 
-  void set_config(ConfigPtr config) { config_ = std::move(config); }
+  QueryTable& queries() { return queries_; }
+
+  void set_config(ConfigPtr config) {
+    config_ = std::move(config);
+    queries_.set_capacity(config_->settings.max_query_stats);
+  }
   void set_mode(WorkerMode mode) { mode_ = mode; }
 
  private:
@@ -65,6 +73,7 @@ class Worker {
   Directory& directory_;
   ConfigPtr config_;
   WorkerMode mode_;
+  QueryTable queries_;
 };
 
 }  // namespace cistern

@@ -60,11 +60,13 @@ PoolSettings resolve_pool_settings(const Config& config, const DatabaseConfig& d
   const UserConfig& u = found ? *found : no_options;
   const DatabaseConfig& d = database;
   const Settings& s = config.settings;
-  const int pool_size = u.pool_size.value_or(d.pool_size.value_or(s.default_pool_size));
+  const int size = u.pool_size.value_or(d.pool_size.value_or(s.default_pool_size));
+  const int pool_size = size == kAutoPoolSize ? kFirstAutoSize : size;
   const int max_pinned_servers = d.max_pinned_servers.value_or(s.max_pinned_servers);
   return {
       .pool_mode = u.pool_mode.value_or(d.pool_mode.value_or(s.pool_mode)),
       .pool_size = pool_size,
+      .auto_size = size == kAutoPoolSize,
       .min_pool_size = d.min_pool_size.value_or(s.min_pool_size),
       .reserve_pool_size =
           u.reserve_pool_size.value_or(d.reserve_pool_size.value_or(s.reserve_pool_size)),

@@ -28,7 +28,8 @@ struct Config {
   std::map<std::string, DatabaseConfig, std::less<>> databases;  // without "*"
   std::optional<DatabaseConfig> fallback_database;               // "*"
   std::map<std::string, UserConfig, std::less<>> users;
-  std::map<int, PeerConfig> peers;  // may include our own peer_id
+  std::vector<ClassConfig> classes;  // in the order in which they are tried
+  std::map<int, PeerConfig> peers;   // may include our own peer_id
 
   std::vector<GivenLogin> given_logins;
   UserList user_list;            // auth_file, and those of given_logins that it lacks
@@ -57,7 +58,8 @@ struct Config {
 // The values in force for one pool. A pool_size, max_ limit or timeout of 0 is unlimited.
 struct PoolSettings {
   PoolMode pool_mode{};
-  int pool_size = 0;
+  int pool_size = 0;  // with `auto_size`, the one that it begins with
+  bool auto_size = false;
   int min_pool_size = 0;  // as configured: it may exceed pool_size
   int reserve_pool_size = 0;
   int max_pinned_servers = 0;

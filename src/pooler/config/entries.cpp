@@ -50,6 +50,18 @@ Outcome set_option(std::uint16_t& port, std::string_view text) {
   return values::store(port, values::parse_integer(text, 1, 65535));
 }
 
+Outcome set_option(std::uint64_t& fingerprint, std::string_view text) {
+  return values::store(fingerprint, values::parse_fingerprint(text));
+}
+
+Outcome set_option(ClassConfig::Tag& tag, std::string_view text) {
+  const std::size_t equals = text.find('=');
+  if (equals == 0 || equals == text.npos)
+    return std::unexpected(fmt::format("expected key=value, not \"{}\"", text));
+  tag = {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))};
+  return {};
+}
+
 template <typename T>
 Outcome set_option(std::vector<T>& field, std::string_view text) {
   field.clear();
@@ -78,6 +90,29 @@ ConnectionOption command_option(std::string_view name, std::string& field) {
           true};
 }
 
+ConnectionOption pool_size_option(std::optional<int>& field) {
+  return {"pool_size", [&field](std::string_view text) {
+            return store_unless_unset(field, text, values::parse_pool_size(text));
+          }};
+}
+
+// An empty list would match every request, which a template with a variable missing does not mean.
+template <typename T>
+ConnectionOption match_option(std::string_view name, std::vector<T>& field) {
+  return {name,
+          [&field](std::string_view text) -> Outcome {
+            if (text.empty()) return std::unexpected("a value is missing");
+            return set_option(field, text);
+          },
+          !std::is_integral_v<T>};
+}
+
+template <typename Field, typename Parse>
+ConnectionOption parsed_option(std::string_view name, Field& field, Parse parse) {
+  return {name,
+          [&field, parse](std::string_view text) { return values::store(field, parse(text)); }};
+}
+
 std::vector<ConnectionOption> options_of(DatabaseConfig& database) {
   return {
       option_for("dbname", database.dbname),
@@ -98,7 +133,7 @@ std::vector<ConnectionOption> options_of(DatabaseConfig& database) {
       option_for("application_name", database.application_name),
       option_for("connect_query", database.connect_query),
       option_for("pool_mode", database.pool_mode),
-      option_for("pool_size", database.pool_size),
+      pool_size_option(database.pool_size),
       option_for("min_pool_size", database.min_pool_size),
       option_for("reserve_pool_size", database.reserve_pool_size),
       option_for("reserve_pool", database.reserve_pool_size),
@@ -117,7 +152,7 @@ std::vector<ConnectionOption> options_of(UserConfig& user) {
   return {
       command_option("password_command", user.password_command),
       option_for("pool_mode", user.pool_mode),
-      option_for("pool_size", user.pool_size),
+      pool_size_option(user.pool_size),
       option_for("reserve_pool_size", user.reserve_pool_size),
       option_for("max_user_connections", user.max_user_connections),
       option_for("max_user_client_connections", user.max_user_client_connections),
@@ -126,6 +161,24 @@ std::vector<ConnectionOption> options_of(UserConfig& user) {
       option_for("transaction_timeout", user.transaction_timeout),
       option_for("idle_transaction_timeout", user.idle_transaction_timeout),
       option_for("client_idle_timeout", user.client_idle_timeout),
+  };
+}
+
+std::vector<ConnectionOption> options_of(ClassConfig& its) {
+  constexpr int kHeaviest = 1000;
+  return {
+      match_option("user", its.users),
+      match_option("database", its.databases),
+      match_option("application", its.applications),
+      match_option("tag", its.tags),
+      match_option("fingerprint", its.fingerprints),
+      parsed_option("max_servers", its.max_servers,
+                    [](auto text) { return values::parse_integer(text); }),
+      parsed_option("weight", its.weight,
+                    [](auto text) { return values::parse_integer(text, 1, kHeaviest); }),
+      parsed_option("max_wait", its.max_wait, values::parse_seconds),
+      parsed_option("mode", its.mode,
+                    [](auto text) { return values::parse_keyword<ClassMode>(text); }),
   };
 }
 
@@ -174,6 +227,12 @@ ParsedEntry<UserConfig> parse_user(std::string_view name, std::string_view optio
   UserConfig user{.name = std::string(name)};
   std::vector<std::string> errors = read_connection_string(options, options_of(user));
   return entry_unless(std::move(user), std::move(errors));
+}
+
+ParsedEntry<ClassConfig> parse_class(std::string_view name, std::string_view options) {
+  ClassConfig its{.name = std::string(name)};
+  std::vector<std::string> errors = read_connection_string(options, options_of(its));
+  return entry_unless(std::move(its), std::move(errors));
 }
 
 ParsedEntry<PeerConfig> parse_peer(std::string_view id, std::string_view options) {

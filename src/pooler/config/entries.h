@@ -10,8 +10,8 @@
 
 #include "pooler/config/keywords.h"
 
-// The lines of [databases], [users] and [peers]. An empty string or optional means "not set".
-// resolve_pool_settings() applies the fallbacks.
+// The lines of [databases], [users], [classes] and [peers]. An empty string or optional means "not
+// set". resolve_pool_settings() applies the fallbacks.
 
 namespace cistern {
 
@@ -39,7 +39,7 @@ struct DatabaseConfig {
   std::string connect_query;
 
   std::optional<PoolMode> pool_mode;
-  std::optional<int> pool_size;
+  std::optional<int> pool_size;  // or kAutoPoolSize, here and for a user
   std::optional<int> min_pool_size;
   std::optional<int> reserve_pool_size;
   std::optional<int> max_pinned_servers;
@@ -80,6 +80,35 @@ struct UserConfig {
   bool operator==(const UserConfig&) const = default;
 };
 
+// A request is of the class if it matches one item of each list that is not empty.
+struct ClassConfig {
+  // Of a sqlcommenter comment.
+  struct Tag {
+    std::string key;
+    std::string value;
+
+    bool operator==(const Tag&) const = default;
+  };
+
+  std::string name;
+  // A * at the end of one of these, or of a tag's value, stands for any text.
+  std::vector<std::string> users;
+  std::vector<std::string> databases;
+  std::vector<std::string> applications;
+  std::vector<Tag> tags;
+  std::vector<std::uint64_t> fingerprints;
+
+  int max_servers = 0;  // in each pool; 0 is unlimited
+  int weight = 0;       // 0 if not set
+  Duration max_wait{};  // 0 is unlimited
+  ClassMode mode = ClassMode::Enforce;
+
+  // Whether its requests queue as one group, whatever their applications.
+  bool is_group() const { return mode == ClassMode::Enforce && (max_servers > 0 || weight > 0); }
+
+  bool operator==(const ClassConfig&) const = default;
+};
+
 inline constexpr int kMaxPeerId = 16383;
 
 struct PeerConfig {
@@ -97,6 +126,7 @@ template <typename Entry>
 using ParsedEntry = std::expected<Entry, std::vector<std::string>>;
 ParsedEntry<DatabaseConfig> parse_database(std::string_view name, std::string_view options);
 ParsedEntry<UserConfig> parse_user(std::string_view name, std::string_view options);
+ParsedEntry<ClassConfig> parse_class(std::string_view name, std::string_view options);
 ParsedEntry<PeerConfig> parse_peer(std::string_view id, std::string_view options);
 
 // Whether [databases] or [users] has an option of this name.

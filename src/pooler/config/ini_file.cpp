@@ -11,7 +11,8 @@
 namespace cistern {
 namespace {
 
-constexpr std::string_view kSectionNames[] = {"pgbouncer", "databases", "users", "peers"};
+constexpr std::string_view kSectionNames[] = {"pgbouncer", "databases", "users", "peers",
+                                              "classes"};
 constexpr std::size_t kMaxIncludeDepth = 10;
 
 class IniReader {

@@ -8,7 +8,7 @@
 
 namespace cistern {
 
-enum class IniSection : std::uint8_t { Main, Databases, Users, Peers };
+enum class IniSection : std::uint8_t { Main, Databases, Users, Peers, Classes };
 
 struct IniEntry {
   IniSection section;

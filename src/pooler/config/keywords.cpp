@@ -25,6 +25,11 @@ Keywords keywords_of(ChannelBinding) {
   return kWords;
 }
 
+Keywords keywords_of(ClassMode) {
+  static constexpr std::string_view kWords[] = {"enforce", "warn"};
+  return kWords;
+}
+
 Keywords keywords_of(LoadBalanceHosts) {
   static constexpr std::string_view kWords[] = {"disable", "round-robin"};
   return kWords;

@@ -12,6 +12,10 @@ using Duration = std::chrono::microseconds;
 // The console's database.
 inline constexpr std::string_view kConsoleDatabase = "pgbouncer";
 
+// The value of a pool size that is `auto`, and the size with which such a pool begins.
+inline constexpr int kAutoPoolSize = -2;
+inline constexpr int kFirstAutoSize = 20;
+
 enum class PoolMode : std::uint8_t { Session, Transaction, Statement };
 
 // Peer and Reject come only from HBA files; Any and Hba never do.
@@ -45,6 +49,9 @@ enum class TargetSessionAttrs : std::uint8_t {
   PreferStandby
 };
 
+// Whether a class's limits hold, or are only reported when they would have.
+enum class ClassMode : std::uint8_t { Enforce, Warn };
+
 enum class IoBackend : std::uint8_t { Auto, IoUring, Epoll };
 enum class LogFormat : std::uint8_t { Text, Json };
 
@@ -58,6 +65,7 @@ Keywords keywords_of(LoadBalanceHosts);
 Keywords keywords_of(TargetSessionAttrs);
 Keywords keywords_of(IoBackend);
 Keywords keywords_of(LogFormat);
+Keywords keywords_of(ClassMode);
 
 // The value as a configuration file spells it: "scram-sha-256", "round-robin".
 template <typename Enum>

@@ -129,7 +129,16 @@ class ConfigBuilder {
       case IniSection::Peers:
         if (auto peer = accept("peer", entry, parse_peer)) config_.peers[peer->id] = *peer;
         return;
+      case IniSection::Classes: return add_class(entry);
     }
+  }
+
+  void add_class(const IniEntry& entry) {
+    auto added = accept("class", entry, parse_class);
+    if (!added) return;
+    const auto earlier = std::ranges::find(config_.classes, entry.key, &ClassConfig::name);
+    (earlier != config_.classes.end() ? *earlier : config_.classes.emplace_back()) =
+        std::move(*added);
   }
 
   void add_database(const IniEntry& entry) {

@@ -91,8 +91,8 @@ std::vector<SettingSpec> pooling_settings() {
       {"pool_mode", Keyword<PoolMode>{&S::pool_mode}, "session",
        "A server returns to the pool after each client session, transaction or statement."},
       {"max_client_conn", Integer{&S::max_client_conn}, "100", "Most clients at once."},
-      {"default_pool_size", Limit{&S::default_pool_size}, "20",
-       "Most servers for one database and user."},
+      {"default_pool_size", PoolSize{&S::default_pool_size}, "20",
+       "Most servers for one database and user. `auto` finds the size that serves most."},
       {"min_pool_size", Integer{&S::min_pool_size}, "0",
        "Servers kept open for a pool that has a client or a forced user."},
       {"reserve_pool_size", Integer{&S::reserve_pool_size}, "0",
@@ -120,6 +120,19 @@ std::vector<SettingSpec> pooling_settings() {
        "Takes the server that has been idle longest, instead of the one used last."},
       {"shared_pipelines", Flag{&S::shared_pipelines}, "0",
        "Sends short autocommit reads from several clients down one server connection."},
+  };
+}
+
+std::vector<SettingSpec> overload_settings() {
+  return {
+      {"fair_queueing", Flag{&S::fair_queueing}, "1",
+       "A pool's applications share its servers fairly. Off serves those without a class in the "
+       "order in which they ask."},
+      {"max_client_memory", BytesOrAuto{&S::max_client_memory}, "auto",
+       "Most memory for all clients' buffers and state together. `auto` is a third of what the "
+       "process may use, and 0 is unlimited."},
+      {"max_query_stats", Integer{&S::max_query_stats, 0, 1'000'000}, "2000",
+       "Most rows in `SHOW QUERIES`. 0 keeps no statistics by query."},
   };
 }
 
@@ -345,17 +358,12 @@ std::vector<SettingSpec> socket_settings() {
 std::span<const SettingGroup> setting_groups() {
   using namespace setting_type;
   static const SettingGroup groups[] = {
-      {"Process", process_settings()},
-      {"Listening", listening_settings()},
-      {"Pooling", pooling_settings()},
-      {"Sessions", session_settings()},
-      {"Authentication", authentication_settings()},
-      {"Logging", logging_settings()},
-      {"Server connections", server_settings()},
-      {"Failover", failover_settings()},
-      {"Timeouts (0 turns one off)", timeout_settings()},
-      {"DNS", dns_settings()},
-      {"TLS", tls_settings()},
+      {"Process", process_settings()},   {"Listening", listening_settings()},
+      {"Pooling", pooling_settings()},   {"Overload", overload_settings()},
+      {"Sessions", session_settings()},  {"Authentication", authentication_settings()},
+      {"Logging", logging_settings()},   {"Server connections", server_settings()},
+      {"Failover", failover_settings()}, {"Timeouts (0 turns one off)", timeout_settings()},
+      {"DNS", dns_settings()},           {"TLS", tls_settings()},
       {"Sockets", socket_settings()},
   };
   return groups;

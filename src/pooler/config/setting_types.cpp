@@ -54,6 +54,14 @@ Outcome Limit::parse(Settings& s, std::string_view text) const {
   return store(s.*field, values::parse_integer(values::bare_word(text) == "-1" ? "0" : text));
 }
 
+Outcome PoolSize::parse(Settings& s, std::string_view text) const {
+  return store(s.*field, values::parse_pool_size(values::bare_word(text) == "-1" ? "0" : text));
+}
+
+std::string PoolSize::show(const Settings& s) const {
+  return s.*field == kAutoPoolSize ? "auto" : std::to_string(s.*field);
+}
+
 Outcome FileMode::parse(Settings& s, std::string_view text) const {
   return store(s.*field, values::parse_file_mode(text));
 }
@@ -73,6 +81,17 @@ std::string Seconds::show(const Settings& s) const {
 
 Outcome Bytes::parse(Settings& s, std::string_view text) const {
   return store(s.*field, values::parse_bytes(text));
+}
+
+Outcome BytesOrAuto::parse(Settings& s, std::string_view text) const {
+  if (!values::is_auto(text)) return store(s.*field, values::parse_bytes(text));
+  (s.*field).reset();
+  return {};
+}
+
+std::string BytesOrAuto::show(const Settings& s) const {
+  const auto& bytes = s.*field;
+  return bytes ? std::to_string(*bytes) : "auto";
 }
 
 Outcome Text::parse(Settings& s, std::string_view text) const {

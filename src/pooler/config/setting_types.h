@@ -46,6 +46,15 @@ struct Limit {
   std::string describe() const { return "limit"; }
 };
 
+// A limit, or `auto`.
+struct PoolSize {
+  int Settings::* field;
+
+  Outcome parse(Settings& s, std::string_view text) const;
+  std::string show(const Settings& s) const;
+  std::string describe() const { return "auto, or limit"; }
+};
+
 struct FileMode {
   int Settings::* field;
 
@@ -68,6 +77,15 @@ struct Bytes {
   Outcome parse(Settings& s, std::string_view text) const;
   std::string show(const Settings& s) const { return std::to_string(s.*field); }
   std::string describe() const { return "size"; }
+};
+
+// Nothing stands for `auto`.
+struct BytesOrAuto {
+  std::optional<std::size_t> Settings::* field;
+
+  Outcome parse(Settings& s, std::string_view text) const;
+  std::string show(const Settings& s) const;
+  std::string describe() const { return "auto, or size"; }
 };
 
 // Taken exactly as written.
@@ -149,8 +167,8 @@ struct Keyword {
 };
 
 using Any =
-    std::variant<Flag, Integer, Limit, FileMode, Seconds, Bytes, Text, Path, Name, List,
-                 ListenAddress, Networks, Command, Keyword<PoolMode>, Keyword<AuthType>,
+    std::variant<Flag, Integer, Limit, PoolSize, FileMode, Seconds, Bytes, BytesOrAuto, Text, Path,
+                 Name, List, ListenAddress, Networks, Command, Keyword<PoolMode>, Keyword<AuthType>,
                  Keyword<SslMode>, Keyword<ChannelBinding>, Keyword<IoBackend>, Keyword<LogFormat>>;
 
 }  // namespace cistern::setting_type

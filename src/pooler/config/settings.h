@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,11 @@ struct Settings {
 
   Settings();  // every setting at its default
   bool operator==(const Settings&) const = default;
+
+  // For what is planned by the default size of a pool, where that may be `auto`.
+  int nominal_pool_size() const {
+    return default_pool_size == kAutoPoolSize ? kFirstAutoSize : default_pool_size;
+  }
 
   // Process
   std::string conffile;
@@ -47,7 +53,7 @@ struct Settings {
   // Pooling. A pool size or a max_ limit of 0 is unlimited.
   PoolMode pool_mode{};
   int max_client_conn{};
-  int default_pool_size{};
+  int default_pool_size{};  // or kAutoPoolSize
   int min_pool_size{};
   int reserve_pool_size{};
   Duration reserve_pool_timeout{};
@@ -61,6 +67,11 @@ struct Settings {
   Duration max_idle_connections_delay{};
   bool server_round_robin{};
   bool shared_pipelines{};
+
+  // Overload
+  bool fair_queueing{};
+  std::optional<std::size_t> max_client_memory;  // nothing is auto, and 0 unlimited
+  int max_query_stats{};
 
   // Sessions
   bool session_tracking{};

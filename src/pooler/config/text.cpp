@@ -97,6 +97,17 @@ std::size_t utf8_prefix(std::string_view bytes) {
   return bytes.size();
 }
 
+std::string as_utf8(std::string_view bytes) {
+  std::string value;
+  while (true) {
+    const std::size_t valid = utf8_prefix(bytes);
+    value += bytes.substr(0, valid);
+    if (valid == bytes.size()) return value;
+    value += fmt::format("\\x{:02x}", static_cast<unsigned char>(bytes[valid]));
+    bytes.remove_prefix(valid + 1);
+  }
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   for (const absl::string_view part : absl::StrSplit(to_absl(text), separator))

@@ -20,6 +20,8 @@ bool equal_ignoring_case(std::string_view a, std::string_view b);
 
 // How many bytes at the start are valid UTF-8.
 std::size_t utf8_prefix(std::string_view bytes);
+// With \xNN for each byte that is not.
+std::string as_utf8(std::string_view bytes);
 
 // The decimal number that is all of `text`, if it fits.
 template <typename Number>

@@ -108,6 +108,23 @@ Parsed<std::size_t> parse_bytes(std::string_view text) {
   return static_cast<std::size_t>(std::ceil(*bytes));
 }
 
+bool is_auto(std::string_view text) { return text::equal_ignoring_case(bare_word(text), "auto"); }
+
+Parsed<int> parse_pool_size(std::string_view text) {
+  return is_auto(text) ? kAutoPoolSize : parse_integer(text);
+}
+
+Parsed<std::uint64_t> parse_fingerprint(std::string_view text) {
+  constexpr std::size_t kDigits = 16;
+  const std::string_view word = bare_word(text);
+  std::uint64_t fingerprint = 0;
+  if (word.size() != kDigits ||
+      std::from_chars(word.begin(), word.end(), fingerprint, 16).ptr != word.end()) {
+    return not_a("a fingerprint of 16 hexadecimal digits", word);
+  }
+  return fingerprint;
+}
+
 Parsed<std::vector<std::string>> parse_list(std::string_view text) {
   std::vector<std::string> items;
   const auto add = [&items](std::string_view item) {

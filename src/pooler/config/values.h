@@ -31,6 +31,11 @@ Parsed<int> parse_integer(std::string_view text, int min = 0, int max = INT_MAX)
 Parsed<int> parse_file_mode(std::string_view text);
 Parsed<Duration> parse_seconds(std::string_view text);
 Parsed<std::size_t> parse_bytes(std::string_view text);
+bool is_auto(std::string_view text);
+// A number, or kAutoPoolSize.
+Parsed<int> parse_pool_size(std::string_view text);
+// As the console shows one.
+Parsed<std::uint64_t> parse_fingerprint(std::string_view text);
 
 // Items are separated by commas, and also by blanks outside quotes.
 Parsed<std::vector<std::string>> parse_list(std::string_view text);

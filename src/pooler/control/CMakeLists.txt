@@ -1,1 +1,1 @@
-cistern_library(DEPENDS pooler_backend)
+cistern_library(DEPENDS pooler_backend pooler_sizing)

@@ -7,6 +7,7 @@
 #include "pooler/cluster/host_group.h"
 #include "pooler/config/config.h"
 #include "pooler/pool/quota.h"
+#include "pooler/sizing/safeguards.h"
 #include "pooler/wire/address.h"
 
 // The PostgreSQL servers that the configuration names. All of this is the control thread's.
@@ -35,6 +36,10 @@ struct Host {
 
   int max_connections = 0;  // 0 until it has been asked
   Quota budget;
+  // A pool with pool_size = auto may use it, and so it is to have connections to spare.
+  bool has_sized_pool = false;
+  std::optional<ConnectionRoom> room;  // until it has been asked, nothing
+  Time room_asked_at;
   int dials = 0;             // under way
   std::atomic<int> busy{0};  // for workers too: see PooledServer::host_load
 };

@@ -8,18 +8,36 @@ void ManagedPool::configure(const Config& config, const Hosts& hosts, bool pause
   Account& account = *route_->database;
   database_ = config.find_database(account.name);
   hosts_ = database_ ? hosts.list_for(account.name) : nullptr;
+  const bool was_sized = settings_.auto_size;
   settings_ =
       resolve_pool_settings(config, database_.value_or(DatabaseConfig{}), route_->user->name);
-  quota_.cap = settings_.pool_size;
+  if (!settings_.auto_size) {
+    resize(settings_.pool_size, WaitQueue::kUnlimited);
+  } else if (!was_sized) {
+    const int size = std::max({*route_->found_size, settings_.pool_size, settings_.min_pool_size});
+    resize(size, size);
+  }
+  mark_hosts();
   account.servers->cap = settings_.max_db_connections;
   route_->user->servers->cap = settings_.max_user_connections;
   paused_ = paused || *account.paused || !database_;
   const Settings& settings = config.settings;
   pool().set_rules({.paused = paused_,
                     .round_robin = settings.server_round_robin,
+                    .reserves = settings_.pool_mode != PoolMode::Session,
                     .check_delay = settings.server_check_query.empty()
                                        ? Duration::max()
                                        : settings.server_check_delay});
+}
+
+void ManagedPool::resize(int open, int lent) {
+  quota_.cap = open;
+  pool().set_limit(lent);
+}
+
+void ManagedPool::mark_hosts() const {
+  if (!hosts_ || !settings_.auto_size) return;
+  for (const auto& host : hosts_->hosts) host->has_sized_pool = true;
 }
 
 bool ManagedPool::balances() const {
@@ -35,8 +53,7 @@ Permit::Quotas ManagedPool::quotas(Host* host) {
 int ManagedPool::minimum() const {
   if (!database_ || vacated_ || (route_->clients == 0 && database_->user != route_->user->name))
     return 0;
-  return settings_.pool_size > 0 ? std::min(settings_.min_pool_size, settings_.pool_size)
-                                 : settings_.min_pool_size;
+  return quota_.cap > 0 ? std::min(settings_.min_pool_size, quota_.cap) : settings_.min_pool_size;
 }
 
 Server& ManagedPool::own(std::unique_ptr<Server> server, std::shared_ptr<Host> host,
@@ -80,6 +97,16 @@ std::vector<IdleServer> ManagedPool::idle_servers(const Quota* quota) const {
     return false;
   });
   return idle;
+}
+
+std::vector<const PooledServer*> ManagedPool::unused_servers(Time now) const {
+  constexpr auto kLong = std::chrono::milliseconds(500);
+  std::vector<const PooledServer*> unused;
+  for (const auto& [id, entry] : servers_) {
+    if (elapsed(entry.server->unused_since.load(std::memory_order_relaxed), now) >= kLong)
+      unused.push_back(entry.server.get());
+  }
+  return unused;
 }
 
 bool ManagedPool::is_disused(const Config& config, bool dialling, Time retry_at, Time now) {

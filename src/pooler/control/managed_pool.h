@@ -33,6 +33,11 @@ class ManagedPool {
   // Whether it spreads its servers over readers, and lends the one whose host has least to do.
   bool balances() const;
 
+  // With pool_size = auto: how many servers it may have open, and how many of them lent.
+  void resize(int open, int lent);
+  // Tells its hosts if it has pool_size = auto.
+  void mark_hosts() const;
+
   const Quota& quota() const { return quota_; }
   Permit::Quotas quotas(Host* host);
   int live() const { return quota_.used - quota_.closing; }
@@ -51,6 +56,8 @@ class ManagedPool {
   int count_under(const Quota& quota) const;
   // Those that are idle now, the longest idle first. With `quota`, only those that count in it.
   std::vector<IdleServer> idle_servers(const Quota* quota = nullptr) const;
+  // Those that clients have, but have given nothing to do for a while.
+  std::vector<const PooledServer*> unused_servers(Time now) const;
 
   // Whether it has had nothing to do for long enough to be forgotten. Call it often.
   bool is_disused(const Config& config, bool dialling, Time retry_at, Time now);

@@ -93,6 +93,10 @@ bool Opener::is_dialling(const Route& route) const {
 void Opener::grow(ManagedPool& pool) {
   using enum Growth::Step;
   State& state = state_of(pool);
+  const bool is_away =
+      state.down_since != kNever || !pool.hosts() || !pool.hosts()->group.any_fit();
+  pool.pool().set_outage(pool.paused() || is_away, loop_.now());
+  lenders_.serve_waiters(*pool.route(), loop_.now());
   const PoolFacts facts = facts_of(pool);
   const Growth growth = plan_growth(facts, loop_.now());
   if (growth.unstalls_listener) state.unstalling_until = loop_.now() + std::chrono::seconds(5);
@@ -159,8 +163,8 @@ void Opener::start_dial(ManagedPool& pool, const Growth& growth) {
     dial.request = std::move(state.replication.front());
     state.replication.pop_front();
   }
-  const bool has_budget =
-      settings.max_connections_percent > 0 || settings.max_idle_connections_percent < 100;
+  const bool has_budget = pool.settings().auto_size || settings.max_connections_percent > 0 ||
+                          settings.max_idle_connections_percent < 100;
   DialPlan plan{.id = dial.id,
                 .config = config_,
                 .database = pool.database().value_or(DatabaseConfig{}),

@@ -187,7 +187,7 @@ TEST(Eviction, ABusyServerIsTakenFromWhoeverHasMostThatWillComeBack) {
 TEST(Trim, AHostOverItsBudgetLosesIdleServersAndThenBusyOnes) {
   const std::vector<HostShare> shares{{0, {idle_for(1, 0s)}}, {}, {}};
   const auto trims = plan_trim({.excess = 2, .idle_allowed = 9}, shares, kNow);
-  EXPECT_THAT(trims[0].idle, ElementsAre(closes(1, "over max_connections_percent")));
+  EXPECT_THAT(trims[0].idle, ElementsAre(closes(1, "over its host's budget of connections")));
   EXPECT_THAT(trims, ElementsAre(Field(&Trim::reclaims, true), Field(&Trim::reclaims, false),
                                  Field(&Trim::reclaims, false)));
 }

@@ -16,6 +16,14 @@ const Quota& SharedLimits::budget_of(Host& host) const {
   const int percent = config_->settings.max_connections_percent;
   host.budget.cap =
       percent > 0 && host.max_connections > 0 ? std::max(host.percent(percent), 1) : 0;
+  if (host.has_sized_pool && host.max_connections > 0) {
+    // Until the host has told of its other clients, it gets only what can hardly be too much.
+    ConnectionRoom room = host.room.value_or(ConnectionRoom{});
+    room.max_connections = host.max_connections;
+    int cap = connection_budget(room);
+    if (!host.room) cap = std::min(cap, std::max(host.budget.used, kFirstAutoSize / 4));
+    host.budget.cap = host.budget.cap > 0 ? std::min(host.budget.cap, cap) : cap;
+  }
   return host.budget;
 }
 

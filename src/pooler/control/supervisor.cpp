@@ -136,6 +136,7 @@ void Supervisor::follow(Orders orders) {
   }
   // Only now does every pool have its new hosts and limits.
   limits_.count_listeners();
+  room_watch_.mark_hosts(hosts_);
   for (auto& [id, pool] : pools_) opener_.grow(pool);
 }
 
@@ -231,10 +232,15 @@ void Supervisor::sweep() {
   }
   if (has_served_) monitor_.tick();
   vacating_.tick(now);
+  sizer_.wake();
+  if (orders_.opens_servers) room_watch_.tick();
   for (auto entry = pools_.begin(); entry != pools_.end();) {
     ManagedPool& pool = entry->second;
     const Route& route = *pool.route();
-    if (!pool.servers().empty()) shrink(pool, look_at_sockets);
+    if (!pool.servers().empty()) {
+      shrink(pool, look_at_sockets);
+      pool.pool().note_unused(pool.unused_servers(now));
+    }
     opener_.grow(pool);
     if (!pool.is_disused(*config_, is_dialling(route), opener_.retry_at(pool), now) ||
         !directory_.remove(route, 1)) {

@@ -3,6 +3,8 @@
 #include "pooler/backend/reports.h"
 #include "pooler/control/host_monitor.h"
 #include "pooler/control/opener.h"
+#include "pooler/control/room_watch.h"
+#include "pooler/control/sizer.h"
 #include "pooler/control/vacating.h"
 
 namespace cistern {
@@ -58,6 +60,8 @@ class Supervisor final : public Supervision {
   // What can be said of each server without asking the worker that holds it.
   std::vector<ConnectionInfo> describe_servers();
   bool is_dialling(const Route& route) const { return opener_.is_dialling(route); }
+  const Sizer& sizer() const { return sizer_; }
+  void stop_sizing() { sizer_.stop(); }
   Hosts& hosts() { return hosts_; }
 
   // The old process in a live upgrade
@@ -102,6 +106,8 @@ class Supervisor final : public Supervision {
   SharedLimits limits_{config_, pools_, hosts_, closer_};
   Opener opener_;
   Vacating vacating_{pools_, closer_};
+  Sizer sizer_{environment_, pools_, limits_, opener_};
+  RoomWatch room_watch_{loop_, pools_, lenders_};
   Orders orders_;
   bool has_served_ = false;  // until then a live upgrade may replace all that is known of hosts
   Time sockets_checked_at_;

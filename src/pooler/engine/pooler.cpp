@@ -36,13 +36,22 @@ Pooler::Pooler(Environment& environment, ConfigPtr config)
       listeners_(lenders_[0], ids_),
       cancels_(environment),
       console_(loop()),
-      events_(directory_, supervisor_, cancels_) {
+      events_(directory_, supervisor_, cancels_),
+      memory_(environment, std::bind_front(&Pooler::visit_clients, this)) {
+  memory_.configure(config_->settings);
+  ledger_.set_capacity(config_->settings.max_query_stats);
   for (const Worker& worker : workers_) {
-    cancels_.add(
-        parts_.emplace_back(lenders_[worker.index()], listeners_, cancels_, console_, events_)
-            .clients);
+    cancels_.add(parts_
+                     .emplace_back(lenders_[worker.index()], listeners_, cancels_, console_,
+                                   events_, memory_.budget())
+                     .clients);
   }
-  tell_workers([](WorkerParts& parts) {
+  tell_workers([this](WorkerParts& parts) {
+    parts.worker.queries().set_overflow([this](QueryTable::Report report) {
+      loop().post([this, report = std::move(report)]() mutable {
+        ledger_.add(std::move(report), loop().now());
+      });
+    });
     parts.worker.loop().after_each_pass([&parts] { end_pass(parts); });
   });
   loop().after_each_pass([this] { stop_if_finished(); });
@@ -51,7 +60,7 @@ Pooler::Pooler(Environment& environment, ConfigPtr config)
 
 void Pooler::on_alarm() {
   constexpr auto kSweepPeriod = std::chrono::milliseconds(100);
-  if (mode_.shutdown == Shutdown::Stopped) return;
+  if (mode_.shutdown == Shutdown::Stopped) return supervisor_.stop_sizing();
   supervisor_.sweep();
   set_alarm(loop(), loop().now() + kSweepPeriod);
 }
@@ -112,15 +121,31 @@ void Pooler::ask_from(std::size_t worker, std::function<void(WorkerParts&)> visi
       });
 }
 
+void Pooler::visit_clients(std::function<void(Client&)> visit, Task done) {
+  ask_workers([visit = std::move(visit)](WorkerParts& parts) { parts.clients.for_each(visit); },
+              std::move(done));
+}
+
 void Pooler::reconfigure(ConfigPtr config) {
   DCHECK(loop().is_current());
   const ConfigPtr before = std::exchange(config_, std::move(config));
+  memory_.configure(config_->settings);
+  ledger_.set_capacity(config_->settings.max_query_stats);
   tell_workers([after = config_](WorkerParts& parts) {
     parts.worker.set_config(after);
     parts.clients.for_each([](Client& client) { client.reconfigure(); });
   });
   for (std::string& database : supervisor_.reconfigure(*before))
     disconnect_clients(std::move(database), "database removed");
+}
+
+PoolSettings Pooler::settings_of(const Route& route) const {
+  PoolSettings settings = resolve_pool_settings(
+      *config_, config_->find_database(route.database->name).value_or(DatabaseConfig{}),
+      route.user->name);
+  if (const auto sized = supervisor_.sizer().report(route))
+    settings.pool_size = std::max(sized->size, sized->limit);
+  return settings;
 }
 
 void Pooler::set_opening_servers(bool opens) {
@@ -147,6 +172,14 @@ void Pooler::disconnect_clients(std::string database, std::string message) {
       if (route && !client.is_console() && (database.empty() || route->database->name == database))
         client.refuse(message);
     });
+  });
+}
+
+void Pooler::set_blocks(std::set<std::uint64_t> fingerprints) {
+  blocks_ = std::move(fingerprints);
+  tell_workers([blocks = blocks_](WorkerParts& parts) {
+    parts.worker.queries().set_blocks(blocks);
+    parts.clients.for_each([](Client& client) { client.follow_blocks(); });
   });
 }
 

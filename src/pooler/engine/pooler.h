@@ -3,25 +3,30 @@
 #include "pooler/backend/catalog_reader.h"
 #include "pooler/backend/shared_pipelines.h"
 #include "pooler/control/supervisor.h"
+#include "pooler/engine/memory_warden.h"
 #include "pooler/frontend/cancel_router.h"
 #include "pooler/frontend/client_table.h"
 #include "pooler/frontend/console_port.h"
 #include "pooler/frontend/sql_events.h"
 #include "pooler/notify/listeners.h"
+#include "pooler/queries/query_ledger.h"
 
 namespace cistern {
 
 // All that belongs to one worker's thread.
 struct WorkerParts {
   WorkerParts(Lender& its_lender, Listeners& listeners, CancelRouter& cancels, ConsolePort& console,
-              SqlEvents& events)
+              SqlEvents& events, MemoryBudget& budget)
       : worker(its_lender.worker()),
         lender(its_lender),
-        host{worker,    clients,   lender,  pipelines, catalogs,
-             audiences, listeners, cancels, console,   events} {}
+        memory(budget),
+        host{worker,    clients, lender,  pipelines, catalogs, audiences,
+             listeners, cancels, console, events,    gate,     memory} {}
 
   Worker& worker;
   Lender& lender;
+  Gate gate{worker};
+  MemoryAccount memory;
   SharedPipelines pipelines{lender};
   CatalogReaders catalogs{lender};
   AudienceSchedule audiences{worker.loop()};
@@ -61,7 +66,12 @@ class Pooler final : Alarm {
   Loop& loop() const { return environment_.control_loop(); }
   const ConfigPtr& config() const { return config_; }
   Supervisor& supervisor() { return supervisor_; }
+  // The pool's settings, with the size that is now in force.
+  PoolSettings settings_of(const Route& route) const;
   ConsolePort& console() { return console_; }
+  MemoryWarden& memory() { return memory_; }
+  // It lacks what the workers have counted since the last Survey::kQueries.
+  QueryLedger& ledger() { return ledger_; }
 
   // Runs `visit` on each worker's thread in turn, and then `done` on this one.
   void ask_workers(std::function<void(WorkerParts&)> visit, Task done = [] {});
@@ -74,6 +84,10 @@ class Pooler final : Alarm {
   void set_paused(std::string_view database, bool paused);
   void disconnect_clients(std::string database, std::string message);
 
+  // The fingerprints of the statements that may not run. One that is added is stopped at once.
+  const std::set<std::uint64_t>& blocks() const { return blocks_; }
+  void set_blocks(std::set<std::uint64_t> fingerprints);
+
   const WorkerMode& mode() const { return mode_; }
   void set_suspended(bool suspended);
   void set_handover(HandoverPhase phase, Successor* successor);
@@ -84,6 +98,7 @@ class Pooler final : Alarm {
   void on_alarm() override;
   void tell_workers(const std::function<void(WorkerParts&)>& tell);
   void ask_from(std::size_t worker, std::function<void(WorkerParts&)> visit, Task done);
+  void visit_clients(std::function<void(Client&)> visit, Task done);
   void publish_mode();
   void stop_if_finished();
 
@@ -99,6 +114,9 @@ class Pooler final : Alarm {
   CancelRouter cancels_;
   ConsolePort console_;
   SqlEvents events_;
+  MemoryWarden memory_;
+  QueryLedger ledger_;
+  std::set<std::uint64_t> blocks_;
   std::deque<WorkerParts> parts_;
   Time exit_by_;
   Time next_look_at_;  // at the clients' backlogs

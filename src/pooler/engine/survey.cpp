@@ -47,6 +47,14 @@ void visit(WorkerParts& parts, unsigned wanted, Survey& survey) {
       if (!client.is_closed()) survey.clients.push_back(describe_client(client, parts.worker));
     });
   }
+  if ((wanted & Survey::kActivity) != 0) {
+    parts.clients.for_each([&](const Client& client) {
+      if (auto its = describe_activity(client, parts.worker, (wanted & Survey::kOnlyBusy) != 0))
+        survey.activity.push_back(std::move(*its));
+    });
+  }
+  if ((wanted & Survey::kQueries) != 0)
+    std::ranges::move(parts.worker.queries().take_report(), std::back_inserter(survey.queries));
   for (const Server* server : parts.lender.servers()) {
     const auto info = std::ranges::lower_bound(survey.servers, server->id, {}, &ConnectionInfo::id);
     if (info == survey.servers.end() || info->id != server->id) continue;
@@ -72,11 +80,26 @@ void Survey::take(Pooler& pooler, unsigned parts, Callback<Survey> done) {
                        }
                        pooler.ask_workers(
                            [survey, parts](WorkerParts& worker) { visit(worker, parts, *survey); },
-                           [survey, done = std::move(done)]() mutable {
+                           [&pooler, survey, done = std::move(done)]() mutable {
+                             pooler.ledger().add(std::exchange(survey->queries, {}),
+                                                 pooler.loop().now());
+                             std::ranges::sort(survey->activity, {}, &Activity::id);
                              std::ranges::sort(survey->clients, {}, &ConnectionInfo::id);
                              done(std::move(*survey));
                            });
                      });
+}
+
+std::vector<GroupsOfPool> report_groups(Pooler& pooler) {
+  std::vector<GroupsOfPool> pools;
+  for (const RoutePtr& route : pooler.directory().routes()) {
+    std::vector<GroupReport> groups = route->pool.report_groups(pooler.loop().now());
+    std::ranges::sort(groups, {}, [](const GroupReport& each) {
+      return std::tie(each.application, each.class_name);
+    });
+    pools.push_back({route->database->name, route->user->name, std::move(groups)});
+  }
+  return pools;
 }
 
 }  // namespace cistern

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooler/engine/pooler.h"
+#include "pooler/frontend/client_activity.h"
 
 namespace cistern {
 
@@ -8,7 +9,14 @@ namespace cistern {
 // thread asks, and goes on with its own work until they have answered.
 struct Survey {
   // What to ask for.
-  enum Part : unsigned { kClients = 1, kServers = 2, kRoutes = 4 };
+  enum Part : unsigned {
+    kClients = 1,
+    kServers = 2,
+    kRoutes = 4,
+    kActivity = 8,
+    kOnlyBusy = 16,  // with that
+    kQueries = 32,   // which brings the pooler's ledger up to date
+  };
 
   struct OfRoute {
     RoutePtr route;
@@ -36,10 +44,21 @@ struct Survey {
 
   std::vector<ConnectionInfo> clients;  // in the order of their ids, like the servers
   std::vector<ConnectionInfo> servers;
+  std::vector<Activity> activity;
+  QueryTable::Report queries;   // on their way to the ledger
   std::vector<OfRoute> routes;  // in the order of their names
   std::vector<OfWorker> workers;
   ClientCounts client_counts;
   int logging_in = 0;  // with kRoutes: those that have none yet
 };
+
+// The groups of one database and user.
+struct GroupsOfPool {
+  std::string database;
+  std::string user;
+  std::vector<GroupReport> groups;  // in the order of their names
+};
+// For the control thread. The pools know these, so no worker is asked.
+std::vector<GroupsOfPool> report_groups(Pooler& pooler);
 
 }  // namespace cistern

@@ -40,6 +40,8 @@ class Environment {
   // Time and chance. A loop has the time at which its pass began, which costs nothing to read.
 
   virtual Time now() = 0;
+  // Since 1970, which processes on other machines agree on. It may jump.
+  virtual Duration time_of_day() = 0;
   // Unpredictable, and so fit for salts and cancel keys.
   virtual void fill_random(std::span<char> bytes) = 0;
 
@@ -49,6 +51,9 @@ class Environment {
   virtual std::span<Loop* const> worker_loops() = 0;
   // Whether the CPUs are so busy that workers should gather events; see busy_batching.
   virtual bool is_crowded() = 0;
+
+  // The bytes that this process may use. It reads files.
+  virtual std::uint64_t memory_limit() = 0;
 
   enum class Helper : std::uint8_t {
     Crypto,     // TLS handshakes, PBKDF2

@@ -48,7 +48,7 @@ void CancelRouter::forward(PeerConfig peer, CancelKey key, ConfigPtr config,
   if (!key.count_hop()) return log_warning("dropped a cancel request forwarded too many times");
   const Settings& settings = config->settings;
   const int id = peer.id;
-  const int limit = peer.pool_size.value_or(settings.default_pool_size);
+  const int limit = peer.pool_size.value_or(settings.nominal_pool_size());
   const Time deadline = expiry(environment_.now(), settings.cancel_wait_timeout);
   {
     const std::lock_guard lock(mutex_);

@@ -196,10 +196,12 @@ bool Client::step_idle() {
     cancel_buffered_request();
     return true;
   }
+  if (host_.gate.turns_away(asker())) return true;
   const RoutePtr& route = membership_.route();
   PendingRequest::Ptr request = PendingRequest::make(host_.worker.now());
-  request->facts.analyse(session_, mine.rules, in.view(),
-                         access_checked_ && shares_pipelines(mine));
+  request->facts.analyse(
+      session_, mine.rules, in.view(),
+      access_checked_ && shares_pipelines(mine) && host_.gate.may_share(asker()));
   request->unsent = true;
 
   if (const auto& read = request->facts.short_read) {
@@ -253,6 +255,7 @@ void Client::on_recalled() {
 // Servers
 
 void Client::wait_for_server(PendingRequest::Ptr request, bool urgent) {
+  const GroupSpec group = host_.gate.admit(asker(), *request);
   ServerRequest& place =
       state_
           .emplace<Waiting>(*membership_.route(), static_cast<Borrower&>(*this), std::move(request))
@@ -260,10 +263,12 @@ void Client::wait_for_server(PendingRequest::Ptr request, bool urgent) {
   place.listens = !session_.channels.empty();
   const auto& needs = session_.rare().needs;
   if (needs) place.require(*needs);
-  host_.lender.borrow(place, {session_.wants_server, session_.settings.hash()}, urgent || needs);
+  host_.lender.borrow(place, {session_.wants_server, session_.settings.hash(), &group},
+                      urgent || needs);
 }
 
 void Client::on_server(Lease lease) {
+  host_.gate.on_served(std::get<Waiting>(state_));
   PendingRequest::Ptr request = std::move(std::get<Waiting>(state_).request);
   const Route& route = *membership_.route();
   if (!access_checked_ &&
@@ -302,6 +307,7 @@ void Client::link(Lease lease, PendingRequest::Ptr request) {
   lease->link_to(*this, session_, out(),
                  membership_.replication == Replication::None ? mine.rules : own_rules(),
                  mine.stats);
+  lease->begin_metering(session_, mine.rules, request ? request->since : kNever);
   state_.emplace<Linked>(std::move(lease), std::move(request));
 }
 
@@ -473,9 +479,19 @@ void Client::cancel(CancelReceipt receipt) {
   }
 }
 
+void Client::follow_blocks() {
+  if (const Server* held = server(); held != nullptr && held->meter().runs_only_blocked())
+    return cancel(nullptr);
+  if (!is<Waiting>() || !host_.gate.turns_away(asker())) return;
+  state_.emplace<Idle>();
+  advance();
+}
+
 void Client::cancel_buffered_request() {
   cancel_next_ = false;
-  cancel_first_request(session_, in.view(), shard().rules, out());
+  fail_first_request(
+      session_, in.view(), shard().rules,
+      {std::string(sqlstate::kQueryCanceled), "canceling statement due to user request"}, out());
 }
 
 // Flow and time
@@ -494,7 +510,7 @@ void Client::update_flow() {
   bool stalled = !is<Idle>() || congested();
   if (held != nullptr) {
     Server& server = **held;
-    server.count_pin();
+    server.report_use(host_.worker.now());
     server.flush();
     server.set_reading(!congested());
     stalled = server.congested() || holds_back(*held) || !server.link().needs_bytes();
@@ -506,6 +522,9 @@ void Client::update_flow() {
   stalled |= mode.suspended ||
              (linked != nullptr ? linked->batch_sent
                                 : mode.handover != HandoverPhase::None && is<LoggingIn>());
+  host_.memory.charge(memory_, session_,
+                      in.capacity() + backlog() + (held != nullptr ? (*held)->backlog() : 0));
+  stalled |= host_.memory.budget().is_overdrawn();
   set_reading(!stalled || in.size() < kHighWater);
   set_alarm(host_.worker.loop(), deadline().when);
 }
@@ -525,7 +544,10 @@ void Client::on_alarm() {
   if (next.when > host_.worker.now()) return set_alarm(host_.worker.loop(), next.when);
   if (next.error != nullptr) return refuse(next.error);
   if (is_closed()) return abandon();
-  if (auto* waiting = std::get_if<Waiting>(&state_)) {
+  auto* waiting = std::get_if<Waiting>(&state_);
+  if (waiting != nullptr && waiting->request->shed_at == next.when) {
+    if (host_.gate.sheds(asker(), *waiting)) state_.emplace<Idle>();
+  } else if (waiting != nullptr) {
     waiting->request->told_of_wait = true;
     write_notice(out(), "No server connection available in postgres backend, client being queued");
   } else {
@@ -609,11 +631,13 @@ void Client::give_up_place() {
   if (session_.pid != 0) membership_.route()->context.processes.remove(session_.pid);
   if (!key_.bytes().empty()) host_.clients.revoke_key(key_);
   if (host_.successor != nullptr && membership_.route()) host_.successor->on_closed(id());
+  host_.memory.release(memory_);
   membership_.leave();
 }
 
 void Client::on_detached() {
   if (auto* leaving = std::get_if<Leaving>(&state_)) {
+    host_.memory.release(memory_);
     std::visit(
         [this](auto& saved) {
           saved.socket = take_socket();
@@ -706,7 +730,11 @@ void Client::arrive(SavedClient saved) {
 
   advancing_ = true;
   if (saved.link) {
-    link(host_.lender.adopt(*saved.link->server), nullptr);
+    Server& server = *saved.link->server;
+    const Time now = host_.worker.now();
+    server.route->pool.begin_loan(server, host_.gate.admit(asker(), *PendingRequest::make(now)),
+                                  now);
+    link(host_.lender.adopt(server), nullptr);
     lease()->link().resume(saved.link->rest);
   }
   if (saved.subscribing) {

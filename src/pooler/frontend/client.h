@@ -1,6 +1,7 @@
 #pragma once
 
-#include "pooler/frontend/client_state.h"
+#include "pooler/admission/memory_budget.h"
+#include "pooler/frontend/gate.h"
 
 namespace cistern {
 
@@ -24,6 +25,8 @@ struct ClientHost {
   CancelRouter& cancels;
   ConsolePort& console;
   SqlEvents& events;
+  Gate& gate;
+  MemoryAccount& memory;
 
   // In a live upgrade: who takes the clients, and whether those that listen may go yet.
   Successor* successor = nullptr;
@@ -44,6 +47,8 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   // Follows a change in the worker's configuration.
   void reconfigure();
   void cancel(CancelReceipt receipt);
+  // Stops its statement, running or waiting, if that has just been blocked.
+  void follow_blocks();
   // Each ends the connection, with or without a FATAL error.
   void refuse(const Refusal& refusal) { shut(refusal.message, refusal); }
   void refuse(std::string_view message);
@@ -70,6 +75,8 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   const Server* server() const;
   Time connected_at() const { return connected_at_; }
   Time active_at() const { return active_at_; }
+  // The bytes that it counts for in max_client_memory.
+  std::int64_t memory() const { return memory_.bytes(); }
   const RelayedTls* relayed_tls() const {
     return extras_ && extras_->relayed ? &*extras_->relayed : nullptr;
   }
@@ -130,6 +137,7 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   bool holds_back(const Lease& lease) const;
   bool between_transactions() const;
   Route::Shard& shard() const { return host_.worker.shard(*membership_.route()); }
+  Gate::Asker asker() { return {*this, session_, membership_}; }
   Deadline deadline() const;
 
   ClientHost& host_;
@@ -139,6 +147,7 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   std::unique_ptr<Extras> extras_;
   Time connected_at_;
   Time active_at_;  // the last request or reply
+  MemoryCharge memory_;
   CancelKey key_;
   bool access_checked_ = true;  // see Welcome
   bool cancel_next_ = false;    // a cancel came before its request could be sent

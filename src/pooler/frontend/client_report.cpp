@@ -1,7 +1,6 @@
 #include "pooler/frontend/client_report.h"
 
 namespace cistern {
-namespace {
 
 std::optional<Time> waiting_since(const client_state::State& state) {
   using namespace client_state;
@@ -10,6 +9,8 @@ std::optional<Time> waiting_since(const client_state::State& state) {
   const auto* logging_in = std::get_if<LoggingIn>(&state);
   return logging_in != nullptr ? logging_in->login->waiting_since() : std::nullopt;
 }
+
+namespace {
 
 std::optional<RelayedTls> tls_of(const Client& client, Environment& environment) {
   if (const RelayedTls* relayed = client.relayed_tls()) return *relayed;

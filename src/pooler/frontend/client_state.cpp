@@ -32,6 +32,7 @@ PendingRequest::Ptr PendingRequest::make(Time now) {
   Ptr request(spares.back().release());
   spares.pop_back();
   request->since = now;
+  request->shed_at = kNever;
   request->trial = 0;
   request->unsent = request->told_of_wait = false;
   return request;
@@ -59,6 +60,7 @@ Deadline Waiting::deadline(const Clocks& clocks) const {
   Deadline next = while_queued(clocks.limits, request->since);
   if (!request->told_of_wait)
     next.consider(request->since, clocks.settings.query_wait_notify, nullptr);
+  if (request->shed_at < next.when) next = {request->shed_at};
   return next;
 }
 

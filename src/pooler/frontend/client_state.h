@@ -31,9 +31,12 @@ struct PendingRequest {
 
   RequestFacts facts;
   Time since;
+  Duration max_wait{};  // its class's
+  Time shed_at = kNever;
   std::uint64_t trial = 0;  // the history key of a short read that is to have a server of its own
   bool unsent = false;      // `facts` describe the first of the client's buffered messages
   bool told_of_wait = false;
+  bool only_warns = false;  // its class does
 };
 
 // What a client can be doing. Each state owns what it needs, and gives that up as it ends: a place
@@ -57,7 +60,7 @@ struct Idle {
   Deadline deadline(const Clocks& clocks) const;
 };
 
-// For a server. Its deadline with no error is when it is told so.
+// For a server. Its deadline with no error is when it is told so, or is shed.
 struct Waiting {
   Waiting(Route& route, Borrower& client, PendingRequest::Ptr its_request)
       : request(std::move(its_request)), place(route, client, request->since) {}

@@ -9,26 +9,34 @@ namespace cistern {
 void Pool::set_rules(Rules rules) {
   const std::lock_guard lock(mutex_);
   rules_ = rules;
+  queue_.set_reserving(rules.reserves);
+}
+
+void Pool::set_limit(int limit) {
+  const std::lock_guard lock(mutex_);
+  queue_.set_limit(limit);
 }
 
 Pool::Checkout Pool::checkout(Waiter& waiter, Wish wish, Time now, bool urgent) {
   const std::lock_guard lock(mutex_);
   const bool picks = waiter.picks != nullptr;
   has_had_picks_ |= picks;
-  Checkout result{.server = picks ? choose_for(waiter) : choose_idle(wish, now)};
+  waiter.urgent = urgent;
+  if (wish.group != nullptr) waiter.group = &queue_.share().join(*wish.group, now);
+  Checkout result;
+  if (!idle_.empty() && queue_.may_borrow(waiter.group, idle_count(), now))
+    result.server = picks ? choose_for(waiter) : choose_idle(wish, now);
   if (result.server != nullptr) {
     take_idle(*result.server);
-    if (!needs_check(*result.server, now)) return result;
+    if (!needs_check(*result.server, now)) {
+      queue_.serve(waiter, *result.server, now);
+      return result;
+    }
     ++returning_;
-  } else {
+  } else if (queue_.has_room_for(waiter.group)) {
     result.ask_for_more = !std::exchange(asked_, true) || picks;
   }
-  IntrusiveList<Waiter>& waiting = queues_[waiter.worker_index].waiting;
-  // Only one that a live upgrade brings has waited for longer than those that are here.
-  Waiter* before = urgent ? nullptr : waiting.back();
-  while (before != nullptr && before->since > waiter.since) before = before->list_before;
-  waiting.insert_after(before, waiter);
-  waiter.place = Waiter::Place::Waiting;
+  queue_.add(waiter);
   result.queued = true;
   return result;
 }
@@ -97,71 +105,41 @@ void Pool::take_idle(PooledServer& server) {
 
 void Pool::withdraw(Waiter& waiter) {
   const std::lock_guard lock(mutex_);
-  Queue& queue = queues_[waiter.worker_index];
-  const Waiter::Place place = std::exchange(waiter.place, Waiter::Place::None);
-  if (place == Waiter::Place::Waiting) queue.waiting.remove(waiter);
-  if (place == Waiter::Place::Promised) queue.promised.remove(waiter);
+  queue_.remove(waiter);
 }
 
 Waiter* Pool::withdraw_first(int worker) {
   const std::lock_guard lock(mutex_);
-  return take_first(queues_[worker].waiting);
-}
-
-Waiter* Pool::take_first(IntrusiveList<Waiter>& list) {
-  Waiter* waiter = list.front();
-  if (waiter == nullptr) return nullptr;
-  list.remove(*waiter);
-  waiter->place = Waiter::Place::None;
+  Waiter* waiter = queue_.longest_on(worker);
+  if (waiter != nullptr) queue_.remove(*waiter);
   return waiter;
 }
 
-Waiter* Pool::first_for(const Queue& queue, const PooledServer& server) {
-  Waiter* waiter = queue.waiting.front();
-  while (waiter != nullptr && !waiter->accepts(server)) waiter = waiter->list_after;
-  return waiter;
-}
-
-Waiter* Pool::longest_for(const PooledServer& server) {
-  Waiter* longest = nullptr;
-  for (const Queue& queue : queues_) {
-    Waiter* first = first_for(queue, server);
-    if (first != nullptr && (longest == nullptr || first->since < longest->since)) longest = first;
-  }
-  return longest;
-}
-
-Waiter* Pool::pass_on(const PooledServer& server, int worker, Time now) {
+Waiter* Pool::pass_on(PooledServer& server, int worker, Time now) {
   const std::lock_guard lock(mutex_);
-  Waiter* local = first_for(queues_[worker], server);
-  if (local == nullptr || rules_.paused || reclaims_.load(std::memory_order_relaxed) != 0 ||
+  queue_.share().settle(server.loan, now);
+  if (rules_.paused || reclaims_.load(std::memory_order_relaxed) != 0 ||
       server.close_reason != nullptr)
     return nullptr;
-  // Moving a server to another thread costs a wake-up, so a waiter here goes first unless one
-  // elsewhere has waited clearly longer. The margin is a share of the wait, which keeps it fair
-  // however short the transactions are.
-  const Duration longest = elapsed(longest_for(server)->since, now);
-  if (elapsed(local->since, now) < longest - longest / 8) return nullptr;
+  Waiter* next = queue_.next_on(worker, server, idle_count() + 1, now);
+  if (next == nullptr) return nullptr;
   served_at_ = now;
-  queues_[worker].waiting.remove(*local);
-  local->place = Waiter::Place::None;
-  return local;
+  queue_.serve(*next, server, now);
+  return next;
 }
 
 Pool::Return Pool::give_back(PooledServer& server, Time now) {
   const std::lock_guard lock(mutex_);
+  queue_.share().settle(server.loan, now);
   if (const char* reason = server.close_reason) return {Return::To::Control, 0, reason};
   if (rules_.paused) return {Return::To::Control};
   if (const unsigned reclaims = reclaims_.load(std::memory_order_relaxed)) {
     reclaims_ = 0;
     return {Return::To::Control, 0, reason_for(static_cast<Reclaim>(std::countr_zero(reclaims)))};
   }
-  if (Waiter* waiter = longest_for(server)) {
-    Queue& queue = queues_[waiter->worker_index];
-    queue.waiting.remove(*waiter);
+  if (Waiter* waiter = queue_.next_for(server, idle_count() + 1, now)) {
     served_at_ = now;
-    waiter->place = Waiter::Place::Promised;
-    queue.promised.push_back(*waiter);
+    queue_.promise(*waiter, server, now);
     return {Return::To::Worker, waiter->worker_index};
   }
   if (!server.stays_idle) server.idle_since = now;
@@ -170,9 +148,62 @@ Pool::Return Pool::give_back(PooledServer& server, Time now) {
   return {};
 }
 
-Waiter* Pool::claim(int worker) {
+Waiter* Pool::claim(int worker, PooledServer& server, Time now) {
   const std::lock_guard lock(mutex_);
-  return take_first(queues_[worker].promised);
+  queue_.share().settle(server.loan, now);
+  Waiter* waiter = queue_.promised(worker);
+  if (waiter != nullptr) queue_.serve(*waiter, server, now);
+  return waiter;
+}
+
+void Pool::begin_loan(PooledServer& server, const GroupSpec& group, Time now) {
+  const std::lock_guard lock(mutex_);
+  queue_.share().lend(server.loan, queue_.share().join(group, now), 0, now);
+}
+
+void Pool::end_loan(PooledServer& server, Time now) {
+  const std::lock_guard lock(mutex_);
+  queue_.share().settle(server.loan, now);
+}
+
+PooledServer* Pool::take_for_waiter(Time now) {
+  const std::lock_guard lock(mutex_);
+  reviewed_at_ = now;
+  PooledServer* server = rules_.paused || queue_.empty() ? nullptr : idle_.back();
+  while (server != nullptr && queue_.next_for(*server, idle_count(), now) == nullptr)
+    server = server->list_before;
+  if (server != nullptr) take_idle(*server);
+  return server;
+}
+
+void Pool::note_unused(std::span<const PooledServer* const> servers) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& group : queue_.share().groups()) group->standing.stuck = false;
+  for (const PooledServer* server : servers) {
+    if (server->loan.group != nullptr) server->loan.group->standing.stuck = true;
+  }
+}
+
+std::vector<GroupReport> Pool::report_groups(Time now) {
+  const std::lock_guard lock(mutex_);
+  std::vector<GroupReport> reports;
+  for (const auto& group : queue_.share().groups()) {
+    queue_.share().count(*group, now);
+    const GroupIncidents& incidents = group->incidents;
+    reports.push_back({group->key, group->application, group->class_name, group->held,
+                       group->waiting, group->totals, incidents.errors, incidents.shed,
+                       incidents.warnings});
+  }
+  return reports;
+}
+
+// After an outage the pool has its servers to open, and a backlog that is nobody's fault.
+void Pool::set_outage(bool outage, Time now) {
+  constexpr Duration kLongestRecovery = std::chrono::seconds(1);
+  if (outage == (steady_since() == kNever)) return;
+  if (outage) outage_began_at_ = now;
+  steady_since_ =
+      outage ? kNever : now + std::min(elapsed(outage_began_at_, now), kLongestRecovery);
 }
 
 void Pool::add_returning(int change) {
@@ -189,7 +220,7 @@ const char* Pool::reason_for(Reclaim why) {
   switch (why) {
     case Reclaim::ForOtherPool: break;
     case Reclaim::OverLimit: return "too many servers in the pool";
-    case Reclaim::OverHostBudget: return "over max_connections_percent";
+    case Reclaim::OverHostBudget: return "over its host's budget of connections";
     case Reclaim::Unsuitable: return "a client needs a server without its residue";
     case Reclaim::Rebalance: return "rebalancing readers";
   }
@@ -207,31 +238,20 @@ std::vector<PooledServer*> Pool::remove_idle(const std::function<bool(PooledServ
 }
 
 Pool::Census Pool::count() {
-  Census census{.idle = static_cast<int>(idle_.size()), .returning = returning_};
-  for (const Queue& queue : queues_) {
-    census.waiting += static_cast<int>(queue.waiting.size());
-    const Waiter* first = queue.waiting.front();
-    if (first != nullptr) census.longest_wait = std::min(census.longest_wait, first->since);
-    // Those who pick have been given a server once already, and so go to the front.
-    for (int looks = 0; first != nullptr && looks < 64 && has_had_picks_;
-         ++looks, first = first->list_after) {
-      if (first->picks != nullptr)
-        census.longest_pick = std::min(census.longest_pick, first->since);
-    }
-  }
-  if (!idle_.empty()) census.longest_idle = idle_.front()->idle_since;
-  return census;
+  const WaitQueue::Count waiters =
+      queue_.count(std::max(idle_count(), 1), has_had_picks_, reviewed_at_);
+  return {.idle = idle_count(),
+          .waiting = waiters.waiting,
+          .returning = returning_,
+          .held_back = waiters.held_back,
+          .longest_wait = waiters.longest_wait,
+          .longest_idle = idle_.empty() ? kNever : idle_.front()->idle_since,
+          .longest_pick = waiters.longest_pick};
 }
 
 bool Pool::stalls_listener(Time time) {
   const std::lock_guard lock(mutex_);
-  if (served_at_ > time) return false;
-  for (const Queue& queue : queues_) {
-    for (Waiter* each = queue.waiting.front(); each != nullptr; each = each->list_after) {
-      if (each->listens && each->since <= time) return true;
-    }
-  }
-  return false;
+  return served_at_ <= time && queue_.has_listener_since(time);
 }
 
 Pool::Census Pool::census() {

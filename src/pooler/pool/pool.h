@@ -6,46 +6,21 @@
 #include <mutex>
 #include <vector>
 
-#include "pooler/pool/intrusive_list.h"
-#include "pooler/wire/time.h"
+#include "pooler/pool/wait_queue.h"
 
 namespace cistern {
 
-// What a pool knows of a server. While the server is idle, the pool's lock guards these.
-struct PooledServer {
-  PooledServer* list_before = nullptr;
-  PooledServer* list_after = nullptr;
-  std::uint64_t id = 0;
-  std::uint64_t settings_hash = 0;
-  Time idle_since;
-  bool awaited = false;          // its last client may come back for currval or lastval
-  bool has_definitions = false;  // of custom settings, which some requests must not find
-  bool stays_idle = false;       // its last use does not count as one
-  // Any thread may set this static text; the server is then closed instead of being used again.
-  std::atomic<const char*> close_reason{nullptr};
-  // Where a pool balances over readers: how many such servers of this one's host are not idle.
-  std::atomic<int>* host_load = nullptr;
-
-  void count_as_busy(int change) const {
-    if (host_load != nullptr) host_load->fetch_add(change, std::memory_order_relaxed);
-  }
-};
-
-// One who wants a server. It belongs to one worker, and must stay put while it is queued.
-struct Waiter {
-  enum class Place : std::uint8_t { None, Waiting, Promised };
-  Waiter* list_before = nullptr;
-  Waiter* list_after = nullptr;
-  Time since;
-  std::uint16_t worker_index = 0;
-  Place place = Place::None;
-  bool listens = false;  // for notifications
-  // Set if only some servers will do. Any thread may call it, under the pool's lock.
-  bool (*picks)(const Waiter&, const PooledServer&) = nullptr;
-
-  bool accepts(const PooledServer& server) const {
-    return picks == nullptr || picks(*this, server);
-  }
+// A copy of what a pool knows of one of its groups.
+struct GroupReport {
+  std::uint64_t key = 0;
+  std::string application;
+  std::string class_name;
+  int held = 0;
+  int waiting = 0;
+  GroupTotals totals;
+  std::uint64_t errors = 0;
+  std::uint64_t shed = 0;
+  std::uint64_t warnings = 0;
 };
 
 // The idle servers and the waiters of one database and user, shared by all workers.
@@ -55,19 +30,23 @@ struct Waiter {
 // the lock.
 class Pool {
  public:
-  explicit Pool(int workers) : queues_(workers) {}
+  explicit Pool(int workers) : queue_(workers) {}
 
   struct Rules {
     bool paused = false;  // nothing is lent, and what comes back goes to the control thread
     bool round_robin = false;
+    bool reserves = true;                    // long work leaves room for short
     Duration check_delay = Duration::max();  // a server idle for this long must be checked
   };
   void set_rules(Rules rules);
+  // The most servers that clients may have at once, however many are open.
+  void set_limit(int limit);
 
-  // What would make one idle server better than another.
+  // What would make one idle server better than another, and whom it is for.
   struct Wish {
     std::uint64_t server = 0;
     std::uint64_t settings_hash = 0;
+    const GroupSpec* group = nullptr;  // without it, the waiter stays in the group that it was in
   };
   struct Checkout {
     PooledServer* server = nullptr;
@@ -84,7 +63,7 @@ class Pool {
   Waiter* withdraw_first(int worker);
 
   // The waiter of this worker that should have the server next, if it is this worker's turn.
-  Waiter* pass_on(const PooledServer& server, int worker, Time now);
+  Waiter* pass_on(PooledServer& server, int worker, Time now);
 
   struct Return {
     enum class To : std::uint8_t { Idle, Worker, Control } to = To::Idle;
@@ -94,7 +73,23 @@ class Pool {
   // Takes back a server that is attached to no worker.
   Return give_back(PooledServer& server, Time now);
   // The waiter for a server that `give_back` sent to this worker; null if it has left.
-  Waiter* claim(int worker);
+  Waiter* claim(int worker, PooledServer& server, Time now);
+  // For a server that changes hands in none of those ways: it is a group's, or nobody's.
+  void begin_loan(PooledServer& server, const GroupSpec& group, Time now);
+  void end_loan(PooledServer& server, Time now);
+
+  // An idle server that a waiter may now have, as a limit or a reserve has given way. It is for
+  // `give_back`.
+  PooledServer* take_for_waiter(Time now);
+  // Says which servers their clients have left unused for long.
+  void note_unused(std::span<const PooledServer* const> servers);
+  std::vector<GroupReport> report_groups(Time now);
+
+  // While the pool is paused or its database is away, a wait is no sign of overload. One thread
+  // says when that is.
+  void set_outage(bool outage, Time now);
+  // From when a wait is one; kNever during an outage.
+  Time steady_since() const { return steady_since_.load(std::memory_order_relaxed); }
 
   // Counts servers that are being checked or reset. As they will soon be back, they count against
   // the waiters when the pool decides whether to grow.
@@ -123,11 +118,12 @@ class Pool {
     int idle = 0;
     int waiting = 0;
     int returning = 0;
+    int held_back = 0;           // waiters that a limit would keep from a new server too
     Time longest_wait = kNever;  // since when
     Time longest_idle = kNever;
     Time longest_pick = kNever;  // of a waiter for whom only some servers will do
 
-    bool needs_server() const { return waiting > returning; }
+    bool needs_server() const { return waiting - held_back > returning; }
   };
   Census census();
   // The same, and says whether the next waiter should ask for more servers.
@@ -136,11 +132,6 @@ class Pool {
   bool stalls_listener(Time time);
 
  private:
-  struct Queue {
-    IntrusiveList<Waiter> waiting;
-    IntrusiveList<Waiter> promised;  // a server is on its way to the worker for each
-  };
-
   bool needs_check(const PooledServer& server, Time now) const {
     return elapsed(server.idle_since, now) >= rules_.check_delay;
   }
@@ -148,16 +139,17 @@ class Pool {
   PooledServer* choose_reader(Wish wish) const;
   void take_idle(PooledServer& server);
   PooledServer* choose_for(const Waiter& waiter) const;
-  static Waiter* first_for(const Queue& queue, const PooledServer& server);
-  Waiter* longest_for(const PooledServer& server);
-  static Waiter* take_first(IntrusiveList<Waiter>& list);
+  int idle_count() const { return static_cast<int>(idle_.size()); }
   Census count();
 
   std::mutex mutex_;
   IntrusiveList<PooledServer> idle_;  // the longest idle first
-  std::vector<Queue> queues_;
+  WaitQueue queue_;
   Rules rules_;
   Time served_at_;
+  Time reviewed_at_;
+  Time outage_began_at_;
+  std::atomic<Time> steady_since_{Time()};
   std::atomic<int> pinned_{0};
   int returning_ = 0;
   bool asked_ = false;

@@ -59,7 +59,7 @@ TEST_F(PoolTest, AServerGoesToTheWorkerWithTheLongestWait) {
   EXPECT_EQ(pool.pass_on(first, 0, now), nullptr);
   const Pool::Return next = pool.give_back(first, now);
   EXPECT_EQ(next.to, To::Worker);
-  EXPECT_EQ(pool.claim(next.worker), &early);
+  EXPECT_EQ(pool.claim(next.worker, first, now), &early);
 }
 
 TEST_F(PoolTest, AWaiterOnThisWorkerGoesFirstWhenTheWaitsAreClose) {
@@ -78,7 +78,7 @@ TEST_F(PoolTest, AWaiterMayLeaveWhileItsServerIsOnTheWay) {
   ask(early, 1);
   pool.give_back(first, now);
   pool.withdraw(early);
-  EXPECT_EQ(pool.claim(1), nullptr);
+  EXPECT_EQ(pool.claim(1, first, now), nullptr);
 }
 
 bool picks_first(const Waiter&, const PooledServer& server) { return server.id == 1; }
@@ -108,7 +108,7 @@ TEST_F(PoolTest, AServerGoesToThePromisedWaiterThatAcceptsIt) {
   ask(early, 0, 2ms);
   ask(late, 0, 1ms);
   EXPECT_EQ(pool.give_back(second, now).to, To::Worker);
-  EXPECT_EQ(pool.claim(0), &late);
+  EXPECT_EQ(pool.claim(0, second, now), &late);
 }
 
 TEST_F(PoolTest, OnlyTheFirstWaiterAsksForMoreServers) {

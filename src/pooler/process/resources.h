@@ -16,4 +16,11 @@ int available_cpus();
 // /proc and the cgroup mounts are looked for under `root`.
 std::optional<int> cgroup_cpu_quota(const std::string& root = "");
 
+// The bytes that this process may use: the least of the machine's memory, its cgroup's limit, and
+// its own limits on data and address space.
+std::uint64_t available_memory();
+
+// The tightest memory limit on our cgroup or its ancestors, found as the CPU quota is.
+std::optional<std::uint64_t> cgroup_memory_limit(const std::string& root = "");
+
 }  // namespace cistern

@@ -36,6 +36,16 @@ TEST_F(Resources, ReadsAV1QuotaInsideAContainer) {
   EXPECT_EQ(cgroup_cpu_quota(folder_.path()), 2);
 }
 
+TEST_F(Resources, TakesTheTightestMemoryLimit) {
+  folder_.write("proc/self/mountinfo", "30 24 0:26 / /cg rw - cgroup2 cgroup2 rw\n");
+  folder_.write("proc/self/cgroup", "0::/slice/service\n");
+  folder_.write("cg/slice/service/memory.max", "max\n");
+  EXPECT_EQ(cgroup_memory_limit(folder_.path()), std::nullopt);
+  folder_.write("cg/slice/memory.max", "536870912\n");
+  folder_.write("cg/memory.max", "8589934592\n");
+  EXPECT_EQ(cgroup_memory_limit(folder_.path()), 512U << 20);
+}
+
 TEST_F(Resources, CountsOnlyTheCpusThatWeMayUse) {
   const auto pinned = [] {
     cpu_set_t one{};

@@ -77,6 +77,7 @@ class Route : public std::enable_shared_from_this<Route> {
   std::atomic<int> observed{0};     // servers that the pooler is using for a moment
   std::atomic<bool> proven{false};  // it has had a server, so its database exists
   ControlOwned<ServerCounts> server_counts;
+  ControlOwned<int> found_size;  // with pool_size = auto, once it has been looked for; or else 0
 
  private:
   std::vector<Shard> shards_;

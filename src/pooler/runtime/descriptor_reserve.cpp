@@ -22,7 +22,7 @@ int descriptor_limit() {
 DescriptorReserve::DescriptorReserve(const Settings& settings)
     : limit_(descriptor_limit()),
       servers_end_(limit_ - std::clamp(limit_ / 16, 16, 256)),
-      clients_end_(servers_end_ - 2 * std::clamp(settings.default_pool_size, 0, limit_ / 8)) {}
+      clients_end_(servers_end_ - 2 * std::clamp(settings.nominal_pool_size(), 0, limit_ / 8)) {}
 
 bool DescriptorReserve::allows_new_server() const {
   const Fd lowest_free(eventfd(0, EFD_CLOEXEC));

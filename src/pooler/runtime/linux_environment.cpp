@@ -8,6 +8,7 @@
 #include "pooler/log/log.h"
 #include "pooler/net/credentials.h"
 #include "pooler/net/socket_options.h"
+#include "pooler/process/resources.h"
 #include "pooler/runtime/descriptor_reserve.h"
 #include "pooler/runtime/host_checker.h"
 
@@ -92,6 +93,12 @@ void LinuxEnvironment::on_alarm() {
       control_->post([this, gone = std::move(gone)] { on_address_gone(gone); });
   });
 }
+
+Duration LinuxEnvironment::time_of_day() {
+  return std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch());
+}
+
+std::uint64_t LinuxEnvironment::memory_limit() { return available_memory(); }
 
 // A call to the generator costs a twentieth of a login, however little it asks for.
 void LinuxEnvironment::fill_random(std::span<char> bytes) {

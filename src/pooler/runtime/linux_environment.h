@@ -28,11 +28,13 @@ class LinuxEnvironment final : public Environment, Alarm {
   Resolver& resolver() { return resolver_; }
 
   Time now() override { return Clock::now(); }
+  Duration time_of_day() override;
   void fill_random(std::span<char> bytes) override;
 
   Loop& control_loop() override { return *control_; }
   std::span<Loop* const> worker_loops() override { return loops_; }
   bool is_crowded() override { return crowded_.load(std::memory_order_relaxed); }
+  std::uint64_t memory_limit() override;
   void run_aside(Helper helper, Task work) override { threads_of(helper).run(std::move(work)); }
   int backlog(Helper helper) override { return threads_of(helper).backlog(); }
   void after_logged(Task then) override;

@@ -5,6 +5,7 @@
 
 #include "pooler/session/reply_queue.h"
 #include "pooler/session/session.h"
+#include "pooler/session/statement_observer.h"
 #include "pooler/sql/commands.h"
 #include "pooler/sql/dialect.h"
 #include "pooler/wire/time.h"
@@ -50,6 +51,7 @@ struct Conversation {
   Buffer* to_client = nullptr;
   const SessionRules* rules = nullptr;
   Stats* stats = nullptr;
+  StatementObserver* observer = nullptr;
   Time now;
 
   // Fixed for the length of a link, whatever a reload does to `rules`.

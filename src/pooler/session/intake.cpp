@@ -73,26 +73,21 @@ Intake take_in_at_console(std::string_view bytes) {
   return {.need = message->whole() ? Intake::Need::Server : Intake::Need::Bytes};
 }
 
-void answer_cancelled(ClientSession& client, bool batch_open, Buffer& to_client) {
-  write_error(to_client, "ERROR", sqlstate::kQueryCanceled,
-              "canceling statement due to user request");
-  client.awaits_sync = batch_open;
-  if (client.rare_state) client.rare_state->needs.reset();
-  if (status_of(client) != 'I') client.change_rare().opening = Opening::kFailed;
-  if (!batch_open) write_ready(to_client, status_of(client));
-}
-
-bool cancel_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
-                          Buffer& to_client) {
+void fail_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
+                        const Refusal& error, Buffer& to_client) {
   const auto message = peek_message(bytes);
   if (!message || client.unread > 0 || check_request(*message, rules) ||
       message->type == frontend::kTerminate) {
-    return false;
+    return;
   }
   const bool simple = message->type == frontend::kQuery || message->type == frontend::kFunctionCall;
-  answer_cancelled(client, !simple, to_client);
-  if (simple) client.unread = message->size;
-  return simple;
+  write_error(to_client, "ERROR", error.code, error.message);
+  client.awaits_sync = !simple;
+  if (client.rare_state) client.rare_state->needs.reset();
+  if (status_of(client) != 'I') client.change_rare().opening = Opening::kFailed;
+  if (!simple) return;
+  client.unread = message->size;
+  write_ready(to_client, status_of(client));
 }
 
 std::size_t first_batch_size(std::string_view requests, std::size_t begun) {

@@ -24,14 +24,10 @@ Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules
 // The same for a client of the console, which plays the server, and takes one whole Query.
 Intake take_in_at_console(std::string_view bytes);
 
-// Answers a request that has not reached a server as cancelled. `batch_open` says that the client
-// has yet to send the Sync that ends it.
-void answer_cancelled(ClientSession& client, bool batch_open, Buffer& to_client);
-
-// Does that for the first request in `bytes`, if it is a valid one, and has it dropped. Returns
-// whether the client has been told that it is ready for the next.
-bool cancel_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
-                          Buffer& to_client);
+// Answers the first request in `bytes`, if it is a valid one, with an ERROR, as if a server had.
+// The next `take_in` drops it, with the rest of its batch.
+void fail_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
+                        const Refusal& error, Buffer& to_client);
 
 // The size of `requests` up to the end of the first batch, or 0 if it does not reach that far. They
 // start with the last `begun` bytes of an earlier one.

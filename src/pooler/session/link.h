@@ -16,6 +16,8 @@ class Link {
 
   // The arguments must last until the next `begin`, or as long as the link is used.
   void begin(ClientSession& client, Buffer& to_client, const SessionRules& rules, Stats& stats);
+  // Call before a conversation's first bytes. Null is for nobody.
+  void set_observer(StatementObserver* observer) { talk_.observer = observer; }
 
   // A point of rest is between two transactions, or between two requests of one that has so far
   // left no state to follow. This is all that a link knows there, beyond the two sessions.

@@ -32,6 +32,7 @@ void ReplyRouter::begin_link() {
   kept_error_.clear();
   query_start_ = transaction_start_ = kNever;
   ignored_syncs_ = 0;
+  payload_ = 0;
   if (!notes_.empty()) notes_.clear();
   set_tags_ = hiding_ = 0;
   copying_in_ = holds_ready_ = query_failed_ = false;
@@ -73,6 +74,7 @@ std::size_t ReplyRouter::route(std::string_view bytes) {
     }
     const bool is_report = message->type == backend::kError || message->type == backend::kNotice;
     if (is_payload(message->type) && role() == Role::Client && hiding_ == 0) {
+      payload_ += message->size;
       forward(message->bytes);
     } else if (message->whole() || (is_report && message->bytes.size() >= kEnoughOfAnError)) {
       forwarding_ = false;
@@ -83,6 +85,8 @@ std::size_t ReplyRouter::route(std::string_view bytes) {
     streaming_ = message->size - message->bytes.size();
     rest.remove_prefix(message->bytes.size());
   }
+  if (talk_.observer != nullptr && !talk_.broken())
+    talk_.observer->on_answered(talk_.queue.answered(), talk_.now);
   (*talk_.stats)[Stat::BytesSent] += client_output().size() - written;
   return bytes.size() - rest.size();
 }
@@ -133,9 +137,13 @@ void ReplyRouter::handle(const Message& message) {
         return;
       }
       if (shown) forward(message.bytes);
+      observe_result(message);
       return on_command_complete(message);
     case backend::kEmptyQuery:
-    case backend::kPortalSuspended: finish(Request::Execute); break;
+    case backend::kPortalSuspended:
+      observe_result(message);
+      finish(Request::Execute);
+      break;
     case backend::kParseComplete: finish(Request::Parse); break;
     case backend::kBindComplete: finish(Request::Bind); break;
     case backend::kCloseComplete: finish(Request::Close); break;
@@ -144,6 +152,11 @@ void ReplyRouter::handle(const Message& message) {
     default: break;
   }
   if (shown && hiding_ == 0) forward(message.bytes);
+}
+
+void ReplyRouter::observe_result(const Message& message) {
+  if (talk_.observer == nullptr || role() != Role::Client) return;
+  talk_.observer->on_result(message, talk_.queue.answered(), std::exchange(payload_, 0));
 }
 
 // Replies inside a simple Query finish nothing; its ReadyForQuery does.
@@ -226,6 +239,8 @@ void ReplyRouter::on_copy_in() {
 void ReplyRouter::on_error(const Message& message) {
   if (is_fatal(message.body())) {
     said_fatal_ = true;
+    if (talk_.observer != nullptr)
+      talk_.observer->on_error(error_field(message.body(), 'C'), talk_.queue.answered());
     return forward(message.bytes);
   }
   const std::string_view code = error_field(message.body(), 'C');
@@ -278,6 +293,11 @@ void ReplyRouter::report_error(const Message& message, std::string_view code) {
 }
 
 void ReplyRouter::report_client_error(const Message& message, std::string_view code) {
+  payload_ = 0;
+  if (talk_.observer != nullptr) {
+    if (const auto own = talk_.observer->on_error(code, talk_.queue.answered()))
+      return write_error(client_output(), "ERROR", own->code, own->message);
+  }
   if (const Note* note = note_for_front(); note != nullptr && note->signal && code == "22012") {
     return write_error(client_output(), "ERROR", sqlstate::kInsufficientPrivilege,
                        note->signal->terminates ? "permission denied to terminate process"

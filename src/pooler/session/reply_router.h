@@ -72,6 +72,7 @@ class ReplyRouter {
   void settle(const Expected& expected);
   void on_description(const Message& message);
   void on_command_complete(const Message& message);
+  void observe_result(const Message& message);
   void on_notification(const Message& message);
   void on_drained();
   void on_copy_in();
@@ -91,6 +92,7 @@ class ReplyRouter {
   std::string_view run_;       // forwarded messages that lie side by side, to be copied at once
   std::size_t streaming_ = 0;  // bytes still to come of a message that has been acted on
   bool forwarding_ = false;    // and that goes to the client
+  std::size_t payload_ = 0;    // bytes of it, since the last result
   std::deque<Note> notes_;
   std::size_t set_tags_ = 0;  // in the present Query
   std::size_t hiding_ = 0;    // statements whose replies are still to be swallowed

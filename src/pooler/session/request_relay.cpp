@@ -97,6 +97,36 @@ bool RequestRelay::dispatch(const Message& message) {
   if (queue.answered() < reset_end_ && message.type != frontend::kSync) {
     return stop_for(Stop::NeedsReplies);
   }
+  return talk_.observer != nullptr ? begin_observed(message, *talk_.observer)
+                                   : begin_request(message);
+}
+
+bool RequestRelay::begin_observed(const Message& message, StatementObserver& observer) {
+  using enum StatementObserver::Verdict;
+  const auto verdict = observer.before_request(message);
+  if (verdict == Ignore) return begin_request(message);
+  if (verdict == NeedsBytes) return false;
+  const std::uint64_t first = talk_.queue.sent();
+  const bool blocks = verdict == Block && talk_.query_sent == 0;
+  if (!(blocks ? fail_on_server(message) : begin_request(message))) return false;
+  observer.after_request(message, {first, talk_.queue.sent(), blocks}, talk_.now);
+  return true;
+}
+
+// The server is sent a syntax error instead, so that the transaction and the batch fail as they
+// would after any other.
+bool RequestRelay::fail_on_server(const Message& message) {
+  constexpr std::string_view kNoSql = "blocked by the pooler";
+  const bool simple = message.type == frontend::kQuery;
+  if (!open(kNoEffects, simple)) return false;
+  simple ? talk_.queue.query(Role::Client, kNoSql)
+         : talk_.queue.parse(Role::Client, "_cistern_blocked", kNoSql);
+  if (simple && talk_.translates) unnamed_.remove();
+  talk_.client->unread = message.size - message.bytes.size();
+  return true;
+}
+
+bool RequestRelay::begin_request(const Message& message) {
   switch (message.type) {
     case frontend::kQuery: return on_query(message);
     case frontend::kParse: return on_parse(message);

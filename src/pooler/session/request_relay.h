@@ -46,6 +46,9 @@ class RequestRelay {
  private:
   // Each returns whether it took the message, as far as that has arrived.
   bool dispatch(const Message& message);
+  bool begin_observed(const Message& message, StatementObserver& observer);
+  bool begin_request(const Message& message);
+  bool fail_on_server(const Message& message);
   bool on_query(const Message& message);
   bool on_parse(const Message& message);
   bool on_bind(const Message& message);

@@ -116,7 +116,10 @@ class StateTracker {
   void prepare_sequences(const SqlEffects& request, bool simple);
   void hold_sequences();
   effect::Flags pinned_flags() const;
-  void pin(Pin reason) { pins_.add(reason, {talk_.now, fingerprint_, culprit_}, *talk_.stats); }
+  void pin(Pin reason) {
+    if (talk_.observer != nullptr && !pins_.has(reason)) talk_.observer->on_pin(fingerprint_);
+    pins_.add(reason, {talk_.now, fingerprint_, culprit_}, *talk_.stats);
+  }
   void set_pin(Pin reason, bool held) { held ? pin(reason) : pins_.remove(reason); }
   void discard_all();
   void adopt_libraries();

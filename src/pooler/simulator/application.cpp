@@ -96,7 +96,10 @@ void Application::write_requests() {
 
 // Like libpq, it sends nothing more until the cancel has been dealt with.
 void Application::send_cancellable_read() {
-  only_reads_ ? workload_.write_short_read(cancellable_) : workload_.write_read(cancellable_);
+  expendable_ = world_.one_in(2);
+  expendable_   ? workload_.write_expendable_read(cancellable_)
+  : only_reads_ ? workload_.write_short_read(cancellable_)
+                : workload_.write_read(cancellable_);
   out().append(cancellable_.view());
   flush();
   cancelling_ = doubts_unnamed_ = true;
@@ -207,13 +210,23 @@ void Application::check_replies() {
 
 void Application::check_cancellable_read() {
   std::string_view rest = received_.view();
-  bool hit = false;
+  std::string_view error;
+  bool ran = false;
   std::optional<Message> reply;
   do {
     reply = take_message(rest);
     if (!reply) return;
-    hit |= reply->type == backend::kError;
+    if (reply->type == backend::kError) error = error_field(reply->body(), 'C');
+    ran |= reply->type == backend::kDataRow || reply->type == backend::kCommandComplete;
   } while (reply->type != backend::kReady);
+
+  const bool hit = !error.empty();
+  if (error == sqlstate::kInsufficientResources || error == sqlstate::kInsufficientPrivilege) {
+    require(expendable_, "a request that nothing limits was shed or blocked");
+    require(!ran, "a request that was shed or blocked has run");
+    world_.count(error == sqlstate::kInsufficientResources ? Count::Shed : Count::Blocked);
+    return expect_failure(received_.size() - rest.size() - reply->size);
+  }
 
   oracle_.set_cancelled(hit);
   ask_oracle(cancellable_.view());
@@ -223,6 +236,18 @@ void Application::check_cancellable_read() {
     while (peek_message(expected_.view())->type != backend::kError)
       expected_.consume(peek_message(expected_.view())->size);
   }
+  check_replies();
+}
+
+// It must leave the session as any other error would.
+void Application::expect_failure(std::size_t before_ready) {
+  received_.consume(before_ready);
+  cancellable_.clear();
+  Buffer failing;
+  Writer(failing, frontend::kQuery).text("SELECT fail('')");
+  ask_oracle(failing.view());
+  while (peek_message(expected_.view())->type != backend::kReady)
+    expected_.consume(peek_message(expected_.view())->size);
   check_replies();
 }
 

@@ -34,6 +34,7 @@ class Application final : public Socket {
   void ask_oracle(std::string_view requests);
   void check_replies();
   void check_cancellable_read();
+  void expect_failure(std::size_t before_ready);
   void end_turn_if_answered();
   [[noreturn]] void mismatch() const;
 
@@ -57,6 +58,7 @@ class Application final : public Socket {
   Buffer cancellable_;  // requests that the oracle gets once it is known whether the cancel hit
   bool in_turn_ = false;
   bool cancelling_ = false;
+  bool expendable_ = false;      // the cancellable read may be shed or blocked too
   bool doubts_unnamed_ = false;  // a cancel may or may not have spared the unnamed statement
 
   bool wants_to_listen_;

@@ -1,5 +1,8 @@
 #include "pooler/simulator/configuration.h"
 
+#include "common/sql_shape.h"
+#include "pooler/simulator/workload.h"
+
 namespace cistern::simulator {
 namespace {
 
@@ -36,6 +39,22 @@ void draw_limits(World& world, Settings& settings) {
   settings.max_connections_percent =
       world.one_in(6) ? world.between(1, 4) * 100 / kMaxConnections : 0;
   settings.max_prepared_statements = world.one_of({1, 2, 100});
+}
+
+std::vector<ClassConfig> draw_classes(World& world) {
+  std::vector<ClassConfig> classes;
+  if (world.one_in(2)) {
+    classes.push_back(
+        {.name = "expendable", .fingerprints = {fingerprint_sql(kExpendable)}, .max_wait = 200us});
+  }
+  if (world.one_in(4)) {
+    ClassConfig& limited = classes.emplace_back(ClassConfig{.name = "limited"});
+    limited.applications = {world.one_of({"c1*", "c*", "*"})};
+    limited.max_servers = world.between(0, 2);
+    limited.weight = world.between(0, 3);
+    limited.mode = world.one_in(4) ? ClassMode::Warn : ClassMode::Enforce;
+  }
+  return classes;
 }
 
 void draw_timeouts(World& world, Settings& settings) {
@@ -78,6 +97,12 @@ ConfigPtr draw_config(World& world, const Shape& shape, ModelCluster& cluster) {
   settings.server_round_robin = world.one_in(2);
   draw_limits(world, settings);
   draw_timeouts(world, settings);
+  config.classes = draw_classes(world);
+  settings.fair_queueing = !world.one_in(8);
+  settings.max_query_stats = world.one_in(8) ? 0 : 100;
+  const int pool_size = settings.default_pool_size;
+  const bool sizes_itself = world.one_in(8);
+  if (sizes_itself) settings.default_pool_size = kAutoPoolSize;
 
   for (int index = 0; index < shape.users; ++index)
     config.user_list[user_name(index)] = user_name(index);
@@ -94,11 +119,14 @@ ConfigPtr draw_config(World& world, const Shape& shape, ModelCluster& cluster) {
   }
 
   const bool capped = settings.max_db_connections + settings.max_user_connections +
-                          settings.max_connections_percent >
-                      0;
+                              settings.max_connections_percent >
+                          0 ||
+                      sizes_itself;
   if (capped) world.excuse("cannot LISTEN");
-  cluster.allow({.pool = settings.default_pool_size + settings.reserve_pool_size +
-                         settings.max_pinned_servers + (shape.has_listeners ? 1 : 0),
+  cluster.allow({.pool = sizes_itself
+                             ? kMaxConnections - 3
+                             : pool_size + settings.reserve_pool_size +
+                                   settings.max_pinned_servers + (shape.has_listeners ? 1 : 0),
                  .database = settings.max_db_connections,
                  .user = settings.max_user_connections,
                  .host = settings.max_connections_percent * kMaxConnections / 100,

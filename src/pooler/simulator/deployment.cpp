@@ -152,6 +152,8 @@ void Process::check_nothing_is_left() {
       require(census.idle == 0 && census.waiting == 0 && census.returning == 0 &&
                   route->pool.pinned() == 0 && route->observed == 0,
               "a pool is not empty");
+      for (const GroupReport& group : route->pool.report_groups(world_.now()))
+        require(group.held == 0 && group.waiting == 0, "a group still counts a server or a waiter");
       require(route->clients == 0 && route->database->clients == 0 && route->user->clients == 0,
               "a client still counts in a limit");
       const Quota& quota = *route->database->servers;

@@ -57,11 +57,26 @@ void Backend::work() {
   wake();
 }
 
+bool Backend::answer_about_room(std::string_view sql) {
+  if (!sql.contains("superuser_reserved_connections")) return false;
+  world_.count(Count::RoomQueries);
+  const std::string connections = std::to_string(world_.between(1, kMaxConnections));
+  Writer(unsent_, backend::kDataRow)
+      .u16(5)
+      .value(std::to_string(pid))
+      .value(std::to_string(kMaxConnections))
+      .value("3")
+      .null()
+      .value(connections);
+  Writer(unsent_, backend::kCommandComplete).text("SELECT");
+  return true;
+}
+
 // Returns whether PostgreSQL would now send what it has written.
 bool Backend::handle(const Message& request) {
   const ModelSql& sql = session_.sql();
   if (request.type == frontend::kQuery && sql.status() == 'I' &&
-      catalog_.answer(request.body(), unsent_)) {
+      (answer_about_room(request.body()) || catalog_.answer(request.body(), unsent_))) {
     session_.handle(*peek_message("Q\0\0\0\5\0"sv), unsent_);  // for what a Query does besides
     return true;
   }

@@ -51,6 +51,7 @@ class Backend final : public Socket {
   bool has_request() const;
   bool can_work() const;
   void work();
+  bool answer_about_room(std::string_view sql);
   bool handle(const Message& request);
 
   const ModelCatalog& catalog_;

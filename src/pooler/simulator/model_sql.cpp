@@ -48,6 +48,7 @@ void ModelSql::describe(std::string_view sql, Buffer& out) {
 }
 
 void ModelSql::check_usable(std::string_view sql) const {
+  if (sql.starts_with("blocked ")) throw SqlError{"42601", "syntax error"};
   if (status_ != 'E') return;
   const Token first = SqlLexer(sql).next();
   if (first && !first.is("commit") && !first.is("rollback")) {

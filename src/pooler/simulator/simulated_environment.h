@@ -16,11 +16,13 @@ class SimulatedEnvironment final : public Environment {
   std::function<bool()> is_in_charge;
 
   Time now() override { return world_.now(); }
+  Duration time_of_day() override { return world_.age(); }
   void fill_random(std::span<char> bytes) override;
 
   Loop& control_loop() override { return control_; }
   std::span<Loop* const> worker_loops() override { return loops_; }
   bool is_crowded() override { return false; }
+  std::uint64_t memory_limit() override { return std::uint64_t{1} << 30; }
   void run_aside(Helper helper, Task work) override;
   int backlog(Helper /*helper*/) override { return backlog_; }
   void after_logged(Task then) override;

@@ -1,5 +1,6 @@
 #include "pooler/simulator/simulator.h"
 
+#include "common/sql_shape.h"
 #include "pooler/log/control.h"
 #include "pooler/simulator/application.h"
 
@@ -48,7 +49,7 @@ class Simulation {
   }
 
   void cause_fault() {
-    switch (world_.between(0, 11)) {
+    switch (world_.between(0, 13)) {
       case 0: return cluster_.kill_a_backend();
       case 1:
       case 7:
@@ -58,6 +59,8 @@ class Simulation {
       case 4: return pause();
       case 5: return reconnect();
       case 6: return suspend();
+      case 9:
+      case 10: return block();
       default: return pooler_.upgrade();
     }
   }
@@ -83,6 +86,13 @@ class Simulation {
       later(40ms, [this, database] {
         pooler_.steer([database](Pooler& next) { next.set_paused(database, false); });
       });
+    });
+  }
+
+  void block() {
+    pooler_.steer([this](Pooler& pooler) {
+      world_.note("the pooler", "blocks a query");
+      pooler.set_blocks({fingerprint_sql(kExpendable)});
     });
   }
 

@@ -33,6 +33,9 @@ enum class Count : std::uint8_t {
   Upgrades,
   LateMoves,
   FailedUpgrades,
+  Shed,
+  Blocked,
+  RoomQueries,
 };
 constexpr auto kCountNames = std::to_array<std::string_view>({"replies checked",
                                                               "servers opened",
@@ -53,7 +56,10 @@ constexpr auto kCountNames = std::to_array<std::string_view>({"replies checked",
                                                               "servers cut off",
                                                               "upgrades",
                                                               "upgrades that clients outlasted",
-                                                              "failed upgrades"});
+                                                              "failed upgrades",
+                                                              "requests shed",
+                                                              "requests blocked",
+                                                              "questions about max_connections"});
 
 struct Outcome {
   std::string violation;     // empty if every assertion held

@@ -116,6 +116,10 @@ void Workload::write_batch(Buffer& out) {
 
 void Workload::write_read(Buffer& out) { write_alone(read(), out); }
 
+void Workload::write_expendable_read(Buffer& out) {
+  write_alone(fmt::format("SELECT report('{}', 1) AS expendable", tag()), out);
+}
+
 void Workload::write_short_read(Buffer& out) {
   write_alone(fmt::format("SELECT * FROM data WHERE tag = '{}'", tag()), out);
 }

@@ -5,6 +5,8 @@
 
 namespace cistern::simulator {
 
+constexpr std::string_view kExpendable = "SELECT report('anyone', 1) AS expendable";
+
 // One client's random requests. Whatever they leave in a session bears the client's name, and
 // clients use the same few names for statements, so that any mix-up shows in a reply.
 class Workload {
@@ -16,6 +18,8 @@ class Workload {
   void write_batch(Buffer& out);
   // The same, but only a read, which a cancel may hit anywhere.
   void write_read(Buffer& out);
+  // One that may be shed or blocked too: all of these have the fingerprint of kExpendable.
+  void write_expendable_read(Buffer& out);
   // A read that may share a pipeline.
   void write_short_read(Buffer& out);
 

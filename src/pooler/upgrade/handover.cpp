@@ -223,6 +223,7 @@ void Handover::commit() {
   OutgoingFrame frame(*link_);
   handover::Go& go = *frame->mutable_go();
   go.set_paused(pooler_.paused());
+  go.mutable_blocked_queries()->Add(pooler_.blocks().begin(), pooler_.blocks().end());
   for (const auto& database : pooler_.directory().databases()) {
     if (*database->paused) go.add_paused_databases(database->name);
     if (database->disabled) go.add_disabled_databases(database->name);

@@ -91,6 +91,7 @@ void OutlineWriter::add(const Route& route, const Config& config) {
     keys.set_client_key(std::string(bytes_of(learnt.keys->client_key)));
     keys.set_server_key(std::string(bytes_of(learnt.keys->server_key)));
   }
+  to.set_found_size(*route.found_size);
   to.set_proven(route.proven);
   to.set_plain_logins(route.server_counts->plain);
   to.set_tls_logins(route.server_counts->tls);
@@ -153,6 +154,7 @@ RoutePtr OutlineReader::restore(const handover::Route& from) const {
                    decode_digest(keys.server_key())};
   }
   route->learn(learnt);
+  *route->found_size = static_cast<int>(std::min<std::uint32_t>(from.found_size(), UINT16_MAX));
   route->proven = from.proven();
   *route->server_counts = {from.plain_logins(), from.tls_logins(), from.failed_logins(),
                            from.failing()};

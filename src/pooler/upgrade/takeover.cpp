@@ -165,6 +165,7 @@ void Takeover::commit(const handover::Go& go) {
   Directory& directory = pooler_.directory();
   for (const std::string& name : go.paused_databases()) *directory.database(name)->paused = true;
   for (const std::string& name : go.disabled_databases()) directory.database(name)->disabled = true;
+  pooler_.set_blocks({go.blocked_queries().begin(), go.blocked_queries().end()});
   for (const RoutePtr& route : std::exchange(changed_routes_, {})) {
     const bool removed = pooler_.config()->find_entry(route->database->name) == nullptr;
     if (removed) pooler_.disconnect_clients(route->database->name, "database removed");

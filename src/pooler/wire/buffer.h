@@ -23,6 +23,7 @@ class Buffer {
 
   bool empty() const { return begin_ == end_; }
   std::size_t size() const { return end_ - begin_; }
+  std::size_t capacity() const { return capacity_; }
   char* data() { return block_ + begin_; }
   std::string_view view() const { return {block_ + begin_, size()}; }
 

@@ -1,0 +1,60 @@
+#include "pooler/queries/request_sql.h"
+
+#include "common/sql_lexer.h"
+#include "common/sql_shape.h"
+#include "pooler/config/text.h"
+
+namespace cistern {
+
+std::optional<std::string_view> sql_in(const Message& message, const ClientSession& client) {
+  Reader reader(message.body());
+  if (message.type == frontend::kQuery) return sql_of(reader.rest());
+  if (message.type != frontend::kParse && message.type != frontend::kBind) return std::nullopt;
+  reader.text();
+  if (message.type == frontend::kParse) return sql_of(reader.rest());
+
+  const std::string_view name = reader.text().substr(0, kMaxNameLength);
+  if (!reader.ok() || (name.empty() && client.unnamed.empty())) return std::nullopt;
+  if (name.empty()) return sql_of(client.unnamed);
+  const auto found = client.statements.find(absl::string_view(name.data(), name.size()));
+  if (found == client.statements.end()) return std::nullopt;
+  return sql_of(*found->second->definition);
+}
+
+std::optional<std::string_view> first_work_in(std::string_view bytes, const ClientSession& client) {
+  constexpr int kMostLooks = 16;
+  std::optional<std::string_view> first;
+  bool parsed = false;  // so a Bind means that statement, which the session does not have yet
+  for (int looks = 0; looks < kMostLooks; ++looks) {
+    const auto message = peek_message(bytes);
+    if (!message || !message->valid()) break;
+    bytes.remove_prefix(message->bytes.size());
+    if (message->type == frontend::kBind && std::exchange(parsed, false)) continue;
+    const auto sql = sql_in(*message, client);
+    if (!sql) continue;
+    if (!only_begins(*sql)) return sql;
+    parsed = message->type == frontend::kParse;
+    if (!first) first = sql;
+  }
+  return first;
+}
+
+std::uint64_t fingerprint_of(std::string_view sql) {
+  return fingerprint_sql(sql.substr(0, kLongestFingerprinted));
+}
+
+std::string display_text(std::string_view sql) {
+  constexpr std::size_t kLongest = 4096;
+  const std::string text = text::as_utf8(normalize_sql(sql.substr(0, kLongestFingerprinted)));
+  return text.substr(0, text::utf8_prefix(std::string_view(text).substr(0, kLongest)));
+}
+
+bool only_begins(std::string_view sql) {
+  SqlLexer lexer(sql);
+  Token token = lexer.next();
+  if (!token.is("begin") && !token.is("start")) return false;
+  while (token && !token.is(';')) token = lexer.next();
+  return !lexer.next();
+}
+
+}  // namespace cistern

@@ -1,0 +1,1 @@
+cistern_library(DEPENDS pooler_pool)

@@ -1,0 +1,24 @@
+#include "pooler/sizing/safeguards.h"
+
+#include <algorithm>
+
+namespace cistern {
+
+Stall follow_stall(Stall stall, const Stall::Facts& facts) {
+  if (facts.finished != stall.finished) return {.since = facts.now, .finished = facts.finished};
+  if (!facts.has_waiters) {
+    stall.since = facts.now;
+  } else if (facts.now - stall.since >= std::chrono::seconds(stall.steps + 1)) {
+    stall.limit = facts.lent + 1;
+    stall.since = facts.now;
+    ++stall.steps;
+  }
+  return stall;
+}
+
+int connection_budget(const ConnectionRoom& room) {
+  constexpr int kFewest = 2;  // with none, the pools could not even ask again
+  return std::max((room.max_connections - room.reserved - room.others) * 9 / 10, kFewest);
+}
+
+}  // namespace cistern
