@@ -35,6 +35,8 @@ def start_firefox():
 
 
 def start_chromium():
+    if not shutil.which("chromium"):
+        pytest.skip("this system has no Chromium")
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"

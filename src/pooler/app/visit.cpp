@@ -72,8 +72,10 @@ std::expected<Visit::Row, DialError> Visit::ask(std::string_view sql,
 }
 
 std::string Visit::description() const {
-  const std::string_view version = reported("server_version");
-  return fmt::format("PostgreSQL {}{}, {}", version.substr(0, version.find(' ')),
+  // No more than its number, as this goes to a terminal and into a configuration file.
+  std::string_view version = reported("server_version");
+  version = version.substr(0, version.find_first_not_of("0123456789."));
+  return fmt::format("PostgreSQL {}{}, {}", version,
                      reported("in_hot_standby") == "on" ? ", a standby" : "",
                      encrypted() ? "over TLS" : "without TLS");
 }

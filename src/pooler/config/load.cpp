@@ -234,7 +234,13 @@ LoadResult load_config(const std::string& path, const Variables& variables) {
 }
 
 LoadResult reload_config(const Config& running, const Variables& variables) {
-  ConfigBuilder builder({.user_list = running.user_list});
+  // What stays if auth_file cannot be read. A variable's password may have changed meanwhile.
+  UserList listed = running.user_list;
+  for (const GivenLogin& login : running.given_logins) {
+    const auto found = listed.find(login.user);
+    if (found != listed.end() && found->second == login.password) listed.erase(found);
+  }
+  ConfigBuilder builder({.user_list = std::move(listed)});
   read_everything(builder, running.settings.conffile, variables, builder.findings().warnings);
   builder.keep_restart_settings(running.settings);
   return builder.finish();

@@ -18,13 +18,17 @@ constexpr const char* kEdoburuUsers = "/etc/pgbouncer/userlist.txt";
 constexpr const char* kBitnamiIni = "/bitnami/pgbouncer/conf/pgbouncer.ini";
 constexpr const char* kBitnamiUsers = "/bitnami/pgbouncer/conf/userlist.txt";
 
+// Variables of these names are set for other programs, which often share a file of variables.
+constexpr std::string_view kCommonNames[] = {"user",     "conffile", "service_name",
+                                             "job_name", "workers",  "log_format"};
+
 bool is_mounted(const char* path) { return access(path, F_OK) == 0; }
 
-Image guess_image(const Variables& variables) {
+Image guess_image(const Setup& setup, const Variables& variables) {
   const auto has_any = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::any_of(names, [&](auto name) { return variables.has(name); });
   };
-  if (has_any({"POOLER_NAME"})) return Image::CloudNativePg;
+  if (has_any({"POOLER_NAME"}) && !setup.file.empty()) return Image::CloudNativePg;
   if (is_mounted(kBitnamiIni)) return Image::Bitnami;
   if (has_any({"DATABASE_URL", "DATABASE_URLS", "DB_HOST"})) return Image::Edoburu;
   return has_any({"POSTGRESQL_HOST", "POSTGRESQL_PASSWORD", "PGBOUNCER_AUTH_TYPE"})
@@ -123,9 +127,7 @@ class Imitation {
 
   void copy_settings(std::string_view prefix) {
     for (const SettingSpec* spec : all_settings()) {
-      // Without a prefix, these are set for other reasons.
-      if (spec->name == "user" || spec->name == "conffile" || spec->name.ends_with("_name"))
-        continue;
+      if (prefix.empty() && std::ranges::count(kCommonNames, spec->name) > 0) continue;
       copy_setting(variable_name(prefix, spec->name), spec->name);
     }
   }
@@ -167,7 +169,8 @@ bool imitate_other_image(Setup& setup, const Variables& variables, Problems& err
   const auto named = values::parse_keyword<Image>(
       variables.read_or(kImitateVariable, "none", errors), kImageNames);
   if (!named) errors.push_back({std::string(kImitateVariable), 0, named.error()});
-  const Image image = named == Image::Auto ? guess_image(variables) : named.value_or(Image::None);
+  const Image image =
+      named == Image::Auto ? guess_image(setup, variables) : named.value_or(Image::None);
   Imitation imitation(setup, variables, errors);
   if (image == Image::Edoburu) imitation.edoburu();
   if (image == Image::Bitnami) imitation.bitnami();

@@ -51,6 +51,13 @@ TEST(Variables, AFileMayHoldTheValue) {
               testing::HasSubstr("No such file"));
 }
 
+TEST(Variables, AReloadDropsTheOldPasswordEvenIfTheUserListIsMissing) {
+  Variables::Map variables{{"DATABASE_URL", kSomeUrl}, {"CISTERN_AUTH_FILE", "/no/such/file"}};
+  const Config running = config_from(variables);
+  variables["DATABASE_URL"] = "postgres://ann:new@db/shop";
+  EXPECT_EQ(reload_config(running, Variables(variables)).value().config.user_list.at("ann"), "new");
+}
+
 TEST(Variables, AProblemNamesItsVariable) {
   EXPECT_THAT(error_from({{"DATABASE_URL", kSomeUrl}, {"CISTERN_POOL_MODE", "fast"}}),
               testing::StartsWith("CISTERN_POOL_MODE: pool_mode: expected"));
