@@ -91,6 +91,7 @@ std::size_t utf8_prefix(std::string_view bytes) {
   for (std::size_t end = 0; end < bytes.size();) {
     const std::size_t start = end;
     UChar32 character = 0;
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): inside ICU's macro.
     U8_NEXT(bytes, end, bytes.size(), character);
     if (character < 0) return start;
   }

@@ -5,7 +5,7 @@
 
 namespace cistern {
 
-void CancelRouter::route(std::string_view key, ConfigPtr config, CancelReceipt receipt) {
+void CancelRouter::route(std::string_view key, const ConfigPtr& config, CancelReceipt receipt) {
   auto parsed = CancelKey::parse(key);
   if (!parsed) return log_info("ignored a cancel request with a key of {} bytes", key.size());
   const Settings& settings = config->settings;

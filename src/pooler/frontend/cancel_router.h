@@ -19,7 +19,7 @@ class CancelRouter {
   // In the order of the workers, before any thread uses this.
   void add(ClientTable& clients) { tables_.push_back(&clients); }
 
-  void route(std::string_view key, ConfigPtr config, CancelReceipt receipt);
+  void route(std::string_view key, const ConfigPtr& config, CancelReceipt receipt);
   // pg_cancel_backend or pg_terminate_backend of a client, which has been allowed.
   void signal(const ProcessRegistry::Process& process, bool terminates);
 

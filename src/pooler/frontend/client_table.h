@@ -20,8 +20,8 @@ class ClientTable {
   // A callback that runs `then` with the client, on its worker, if it is still there.
   template <typename Then>
   auto callback(std::uint64_t id, Then then) {
-    return loop().callback([this, id, then = std::move(then)](auto... result) mutable {
-      if (Client* client = find(id)) then(*client, std::move(result)...);
+    return loop().callback([this, id, then = std::move(then)](auto&&... result) mutable {
+      if (Client* client = find(id)) then(*client, std::forward<decltype(result)>(result)...);
     });
   }
 

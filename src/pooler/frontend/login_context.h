@@ -49,8 +49,8 @@ class LoginContext {
   // A callback for this worker, which runs `then` and advances the login, unless that has ended.
   template <typename Then>
   auto resume(Then then) {
-    return lifetime_.guard([&woken = transport, then = std::move(then)](auto... result) mutable {
-      then(std::move(result)...);
+    return lifetime_.guard([&woken = transport, then = std::move(then)](auto&&... result) mutable {
+      then(std::forward<decltype(result)>(result)...);
       woken.advance();
     });
   }

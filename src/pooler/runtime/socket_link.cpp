@@ -39,7 +39,7 @@ bool send_all(int socket, std::string_view bytes, std::span<const Fd> attached) 
       rights->cmsg_len = CMSG_LEN(attached.size_bytes());
       rights->cmsg_level = SOL_SOCKET;
       rights->cmsg_type = SCM_RIGHTS;
-      std::memcpy(CMSG_DATA(rights), attached.data(), attached.size_bytes());
+      std::ranges::transform(attached, reinterpret_cast<int*>(CMSG_DATA(rights)), &Fd::get);
     }
     const ssize_t count = TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
     if (count < 0) return false;
