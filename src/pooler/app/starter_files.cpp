@@ -27,7 +27,7 @@ pool_mode = {mode}
 max_client_conn = 5000
 ;; Each pool finds its own size. All pools together stay within this share of the server's
 ;; max_connections, which is {max_connections}.
-default_pool_size = 20
+default_pool_size = auto
 max_connections_percent = 80
 
 ;; {auth_reason}

@@ -15,8 +15,8 @@ constexpr std::string_view kOwnPrefix = "CISTERN_";
 
 // With no file there is no PgBouncer to agree with, so the defaults are those that suit most.
 constexpr std::pair<std::string_view, std::string_view> kDefaultsForUrls[] = {
-    {"listen_addr", "localhost"}, {"auth_type", "scram-sha-256"}, {"pool_mode", "transaction"},
-    {"default_pool_size", "20"},  {"max_client_conn", "5000"},
+    {"listen_addr", "localhost"},  {"auth_type", "scram-sha-256"}, {"pool_mode", "transaction"},
+    {"default_pool_size", "auto"}, {"max_client_conn", "5000"},
 };
 
 void start_from_urls(Setup& setup, const Variables& variables, Problems& errors) {
