@@ -15,7 +15,7 @@ def url_of(server, login="by_scram:sesame", rest="app"):
 
 
 def test_a_url_alone_gives_a_pooler(new_pooler, pg):
-    pooler = new_pooler().start_from(DATABASE_URL=url_of(pg))
+    pooler = new_pooler().start_from(DATABASE_URL=url_of(pg), CISTERN_STATS_USERS="by_scram")
     pooler.wait_for_log(f"connect to postgres://by_scram@localhost:{pooler.port}/app\n")
     first, second = (pooler.client("app", "by_scram", "sesame") for _ in range(2))
     assert first.login_method == "scram"
@@ -24,7 +24,9 @@ def test_a_url_alone_gives_a_pooler(new_pooler, pg):
     for login in [("by_scram", "wrong"), ("alice", "")]:
         with pytest.raises(ServerError, match="authentication failed"):
             pooler.client("app", *login)
-    assert "sesame" not in pooler.log()
+    rows = pooler.client("pgbouncer", "by_scram", "sesame").query("SHOW CONFIG").rows
+    assert ("default_pool_size", "auto") in [row[:2] for row in rows]
+    assert "sesame" not in pooler.log() + str(rows)
 
 
 def test_a_password_may_hold_anything(new_pooler, new_postgres):

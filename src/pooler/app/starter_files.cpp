@@ -25,10 +25,9 @@ listen_port = 6432
 ;; {mode_reason}
 pool_mode = {mode}
 max_client_conn = 5000
-;; Each pool finds its own size. All pools together stay within this share of the server's
-;; max_connections, which is {max_connections}.
+;; Each pool finds its own size, within what other clients leave of the server's max_connections,
+;; which is {max_connections}.
 default_pool_size = auto
-max_connections_percent = 80
 
 ;; {auth_reason}
 auth_type = {auth_type}

@@ -229,7 +229,7 @@ void Handover::commit() {
     if (database->disabled) go.add_disabled_databases(database->name);
   }
   frame.send();
-  for (const auto [id, is_server] : std::exchange(closed_early_, {})) report_closed(id, is_server);
+  for (const auto& [id, is_server] : std::exchange(closed_early_, {})) report_closed(id, is_server);
 
   pooler_.supervisor().hand_over([this](Server& server) {
     OutgoingFrame moved(*link_);
