@@ -165,7 +165,7 @@ std::vector<ConnectionOption> options_of(UserConfig& user) {
 }
 
 std::vector<ConnectionOption> options_of(ClassConfig& its) {
-  constexpr int kHeaviest = 1000;
+  static constexpr int kHeaviest = 1000;
   return {
       match_option("user", its.users),
       match_option("database", its.databases),
