@@ -13,6 +13,7 @@ from bench.pooler.experiments import (
     Throughput,
 )
 from bench.pooler.notifications import NotificationBurst
+from bench.pooler.overload import ChangeOfLoad, NoisyNeighbour, OpenLoad
 from bench.pooler.pgbench import Load
 from harness.pooler import Options
 
@@ -41,6 +42,7 @@ class Line:
     # If set, peers stay out, and the baseline is the first variant under this experiment.
     against_itself: Experiment | None = None
     against_before: bool = False  # The only peer is another build of Cistern.
+    against_best: bool = False  # With `against_itself`: the baseline is the fastest other variant.
     prepares: bool = False  # Peers that cannot pool prepared statements stay out.
 
 
@@ -61,6 +63,14 @@ SOMETIMES_SLOW = Load(
 STEADY = replace(SELECT_1, clients=4, options=["-R", "500"], tls=True)
 LOGINS = replace(SELECT_1, clients=100, options=["-C", "-j", "100"], tls=True)
 
+HOT_ROWS = Load(200)
+SHORT_READS = replace(SELECT_ONLY, clients=200)
+WAITING = Load(200, [("select pg_sleep(0.005)", 1)])
+WEB = Load(4, options=["-S", "-R", "200"], application="web")
+_SLEEPING = "\\set ms random(100, 300)\nselect pg_sleep(:ms / 1000.0)"
+BATCH = Load(40, [(_SLEEPING, 1)], application="batch")
+PEAK = OpenLoad("select count(*) from generate_series(1, 20000)", max_wait=0.2)
+
 STATEMENT_CACHE = {"max_prepared_statements": 200}
 SHARED_CAP = {"max_user_connections": 20}
 SCRAM = {"auth_type": "scram-sha-256"}
@@ -74,6 +84,18 @@ def _after_own(setting: str) -> Load:
     """`select 1` from clients that each begin by giving a setting a value of their own."""
     script = f"\\if :new\nset {setting} = c:client_id;\n\\set new 0\n\\endif\nselect 1;"
     return Load(64, [(script, 1)], ["-D", "new=1"])
+
+
+def _sizing(name: str, title: str, experiment: ChangeOfLoad) -> Line:
+    return Line(
+        f"sizing-{name}",
+        f"pool_size = auto against fixed sizes, 200 clients: {title}",
+        experiment,
+        [Goal("rate", 0.9)],
+        {f"Cistern, {size}": {"default_pool_size": size} for size in (4, 20, 90, "auto")},
+        against_itself=experiment,
+        against_best=True,
+    )
 
 
 LINES = [
@@ -220,6 +242,32 @@ LINES = [
             Goal("watching", 0.01, absolute=True),
         ],
         against_itself=LargeCatalog(5000),
+    ),
+    Line(
+        "query-stats",
+        "select 1, 64 clients, with statistics by query off and on",
+        Throughput(SELECT_1),
+        [Goal("cpu", 1.03)],
+        {"Cistern, statistics off": {"max_query_stats": 0}, "Cistern": {}},
+        against_itself=Throughput(SELECT_1),
+    ),
+    _sizing("hot-rows", "TPC-B, after waiting statements", ChangeOfLoad(WAITING, HOT_ROWS)),
+    _sizing("select", "pgbench -S, after TPC-B", ChangeOfLoad(HOT_ROWS, SHORT_READS)),
+    _sizing("waiting", "statements that wait 5 ms, after TPC-B", ChangeOfLoad(HOT_ROWS, WAITING)),
+    _sizing("pair", "TPC-B through two instances", ChangeOfLoad(WAITING, HOT_ROWS, instances=2)),
+    Line(
+        "neighbour",
+        "Short transactions' p99 beside a batch job that could fill the pool, whose rate is given",
+        NoisyNeighbour(WEB, BATCH),
+        [Goal("p99", 1 / 50), Goal("rate", 0.8)],
+    ),
+    Line(
+        "shedding",
+        "Twice the load that the database can take, with a max_wait of 200 ms",
+        replace(PEAK, multiple=2),
+        [Goal("rate", 0.9), Goal("p99", 2 * PEAK.max_wait, absolute=True)],
+        {"Cistern, at its peak": {}, "Cistern, twice that": {}},
+        against_itself=PEAK,
     ),
     Line(
         "own-names",

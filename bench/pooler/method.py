@@ -9,7 +9,7 @@ import statistics
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench.pooler.experiments import Sample, Turn
 from bench.pooler.lines import Line
@@ -72,4 +72,7 @@ def measure(
             if any(goal.figure == "added latency" for goal in line.goals):
                 _add_latency(samples)
             result.rounds.append(samples)
+    if line.against_best:
+        best = max(result.names[:-1], key=lambda name: result.median(name, "rate") or 0)
+        return replace(result, baseline=best)
     return result

@@ -26,6 +26,7 @@ class Load:
     options: Sequence[str] = ()
     tls: bool = False
     log_latency: bool = False
+    application: str = "pgbench"
 
 
 @dataclass
@@ -53,6 +54,7 @@ class Pgbench:
         environment = {
             "PGPASSWORD": PASSWORD,
             "PGSSLMODE": "require" if self.load.tls else "disable",
+            "PGAPPNAME": self.load.application,
             "PGGSSENCMODE": "disable",
             "LC_ALL": "C",
         }

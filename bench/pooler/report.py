@@ -9,6 +9,8 @@ from bench.pooler.method import Result
 FIGURES = {
     "p99": ("p99, ms", 1e3),
     "rate": ("A second", 1),
+    "shed": ("Shed a second", 1),
+    "size": ("Pool size", 1),
     "cpu": ("Pooler CPU each, µs", 1e6),
     "server cpu": ("Server CPU each, µs", 1e6),
     "cpu per byte": ("Pooler CPU a GB, s", 1e9),
