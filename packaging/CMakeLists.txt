@@ -14,7 +14,7 @@ endif()
 
 if(CISTERN_INSIGHTS)
   install(FILES man/cistern-insights.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT insights)
-  install(FILES ${docs}/churn.md ${docs}/dashboard.md ${docs}/dashboard.png
+  install(FILES ${docs}/guides/churn.md ${docs}/guides/dashboard.md ${docs}/guides/dashboard.png
     DESTINATION ${CMAKE_INSTALL_DOCDIR}-insights COMPONENT insights)
   install(FILES monitoring/insights.yml
     DESTINATION ${CMAKE_INSTALL_DATADIR}/cistern-insights COMPONENT insights)

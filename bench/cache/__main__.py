@@ -1,6 +1,6 @@
 """Runs sysbench on simulated network storage, with and without the tiered cache.
 
-Exits with 1 if a target is missed. docs/cache-measurements.md describes the method.
+Exits with 1 if a target is missed. docs/internals/cache-measurements.md describes the method.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""Cistern beside a direct connection and other poolers. docs/benchmarks.md has the results."""
+"""Cistern beside a direct connection and other poolers. See docs/internals/benchmarks.md."""

@@ -1,5 +1,5 @@
 # Each part's targets make a GoogleTest program that replays corpus/, or with CISTERN_FUZZ a
-# libFuzzer program. See docs/testing.md.
+# libFuzzer program. See docs/internals/testing.md.
 
 if(CISTERN_FUZZ)
   add_library(fuzz_driver OBJECT fuzzer_main.cpp)

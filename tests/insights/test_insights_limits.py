@@ -1,4 +1,4 @@
-"""The limits of cistern-insights in docs/limits.md, under a memory cap."""
+"""The limits of cistern-insights in docs/reference/limits.md, under a memory cap."""
 
 import json
 import os

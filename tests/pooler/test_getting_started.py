@@ -1,4 +1,4 @@
-"""Runs the commands of docs/getting-started.md, and compares what they print with the page."""
+"""Runs the commands of the getting-started page, and compares what they print with the page."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import subprocess
 
 from harness.system import ROOT, as_server, free_port, wait_until
 
-PAGE = ROOT / "docs/getting-started.md"
+PAGE = ROOT / "docs/getting-started/getting-started.md"
 
 
 def test_the_page_works_as_written(new_pooler, new_postgres, cleanup):

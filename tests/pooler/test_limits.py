@@ -1,4 +1,4 @@
-"""The limits in docs/limits.md: what fits is served, what does not is refused, and memory holds."""
+"""The limits in docs/reference/limits.md: what fits is served, and what does not is refused."""
 
 import contextlib
 import http.client

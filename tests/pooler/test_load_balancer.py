@@ -1,4 +1,4 @@
-"""Two instances behind HAProxy, set up as docs/load-balancers.md says, with Prometheus watching."""
+"""Two instances behind HAProxy, as in docs/guides/load-balancers.md, with Prometheus watching."""
 
 import csv
 import itertools
@@ -49,7 +49,8 @@ class Balancer:
         for host, pooler in zip(["10.0.0.11", "10.0.0.12"], instances.values()):
             check = pooler.settings["metrics_listen"].split(":")[1]
             replacements[f"{host}:6432 port 9127"] = f"{LOOPBACK}:{pooler.port} port {check}"
-        (folder / "haproxy.cfg").write_text(example("load-balancers.md", "haproxy", replacements))
+        config = example("guides/load-balancers.md", "haproxy", replacements)
+        (folder / "haproxy.cfg").write_text(config)
         launch(cleanup, "/usr/sbin/haproxy", "-db", "-n", 100, "-f", folder / "haproxy.cfg")
         for name in instances:
             self.wait_for(name, status="UP", check_status="L7OK")
@@ -172,7 +173,7 @@ def test_prometheus_scrapes_both_and_answers_the_dashboard(balancer, instances, 
     }
     config = tmp_path / "prometheus.yml"
     timing = "global: {scrape_interval: 1s, evaluation_interval: 1s}\n"
-    config.write_text(timing + example("metrics.md", "yaml", replacements))
+    config.write_text(timing + example("reference/metrics.md", "yaml", replacements))
     address = metrics_address()
     flags = {"config.file": config, "storage.tsdb.path": tmp_path, "web.listen-address": address}
     launch(cleanup, "prometheus", *(f"--{flag}={value}" for flag, value in flags.items()))

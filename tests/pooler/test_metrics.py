@@ -212,7 +212,7 @@ def test_the_manual_rules_and_dashboard_name_real_metrics(metered, client_tls):
     )
     pooler.client().query("select 1")
     served = set(re.findall(r"^# TYPE (\w+)", Scrape(pooler).text, re.M))
-    manual = (ROOT / "docs/metrics.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     assert set(re.findall(r"^\| `((?:cistern|process)_\w+)`", manual, re.M)) == served
     json.loads((MONITORING / "dashboard.json").read_text())
     for name in ("alerts.yml", "dashboard.json"):

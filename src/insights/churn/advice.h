@@ -10,7 +10,7 @@ inline constexpr double kNoticeableChurn = 1;
 inline constexpr double kHeavyChurn = 5;
 inline constexpr std::int64_t kFewestToJudge = 50;  // connections
 
-// Whether a pooler would help, why, and what to try. docs/churn.md explains the rules.
+// Whether a pooler would help, why, and what to try. docs/guides/churn.md explains the rules.
 Advice advise(const Report& report);
 
 }  // namespace cistern::insights

@@ -9,7 +9,7 @@ namespace cistern::insights {
 
 inline constexpr std::size_t kMostRows = 1000;
 
-// The view that a request's query string asks for. docs/dashboard.md describes the parameters.
+// The view that a request's query string asks for. docs/guides/dashboard.md has the parameters.
 Result<OverviewRequest> parse_view(const Request& request, std::int64_t now,
                                    std::int64_t history_start);
 

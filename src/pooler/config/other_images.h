@@ -8,7 +8,7 @@ namespace cistern {
 inline constexpr std::string_view kImitateVariable = "CISTERN_IMITATE";
 
 // Reads the variables, and takes the defaults, of the PgBouncer image that this variable names.
-// Returns false if it names none. docs/containers.md lists them.
+// Returns false if it names none. docs/getting-started/containers.md lists them.
 bool imitate_other_image(Setup& setup, const Variables& variables, Problems& errors);
 
 }  // namespace cistern

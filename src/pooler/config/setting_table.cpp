@@ -4,7 +4,7 @@
 #include "pooler/config/ldap_options.h"
 
 // Each row is: name, type and field, default, help, and kRestart if RELOAD cannot change it.
-// After a change, bring docs/settings.md up to date:
+// After a change, bring docs/reference/settings.md up to date:
 //
 //   CISTERN_UPDATE_DOCS=1 build/debug/tests/pooler_config_test
 

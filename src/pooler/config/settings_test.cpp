@@ -153,7 +153,7 @@ other sections. `RELOAD` and `SET` change any setting that is not marked "restar
 }
 
 TEST(Settings, TheReferencePageIsCurrent) {
-  const std::string path = CISTERN_DOCS "/settings.md";
+  const std::string path = CISTERN_DOCS "/reference/settings.md";
   if (std::getenv("CISTERN_UPDATE_DOCS")) std::ofstream(path) << reference_page();
   EXPECT_EQ(text::read_file(path).value_or(""), reference_page())
       << "Run this test with CISTERN_UPDATE_DOCS=1.";

@@ -12,7 +12,7 @@
 namespace cistern {
 
 // What the environment adds to a configuration, in the form of an ini file's lines. The origin of
-// each is its variable. docs/environment.md has the rules.
+// each is its variable. docs/reference/environment.md has the rules.
 struct Setup {
   std::string file;                 // to read, if any
   std::vector<IniEntry> beneath;    // which that file overrides

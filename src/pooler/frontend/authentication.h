@@ -11,7 +11,7 @@ namespace cistern {
 class Authentication {
  public:
   // `database` is null for the console and for an unknown database. A long user name in the startup
-  // packet is cut to the name that it stands for: see docs/authentication.md.
+  // packet is cut to the name that it stands for: see docs/guides/authentication.md.
   Authentication(LoginContext& login, const DatabaseConfig* database)
       : login_(login), startup_(login.startup), config_(*login.config), database_(database) {
     start();

@@ -7,7 +7,7 @@
 #include <string_view>
 
 // Runs the pooler's own code in a world that one number decides: its clients, their requests, every
-// delay and every fault. See docs/testing.md.
+// delay and every fault. See docs/internals/testing.md.
 
 namespace cistern::simulator {
 

@@ -60,7 +60,7 @@ std::string Workload::statement() {
   }
 }
 
-// docs/session-state.md lists how these may differ when they share a query string.
+// docs/guides/session-state.md lists how these may differ when they share a query string.
 std::string Workload::lone_statement() {
   const std::string name = statement_name();
   switch (world_.between(0, 8)) {

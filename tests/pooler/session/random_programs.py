@@ -1,6 +1,6 @@
 """Random requests that use every kind of session state, in every way that SQL can be sent.
 
-They never wait for a lock. docs/session-state.md says under "Checking it" what they leave out.
+They never wait for a lock. "Checking it" in docs/guides/session-state.md has what they leave out.
 """
 
 from harness import messages as m
