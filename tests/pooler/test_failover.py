@@ -50,11 +50,12 @@ def wait_for_waiter(pooler):
 
 
 @pytest.mark.threaded
-def test_a_killed_writer_takes_only_the_clients_that_were_using_it(new_pair, follower):
+def test_a_killed_writer_takes_only_the_clients_that_cannot_go_on(new_pair, follower):
     old, new = new_pair()
     pooler = follower(new, old)
     idle, in_transaction, running, pinned = (pooler.client() for _ in range(4))
     idle.query("set work_mem = '77MB'")
+    pooler.wait_for("CATALOGS", state="current")
     idle.ask(m.parse(insert("$1"), "add"), m.SYNC).checked()
     assert idle.value(insert(1)) == str(old.port)
     in_transaction.query("begin; insert into t values (-1)")
@@ -64,8 +65,9 @@ def test_a_killed_writer_takes_only_the_clients_that_were_using_it(new_pair, fol
     catch_up(old, new)
 
     old.kill()
-    for client in (in_transaction, running, pinned):
+    for client in (running, pinned):
         assert client.last_words().error.sqlstate == "08006"
+    assert in_transaction.ask(m.query("select 1")).error.sqlstate == "40001"
     idle.send(m.call("add", 2), m.SYNC)
     wait_for_waiter(pooler)
     newcomer = pooler.client()
@@ -183,9 +185,11 @@ def test_of_two_writers_the_higher_timeline_wins_even_in_a_transaction(new_pair,
     old, new = new_pair()
     pooler = follower(old, new)
     idle, busy = pooler.client(), pooler.client()
+    pooler.wait_for("CATALOGS", state="current")
     busy.query("begin; insert into t values (-1)")
     promote(new)
-    assert "no longer the writer" in str(busy.last_words().error)
+    pooler.wait_for_log("outlives its server: the server is no longer the writer")
+    assert busy.ask(m.query("commit")).error.sqlstate == "40001"
     assert idle.value(insert(1)) == str(new.port)
     assert (stored(old), stored(new)) == ([], [1])
 
@@ -235,7 +239,8 @@ def test_a_silent_writer_is_noticed_and_taken_back(network, new_postgres, follow
     network.silence(server.port)
     pooler.wait_for("HOSTS", role="down")
     idle.begin("select 1")
-    assert "stopped answering" in str(busy.last_words().error)
+    assert busy.ask(m.query("select 1")).error.sqlstate == "40001"
+    pooler.wait_for_log("outlives its server: the server has stopped answering")
     network.heal()
     assert idle.reply().checked().rows == [("1",)]
 

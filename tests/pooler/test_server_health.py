@@ -117,14 +117,15 @@ def test_a_server_that_dies_takes_only_its_own_client(cistern, pg):
     assert bystander.query("commit").status == "I"
 
 
-def test_idle_clients_outlive_a_crash_of_the_server(cistern, new_postgres):
+def test_clients_outlive_a_crash_of_the_server(cistern, new_postgres):
     server = new_postgres()
     pooler = cistern(server=server, server_login_retry=0.1)
     idle, busy = pooler.client(), pooler.client()
     busy.query("begin")
     idle.query("select 1")
     server.kill()
-    assert "server conn crashed?" in str(busy.last_words().error)
+    pooler.wait_for_log("outlives its server: server conn crashed")
+    assert busy.ask(m.query("select 1")).error.sqlstate == "40001"
     server.start()
     assert eventually_answers(pooler)
     assert idle.value("select 1") == "1"

@@ -77,6 +77,14 @@ void add_pool(const Subject& all, const MetricsSnapshot::Pool& its) {
     reason.add("held_pins", "Servers that are pinned for this reason.", its.pins[i]);
     reason.add("pins_total", "Pins begun.", its.stats.pins[i]);
   }
+  for (const auto& [host, count] : its.reads.by_standby)
+    pool.with("standby", host)
+        .add("standby_reads_total", "Requests that this standby has answered.", count);
+  for (const auto& [reason, count] : its.reads.by_reason) {
+    pool.with("reason", reason)
+        .add("writer_requests_total", "Requests kept on the writer, with read_from=standbys.",
+             count);
+  }
   add_stats(pool, its.stats);
 }
 

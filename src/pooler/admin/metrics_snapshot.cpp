@@ -15,6 +15,7 @@ MetricsSnapshot::Pool describe_route(Pooler& pooler, const Survey::OfRoute& surv
       .database = database.name,
       .user = route.user->name,
       .stats = surveyed.stats,
+      .reads = surveyed.reads,
       .server_logins = *route.server_counts,
       .clients = {surveyed.clients - surveyed.tls_clients, surveyed.tls_clients},
       .waiting = census.waiting,

@@ -9,6 +9,7 @@
 #include "pooler/admin/reload_record.h"
 #include "pooler/engine/survey.h"
 #include "pooler/routing/connection_counts.h"
+#include "pooler/routing/read_counts.h"
 #include "pooler/session/session.h"
 #include "pooler/wire/time.h"
 
@@ -27,6 +28,7 @@ struct MetricsSnapshot {
     std::string database;
     std::string user;
     Stats stats;
+    ReadCounts reads;
     ServerCounts server_logins;
     ByTls clients;
     ByTls servers;

@@ -7,6 +7,7 @@
 
 #include "pooler/admin/show_catalogs.h"
 #include "pooler/admin/show_hosts.h"
+#include "pooler/admin/show_reads.h"
 #include "pooler/admin/show_traffic.h"
 
 namespace cistern {
@@ -402,6 +403,7 @@ const ShowCommand kShowCommands[] = {
     {"pool_sizes", show_pool_sizes},
     {"pools", show_pools, kConnections},
     {"queries", show_queries, Survey::kQueries},
+    {"reads", [](Context c) { show_reads(c.survey, c.out); }, Survey::kRoutes},
     {"servers", [](Context c) { write_connections(c.out, c.survey.servers); }, Survey::kServers},
     {"sockets", [](Context c) { write_sockets(c, false); }, kConnections},
     {"state", show_state},

@@ -18,6 +18,10 @@ Cell state_cell(const HostList& list, std::size_t index) {
   const HostState& state = list.hosts[index]->state;
   const bool primary = state.up() && !state.report().value_or(HostReport{}).standby;
   if (list.group.left_behind(index)) return "fenced";
+  if (list.standbys && state.up() && !primary) {
+    if (list.standbys->group.fitness(index) == HostGroup::Fitness::Fit) return "reading";
+    return state_cell(*list.standbys, index);
+  }
   switch (list.group.fitness(index)) {
     case HostGroup::Fitness::Fit: return "active";
     case HostGroup::Fitness::Lagging: return "lagging";

@@ -32,10 +32,10 @@ class InternalQuery final : Borrower, Alarm, public std::enable_shared_from_this
     query->on_server(std::move(lease));
   }
 
-  void wait_for_server(Duration patience, bool urgent) {
+  void wait_for_server(Duration patience, bool urgent, bool opens = false) {
     self_ = shared_from_this();
     // While a bystander waits, it counts as a server that is coming, so that none is opened for it.
-    count_as_returning(plan_.bystander);
+    count_as_returning(plan_.bystander && !opens);
     set_alarm(worker_.loop(), expiry(worker_.now(), patience));
     lender_.borrow(request_.emplace(*route_, static_cast<Borrower&>(*this), worker_.now()), {},
                    urgent);
@@ -115,7 +115,8 @@ class InternalQuery final : Borrower, Alarm, public std::enable_shared_from_this
         std::unexpected(QueryFailure{failure.value_or(Refusal{}), static_cast<bool>(lease_)});
     if (!failed)
       result = {std::string(replies_.view()), session_.reported,
-                elapsed(started_at_, worker_.now())};
+                elapsed(started_at_, worker_.now()), lease_->identity.connected_at,
+                lease_->identity.endpoint.address};
     if (plan_.bystander && plan_.done)
       std::exchange(plan_.done, nullptr)(std::exchange(result, {}));
     if (lease_) end_lease(failed);
@@ -241,6 +242,14 @@ void observe(Lender& lender, RoutePtr route, std::string_view sql, bool brief,
   }
   std::make_shared<InternalQuery>(lender, std::move(route), std::move(plan))
       ->wait_for_server(std::chrono::milliseconds(brief ? 300 : 1000), brief);
+}
+
+void ask_ahead(Lender& lender, RoutePtr route, std::string_view sql, Callback<QueryResult> done) {
+  InternalQuery::Plan plan = bystander_plan(sql, lender.worker());
+  plan.timeout = lender.worker().settings().host_check_timeout;
+  plan.done = std::move(done);
+  std::make_shared<InternalQuery>(lender, std::move(route), std::move(plan))
+      ->wait_for_server(std::chrono::seconds(1), true, true);
 }
 
 void clean_up_after_client(Lease lease) {

@@ -15,6 +15,8 @@ struct QueryAnswer {
   std::string replies;  // whole messages, none of them an error
   std::shared_ptr<const Parameters> reported;
   Duration took;
+  Time connected_at;  // the server's, like its address
+  Address address;
 };
 struct QueryFailure {
   Refusal refusal;
@@ -42,6 +44,10 @@ void observe(Lease lease, std::string_view sql, Callback<QueryResult> done);
 // if it is `brief`, for a client that waits behind it.
 void observe(Lender& lender, RoutePtr route, std::string_view sql, bool brief,
              Callback<QueryResult> done);
+
+// The same for a question that clients are waiting on: it goes ahead of them, and has a server
+// opened if it must.
+void ask_ahead(Lender& lender, RoutePtr route, std::string_view sql, Callback<QueryResult> done);
 
 // Resets, closes or just releases the server of a client that has gone, so that nothing of that
 // client's reaches the next.

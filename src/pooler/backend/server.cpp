@@ -26,6 +26,7 @@ void Server::set_constants() {
   session.version = major_version(defaults.reported.find("server_version").value_or(""));
   session.has_plpgsql = defaults.has_plpgsql;
   session.pool = &route->context;
+  session.on_standby = !route->standby.empty();
   session.baseline = defaults.baseline;
   session.defined_at_login = defaults.defined;
   settings_hash = session.settings.hash();

@@ -5,6 +5,7 @@
 #include "pooler/admission/classes.h"
 #include "pooler/backend/internal_query.h"
 #include "pooler/backend/reports.h"
+#include "pooler/backend/server_loss.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -17,9 +18,12 @@ constexpr std::size_t kFullBatch = 64;
 }  // namespace
 
 // To the server the batch is one client, with its members' settings and their statements.
-void SharedBatch::open(GroupKey group, const RoutePtr& route, const ClientSession& first) {
+void SharedBatch::open(GroupKey group, const RoutePtr& route, const RoutePtr& source,
+                       const ClientSession& first) {
   group_ = group;
   route_ = route;
+  source_ = source;
+  position_ = 0;
   session_.id = ClientSession::kOwn;
   session_.settings = first.settings;
   session_.reported = first.reported;
@@ -33,7 +37,8 @@ void SharedBatch::open(GroupKey group, const RoutePtr& route, const ClientSessio
 }
 
 SharedBatch::Ticket SharedBatch::add(SharedReader& reader, const ShortRead& read,
-                                     std::uint64_t history_key) {
+                                     std::uint64_t history_key, std::uint64_t position) {
+  position_ = std::max(position_, position);
   members_.push_back({&reader, read.bytes.size(), history_key});
   work_ += history_.cost(history_key);
   if (read.statement == nullptr) {
@@ -67,7 +72,7 @@ void SharedBatch::start() {
   set_alarm(worker_.loop(), progress_at_ + kSlowRead);
   const Settings& settings = worker_.settings();
   const GroupSpec group = group_for(nullptr, application_of(session_, settings), settings);
-  ServerRequest& request = request_.emplace(*route_, static_cast<Borrower&>(*this), progress_at_);
+  ServerRequest& request = request_.emplace(*source_, static_cast<Borrower&>(*this), progress_at_);
   request.requests = static_cast<std::uint16_t>(members_.size());
   lender_.borrow(request, {0, session_.settings.hash(), &group});
 }
@@ -77,7 +82,9 @@ void SharedBatch::on_server(Lease lease) {
   // It has news, such as a reloaded default, which each client must hear on a link of its own.
   const bool has_news = server.session.settings == session_.settings &&
                         server.session.reported.hash() != session_.reported->hash();
-  if (has_news || !server.session.residue.libraries.empty()) {
+  const bool is_fit =
+      source_ == route_ || (answers_alike(server, *route_) && has_replayed(server, position_));
+  if (has_news || !is_fit || !server.session.residue.libraries.empty()) {
     lease.release();
     return on_no_server({});
   }
@@ -109,10 +116,7 @@ void SharedBatch::on_replies() {
   Link& link = lease_.link();
   if (link.broken()) return abort("a shared pipeline failed");
   deliver_replies();
-  if (link.said_fatal()) {
-    pass_on_fatal_error();
-    return abort("a shared pipeline failed");
-  }
+  if (link.said_fatal()) return pass_on_fatal_error() ? void() : abort("a shared pipeline failed");
   if (answered_ < members_.size() && replies_.size() > kLargeReply) {
     history_.note(members_[answered_].history_key, false);
     return abort("a shared read returned too much");
@@ -170,16 +174,25 @@ void SharedBatch::deliver_replies() {
 }
 
 // Whoever ends the session of a read that has been seen to be slow means that read, so it must not
-// run again. Any other is there by chance.
-void SharedBatch::pass_on_fatal_error() {
-  if (in_flight_ || answered_ == members_.size()) return;
-  SharedReader* reader = members_[answered_].reader;
-  std::string_view rest = replies_.view();
-  while (const auto message = reader != nullptr ? take_message(rest) : std::nullopt) {
+// run again, unless its host has failed. Any other is there by chance. Returns whether that is
+// being found out.
+bool SharedBatch::pass_on_fatal_error() {
+  if (asking_) return true;
+  if (in_flight_ || answered_ == members_.size() || members_[answered_].reader == nullptr)
+    return false;
+  for (std::string_view rest = replies_.view(); const auto message = take_message(rest);) {
     if (message->type != backend::kError || !is_fatal(message->body())) continue;
-    return reader->on_terminated(Refusal{std::string(error_field(message->body(), 'C')),
-                                         std::string(error_field(message->body(), 'M'))});
+    const auto act = [this,
+                      error = first_error(message->bytes).value_or(Refusal{})](bool host_failed) {
+      SharedReader* reader = members_[answered_].reader;
+      if (reader != nullptr && !host_failed) reader->on_terminated(error);
+      abort("a shared pipeline failed");
+    };
+    ask_if_host_failed(*lease_, message->body(),
+                       worker_.loop().callback(asking_.emplace().guard(act)));
+    return true;
   }
+  return false;
 }
 
 void SharedBatch::drop(std::size_t place) {
@@ -195,7 +208,7 @@ void SharedBatch::recall_from(std::size_t first) {
 }
 
 void SharedBatch::on_alarm() {
-  if (!route_ || (!in_flight_ && !lease_)) return;
+  if (!route_ || asking_ || (!in_flight_ && !lease_)) return;
   if (worker_.now() < progress_at_ + kSlowRead) {
     return set_alarm(worker_.loop(), progress_at_ + kSlowRead);
   }
@@ -227,7 +240,9 @@ void SharedBatch::land() {
 void SharedBatch::finish() {
   land();
   request_.reset();
+  asking_.reset();
   route_.reset();
+  source_.reset();
   session_.statements.clear();
   members_.clear();
   answered_ = 0;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "pooler/backend/lender.h"
+#include "pooler/backend/read_gate.h"
+#include "pooler/base/lifetime.h"
 #include "pooler/session/short_read.h"
 
 namespace cistern {
@@ -62,10 +64,13 @@ class SharedBatch final : Borrower, Alarm {
   SharedBatch(Owner& owner, Lender& lender, ReadHistory& history)
       : owner_(owner), lender_(lender), worker_(lender.worker()), history_(history) {}
 
-  void open(GroupKey group, const RoutePtr& route, const ClientSession& first);
+  // It runs on a server of `source`, which is `route` or one of its standbys.
+  void open(GroupKey group, const RoutePtr& route, const RoutePtr& source,
+            const ClientSession& first);
   GroupKey group() const { return group_; }
   bool suits(const ClientSession& client) const { return session_.settings == client.settings; }
-  Ticket add(SharedReader& reader, const ShortRead& read, std::uint64_t history_key);
+  Ticket add(SharedReader& reader, const ShortRead& read, std::uint64_t history_key,
+             std::uint64_t position);
   bool is_full() const;
   void start();
 
@@ -80,7 +85,7 @@ class SharedBatch final : Borrower, Alarm {
   void drop(std::size_t place);
   void send_requests();
   void deliver_replies();
-  void pass_on_fatal_error();
+  bool pass_on_fatal_error();
   void recall_from(std::size_t first);
   void release_server();
   void land();
@@ -90,7 +95,9 @@ class SharedBatch final : Borrower, Alarm {
   void on_server(Lease lease) override;
   void on_no_server(const Refusal& refusal) override;
   void on_replies() override;
-  void on_server_lost() override { abort("server conn crashed?"); }
+  void on_server_lost() override {
+    if (!asking_) abort("server conn crashed?");
+  }
   void describe_link(ConnectionInfo& server) override;
   void on_alarm() override;
 
@@ -100,6 +107,9 @@ class SharedBatch final : Borrower, Alarm {
   ReadHistory& history_;
   GroupKey group_;
   RoutePtr route_;  // null while the batch is spare
+  RoutePtr source_;
+  std::uint64_t position_ = 0;      // that a standby must have replayed
+  std::optional<Lifetime> asking_;  // whether its server was ended by itself
   std::optional<ServerRequest> request_;
   Lease lease_;
   ClientSession session_;

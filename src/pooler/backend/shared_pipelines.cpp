@@ -17,13 +17,15 @@ void SharedPipelines::observe(std::uint64_t history_key, Duration took, std::siz
 
 std::optional<SharedBatch::Ticket> SharedPipelines::join(SharedReader& reader,
                                                          const RoutePtr& route,
+                                                         const StandbyPass& pass,
                                                          const ClientSession& session,
                                                          const ShortRead& read) {
   const std::uint64_t key = history_key(*route, read);
   if (!history_ || !history_->is_fast(key)) return std::nullopt;
 
   Loop& loop = lender_.worker().loop();
-  const SharedBatch::GroupKey group_key(route->id,
+  const RoutePtr& source = pass.standby ? pass.standby : route;
+  const SharedBatch::GroupKey group_key(source->id,
                                         session.settings.hash() ^ session.reported->hash());
   Group& group = groups_[group_key];
   if (group.gathering == nullptr) {
@@ -34,12 +36,12 @@ std::optional<SharedBatch::Ticket> SharedPipelines::join(SharedReader& reader,
     }
     group.gathering = gathered_.emplace_back(spare_.back());
     spare_.pop_back();
-    group.gathering->open(group_key, route, session);
+    group.gathering->open(group_key, route, source, session);
     loop.hurry();
   }
   SharedBatch& batch = *group.gathering;
   if (!batch.suits(session)) return std::nullopt;
-  SharedBatch::Ticket ticket = batch.add(reader, read, key);
+  SharedBatch::Ticket ticket = batch.add(reader, read, key, pass.position);
   if (batch.is_full()) {
     group.gathering = nullptr;
     loop.hurry();

@@ -19,8 +19,10 @@ class SharedPipelines final : SharedBatch::Owner {
   void observe(std::uint64_t history_key, Duration took, std::size_t reply_bytes);
 
   // A place in the batch that will carry the request; nothing if it must have a server of its own.
+  // With an empty `pass` it runs on the writer.
   std::optional<SharedBatch::Ticket> join(SharedReader& reader, const RoutePtr& route,
-                                          const ClientSession& session, const ShortRead& read);
+                                          const StandbyPass& pass, const ClientSession& session,
+                                          const ShortRead& read);
 
   // Starts the batches that this pass of the loop has gathered.
   void dispatch();

@@ -5,6 +5,7 @@
 #include "pooler/catalog/native_code.h"
 #include "pooler/catalog/node_tree.h"
 #include "pooler/config/text.h"
+#include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/sql/text.h"
 #include "pooler/sql/tokens.h"
@@ -33,6 +34,11 @@ Reach reach_of(char kind) {
 // An interpreter's variables that all its functions share, and that nothing resets.
 bool keeps_globals(std::string_view source) {
   return source.contains("GD[") || source.contains("_SHARED");
+}
+
+void scan_code(std::string_view code, SqlEffects& effects) {
+  scan_body(code, effects);
+  effects.flags |= reading_effects(code, true, true);
 }
 
 }  // namespace
@@ -71,7 +77,8 @@ void CatalogBuilder::add(const Row& row) {
     case 'd':
     case 'm': return add_definition(row);
     case 's': effects.add_setting(text::to_lower(row.a), true, true); break;
-    case 'n': scan_body(stateful_calls(row.a), effects); break;
+    case 'n': scan_code(stateful_calls(row.a), effects); break;
+    case 'c': return graph_.add_effects(node, reading_effects_of_call(row.a));
     case '>': return add_edge(row);
     case 'q': {
       Sequence& sequence = sequences_.try_emplace(std::string(row.b)).first->second;
@@ -90,6 +97,9 @@ void CatalogBuilder::add_relation(const Row& row) {
   Flags flags = row.a == "v" || row.a == "f" ? kRunsCode : 0;
   if (row.b == "true") flags |= row.a == "S" ? kCachedSequence : kRunsCode | kReadsSession;
   if (row.a == "v" || (row.b == "true" && row.a != "S")) flags |= kRunsView;
+  // A sequence, a foreign or an unlogged table, or one of PostgreSQL's own.
+  if (row.a == "S" || row.a == "f" || row.a == "u" || row.name.starts_with("pg_"))
+    flags |= kHostBound;
   if (row.name == "pg_prepared_statements") flags |= kListsStatements;
   graph_.add_effects({Reach::Read, row.name}, flags);
   if (row.name == "pg_settings") graph_.add_effects({Reach::Write, row.name}, kAnySetting);
@@ -107,10 +117,11 @@ void CatalogBuilder::add_function(const Row& row) {
 
   SqlEffects effects;
   if (language == "c" || language == "internal") {
-    add_native_effects({row.name, about[3], row.b, volatility == "v"}, effects);
+    add_native_effects({row.name, about[3], row.b, volatility == "v", volatility == "i"}, effects);
   } else if (language == "sql" || language == "plpgsql") {
-    scan_body(row.b, effects);
+    scan_code(row.b, effects);
     effects.flags |= kRunsCode | kRunsFunction;
+    if (language == "sql") effects.flags |= reading_effects(row.b, true, false);
   } else {
     scan_foreign_body(row.b, effects);
     if (keeps_globals(row.b)) effects.flags |= kPrivateState;

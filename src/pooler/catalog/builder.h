@@ -26,7 +26,7 @@ class CatalogBuilder {
   // Each row says something of the name that is reached by `kind`:
   //
   //   what  a                                      b
-  //   =     its relkind                            has row security, or a cache     it exists
+  //   =     its relkind, or u if it is unlogged    has row security, or a cache     it exists
   //   ?                                                                             it is opaque
   //   b     language, volatility, takes a row,     source                           a function
   //         extension
@@ -34,6 +34,7 @@ class CatalogBuilder {
   //   m                                            a definition                     its settings
   //   s     a setting in its SET clause
   //   n     a tree of nodes
+  //   c     a built-in function that such a tree calls
   //   >     how the other is reached               the other's name
   //   q     a schema                               a sequence that it advances
   //

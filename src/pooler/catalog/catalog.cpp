@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace cistern {
 
 using namespace effect;
@@ -11,7 +13,7 @@ void Traits::add_to(SqlEffects& effects) const {
   if (!culprit.empty() && (effects.culprit.empty() || (flags & (kLasting | kPins)) != 0)) {
     effects.culprit = culprit;
   }
-  effects.flags |= flags;
+  effects.flags |= flags & ~kOfReads;
   for (const Fact& fact : facts) effects.add(fact);
 }
 
@@ -36,7 +38,15 @@ void NameEntry::add_to(SqlEffects& effects, Mentions::Use use) const {
 }
 
 bool NameEntry::does_anything(Mentions::Use use) const {
-  return reached_by(use) != std::array<const Traits*, 3>{};
+  return std::ranges::any_of(reached_by(use), [](const Traits* each) {
+    return each != nullptr && each->touches_session();
+  });
+}
+
+Flags NameEntry::flags_of(Mentions::Use use) const {
+  Flags flags = 0;
+  for (const Traits* reached : reached_by(use)) flags |= reached != nullptr ? reached->flags : 0;
+  return flags;
 }
 
 std::string describe_state(const Traits& traits) {

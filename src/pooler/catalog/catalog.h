@@ -30,6 +30,7 @@ struct Traits {
   std::vector<Fact> facts;
   std::string culprit;  // the function or relation at the end of the chain that leaves state
 
+  bool touches_session() const { return (flags & ~effect::kOfReads) != 0 || !facts.empty(); }
   void add_to(SqlEffects& effects) const;
 };
 
@@ -43,6 +44,7 @@ struct NameEntry {
 
   void add_to(SqlEffects& effects, Mentions::Use use) const;
   bool does_anything(Mentions::Use use) const;
+  effect::Flags flags_of(Mentions::Use use) const;
 
  private:
   std::array<const Traits*, 3> reached_by(Mentions::Use use) const;

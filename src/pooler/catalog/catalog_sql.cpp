@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pooler/catalog/node_tree.h"
+#include "pooler/sql/reading.h"
 #include "pooler/sql/text.h"
 
 namespace cistern {
@@ -28,7 +29,7 @@ constexpr std::string_view kOwnPath = "SET LOCAL search_path = pg_catalog, pg_te
 constexpr std::string_view kObjects = R"sql(
 SET LOCAL enable_seqscan = off;
 WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastriggers,
-    relhassubclass, relchecks FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
+    relhassubclass, relchecks, relpersistence FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
     AND {relations}),
   own AS (SELECT * FROM rel WHERE oid >= 16384 AND relkind NOT IN ('S', 'm')),
   fn AS (SELECT oid, proname, prolang, prokind, provolatile, prosrc, proconfig, pronargs,
@@ -58,7 +59,9 @@ WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastr
     UNION ALL SELECT 't', typname, oid, 'pg_class', typrelid, NULL FROM typ WHERE typrelid <> 0
     UNION ALL SELECT 't', typname, typ.oid, 'pg_constraint', c.oid, conbin::text FROM typ, LATERAL (
       SELECT oid, conbin FROM pg_constraint WHERE contypid = typ.oid OFFSET 0) c)
-SELECT DISTINCT 'r'::text, relname::text, '='::text, relkind::text, CASE WHEN relkind = 'S' THEN
+SELECT DISTINCT 'r'::text, relname::text, '='::text,
+    CASE WHEN relkind = 'r' AND relpersistence = 'u' THEN 'u' ELSE relkind::text END,
+    CASE WHEN relkind = 'S' THEN
     (SELECT (seqcache > 1)::text FROM pg_sequence WHERE seqrelid = rel.oid)
     ELSE relrowsecurity::text END FROM rel WHERE oid >= 16384
 UNION ALL SELECT 'r', relname, '=', '', '' FROM rel WHERE oid < 16384
@@ -74,6 +77,10 @@ UNION ALL SELECT DISTINCT 'f', proname, 'b', concat_ws(' ',
 UNION ALL SELECT DISTINCT 'f', proname, 's', split_part(unnest(proconfig), '=', 1), '' FROM fn
   WHERE oid >= 16384
 UNION ALL SELECT DISTINCT kind, name, 'n', tree, '' FROM part WHERE tree COLLATE "C" ~ '{pattern}'
+UNION ALL SELECT DISTINCT kind, name, 'c', proname, '' FROM (SELECT DISTINCT kind, name, m[1]::oid
+    FROM part, regexp_matches(tree COLLATE "C", ':funcid ([0-9]+)', 'g') m
+    WHERE kind IN ('v', 'r', 'f', 'F')) c (kind, name, called), LATERAL (SELECT proname FROM pg_proc
+    WHERE oid = called AND oid < 16384 AND proname ~ '{notable}' OFFSET 0) p
 UNION ALL SELECT DISTINCT kind, name, t.* FROM part, LATERAL (
     SELECT refclassid, refobjid FROM pg_depend WHERE classid = class AND objid = object
     AND refobjid >= 16384 AND refobjid <> owner AND refclassid <> 'pg_namespace'::regclass
@@ -154,7 +161,8 @@ SELECT 'k', 'code', 'v', concat_ws(' ', count(*), sum(hashtext(x::text))), '' FR
 )sql";
 constexpr std::string_view kRelationVersion = R"sql(
 SELECT 'k', 'relations', 'v', concat_ws(' ', count(*), sum(x)), '' FROM (
-  SELECT hashname(relname) # oid::int4 # relrowsecurity::int4 FROM pg_class WHERE relpersistence <> 't'
+  SELECT hashname(relname) # oid::int4 # relrowsecurity::int4 # 2 * ascii(relpersistence::text)
+    FROM pg_class WHERE relpersistence <> 't'
   UNION ALL SELECT hashtext(x::text) FROM (
     SELECT xmin, tgrelid FROM pg_trigger UNION ALL SELECT xmin, polrelid FROM pg_policy
     UNION ALL SELECT xmin, adrelid FROM pg_attrdef UNION ALL SELECT xmin, seqrelid FROM pg_sequence
@@ -169,6 +177,7 @@ std::string objects_sql(std::string_view relations, std::string_view functions,
          fmt::format(fmt::runtime(kObjects), fmt::arg("relations", relations),
                      fmt::arg("functions", functions), fmt::arg("types", types),
                      fmt::arg("sql_body", server_version >= 14 ? "prosqlbody" : "''"),
+                     fmt::arg("notable", kNotableCalls),
                      fmt::arg("pattern", stateful_tree_pattern()));
 }
 

@@ -81,8 +81,21 @@ bool Knowledge::is_plain(const Mentions& mentions) const {
     const auto [entry, sure] = find(*this, use, name);
     plain &= sure && (entry == nullptr || !entry->does_anything(use));
   });
-  for_each_operator(*this, mentions, [&](const Traits&) { plain = false; });
+  for_each_operator(*this, mentions,
+                    [&](const Traits& traits) { plain &= !traits.touches_session(); });
   return plain;
+}
+
+std::optional<effect::Flags> Knowledge::flags_reached_by(const Mentions& mentions) const {
+  bool known = current || looked_up || !has_rare_operator(mentions);
+  effect::Flags flags = 0;
+  mentions.for_each([&](Use use, std::string_view name) {
+    const auto [entry, sure] = find(*this, use, name);
+    known &= sure;
+    if (entry != nullptr) flags |= entry->flags_of(use);
+  });
+  for_each_operator(*this, mentions, [&](const Traits& traits) { flags |= traits.flags; });
+  return known ? std::optional(flags) : std::nullopt;
 }
 
 std::shared_ptr<const Knowledge> KnowledgeStore::latest() const {

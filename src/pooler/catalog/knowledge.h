@@ -16,6 +16,12 @@ struct Knowledge {
   bool resolve(SqlEffects& effects, std::vector<std::string>* unknown = nullptr) const;
   // Whether `resolve` would return true and add nothing.
   bool is_plain(const Mentions& mentions) const;
+  // All that they reach, effect::kOfReads too. Nothing if `resolve` would return false.
+  std::optional<effect::Flags> flags_reached_by(const Mentions& mentions) const;
+  // The same knowledge, taken to be true still. It is for when the server cannot be asked.
+  Knowledge as_last_known() const {
+    return {whole, looked_up ? looked_up : lapsed, whole != nullptr, epoch};
+  }
 
   // Those that any code sets, and so dynamic SQL may.
   std::vector<std::string> custom_settings() const;

@@ -90,6 +90,9 @@ constexpr auto kStateless = std::to_array<std::string_view>({
 }  // namespace
 
 void add_native_effects(const NativeFunction& function, SqlEffects& effects) {
+  const bool is_known = std::ranges::find(kStateless, function.extension) != kStateless.end();
+  if (function.is_volatile) effects.flags |= kWrites;
+  if (!function.is_immutable && !is_known) effects.flags |= kHostBound;
   // Another name for the built-in function.
   if (function.symbol == "set_config_by_name" || function.symbol == "setseed") {
     effects.flags |= kUntraceable;
@@ -100,7 +103,7 @@ void add_native_effects(const NativeFunction& function, SqlEffects& effects) {
     if (!each.setting.empty()) effects.add_setting(std::string(each.setting), false, true);
     return;
   }
-  if (std::ranges::find(kStateless, function.extension) != kStateless.end()) return;
+  if (is_known) return;
   effects.flags |= function.is_volatile ? kOpaque : kRunsCode;
 }
 

@@ -12,6 +12,7 @@ struct NativeFunction {
   std::string_view extension;  // empty if it belongs to none
   std::string_view symbol;
   bool is_volatile;
+  bool is_immutable = false;
 };
 
 // Adds what it is known to do, or must be assumed to.

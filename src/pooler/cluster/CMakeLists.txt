@@ -1,1 +1,1 @@
-cistern_library(DEPENDS pooler_config pooler_wire)
+cistern_library(DEPENDS common pooler_config pooler_wire)

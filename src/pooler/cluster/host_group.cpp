@@ -131,6 +131,13 @@ bool HostGroup::left_behind(std::size_t host) const {
          lineages_[host].follows < latest_timeline(its->system);
 }
 
+bool HostGroup::follows_writer(std::size_t host) const {
+  const auto system_of = [this](std::size_t index) {
+    return hosts_[index]->report().value_or(HostReport{}).system;
+  };
+  return !writer_ || system_of(host) == system_of(*writer_);
+}
+
 std::optional<Duration> HostGroup::lag(std::size_t host) const {
   const auto& its = hosts_[host]->report();
   if (!its || !hosts_[host]->up()) return std::nullopt;

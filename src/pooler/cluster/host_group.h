@@ -50,6 +50,10 @@ class HostGroup {
   // Whether it is a standby that is not known to follow the latest timeline.
   bool left_behind(std::size_t host) const;
 
+  // Whether the host is a copy of the writer's database. With no writer, any is taken to be.
+  bool follows_writer(std::size_t host) const;
+  std::uint32_t writer_timeline() const { return writer_timeline_; }  // 0 if unknown
+
   TargetSessionAttrs target() const { return target_; }
   bool wants_writer() const;
   bool wants_readers() const { return target_ != TargetSessionAttrs::Any && !wants_writer(); }

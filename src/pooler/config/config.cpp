@@ -87,6 +87,8 @@ PoolSettings resolve_pool_settings(const Config& config, const DatabaseConfig& d
       .client_idle_timeout = nonzero_or(u.client_idle_timeout, s.client_idle_timeout),
       .max_replica_lag = d.max_replica_lag.value_or(s.max_replica_lag),
       .load_balance_hosts = d.load_balance_hosts.value_or(LoadBalanceHosts::RoundRobin),
+      .read_from = d.read_from.value_or(ReadFrom::Writer),
+      .read_consistency = d.read_consistency.value_or(s.read_consistency),
       .session_tracking = d.session_tracking.value_or(s.session_tracking),
       .shared_pipelines = d.shared_pipelines.value_or(s.shared_pipelines),
   };

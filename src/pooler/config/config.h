@@ -75,6 +75,8 @@ struct PoolSettings {
   Duration client_idle_timeout{};
   Duration max_replica_lag{};
   LoadBalanceHosts load_balance_hosts{};
+  ReadFrom read_from{};
+  ReadConsistency read_consistency{};
   bool session_tracking = false;
   bool shared_pipelines = false;
 

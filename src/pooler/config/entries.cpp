@@ -121,6 +121,8 @@ std::vector<ConnectionOption> options_of(DatabaseConfig& database) {
       option_for("load_balance_hosts", database.load_balance_hosts),
       option_for("target_session_attrs", database.target_session_attrs),
       option_for("max_replica_lag", database.max_replica_lag),
+      option_for("read_from", database.read_from),
+      option_for("read_consistency", database.read_consistency),
       option_for("user", database.user),
       option_for("password", database.password),
       command_option("password_command", database.password_command),
@@ -203,7 +205,8 @@ bool DatabaseConfig::same_server_as(const DatabaseConfig& other) const {
     return std::tie(d.dbname, d.hosts, d.ports, d.user, d.password, d.client_encoding, d.datestyle,
                     d.timezone, d.application_name, d.connect_query);
   };
-  return identity(*this) == identity(other) && target() == other.target();
+  return identity(*this) == identity(other) && target() == other.target() &&
+         reads_from_standbys() == other.reads_from_standbys();
 }
 
 ParsedEntry<DatabaseConfig> parse_database(std::string_view name, std::string_view options) {
@@ -218,6 +221,11 @@ ParsedEntry<DatabaseConfig> parse_database(std::string_view name, std::string_vi
   }
   if (!database.password.empty() && !database.password_command.empty()) {
     errors.emplace_back("give password or password_command, not both");
+  }
+  if (database.reads_from_standbys() && database.target() != TargetSessionAttrs::ReadWrite &&
+      database.target() != TargetSessionAttrs::Primary) {
+    errors.emplace_back(
+        "read_from=standbys needs target_session_attrs=read-write, to find the writer");
   }
   if (name == kConsoleDatabase) errors.emplace_back("this name is reserved for the console");
   return entry_unless(std::move(database), std::move(errors));

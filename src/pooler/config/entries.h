@@ -27,6 +27,8 @@ struct DatabaseConfig {
   std::string password_command;
   std::optional<TargetSessionAttrs> target_session_attrs;  // any if not set
   std::optional<Duration> max_replica_lag;
+  std::optional<ReadFrom> read_from;  // the writer if not set
+  std::optional<ReadConsistency> read_consistency;
 
   std::string auth_user;
   std::string auth_query;
@@ -55,6 +57,8 @@ struct DatabaseConfig {
   TargetSessionAttrs target() const {
     return target_session_attrs.value_or(TargetSessionAttrs::Any);
   }
+
+  bool reads_from_standbys() const { return read_from == ReadFrom::Standbys; }
 
   // Whether a server connection made for `other` is as good as one made for this entry: the same
   // hosts, database, login, startup parameters and connect_query.

@@ -46,6 +46,21 @@ Keywords keywords_of(LogFormat) {
   return kWords;
 }
 
+Keywords keywords_of(ReadFrom) {
+  static constexpr std::string_view kWords[] = {"writer", "standbys"};
+  return kWords;
+}
+
+Keywords keywords_of(ReadRoute) {
+  static constexpr std::string_view kWords[] = {"auto", "writer", "standby"};
+  return kWords;
+}
+
+Keywords keywords_of(ReadConsistency) {
+  static constexpr std::string_view kWords[] = {"strong", "instance", "eventual"};
+  return kWords;
+}
+
 Keywords keywords_of(IoBackend) {
   static constexpr std::string_view kWords[] = {"auto", "io_uring", "epoll"};
   return kWords;

@@ -52,6 +52,12 @@ enum class TargetSessionAttrs : std::uint8_t {
 // Whether a class's limits hold, or are only reported when they would have.
 enum class ClassMode : std::uint8_t { Enforce, Warn };
 
+enum class ReadFrom : std::uint8_t { Writer, Standbys };
+// What a client asks for.
+enum class ReadRoute : std::uint8_t { Auto, Writer, Standby };
+// Ordered from the strongest to the weakest.
+enum class ReadConsistency : std::uint8_t { Strong, Instance, Eventual };
+
 enum class IoBackend : std::uint8_t { Auto, IoUring, Epoll };
 enum class LogFormat : std::uint8_t { Text, Json };
 
@@ -63,6 +69,9 @@ Keywords keywords_of(SslMode);
 Keywords keywords_of(ChannelBinding);
 Keywords keywords_of(LoadBalanceHosts);
 Keywords keywords_of(TargetSessionAttrs);
+Keywords keywords_of(ReadFrom);
+Keywords keywords_of(ReadRoute);
+Keywords keywords_of(ReadConsistency);
 Keywords keywords_of(IoBackend);
 Keywords keywords_of(LogFormat);
 Keywords keywords_of(ClassMode);

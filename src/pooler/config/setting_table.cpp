@@ -252,6 +252,11 @@ std::vector<SettingSpec> failover_settings() {
        "A host that does not answer in this time is down. 0 is unlimited."},
       {"max_replica_lag", Seconds{&S::max_replica_lag}, "0",
        "A replica that is further behind gets no work. 0 allows any lag."},
+      {"read_consistency", Keyword<ReadConsistency>{&S::read_consistency}, "strong",
+       "Which commits a read on a standby must see, with `read_from=standbys`: `strong`, "
+       "`instance` or `eventual`."},
+      {"max_standby_wait", Seconds{&S::max_standby_wait}, "0.05",
+       "How long such a read waits for a standby to catch up, before it goes to the writer."},
       {"server_restart_wait", Seconds{&S::server_restart_wait}, "120",
        "How long clients wait for a working server that has gone down, before "
        "`server_login_retry` refuses them. 0 refuses them at once."},

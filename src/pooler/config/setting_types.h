@@ -169,6 +169,7 @@ struct Keyword {
 using Any =
     std::variant<Flag, Integer, Limit, PoolSize, FileMode, Seconds, Bytes, BytesOrAuto, Text, Path,
                  Name, List, ListenAddress, Networks, Command, Keyword<PoolMode>, Keyword<AuthType>,
-                 Keyword<SslMode>, Keyword<ChannelBinding>, Keyword<IoBackend>, Keyword<LogFormat>>;
+                 Keyword<SslMode>, Keyword<ChannelBinding>, Keyword<IoBackend>, Keyword<LogFormat>,
+                 Keyword<ReadConsistency>>;
 
 }  // namespace cistern::setting_type

@@ -132,6 +132,8 @@ struct Settings {
   Duration host_check_interval{};
   Duration host_check_timeout{};
   Duration max_replica_lag{};  // 0 allows any
+  ReadConsistency read_consistency{};
+  Duration max_standby_wait{};
   Duration server_restart_wait{};
 
   // Timeouts. 0 turns one off.

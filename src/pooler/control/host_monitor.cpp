@@ -45,8 +45,11 @@ void HostMonitor::configure() {
     for (const auto& host : list->hosts) {
       auto& watched = watched_[host->text()];
       if (!watched) watched = std::make_shared<Watched>(host, environment_.make_host_probe());
+      // Standbys are fenced before a new writer gets work.
+      if (list->standbys) watched->lists.push_back(list->standbys);
       watched->lists.push_back(list);
     }
+    if (list->standbys) list->standbys->group.update(list->max_lag);
     list->group.update(list->max_lag);
     retry_logins(*list);
   }
@@ -98,8 +101,9 @@ bool HostMonitor::is_due(const Watched& watched) const {
   if (state.rejects_checks()) return since >= settings.server_login_retry;
   if (state.status() == HostState::Status::Unknown && watched.news) return true;
   // Clients may be waiting for a promotion.
-  const bool wanted =
-      std::ranges::any_of(watched.lists, [](const auto& list) { return !list->group.any_fit(); });
+  const bool wanted = std::ranges::any_of(watched.lists, [](const auto& list) {
+    return !list->group.any_fit() && !list->is_for_reads;
+  });
   return since >= settings.host_check_interval || (wanted && state.up());
 }
 
@@ -164,7 +168,10 @@ void HostMonitor::update(HostList& list) {
           list.entry, list.hosts[i]->text());
     }
   }
-  if (fitness_changed && list.group.any_fit()) {
+  if (fitness_changed && list.is_for_reads) {
+    log_info("database {}: reads go to {}", list.entry,
+             list.group.any_fit() ? fit_hosts_of(list) : "the writer");
+  } else if (fitness_changed && list.group.any_fit()) {
     log_info("database {}: work goes to {}", list.entry, fit_hosts_of(list));
   } else if (fitness_changed) {
     log_warning("database {}: no host is {}, so work waits", list.entry,

@@ -51,6 +51,15 @@ std::shared_ptr<HostList> Hosts::list_of(const DatabaseConfig& database, const C
   auto list = same ? old->second
                    : std::make_shared<HostList>(database.name, database.target(), std::move(hosts));
   list->max_lag = resolve_pool_settings(config, database, {}).max_replica_lag;
+  if (!database.reads_from_standbys()) {
+    list->standbys.reset();
+    return list;
+  }
+  if (!list->standbys)
+    list->standbys =
+        std::make_shared<HostList>(database.name, TargetSessionAttrs::Standby, list->hosts);
+  list->standbys->is_for_reads = true;
+  list->standbys->max_lag = list->max_lag;
   return list;
 }
 

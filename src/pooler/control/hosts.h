@@ -56,6 +56,9 @@ struct HostList {
   const std::vector<std::shared_ptr<Host>> hosts;
   HostGroup group;
   Duration max_lag{};
+  // With read_from=standbys: the same hosts, as readers.
+  std::shared_ptr<HostList> standbys;
+  bool is_for_reads = false;  // it is such a list
 };
 
 class Hosts {

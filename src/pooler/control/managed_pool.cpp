@@ -8,6 +8,11 @@ void ManagedPool::configure(const Config& config, const Hosts& hosts, bool pause
   Account& account = *route_->database;
   database_ = config.find_database(account.name);
   hosts_ = database_ ? hosts.list_for(account.name) : nullptr;
+  if (!route_->standby.empty()) {
+    hosts_ = hosts_ && !route_->home.expired() ? hosts_->standbys : nullptr;
+    hosts_ ? void(database_->target_session_attrs = TargetSessionAttrs::Standby)
+           : database_.reset();
+  }
   const bool was_sized = settings_.auto_size;
   settings_ =
       resolve_pool_settings(config, database_.value_or(DatabaseConfig{}), route_->user->name);
@@ -38,6 +43,11 @@ void ManagedPool::resize(int open, int lent) {
 void ManagedPool::mark_hosts() const {
   if (!hosts_ || !settings_.auto_size) return;
   for (const auto& host : hosts_->hosts) host->has_sized_pool = true;
+}
+
+bool ManagedPool::may_use(std::size_t host) const {
+  return hosts_->group.fitness(host) == HostGroup::Fitness::Fit &&
+         (route_->standby.empty() || hosts_->hosts[host]->text() == route_->standby);
 }
 
 bool ManagedPool::balances() const {

@@ -30,6 +30,8 @@ class ManagedPool {
   const std::shared_ptr<HostList>& hosts() const { return hosts_; }
   const PoolSettings& settings() const { return settings_; }
   bool paused() const { return paused_; }
+  // Whether it may open servers on that one of its hosts now.
+  bool may_use(std::size_t host) const;
   // Whether it spreads its servers over readers, and lends the one whose host has least to do.
   bool balances() const;
 

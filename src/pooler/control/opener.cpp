@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/control/standby_routes.h"
 #include "pooler/log/log.h"
 #include "pooler/wire/writer.h"
 
@@ -56,8 +57,7 @@ void Opener::add_hosts(PoolFacts& facts, const ManagedPool& pool, const State& s
     };
     const Quota& budget = limits_.budget_of(*host);
     const HostUse use{
-        .usable = pool.hosts()->group.fitness(index) == HostGroup::Fitness::Fit &&
-                  !state.failed_hosts.contains(index),
+        .usable = pool.may_use(index) && !state.failed_hosts.contains(index),
         .has_room = budget.has_room(),
         .servers =
             facts.balances ? static_cast<int>(std::ranges::count_if(pool.servers(), counts)) : 0,
@@ -87,7 +87,9 @@ ShrinkRules Opener::shrink_rules_of(ManagedPool& pool) {
 
 bool Opener::is_dialling(const Route& route) const {
   const auto found = states_.find(route.id);
-  return found != states_.end() && found->second.dial;
+  return (found != states_.end() && found->second.dial) ||
+         std::ranges::any_of(*route.standby_routes,
+                             [this](auto& each) { return is_dialling(*each.second); });
 }
 
 void Opener::grow(ManagedPool& pool) {
@@ -102,6 +104,8 @@ void Opener::grow(ManagedPool& pool) {
   if (growth.unstalls_listener) state.unstalling_until = loop_.now() + std::chrono::seconds(5);
   growth.step == MakeRoom ? limits_.make_room(pool, growth) : limits_.satisfy(pool);
   if (growth.step == NoHost) refuse_if_unchecked(pool);
+  if (growth.step == MakeRoom && !pool.route()->standby.empty())
+    pass_over_if_shut_out(pool, growth);
   if (growth.step == Open) {
     recent_replacements(state, facts.replacements());
     start_dial(pool, growth);
@@ -124,6 +128,15 @@ void Opener::grow_after_others(ManagedPool& pool) {
 void Opener::request_replication(ManagedPool& pool, ReplicationRequest request) {
   state_of(pool).replication.push_back(std::move(request));
   grow(pool);
+}
+
+// A standby that can get no server is left out for a while, so that no read waits for it.
+void Opener::pass_over_if_shut_out(ManagedPool& pool, const Growth& growth) {
+  const Quota* full = SharedLimits::quota_in_the_way(pool, growth);
+  if (pool.live() > 0 || full == nullptr || full->closing > 0) return;
+  const Refusal refusal = no_more_connections("a limit leaves no room for this standby");
+  pool.route()->set_failure(refusal, loop_.now() + std::chrono::seconds(1));
+  lenders_.refuse_waiters(pool.route(), refusal);
 }
 
 // With no fit host, clients wait for one; but not if every host rejects the checks that would find
@@ -177,7 +190,8 @@ void Opener::start_dial(ManagedPool& pool, const Growth& growth) {
                 .access_epoch = directory_.access_epoch(),
                 .ask_max_connections = has_budget && !dial.request,
                 .quiet = state.down_since != kNever};
-  if (pool.hosts()->group.wants_writer()) plan.address = host->checked_address;
+  if (pool.hosts()->group.wants_writer() || !route.standby.empty())
+    plan.address = host->checked_address;
 
   // The route is held so that the pool is not forgotten, even if the dial is abandoned.
   environment_.dial(std::move(plan), loop_.callback([this, &pool, held = pool.route(),
@@ -185,6 +199,12 @@ void Opener::start_dial(ManagedPool& pool, const Growth& growth) {
     State& its = state_of(pool);
     if (!its.dial || its.dial->id != id)
       return result ? environment_.close(std::move(result->fd)) : void();
+    if (result && !held->standby.empty()) {
+      if (const auto matched = match_to_writer(result->identity, *held); !matched) {
+        environment_.close(std::move(result->fd));
+        result = std::unexpected(matched.error());
+      }
+    }
     held->server_counts->add(result.has_value(), result && result->tls);
     result ? on_dialled(pool, take_dial(its), std::move(*result))
            : on_dial_failed(pool, take_dial(its), result.error());

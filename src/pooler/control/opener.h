@@ -73,6 +73,7 @@ class Opener {
   State& state_of(const ManagedPool& pool) { return states_[pool.route()->id]; }
   void add_hosts(PoolFacts& facts, const ManagedPool& pool, const State& state) const;
   int recent_replacements(State& state, int present) const;
+  void pass_over_if_shut_out(ManagedPool& pool, const Growth& growth);
   void refuse_if_unchecked(ManagedPool& pool);
   void start_dial(ManagedPool& pool, const Growth& growth);
   static Dial take_dial(State& state);

@@ -17,16 +17,11 @@ constexpr std::string_view kRoomSql =
     " WHERE pg_catalog.pg_stat_get_backend_dbid(id) OPERATOR(pg_catalog.<>) 0";
 
 // Zeros if there is none.
-std::array<int, 5> first_row(std::string_view replies) {
-  while (const auto message = take_message(replies)) {
-    if (message->type != backend::kDataRow) continue;
-    Reader reader(message->body());
-    std::array<int, 5> row{};
-    if (reader.u16() != row.size()) break;
-    for (int& value : row) value = text::whole_number<int>(reader.value().value_or("")).value_or(0);
-    return row;
-  }
-  return {};
+std::array<int, 5> numbers_in(std::string_view replies) {
+  Reader reader = first_row(replies);
+  std::array<int, 5> row{};
+  for (int& value : row) value = text::whole_number<int>(reader.value().value_or("")).value_or(0);
+  return row;
 }
 
 }  // namespace
@@ -64,7 +59,7 @@ void RoomWatch::ask(const ManagedPool& pool) {
 void RoomWatch::on_answer(const Route& route, std::string_view replies) {
   const auto pool = pools_.find(route.id);
   if (pool == pools_.end()) return;
-  const auto [pid, max_connections, for_superusers, for_roles, connections] = first_row(replies);
+  const auto [pid, max_connections, for_superusers, for_roles, connections] = numbers_in(replies);
   const auto& servers = pool->second.servers();
   const auto asked = std::ranges::find(servers, static_cast<std::uint32_t>(pid), [](auto& each) {
     return Reader(each.second.server->identity.cancel_key).u32();

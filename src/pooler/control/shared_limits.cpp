@@ -32,11 +32,14 @@ bool SharedLimits::is_learning_budget(const Host& host) const {
          host.dials > 0;
 }
 
+const Quota* SharedLimits::quota_in_the_way(ManagedPool& pool, const Growth& growth) {
+  if (growth.full == Growth::Scope::None) return nullptr;
+  return pool.quotas(
+      pool.hosts()->hosts[growth.host].get())[static_cast<std::size_t>(growth.full) - 1];
+}
+
 void SharedLimits::make_room(ManagedPool& pool, const Growth& growth) {
-  const Permit::Quotas quotas = pool.quotas(pool.hosts()->hosts[growth.host].get());
-  const Quota* full = growth.full == Growth::Scope::None
-                          ? nullptr
-                          : quotas[static_cast<std::size_t>(growth.full) - 1];
+  const Quota* full = quota_in_the_way(pool, growth);
   starved_.try_emplace(pool.route()->id, &pool, ++last_turn_, full).first->second.quota = full;
   if (full != nullptr && full->closing == 0) evict_for(pool, *full, growth);
 }
@@ -45,20 +48,23 @@ void SharedLimits::evict_for(const ManagedPool& pool, const Quota& quota, const 
   std::erase_if(holders_, [](const auto& entry) { return entry.second->servers().empty(); });
   std::vector<ManagedPool*> pools;
   std::vector<Holder> holders;
+  // Reads can go to the writer instead, so a standby's pool takes no more than an even share.
+  const bool is_optional = !pool.route()->standby.empty();
+  const int even_share = pool.count_under(quota) + 1;
   for (const auto& [id, other] : holders_) {
     const int count = other->count_under(quota);
     // Only a replication client cannot use its own pool's servers.
-    if (count == 0 || (other == &pool && !growth.for_replication)) continue;
+    if (count <= (is_optional ? even_share : 0) || (other == &pool && !growth.for_replication))
+      continue;
     const std::vector<IdleServer> idle = other->idle_servers(&quota);
     pools.push_back(other);
     holders.push_back(
         {count, working(*other), idle.empty() ? std::nullopt : std::optional(idle.front())});
   }
   // Busy pools share a host evenly, whichever came first.
-  const auto fair_share = growth.full == Growth::Scope::Host
-                              ? std::optional(pool.count_under(quota) + 1)
-                              : std::nullopt;
-  const auto eviction = plan_eviction(quota, holders, growth.insists, fair_share);
+  const auto fair_share =
+      growth.full == Growth::Scope::Host ? std::optional(even_share) : std::nullopt;
+  const auto eviction = plan_eviction(quota, holders, growth.insists && !is_optional, fair_share);
   if (!eviction) return;
   ManagedPool& loser = *pools[eviction->holder];
   if (eviction->idle_server) {
@@ -81,8 +87,9 @@ void SharedLimits::offer_room(const std::function<void(ManagedPool&)>& grow) {
   std::vector<Starved> queue;
   queue.reserve(starved_.size());
   for (const auto& [id, each] : starved_) queue.push_back(each);
-  std::ranges::sort(queue, {},
-                    [](const Starved& each) { return std::pair(working(*each.pool), each.turn); });
+  std::ranges::sort(queue, {}, [](const Starved& each) {
+    return std::tuple(!each.pool->route()->standby.empty(), working(*each.pool), each.turn);
+  });
   for (const Starved& each : queue) {
     // While a place is being freed in a full quota, there is nothing to get and nothing to do.
     if (each.quota == nullptr || each.quota->has_room() || each.quota->closing == 0)

@@ -17,6 +17,7 @@ class SharedLimits {
   // Notes that the pool waits for room, and starts to free a place as `growth` asks. That is free
   // when the evicted server has closed.
   void make_room(ManagedPool& pool, const Growth& growth);
+  static const Quota* quota_in_the_way(ManagedPool& pool, const Growth& growth);
   // The pool does not wait for room, or no longer.
   void satisfy(const ManagedPool& pool);
   // Offers room that has come free to the pools that wait for it: the smallest first, and then the

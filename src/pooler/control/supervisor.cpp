@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/control/standby_routes.h"
 #include "pooler/log/log.h"
 #include "pooler/wire/writer.h"
 
@@ -61,6 +62,7 @@ void Supervisor::start_afresh(ManagedPool& pool) {
   if (pool.hosts()) monitor_.retry_logins(*pool.hosts());
   opener_.start_afresh(pool);
   opener_.grow(pool);
+  for (const auto& [host, standby] : *pool.route()->standby_routes) start_afresh(managed(standby));
 }
 
 void Supervisor::begin_listening(RoutePtr route, Callback<std::optional<Refusal>> answer) {
@@ -119,6 +121,9 @@ void Supervisor::configure(ManagedPool& pool) {
     pool.route()->set_failure(refusal, kNever);
     lenders_.refuse_waiters(pool.route(), refusal);
   }
+  if (!pool.route()->standby.empty()) return;
+  publish_standbys(pool, directory_);
+  for (const auto& [host, standby] : *pool.route()->standby_routes) configure(managed(standby));
 }
 
 void Supervisor::follow(Orders orders) {
@@ -160,6 +165,8 @@ std::vector<std::string> Supervisor::reconfigure(const ActiveConfig& before) {
                before.downgrade_guard != config_->downgrade_guard) {
       start_afresh(pool);
     }
+  }
+  for (auto& [id, pool] : pools_) {
     closer_.leave_unfit_hosts(pool);
     opener_.abandon_unfit_dial(pool);
   }
@@ -169,6 +176,7 @@ std::vector<std::string> Supervisor::reconfigure(const ActiveConfig& before) {
 
 void Supervisor::follow_hosts(const HostList& list) {
   for (auto& [id, pool] : pools_) {
+    if (pool.hosts() && pool.hosts()->standbys.get() == &list) publish_standbys(pool, directory_);
     if (pool.hosts().get() != &list) continue;
     closer_.leave_unfit_hosts(pool);
     opener_.abandon_unfit_dial(pool);
@@ -197,6 +205,7 @@ void Supervisor::reconnect(const RoutePtr& route, const char* reason) {
   route->set_defaults(nullptr);
   route->database->catalog.store.outdate();
   closer_.retire(pool, [&](const auto&) { return reason; });
+  for (const auto& [host, standby] : *route->standby_routes) reconnect(standby, reason);
   start_afresh(pool);
 }
 
@@ -242,12 +251,15 @@ void Supervisor::sweep() {
       pool.pool().note_unused(pool.unused_servers(now));
     }
     opener_.grow(pool);
+    // A standby's route lasts as long as its home.
+    const bool is_orphan = !route.standby.empty() && route.home.expired();
+    if (is_orphan) configure(pool);
     if (!pool.is_disused(*config_, is_dialling(route), opener_.retry_at(pool), now) ||
-        !directory_.remove(route, 1)) {
+        (route.standby.empty() ? !directory_.remove(route, 1) : !is_orphan)) {
       ++entry;
       continue;
     }
-    log_info("cleaning up idle pool {}/{}", route.database->name, route.user->name);
+    if (!is_orphan) log_info("cleaning up idle pool {}/{}", route.database->name, route.user->name);
     limits_.forget(pool);
     opener_.forget(pool);
     entry = pools_.erase(entry);
@@ -323,7 +335,7 @@ std::vector<ConnectionInfo> Supervisor::describe_servers() {
                          .fd = server.fd(),
                          .user = route.user->name,
                          .database = route.database->name,
-                         .route = route_id,
+                         .route = route.home_id,
                          .replication = server.replication,
                          .state = "active",
                          .address = server.identity.endpoint.address,

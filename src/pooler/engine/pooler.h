@@ -7,6 +7,7 @@
 #include "pooler/frontend/cancel_router.h"
 #include "pooler/frontend/client_table.h"
 #include "pooler/frontend/console_port.h"
+#include "pooler/frontend/read_router.h"
 #include "pooler/frontend/sql_events.h"
 #include "pooler/notify/listeners.h"
 #include "pooler/queries/query_ledger.h"
@@ -20,12 +21,13 @@ struct WorkerParts {
       : worker(its_lender.worker()),
         lender(its_lender),
         memory(budget),
-        host{worker,    clients, lender,  pipelines, catalogs, audiences,
-             listeners, cancels, console, events,    gate,     memory} {}
+        host{worker,  clients, lender, pipelines, catalogs, audiences, listeners,
+             cancels, console, events, gate,      reads,    memory} {}
 
   Worker& worker;
   Lender& lender;
   Gate gate{worker};
+  ReadRouter reads{lender};
   MemoryAccount memory;
   SharedPipelines pipelines{lender};
   CatalogReaders catalogs{lender};

@@ -8,22 +8,23 @@ namespace cistern {
 namespace {
 
 void count_by_route(WorkerParts& parts, Survey& survey) {
-  absl::flat_hash_map<const Route*, Survey::OfRoute*> places;
+  absl::flat_hash_map<std::uint64_t, Survey::OfRoute*> places;
   for (Survey::OfRoute& each : survey.routes) {
     each.stats += each.route->shard(parts.worker.index()).stats;
-    places[each.route.get()] = &each;
+    each.reads += each.route->shard(parts.worker.index()).reads;
+    places[each.route->id] = &each;
   }
   parts.clients.for_each([&](const Client& client) {
     if (client.is_closed()) return;
     const Route* route = client.membership().route().get();
     if (route == nullptr) ++survey.logging_in;
-    const auto place = places.find(route);
+    const auto place = places.find(route != nullptr ? route->id : 0);
     if (place == places.end()) return;
     ++place->second->clients;
     place->second->tls_clients += client.session().tls || client.tls() != nullptr ? 1 : 0;
   });
   for (const Server* server : parts.lender.servers()) {
-    const auto place = places.find(server->route.get());
+    const auto place = places.find(server->route->home_id);
     if (server->borrower() == nullptr || place == places.end()) continue;
     Survey::OfRoute& its = *place->second;
     const Pins& pins = server->link().pins();

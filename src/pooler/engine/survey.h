@@ -21,6 +21,7 @@ struct Survey {
   struct OfRoute {
     RoutePtr route;
     Stats stats;
+    ReadCounts reads;
     int clients = 0;
     int tls_clients = 0;
     int borrowed = 0;  // servers, like the rest

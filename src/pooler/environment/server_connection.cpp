@@ -12,6 +12,14 @@ std::string server_label(std::uint64_t id, std::string_view database, std::strin
   return fmt::format("S-{:#x}: {}/{}@{}", id, database, user, where);
 }
 
+Reader first_row(std::string_view replies) {
+  while (const auto message = take_message(replies)) {
+    if (message->type == backend::kDataRow && message->body().size() >= 2)
+      return Reader(message->body().substr(2));
+  }
+  return Reader(std::string_view());
+}
+
 std::optional<Refusal> first_error(std::string_view replies) {
   while (const auto message = take_message(replies)) {
     if (message->type != backend::kError) continue;

@@ -38,6 +38,7 @@ struct DialPlan {
   Parameters replication;          // if any, the startup parameters of a replication connection
   std::uint64_t access_epoch = 0;  // see Directory
   bool ask_max_connections = false;
+  bool ask_uptime = false;
   bool host_check = false;  // it will serve no client
   bool quiet = false;       // one of many attempts, whose outcome the caller logs
 };
@@ -60,6 +61,14 @@ struct Defaults {
   bool has_plpgsql = false;
   bool by_password = false;
   Access access;  // as of the login
+
+  // With read_from=standbys: a hash of kAnswerSettings, and two facts among them.
+  std::uint64_t answer_settings = 0;
+  bool reads_committed = false;
+  bool has_usual_wal_pages = false;
+
+  // The same for servers that answer alike. A standby can make no temporary table.
+  std::uint64_t likeness() const { return (fingerprint ^ answer_settings) + baseline.temp_objects; }
 };
 
 // What never changes about a server connection.
@@ -78,7 +87,8 @@ struct OpenedServer {
   Fd fd;
   std::unique_ptr<Tls> tls;
   ServerIdentity identity;
-  int max_connections = 0;  // if it was asked for
+  int max_connections = 0;         // if it was asked for
+  std::optional<Duration> uptime;  // of its host, likewise
 };
 
 // Why a server could not be reached, logged in to or asked.
@@ -111,6 +121,9 @@ struct HostAnswer {
 // S-0x1f: database/user@address. The number is the server's id.
 std::string server_label(std::uint64_t id, std::string_view database, std::string_view user,
                          std::string_view where);
+
+// The first DataRow among whole replies, at its first value. With none, every value is missing.
+Reader first_row(std::string_view replies);
 
 // The first ErrorResponse among whole replies.
 std::optional<Refusal> first_error(std::string_view replies);

@@ -3,18 +3,36 @@
 #include "pooler/backend/access.h"
 #include "pooler/backend/catalog_reader.h"
 #include "pooler/backend/reports.h"
+#include "pooler/backend/server_loss.h"
 #include "pooler/backend/shared_pipelines.h"
 #include "pooler/base/overloaded.h"
+#include "pooler/frontend/after_loss.h"
 #include "pooler/frontend/client_table.h"
 #include "pooler/frontend/console_port.h"
+#include "pooler/frontend/read_router.h"
 #include "pooler/frontend/sql_events.h"
 #include "pooler/log/log.h"
+#include "pooler/routing/read_choice.h"
 #include "pooler/routing/router.h"
 #include "pooler/session/intake.h"
+#include "pooler/session/lost_transaction.h"
 
 namespace cistern {
 
 using namespace client_state;
+
+namespace {
+
+bool cancel_must_wait(const Linked& linked) {
+  return linked.lease.link().cancel_must_wait() || (linked.request && linked.request->visit.ticket);
+}
+
+const char* loss_of(const Server& server) {
+  const char* cut_reason = server.cut_reason;
+  return cut_reason != nullptr ? cut_reason : "server conn crashed?";
+}
+
+}  // namespace
 
 Client::Client(ClientHost& host, std::uint64_t id, Newcomer newcomer)
     : Transport(Fd(), newcomer.peer),
@@ -60,6 +78,11 @@ Lease* Client::lease() {
   return subscribing != nullptr && subscribing->lease ? &subscribing->lease : nullptr;
 }
 
+PendingRequest* Client::linked_request() {
+  auto* linked = std::get_if<Linked>(&state_);
+  return linked != nullptr ? linked->request.get() : nullptr;
+}
+
 const Server* Client::server() const {
   if (const auto* linked = std::get_if<Linked>(&state_)) return &*linked->lease;
   const auto* subscribing = std::get_if<Subscribing>(&state_);
@@ -68,7 +91,8 @@ const Server* Client::server() const {
 
 // Whether the server may be neither used nor released just now.
 bool Client::holds_back(const Lease& lease) const {
-  return lease->cancelling() || (subscribed() != nullptr && subscribed()->holds_server());
+  return lease->cancelling() || lease.link().said_fatal() ||
+         (subscribed() != nullptr && subscribed()->holds_server());
 }
 
 bool Client::between_transactions() const {
@@ -196,18 +220,42 @@ bool Client::step_idle() {
     cancel_buffered_request();
     return true;
   }
+  if (RareState* rare = session_.rare_state.get()) {
+    rare->rereads = false;
+    if (rare->loss != Loss::None &&
+        answer_in_lost_transaction(session_, in.view(), mine.rules, out()))
+      return true;
+  }
   if (host_.gate.turns_away(asker())) return true;
-  const RoutePtr& route = membership_.route();
+  if (routes_reads(mine) && refuse_bad_choice(session_, in.view(), mine.rules, out())) return true;
+
   PendingRequest::Ptr request = PendingRequest::make(host_.worker.now());
+  Attempt& attempt = request->attempt;
+  if (mine.rules.mode != PoolMode::Session && mine.rules.tracking && session_.channels.empty() &&
+      session_.rare().opening.empty()) {
+    attempt.begin(session_, in.view());
+  }
   request->facts.analyse(
-      session_, mine.rules, in.view(),
+      session_, mine.rules, attempt.holds() ? attempt.requests() : in.view(),
       access_checked_ && shares_pipelines(mine) && host_.gate.may_share(asker()));
   request->unsent = true;
+  if (!routes_reads(mine)) return dispatch(std::move(request));
+  if (!access_checked_) {
+    host_.reads.count_on_writer(*membership_.route(), WriterReason::SessionState);
+  } else if (host_.reads.send_to_gate(*this, session_, membership_.route(), *request)) {
+    state_.emplace<AtGate>(std::move(request));
+    return false;
+  }
+  return dispatch(std::move(request));
+}
 
+bool Client::dispatch(PendingRequest::Ptr request) {
+  const RoutePtr& route = membership_.route();
   if (const auto& read = request->facts.short_read) {
-    route->context.knowledge.refresh(mine.knowledge, request->since);
-    if (choose_path(request->facts, session_, *mine.knowledge) == Path::SharedPipeline) {
-      if (auto ticket = host_.pipelines.join(*this, route, session_, *read)) {
+    Route::Shard& mine = shard();
+    route->context.knowledge.refresh(mine.knowledge, host_.worker.now());
+    if (may_share(request->facts, session_, *mine.knowledge)) {
+      if (auto ticket = host_.pipelines.join(*this, route, request->visit.pass, session_, *read)) {
         state_.emplace<Sharing>(std::move(*ticket), std::move(request));
         return false;
       }
@@ -238,6 +286,15 @@ bool Client::step_console() {
 }
 
 void Client::on_shared_reply(std::size_t request_size, std::string_view replies) {
+  if (PendingRequest::Ptr& request = std::get<Sharing>(state_).request;
+      request->visit.pass.standby) {
+    if (const auto error = first_error(replies);
+        error && is_standbys_fault(error->code, request->visit.batch)) {
+      turn_to_writer(std::move(request), WriterReason::StandbyFailed);
+      return advance();
+    }
+    host_.reads.count_on_standby(*membership_.route(), request->visit);
+  }
   note_short_read(session_, in.view(), replies);
   if (session_.tls) ++shard().stats[Stat::TlsQueries];
   in.consume(request_size);
@@ -252,14 +309,68 @@ void Client::on_recalled() {
   advance();
 }
 
+// Standbys
+
+void Client::on_pass(std::expected<StandbyPass, WriterReason> pass) {
+  if (PendingRequest* request = linked_request()) {
+    request->visit.ticket.reset();
+    request->visit.running = pass && has_replayed(**lease(), pass->position);
+    if (!request->visit.running) leave_standby(pass ? WriterReason::Behind : pass.error());
+    return advance();
+  }
+  PendingRequest::Ptr request = std::move(std::get<AtGate>(state_).request);
+  StandbyVisit& visit = request->visit;
+  visit.end();
+  pass ? void(visit.pass = std::move(*pass))
+       : host_.reads.count_on_writer(*membership_.route(), pass.error());
+  visit.deadline = host_.worker.now() + host_.worker.settings().max_standby_wait;
+  dispatch(std::move(request));
+  advance();
+}
+
+// Between two batches of a transaction.
+bool Client::step_on_standby(PendingRequest& request) {
+  if (request.visit.ticket || lease()->link().running() || holds_back(*lease()))
+    return settle_link();
+  if (!request.visit.transaction.is_open()) return settle_link();
+  const auto stays = host_.worker.mode().handover == HandoverPhase::Moving
+                         ? std::unexpected(WriterReason::Transaction)
+                         : host_.reads.continue_transaction(*this, session_, membership_.route(),
+                                                            in.view(), request);
+  if (!stays) leave_standby(stays.error());
+  if (stays && request.attempt.holds()) lease()->link().set_output(request.attempt.replies());
+  return !stays || request.visit.running;
+}
+
+// Its transaction, if it has one, begins again on the writer with its next request.
+void Client::leave_standby(WriterReason reason) {
+  Linked& linked = std::get<Linked>(state_);
+  PendingRequest::Ptr request = std::move(linked.request);
+  const bool reruns = request->attempt.holds();
+  if (reruns) request->attempt.rewind(session_, in);
+  cancel_next_ |= reruns && (linked.lease->cancelling() || !linked.early_cancels.empty());
+  request->visit.transaction.hand_to(session_);
+  leave_standby_server(take_lease());
+  if (reruns && !cancel_next_ && session_.rare().opening.empty())
+    return turn_to_writer(std::move(request), reason);
+  host_.reads.count_on_writer(*membership_.route(), reason);
+}
+
+void Client::turn_to_writer(PendingRequest::Ptr request, WriterReason reason) {
+  host_.reads.count_on_writer(*membership_.route(), reason);
+  state_.emplace<Idle>();
+  request->visit.end();
+  request->trial = 0;
+  wait_for_server(std::move(request));
+}
+
 // Servers
 
 void Client::wait_for_server(PendingRequest::Ptr request, bool urgent) {
   const GroupSpec group = host_.gate.admit(asker(), *request);
+  Route& source = request->visit.pass.standby ? *request->visit.pass.standby : *membership_.route();
   ServerRequest& place =
-      state_
-          .emplace<Waiting>(*membership_.route(), static_cast<Borrower&>(*this), std::move(request))
-          .place;
+      state_.emplace<Waiting>(source, static_cast<Borrower&>(*this), std::move(request)).place;
   place.listens = !session_.channels.empty();
   const auto& needs = session_.rare().needs;
   if (needs) place.require(*needs);
@@ -267,10 +378,27 @@ void Client::wait_for_server(PendingRequest::Ptr request, bool urgent) {
                       urgent || needs);
 }
 
+void Client::on_no_server(const Refusal& refusal) {
+  auto* waiting = std::get_if<Waiting>(&state_);
+  if (waiting == nullptr || !waiting->request->visit.pass.standby) return refuse(refusal);
+  turn_to_writer(std::move(waiting->request), WriterReason::NoStandby);
+  advance();
+}
+
 void Client::on_server(Lease lease) {
   host_.gate.on_served(std::get<Waiting>(state_));
   PendingRequest::Ptr request = std::move(std::get<Waiting>(state_).request);
   const Route& route = *membership_.route();
+  if (lease->session.on_standby && !answers_alike(*lease, route)) {
+    route.likeness == 0 ? lease.put_back() : lease.close("its defaults differ from the writer's");
+    turn_to_writer(std::move(request), WriterReason::NoStandby);
+    return advance();
+  }
+  if (!has_replayed(*lease, request->visit.pass.position)) {
+    lease.put_back();
+    PendingRequest& at_gate = *state_.emplace<AtGate>(std::move(request)).request;
+    return host_.reads.return_to_gate(*this, membership_.route(), at_gate);
+  }
   if (!access_checked_ &&
       (needs_access_check(host_.worker, route, connected_at_) || route.access().denial)) {
     return check_access_on(std::move(lease), std::move(request));
@@ -299,21 +427,26 @@ void Client::check_access_on(Lease lease, PendingRequest::Ptr request) {
 }
 
 void Client::link(Lease lease, PendingRequest::Ptr request) {
-  CHECK(lease->route == membership_.route());
+  CHECK(lease->route->home_id == membership_.route()->id);
   Route::Shard& mine = shard();
   if (debug_logging()) log_debug("{} linked to {}", label(), lease->label());
   if (subscribed() != nullptr) subscribed()->begin_link(*lease);
   lease->used = true;
-  lease->link_to(*this, session_, out(),
-                 membership_.replication == Replication::None ? mine.rules : own_rules(),
-                 mine.stats);
+  if (request) request->visit.running = lease->session.on_standby;
+  lease->link_to(
+      *this, session_, request && request->attempt.holds() ? request->attempt.replies() : out(),
+      membership_.replication == Replication::None ? mine.rules : own_rules(), mine.stats);
   lease->begin_metering(session_, mine.rules, request ? request->since : kNever);
+  may_outlive_ = lease.link().withhold_fatal();
   state_.emplace<Linked>(std::move(lease), std::move(request));
 }
 
 bool Client::step_linked(Linked& linked) {
   Server& server = *linked.lease;
   Link& link = server.link();
+  PendingRequest* const request = linked.request.get();
+  if (linked.lost) return false;
+  if (request != nullptr && request->visit.is_between_batches()) return step_on_standby(*request);
   // In a live upgrade a pipeline goes one batch at a time, so that it comes to rest.
   const bool by_batch = host_.worker.mode().handover == HandoverPhase::Moving &&
                         membership_.replication == Replication::None;
@@ -325,11 +458,17 @@ bool Client::step_linked(Linked& linked) {
   const std::size_t batch =
       by_batch ? first_batch_size(in.view(), session_.unread + link.streaming()) : 0;
   const bool analysed = linked.request && std::exchange(linked.request->unsent, false);
-  const std::size_t used =
-      link.from_client(batch > 0 ? in.view().substr(0, batch) : in.view(), host_.worker.now(),
-                       analysed ? linked.request->facts.scan() : nullptr);
+  // A standby gets only what has been found fit for it.
+  const std::size_t most = server.session.on_standby ? request->attempt.unsent()
+                           : batch > 0               ? batch
+                                                     : in.size();
+  const std::size_t used = link.from_client(in.view().substr(0, most), host_.worker.now(),
+                                            analysed ? linked.request->facts.scan() : nullptr);
   in.consume(used);
+  if (request != nullptr) request->attempt.note_sent(used);
   if (used > 0) server.last_request = host_.worker.now();
+  // Or it would be left for a later request.
+  if (used > 0 && std::exchange(cancel_next_, false)) cancel(nullptr);
   if (link.reached_goodbye() && (!link.running() || link.copying_in())) {
     close("client close request");
     return false;
@@ -340,6 +479,7 @@ bool Client::step_linked(Linked& linked) {
 
 void Client::on_replies() {
   active_at_ = host_.worker.now();
+  if (!on_standby()) host_.worker.directory().note_write(host_.worker.index());
   // The server goes to the next waiter before this client's next request is looked at.
   const bool was_advancing = std::exchange(advancing_, true);
   settle_link();
@@ -347,13 +487,42 @@ void Client::on_replies() {
   advance();
 }
 
+void Client::show_replies() {
+  PendingRequest* request = linked_request();
+  if (request == nullptr || !request->attempt.holds()) return;
+  request->attempt.show(out());
+  lease()->link().set_output(out());
+}
+
+// Shows the replies that have been held, or drops those of a standby that has failed. Returns
+// whether the link has ended.
+bool Client::follow_attempt(Linked& linked) {
+  const Link& link = linked.lease.link();
+  Attempt& attempt = linked.request->attempt;
+  StandbyVisit& visit = linked.request->visit;
+  if (link.said_fatal() || link.broken() || visit.is_between_batches()) return false;
+  const bool ended = attempt.unsent() == 0 && !link.running();
+  if (visit.running && is_standbys_fault(attempt.error(), visit.batch)) {
+    if (ended) leave_standby(WriterReason::StandbyFailed);
+    return ended;
+  }
+  if (ended || (attempt.holds() && attempt.is_overdue())) show_replies();
+  if (ended && std::exchange(visit.running, false)) {
+    visit.transaction.note(visit.batch, link.status());
+    host_.reads.count_on_standby(*membership_.route(), visit);
+  }
+  return false;
+}
+
 // Returns whether the link has ended.
 bool Client::settle_link() {
   using enum Link::Result::Kind;
   Lease& held = *lease();
   Link& link = held.link();
-  if (auto* linked = std::get_if<Linked>(&state_);
-      linked != nullptr && !linked->early_cancels.empty() && !link.cancel_must_wait()) {
+  auto* const linked = std::get_if<Linked>(&state_);
+  if (linked != nullptr && linked->lost) return false;
+  if (linked != nullptr && linked->request && follow_attempt(*linked)) return true;
+  if (linked != nullptr && !linked->early_cancels.empty() && !cancel_must_wait(*linked)) {
     for (CancelReceipt& receipt : std::exchange(linked->early_cancels, {}))
       cancel(std::move(receipt));
   }
@@ -370,6 +539,12 @@ bool Client::settle_link() {
 
   const Link::Result result = link.settle(holds_back(held) || !held->in_step());
   if (result.kind == Busy) return false;
+  if (on_standby() && result.broken() && result.kind != Cancelled &&
+      linked->request->attempt.holds()) {
+    leave_standby(WriterReason::StandbyFailed);
+    return true;
+  }
+  show_replies();
   if (result.kind == Refused) {
     refuse(*result.refusal);
     return false;
@@ -384,6 +559,11 @@ bool Client::settle_link() {
                                                 : kNotRestored);
     return true;
   }
+  if (on_standby() && (result.kind == Kept || result.withheld_ready)) {
+    if (result.withheld_ready) write_ready(out(), 'I');
+    take_lease().close("a read left state on a standby");
+    return true;
+  }
   if (result.withheld_ready) {
     Lease kept = std::move(held);
     subscription().settle(&*kept);
@@ -395,6 +575,7 @@ bool Client::settle_link() {
 }
 
 Lease Client::take_lease() {
+  show_replies();
   Lease taken = std::move(*lease());
   if (is<Linked>()) state_.emplace<Idle>();
   if (subscribed() != nullptr) subscribed()->end_link();
@@ -416,10 +597,45 @@ void Client::release_server() {
 }
 
 void Client::on_server_lost() {
+  auto* linked = std::get_if<Linked>(&state_);
+  if (linked == nullptr || !may_outlive_ || !may_outlive_server(*linked)) return end_with_server();
+  if (std::exchange(linked->lost, true)) return;
+  if (linked->request) linked->request->visit.ticket.reset();
+  ask_if_host_failed(*linked->lease, linked->lease.link().withheld_fatal(),
+                     host_.clients.callback(id(), [](Client& client, bool host_failed) {
+                       if (client.is<Linked>())
+                         host_failed ? client.on_host_failed() : client.end_with_server();
+                     }));
+}
+
+void Client::on_host_failed() {
+  Linked& linked = std::get<Linked>(state_);
+  if (on_standby() &&
+      (linked.request->attempt.holds() || linked.request->visit.is_between_batches())) {
+    leave_standby(WriterReason::StandbyFailed);
+    return advance();
+  }
+  const bool cancelled = linked.lease->cancelling() || !linked.early_cancels.empty();
+  const AfterLoss sequel = recover_from_loss(linked, session_, *this, host_.worker.now());
+  if (sequel == AfterLoss::Disconnect) return end_with_server();
+  PendingRequest::Ptr request = std::move(linked.request);
+  const char* reason = loss_of(*linked.lease);
+  log_info("{} outlives its server: {}", label(), reason);
+  take_lease().close(reason);
+  if (sequel == AfterLoss::Rerun) {
+    cancel_next_ |= cancelled;
+    request->since = host_.worker.now();
+    if (!cancel_next_) wait_for_server(std::move(request), true);
+  }
+  advance();
+}
+
+void Client::end_with_server() {
   Lease lost = take_lease();
-  const bool told = lost.link().said_fatal() || lost.link().mid_message();
-  const char* cut_reason = lost->cut_reason;
-  const char* reason = cut_reason != nullptr ? cut_reason : "server conn crashed?";
+  const Link& link = lost.link();
+  if (!link.withheld_fatal().empty()) Writer(out(), backend::kError).bytes(link.withheld_fatal());
+  const bool told = link.said_fatal() || link.mid_message();
+  const char* reason = loss_of(*lost);
   lost.close(reason);
   told ? close(reason) : refuse({std::string(sqlstate::kConnectionFailure), reason});
 }
@@ -466,12 +682,12 @@ void Client::cancel(CancelReceipt receipt) {
   if (is<AtConsole>()) return host_.console.cancel(id());
   const Lease* held = lease();
   if (held != nullptr && held->link().can_cancel()) return (*held)->cancel(std::move(receipt));
-  if (auto* linked = std::get_if<Linked>(&state_);
-      linked != nullptr && held->link().cancel_must_wait()) {
+  if (auto* linked = std::get_if<Linked>(&state_); linked != nullptr && cancel_must_wait(*linked)) {
     return linked->early_cancels.push_back(std::move(receipt));
   }
   if (is<Subscribing>()) subscribed()->cancel();
-  if (is<Waiting>() || is<CheckingAccess>() || is<Sharing>()) state_.emplace<Idle>();
+  if (is<AtGate>() || is<Waiting>() || is<CheckingAccess>() || is<Sharing>())
+    state_.emplace<Idle>();
   if (peek_message(in.view()) && !is_console() &&
       (held == nullptr || !held->link().in_transaction())) {
     cancel_next_ = true;
@@ -545,7 +761,10 @@ void Client::on_alarm() {
   if (next.error != nullptr) return refuse(next.error);
   if (is_closed()) return abandon();
   auto* waiting = std::get_if<Waiting>(&state_);
-  if (waiting != nullptr && waiting->request->shed_at == next.when) {
+  if (waiting != nullptr && waiting->request->visit.pass.standby &&
+      waiting->request->visit.deadline == next.when) {
+    turn_to_writer(std::move(waiting->request), WriterReason::NoStandby);
+  } else if (waiting != nullptr && waiting->request->shed_at == next.when) {
     if (host_.gate.sheds(asker(), *waiting)) state_.emplace<Idle>();
   } else if (waiting != nullptr) {
     waiting->request->told_of_wait = true;
@@ -670,9 +889,11 @@ bool Client::try_to_leave() {
   }
   Lease* held = lease();
   const auto rest = held != nullptr ? held->link().point_of_rest() : std::nullopt;
-  const bool at_rest = held != nullptr ? rest && (*held)->in_step() && !(*held)->cancelling()
-                                       : is<Idle>() || is<Waiting>() || is<Subscribing>();
-  if (!at_rest || (subscribed() != nullptr && !host_.listeners_have_left)) return false;
+  const bool at_rest = held != nullptr
+                           ? rest && (*held)->in_step() && !(*held)->cancelling()
+                           : is<Idle>() || is<AtGate>() || is<Waiting>() || is<Subscribing>();
+  if (!at_rest || on_standby() || (subscribed() != nullptr && !host_.listeners_have_left))
+    return false;
 
   SavedClient saved{.active_at = active_at_,
                     .cancel_next = cancel_next_,
@@ -710,10 +931,12 @@ Client::Client(ClientHost& host, const ClientIdentity& identity, Membership memb
   session_.reported = session_.reported_at_login = identity.reported_at_login;
   if (identity.tls) extras().relayed = identity.tls;
   host.clients.register_key(*this);
+  host.worker.directory().add_absent_clients(1);
   register_process();
 }
 
 void Client::arrive(SavedClient saved) {
+  end_absence();
   Arriving asked = std::move(std::get<Arriving>(state_));
   state_.emplace<Idle>();
   put_socket(std::move(saved.socket));
@@ -736,6 +959,7 @@ void Client::arrive(SavedClient saved) {
                                   now);
     link(host_.lender.adopt(server), nullptr);
     lease()->link().resume(saved.link->rest);
+    may_outlive_ = lease()->link().withhold_fatal();
   }
   if (saved.subscribing) {
     Lease kept = saved.link ? std::move(*lease()) : Lease();
@@ -755,7 +979,14 @@ void Client::arrive(SavedClient saved) {
   advance();
 }
 
+// The old process may have acknowledged its commits.
+void Client::end_absence() {
+  host_.worker.directory().note_write(host_.worker.index());
+  host_.worker.directory().add_absent_clients(-1);
+}
+
 void Client::never_arrives() {
+  end_absence();
   give_up_place();
   host_.clients.destroy(*this);
 }

@@ -9,6 +9,7 @@ class AudienceSchedule;
 class CatalogReaders;
 class ClientTable;
 class ConsolePort;
+class ReadRouter;
 class SharedPipelines;
 class SqlEvents;
 struct Intake;
@@ -26,6 +27,7 @@ struct ClientHost {
   ConsolePort& console;
   SqlEvents& events;
   Gate& gate;
+  ReadRouter& reads;
   MemoryAccount& memory;
 
   // In a live upgrade: who takes the clients, and whether those that listen may go yet.
@@ -35,7 +37,7 @@ struct ClientHost {
 
 // A client's connection: a transport, a session, and one of the states in client_state.h. This
 // class only takes it from one state to the next. It belongs to one worker.
-class Client final : public Transport, Borrower, SharedReader, Alarm {
+class Client final : public Transport, Borrower, SharedReader, StandbyReader, Alarm {
  public:
   // A connection that has yet to log in.
   Client(ClientHost& host, std::uint64_t id, Newcomer newcomer);
@@ -96,7 +98,7 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   void on_drained() override { advance(); }
   void on_detached() override;
   void on_server(Lease lease) override;
-  void on_no_server(const Refusal& refusal) override { refuse(refusal); }
+  void on_no_server(const Refusal& refusal) override;
   void on_replies() override;
   void on_server_lost() override;
   void on_server_drained() override { advance(); }
@@ -105,6 +107,7 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   void on_shared_reply(std::size_t request_size, std::string_view replies) override;
   void on_recalled() override;
   void on_terminated(const Refusal& refusal) override { refuse(refusal); }
+  void on_pass(std::expected<StandbyPass, WriterReason> pass) override;
   void on_alarm() override;
 
   // Each of these returns whether another step may do more.
@@ -113,8 +116,11 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   bool step_idle();
   bool step_console();
   bool step_linked(client_state::Linked& linked);
+  bool step_on_standby(PendingRequest& request);
   bool step_subscription();
   bool settle_link();
+  bool follow_attempt(client_state::Linked& linked);
+  bool dispatch(PendingRequest::Ptr request);
 
   void begin_session(LoggedIn logged_in);
   void register_process();
@@ -122,6 +128,11 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   void wait_for_server(PendingRequest::Ptr request, bool urgent = false);
   void check_access_on(Lease lease, PendingRequest::Ptr request);
   void link(Lease lease, PendingRequest::Ptr request);
+  void turn_to_writer(PendingRequest::Ptr request, WriterReason reason);
+  void leave_standby(WriterReason reason);
+  void show_replies();
+  void on_host_failed();
+  void end_with_server();
   void release_server();
   Lease take_lease();
   void cancel_buffered_request();
@@ -130,10 +141,13 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   void count_failure();
   void give_up_place();
   bool try_to_leave();
+  void end_absence();
 
   Extras& extras();
   Subscription* subscribed() const { return extras_ ? extras_->subscription.get() : nullptr; }
   Lease* lease();
+  PendingRequest* linked_request();
+  bool on_standby() const { return server() != nullptr && server()->session.on_standby; }
   bool holds_back(const Lease& lease) const;
   bool between_transactions() const;
   Route::Shard& shard() const { return host_.worker.shard(*membership_.route()); }
@@ -152,6 +166,7 @@ class Client final : public Transport, Borrower, SharedReader, Alarm {
   bool access_checked_ = true;  // see Welcome
   bool cancel_next_ = false;    // a cancel came before its request could be sent
   bool gone_ = false;           // it has hung up after its goodbye, which is still buffered
+  bool may_outlive_ = false;    // its present server
   bool advancing_ = false;
 };
 

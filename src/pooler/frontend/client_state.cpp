@@ -32,7 +32,7 @@ PendingRequest::Ptr PendingRequest::make(Time now) {
   Ptr request(spares.back().release());
   spares.pop_back();
   request->since = now;
-  request->shed_at = kNever;
+  request->shed_at = request->lost_at = kNever;
   request->trial = 0;
   request->unsent = request->told_of_wait = false;
   return request;
@@ -41,6 +41,8 @@ PendingRequest::Ptr PendingRequest::make(Time now) {
 void PendingRequest::Recycle::operator()(PendingRequest* request) const {
   constexpr std::size_t kMostSpares = 128;
   std::unique_ptr<PendingRequest> owned(request);
+  request->attempt.clear();
+  request->visit.end();
   if (spare_requests().size() < kMostSpares) spare_requests().push_back(std::move(owned));
 }
 
@@ -61,6 +63,8 @@ Deadline Waiting::deadline(const Clocks& clocks) const {
   if (!request->told_of_wait)
     next.consider(request->since, clocks.settings.query_wait_notify, nullptr);
   if (request->shed_at < next.when) next = {request->shed_at};
+  if (request->visit.pass.standby && request->visit.deadline < next.when)
+    next = {request->visit.deadline};
   return next;
 }
 

@@ -5,6 +5,8 @@
 #include "pooler/backend/shared_batch.h"
 #include "pooler/frontend/login.h"
 #include "pooler/frontend/migration.h"
+#include "pooler/routing/standby_transaction.h"
+#include "pooler/session/attempt.h"
 #include "pooler/session/request_facts.h"
 
 namespace cistern {
@@ -20,6 +22,25 @@ struct Deadline {
   }
 };
 
+// A request's way to a standby, and its stay there.
+struct StandbyVisit {
+  BatchFacts batch;  // the present one
+  ReadConsistency consistency{};
+  Time deadline = kNever;  // for a standby to be found, and then one of its servers
+  std::optional<ReadGate::Ticket> ticket;
+  StandbyPass pass;  // empty on the writer
+  StandbyTransaction transaction;
+  bool running = false;  // the batch may be sent, and has yet to end
+
+  bool is_between_batches() const { return pass.standby && !running; }
+  void end() {
+    ticket.reset();
+    pass = {};
+    transaction.clear();
+    running = false;
+  }
+};
+
 // A request, from when it is analysed until its server is released.
 struct PendingRequest {
   // Takes one of this thread's spares, so that the path of a query allocates nothing.
@@ -29,9 +50,12 @@ struct PendingRequest {
   using Ptr = std::unique_ptr<PendingRequest, Recycle>;
   static Ptr make(Time now);
 
+  Attempt attempt;
   RequestFacts facts;
+  StandbyVisit visit;
   Time since;
-  Duration max_wait{};  // its class's
+  Time lost_at = kNever;  // when it first lost a server
+  Duration max_wait{};    // its class's
   Time shed_at = kNever;
   std::uint64_t trial = 0;  // the history key of a short read that is to have a server of its own
   bool unsent = false;      // `facts` describe the first of the client's buffered messages
@@ -60,7 +84,14 @@ struct Idle {
   Deadline deadline(const Clocks& clocks) const;
 };
 
-// For a server. Its deadline with no error is when it is told so, or is shed.
+// For a standby that is fresh enough, which the gate does not wait for long.
+struct AtGate {
+  PendingRequest::Ptr request;
+  Deadline deadline(const Clocks& /*clocks*/) const { return {}; }
+};
+
+// For a server. Its deadline with no error is when it is told so, is shed, or gives up on a
+// standby.
 struct Waiting {
   Waiting(Route& route, Borrower& client, PendingRequest::Ptr its_request)
       : request(std::move(its_request)), place(route, client, request->since) {}
@@ -83,6 +114,7 @@ struct Linked {
   PendingRequest::Ptr request;  // null if the link did not begin with one
   bool batch_sent = false;      // in a live upgrade: the last message sent ended its batch
   std::vector<CancelReceipt> early_cancels;  // see Link::cancel_must_wait
+  bool lost = false;                         // its server is, and it is being found out why
   Deadline deadline(const Clocks& clocks) const;
 };
 
@@ -126,8 +158,8 @@ struct Closed {
   Deadline deadline(const Clocks& clocks) const;
 };
 
-using State = std::variant<Idle, LoggingIn, Waiting, CheckingAccess, Linked, Sharing, Subscribing,
-                           AtConsole, Leaving, Arriving, Closed>;
+using State = std::variant<Idle, LoggingIn, AtGate, Waiting, CheckingAccess, Linked, Sharing,
+                           Subscribing, AtConsole, Leaving, Arriving, Closed>;
 
 }  // namespace client_state
 

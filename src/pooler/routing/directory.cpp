@@ -50,6 +50,21 @@ Directory::Found Directory::find_or_make(std::string_view database, std::string_
   return {std::move(made), new_database};
 }
 
+RoutePtr Directory::standby_route(const RoutePtr& home, const std::string& host) {
+  RoutePtr& route = (*home->standby_routes)[host];
+  const std::lock_guard lock(mutex_);
+  if (!route)
+    route = std::make_shared<Route>(++last_route_, home->database, home->user, processes_, workers_,
+                                    home, host);
+  return route;
+}
+
+std::uint64_t Directory::writes() const {
+  std::uint64_t sum = 0;
+  for (const Writes& each : writes_) sum += each.count.load(std::memory_order_acquire);
+  return sum;
+}
+
 std::shared_ptr<Account> Directory::database(std::string_view name) {
   const std::lock_guard lock(mutex_);
   return account(databases_, name);

@@ -10,7 +10,7 @@ namespace cistern {
 class Directory {
  public:
   explicit Directory(int workers)
-      : workers_(workers), console_(route(kConsoleDatabase, "pgbouncer")) {}
+      : workers_(workers), writes_(workers), console_(route(kConsoleDatabase, "pgbouncer")) {}
 
   RoutePtr route(std::string_view database, std::string_view user) {
     return find_or_make(database, user, 0).route;
@@ -18,6 +18,8 @@ class Directory {
   // The same for a client. Null if it would be one more of too many routes for `*` that no server
   // has accepted.
   RoutePtr route_for_login(std::string_view database, std::string_view user, const Config& config);
+  // For the control thread. `routes` does not list these.
+  RoutePtr standby_route(const RoutePtr& home, const std::string& host);
   const RoutePtr& console() const { return console_; }
   std::shared_ptr<Account> database(std::string_view name);
   std::shared_ptr<Account> user(std::string_view name);
@@ -35,6 +37,16 @@ class Directory {
   std::uint64_t access_epoch() const { return access_epoch_; }
   void outdate_access() { ++access_epoch_; }
 
+  // Rises before a client hears anything that could acknowledge a commit.
+  std::uint64_t writes() const;
+  void note_write(int worker) {
+    std::atomic<std::uint64_t>& count = writes_[worker].count;
+    count.store(count.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  }
+  // Clients that are still with the old process in a live upgrade, which that does not count.
+  bool has_absent_clients() const { return absent_clients_ > 0; }
+  void add_absent_clients(int change) { absent_clients_ += change; }
+
   // Forgets a route, unless more than `own_references` to it exist outside this directory.
   bool remove(const Route& route, long own_references);
   // Forgets the accounts that nothing uses and that no console command has marked.
@@ -51,7 +63,13 @@ class Directory {
   Found find_or_make(std::string_view database, std::string_view user, std::int64_t most_unproven);
   static const std::shared_ptr<Account>& account(Accounts& accounts, std::string_view name);
 
+  struct alignas(64) Writes {
+    std::atomic<std::uint64_t> count{0};
+  };
+
   const int workers_;
+  std::vector<Writes> writes_;  // by worker
+  std::atomic<int> absent_clients_{0};
   ProcessRegistry processes_;
   std::atomic<int> clients_{0};
   std::atomic<std::uint64_t> access_epoch_{0};

@@ -26,7 +26,12 @@ std::shared_ptr<const Defaults> Route::defaults() const {
 void Route::set_defaults(std::shared_ptr<const Defaults> defaults) {
   if (defaults) proven = true;
   const std::lock_guard lock(mutex_);
-  if (defaults) access_ = defaults->access;
+  likeness = defaults ? defaults->likeness() : 0;
+  if (defaults) {
+    access_ = defaults->access;
+    reads_committed = defaults->reads_committed;
+    has_usual_wal_pages = defaults->has_usual_wal_pages;
+  }
   defaults_.swap(defaults);
 }
 
@@ -40,7 +45,21 @@ void Route::set_access(Access access) {
   if (access.asked_at >= access_.asked_at) access_ = std::move(access);
 }
 
+void Route::refresh(std::shared_ptr<const Standbys>& held) const {
+  if (held.get() == standbys_address_.load(std::memory_order_acquire)) return;
+  const std::lock_guard lock(mutex_);
+  held = standbys_;
+}
+
+void Route::set_standbys(Standbys standbys) {
+  const std::lock_guard lock(mutex_);
+  if (*standbys_ == standbys) return;
+  standbys_ = std::make_shared<Standbys>(std::move(standbys));
+  standbys_address_.store(standbys_.get(), std::memory_order_release);
+}
+
 LearntCredentials Route::credentials() const {
+  if (const auto its_home = home.lock()) return its_home->credentials();
   const std::lock_guard lock(mutex_);
   return credentials_;
 }

@@ -6,13 +6,38 @@
 #include "pooler/pool/pool.h"
 #include "pooler/routing/account.h"
 #include "pooler/routing/connection_counts.h"
+#include "pooler/routing/read_counts.h"
 #include "pooler/session/process_registry.h"
 
 namespace cistern {
 
-// One database and user: its pool, and all else that its clients and servers share.
+class Route;
+
+// The standbys that may have a pool's reads at one moment.
+struct Standbys {
+  struct Member {
+    std::shared_ptr<Route> route;
+    std::shared_ptr<const std::atomic<int>> busy;  // its host's servers that are in use
+
+    bool operator==(const Member&) const = default;
+  };
+  std::vector<Member> fit;
+  std::uint32_t timeline = 0;  // the writer's, which they all follow; 0 if unknown
+
+  bool operator==(const Standbys&) const = default;
+};
+
+// One database and user: its pool, and all else that its clients and servers share. With
+// read_from=standbys, that is the home of a further route for each standby, which has only servers.
 class Route : public std::enable_shared_from_this<Route> {
  public:
+  // How far a standby had replayed by a moment, and at which address.
+  struct Replayed {
+    std::uint64_t position = 0;
+    Time known_at;
+    Address address;
+  };
+
   // One worker's own part.
   struct alignas(64) Shard {
     ConfigPtr config;  // what `settings` and `rules` were made from
@@ -21,6 +46,8 @@ class Route : public std::enable_shared_from_this<Route> {
     Stats stats;
     std::uint64_t cluster = 0;  // see ProcessRegistry
     std::shared_ptr<const Knowledge> knowledge;
+    ReadCounts reads;
+    Replayed replayed;
     // The last login's settings and what they made of `defaults`, for the next one like it.
     struct {
       std::shared_ptr<const Defaults> defaults;
@@ -30,8 +57,12 @@ class Route : public std::enable_shared_from_this<Route> {
   };
 
   Route(std::uint64_t its_id, std::shared_ptr<Account> database_account,
-        std::shared_ptr<Account> user_account, ProcessRegistry& processes, int workers)
+        std::shared_ptr<Account> user_account, ProcessRegistry& processes, int workers,
+        const std::shared_ptr<Route>& its_home = nullptr, std::string its_standby = {})
       : id(its_id),
+        home_id(its_home ? its_home->id : its_id),
+        home(its_home),
+        standby(std::move(its_standby)),
         database(std::move(database_account)),
         user(std::move(user_account)),
         context{database->catalog.store, processes},
@@ -68,7 +99,14 @@ class Route : public std::enable_shared_from_this<Route> {
   void set_failure(Refusal failure, Time until);
   void clear_failure();
 
+  // Brings `held` up to date, which takes a lock only if they have changed.
+  void refresh(std::shared_ptr<const Standbys>& held) const;
+  void set_standbys(Standbys standbys);
+
   const std::uint64_t id;
+  const std::uint64_t home_id;  // its own, unless it is a standby's
+  const std::weak_ptr<Route> home;
+  const std::string standby;  // host:port, or empty
   const std::shared_ptr<Account> database;
   const std::shared_ptr<Account> user;
   SessionContext context;
@@ -76,6 +114,11 @@ class Route : public std::enable_shared_from_this<Route> {
   std::atomic<int> clients{0};
   std::atomic<int> observed{0};     // servers that the pooler is using for a moment
   std::atomic<bool> proven{false};  // it has had a server, so its database exists
+  // Of its present defaults, as in Defaults. The first is 0 while it has none.
+  std::atomic<std::uint64_t> likeness{0};
+  std::atomic<bool> reads_committed{false};
+  std::atomic<bool> has_usual_wal_pages{false};
+  ControlOwned<std::map<std::string, std::shared_ptr<Route>>> standby_routes;
   ControlOwned<ServerCounts> server_counts;
   ControlOwned<int> found_size;  // with pool_size = auto, once it has been looked for; or else 0
 
@@ -85,6 +128,8 @@ class Route : public std::enable_shared_from_this<Route> {
   std::atomic<Time> outdated_at_{Time()};
   mutable std::mutex mutex_;
   std::shared_ptr<const Defaults> defaults_;
+  std::shared_ptr<const Standbys> standbys_ = std::make_shared<Standbys>();
+  std::atomic<const Standbys*> standbys_address_{standbys_.get()};
   Access access_;
   LearntCredentials credentials_;
   Refusal failure_;

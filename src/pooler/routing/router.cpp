@@ -1,6 +1,23 @@
 #include "pooler/routing/router.h"
 
+#include "pooler/routing/read_choice.h"
+
 namespace cistern {
+namespace {
+
+// A standby can be given neither.
+bool needs_writers_session(const ClientSession& client) {
+  return !client.rare().temp_tables.empty() || !client.rare().libraries.empty();
+}
+
+// A standby refuses SERIALIZABLE, and a transaction with one snapshot could not leave it.
+bool suits_isolation(const BatchFacts& batch, const ClientSession& client, const Route& route) {
+  const auto own = client.settings.find("default_transaction_isolation");
+  const std::string_view level = own.value_or(route.reads_committed ? "read committed" : "");
+  return batch.begins ? level == "read committed" : level != "serializable";
+}
+
+}  // namespace
 
 bool shares_pipelines(const Route::Shard& shard) {
   const Settings& settings = shard.config->settings;
@@ -8,11 +25,41 @@ bool shares_pipelines(const Route::Shard& shard) {
   return shard.settings.shared_pipelines && shard.rules.mode != PoolMode::Session && !resets;
 }
 
-Path choose_path(const RequestFacts& request, const ClientSession& client,
-                 const Knowledge& catalog) {
-  const bool shareable =
-      request.short_read && request.short_read->is_plain(request.effects(), catalog, client);
-  return shareable ? Path::SharedPipeline : Path::OwnServer;
+bool may_share(const RequestFacts& request, const ClientSession& client, const Knowledge& catalog) {
+  return request.short_read && request.short_read->is_plain(request.effects(), catalog, client);
+}
+
+std::expected<ReadConsistency, WriterReason> choose_standby(const BatchFacts& batch,
+                                                            const ClientSession& client,
+                                                            const Route& route,
+                                                            const Route::Shard& shard) {
+  const ReadRoute choice = batch.route.value_or(route_set_by(client));
+  if (choice == ReadRoute::Writer) return std::unexpected(WriterReason::Chosen);
+  if (batch.obstacle) return std::unexpected(*batch.obstacle);
+  if (batch.host_bound && choice != ReadRoute::Standby)
+    return std::unexpected(WriterReason::HostSpecific);
+  if (needs_writers_session(client)) return std::unexpected(WriterReason::SessionState);
+  if (!suits_isolation(batch, client, route) ||
+      (batch.begins && shard.rules.mode == PoolMode::Statement)) {
+    return std::unexpected(WriterReason::Transaction);
+  }
+  return batch.consistency.value_or(
+      consistency_set_by(client).value_or(shard.settings.read_consistency));
+}
+
+bool is_standbys_fault(std::string_view code, const BatchFacts& batch) {
+  if (code.empty() || code == sqlstate::kQueryCanceled) return false;
+  if (!batch.controls.empty()) return true;
+  // A write; something that recovery forbids; a name that it has yet to replay.
+  for (const std::string_view its :
+       {"25006", "0A000", "42P01", "42703", "42883", "42704", "3F000"}) {
+    if (code == its) return true;
+  }
+  // A conflict with recovery, a lock that recovery holds, or trouble with the host.
+  for (const std::string_view group : {"08", "40", "53", "55", "57", "58", "72", "XX"}) {
+    if (code.starts_with(group)) return true;
+  }
+  return false;
 }
 
 }  // namespace cistern

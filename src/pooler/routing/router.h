@@ -1,21 +1,31 @@
 #pragma once
 
+#include <expected>
+
+#include "pooler/routing/batch_facts.h"
 #include "pooler/routing/route.h"
 #include "pooler/session/request_facts.h"
 
 namespace cistern {
 
-// Where a request is to run.
-enum class Path : std::uint8_t {
-  OwnServer,       // on a server that its client borrows from the route's pool
-  SharedPipeline,  // beside other clients' reads, if it has been seen to be fast
-};
+// Decides where a request that has been analysed is to run, before any server is chosen.
 
-// Whether `choose_path` has any use for RequestFacts::short_read.
+// Whether `may_share` has any use for RequestFacts::short_read.
 bool shares_pipelines(const Route::Shard& shard);
+// Whether it may run beside other clients' reads, once it has been seen to be fast.
+bool may_share(const RequestFacts& request, const ClientSession& client, const Knowledge& catalog);
 
-// Decides for a request that has been analysed, before any server is chosen.
-Path choose_path(const RequestFacts& request, const ClientSession& client,
-                 const Knowledge& catalog);
+inline bool routes_reads(const Route::Shard& shard) {
+  return shard.settings.read_from == ReadFrom::Standbys && shard.rules.mode != PoolMode::Session &&
+         shard.rules.tracking;
+}
+// For such a pool: how fresh a standby must be to have the batch, or why only the writer may.
+std::expected<ReadConsistency, WriterReason> choose_standby(const BatchFacts& batch,
+                                                            const ClientSession& client,
+                                                            const Route& route,
+                                                            const Route::Shard& shard);
+
+// Whether a standby may have given this error for a reason of its own.
+bool is_standbys_fault(std::string_view code, const BatchFacts& batch);
 
 }  // namespace cistern

@@ -1,5 +1,7 @@
 #include "pooler/runtime/baseline.h"
 
+#include <fmt/format.h>
+
 #include "pooler/backend/access.h"
 #include "pooler/catalog/knowledge.h"
 #include "pooler/catalog/lookup.h"
@@ -7,7 +9,9 @@
 #include "pooler/log/log.h"
 #include "pooler/session/probe.h"
 #include "pooler/session/server_version.h"
+#include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
+#include "pooler/wire/hash.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -27,6 +31,7 @@ class BaselineReader {
     const PoolSettings pool = resolve_pool_settings(*plan_.config, plan_.database, plan_.user);
     if (pool.session_tracking && version_ >= kOldestTrackedVersion && !plan_.host_check)
       read_access();
+    if (plan_.database.reads_from_standbys() && !plan_.host_check) read_answer_settings();
     const std::string& connect_query = plan_.database.connect_query;
     if (!connect_query.empty()) {
       query(connect_query);
@@ -88,6 +93,18 @@ class BaselineReader {
     for (const std::string_view function : text::split(row->login_triggers, '\n')) {
       if (!function.empty()) code_ += fmt::format("SELECT {}();", function);
     }
+  }
+
+  // SHOW needs no privilege, and takes no snapshot, which a standby may refuse.
+  void read_answer_settings() {
+    query(fmt::format("SHOW wal_block_size; SHOW {}", fmt::join(kAnswerSettings, "; SHOW ")));
+    bool first = true;
+    for_each_row([&](std::string_view body) {
+      const std::string_view value = Reader(body.substr(2)).value().value_or("");
+      if (std::exchange(first, false)) defaults_.has_usual_wal_pages = value == "8192";
+      defaults_.reads_committed |= value == "read committed";
+      defaults_.answer_settings = stable_hash(value, defaults_.answer_settings);
+    });
   }
 
   // Adds what the code's names reach. Returns false if that cannot be found.

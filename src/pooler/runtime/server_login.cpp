@@ -76,6 +76,7 @@ class ServerLogin {
       if (!step) step.error().wrong_role = true;
     }
     if (step && plan_.ask_max_connections) step = ask_max_connections();
+    const auto uptime = step && plan_.ask_uptime ? ask_uptime() : std::nullopt;
     defaults_.by_password = asked_for_password_;
     if (step && plan_.replication.empty()) {
       step = read_baseline(
@@ -87,7 +88,8 @@ class ServerLogin {
         .tls = socket_.release_tls(),
         .identity = {.cancel_key = std::move(cancel_key_),
                      .defaults = std::make_shared<const Defaults>(std::move(defaults_))},
-        .max_connections = max_connections_};
+        .max_connections = max_connections_,
+        .uptime = uptime};
   }
 
  private:
@@ -300,6 +302,18 @@ class ServerLogin {
     stage_ = Stage::AskingMaxConnections;
     Writer(out_, frontend::kQuery).text("show max_connections");
     return converse();
+  }
+
+  std::optional<Duration> ask_uptime() {
+    Buffer request;
+    Writer(request, frontend::kQuery)
+        .text(
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = pg_catalog;"
+            " SELECT (extract(epoch FROM now() - pg_postmaster_start_time()) * 1e6)::int8");
+    const std::string replies = exchange(request.view()).value_or("");
+    const auto microseconds =
+        text::whole_number<std::int64_t>(first_row(replies).value().value_or(""));
+    return microseconds ? std::optional(Duration(*microseconds)) : std::nullopt;
   }
 
   std::expected<std::string, DialError> exchange(std::string_view requests) {

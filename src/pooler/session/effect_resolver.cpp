@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pooler/config/text.h"
+#include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/wire/writer.h"
 
@@ -27,6 +28,7 @@ void for_each_parameter(std::string_view fields, Visit visit) {
 
 void EffectResolver::begin_link() {
   doubtful_.clear();
+  ran_ = 0;
   changed_catalog_ = looked_up_ = guessed_ = false;
 }
 
@@ -65,6 +67,7 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   }
   guessed_ = !unknown_.empty() || reaches_new_code;
   if (resolved_.has(kRunsFunction)) add_statements_of_code(talk_.queue.idle() && !request.bind);
+  unguessed_ = resolved_.flags;
   if (guessed_) resolved_.flags |= kOpaque | kFoldsSession;
   return &resolved_;
 }
@@ -146,6 +149,19 @@ void EffectResolver::note_running(const SqlEffects& effects) {
   constexpr std::size_t kMostBytes = 16 << 10;
   changed_catalog_ |= effects.has(kChangesCatalog);
   if (guessed_ && doubtful_.bytes() < kMostBytes) doubtful_.merge(effects.mentions);
+  ran_ |= guessed_ && doubtful_.bytes() < kMostBytes ? unguessed_ : effects.flags;
+}
+
+Flags EffectResolver::flags_of_transaction() const {
+  if (doubtful_.empty()) return ran_;
+  return ran_ | talk_.server.pool->knowledge.latest()
+                    ->as_last_known()
+                    .flags_reached_by(doubtful_)
+                    .value_or(kOpaque);
+}
+
+bool EffectResolver::is_repeatable(const SqlEffects& scanned) {
+  return cistern::is_repeatable(knowledge().flags_reached_by(scanned.mentions).value_or(kOpaque));
 }
 
 std::optional<SqlEffects> EffectResolver::resolve_doubts() {
@@ -193,7 +209,8 @@ void EffectResolver::on_answered() {
   if (error_.empty() && send_lookup()) return;
   if (error_.empty()) {
     result_ = std::make_shared<const Catalog>(std::move(*lookup_).finish());
-    pool.knowledge.add_looked_up(*result_, lookup_epoch_);
+    // What a standby says may be older than what is known.
+    if (!talk_.server.on_standby) pool.knowledge.add_looked_up(*result_, lookup_epoch_);
   }
   lookup_.reset();
 }

@@ -34,7 +34,14 @@ class EffectResolver {
   void note_running(const SqlEffects& effects);
 
   void end_request() { looked_up_ = false; }
-  void end_transaction() { changed_catalog_ = false; }
+  void end_transaction() {
+    changed_catalog_ = false;
+    ran_ = 0;
+  }
+  // What has run since then may have done, by all that is known now.
+  effect::Flags flags_of_transaction() const;
+  // Whether a request surely does no more by running twice than once.
+  bool is_repeatable(const SqlEffects& scanned);
 
   // Whether the effects of what has run are still to be found.
   bool in_doubt() const { return !doubtful_.empty(); }
@@ -66,6 +73,8 @@ class EffectResolver {
   SqlEffects resolved_;
   std::vector<std::string> unknown_;  // the names that made `resolved_` a guess
   bool guessed_ = false;
+  effect::Flags unguessed_ = 0;  // the flags of `resolved_` but for that
+  effect::Flags ran_ = 0;
   Mentions doubtful_;
   bool changed_catalog_ = false;  // in the present transaction, where no other can see it
 

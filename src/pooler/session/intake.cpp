@@ -19,7 +19,7 @@ bool can_start(const Message& message, const SessionRules& rules) {
 char status_of(const ClientSession& client) {
   const std::string& opening = client.rare().opening;
   if (opening.empty()) return 'I';
-  return opening == Opening::kFailed ? 'E' : 'T';
+  return opening.ends_with(Opening::kFailure) ? 'E' : 'T';
 }
 
 }  // namespace
@@ -84,7 +84,7 @@ void fail_first_request(ClientSession& client, std::string_view bytes, const Ses
   write_error(to_client, "ERROR", error.code, error.message);
   client.awaits_sync = !simple;
   if (client.rare_state) client.rare_state->needs.reset();
-  if (status_of(client) != 'I') client.change_rare().opening = Opening::kFailed;
+  if (status_of(client) == 'T') client.change_rare().opening.append("\n").append(Opening::kFailure);
   if (!simple) return;
   client.unread = message->size;
   write_ready(to_client, status_of(client));

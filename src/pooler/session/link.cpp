@@ -1,5 +1,7 @@
 #include "pooler/session/link.h"
 
+#include "pooler/session/lost_transaction.h"
+
 namespace cistern {
 
 void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& rules,
@@ -45,6 +47,33 @@ void Link::resume(const Rest& rest) {
   talk_.queue.set_status(rest.status);
   router_.resume(rest.transaction_start);
   state_.resume(rest.pins);
+}
+
+bool Link::withhold_fatal() {
+  if (talk_.mode == PoolMode::Session || !talk_.tracks) return false;
+  router_.withhold_fatal();
+  return true;
+}
+
+bool Link::survives_loss() const {
+  if (broken() || router_.mid_reply() || router_.holds_ready() || router_.needs_fence() ||
+      talk_.query_sent > 0 || (said_fatal() && withheld_fatal().empty()) ||
+      state_.keeps_state_on_server()) {
+    return false;
+  }
+  if (!talk_.client->rare().opening.empty()) return true;
+  return in_transaction() ? !state_.may_have_ended() && !state_.probing()
+                          : transaction_start() == kNever;
+}
+
+void Link::give_up_server(Time now) {
+  ClientSession& client = *talk_.client;
+  talk_.now = now;
+  if (state_.sequences().in_doubt()) client.change_rare().sequences = {};
+  if (!in_transaction() || !client.rare().opening.empty()) return;
+  client.unread += relay_.streaming();
+  const bool told = router_.fail_requests(lost_transaction_error());
+  lose_transaction(client, router_.in_failed_transaction() || client.awaits_sync, told);
 }
 
 Link::Result Link::settle(bool holds) {

@@ -71,6 +71,14 @@ class Link {
   // The client has not come back for its sequences' values in time.
   void end_sequence_pin() { state_.end_sequence_pin(); }
 
+  // Later replies go there instead.
+  void set_output(Buffer& to_client) { talk_.to_client = &to_client; }
+  // Keeps a FATAL error from a client that might outlive its server, until the next `begin`.
+  // Returns whether it is such a one.
+  bool withhold_fatal();
+  // The server has gone. Fails the client's transaction, and what it was running.
+  void give_up_server(Time now);
+
   // The rest only looks.
 
   // Whether the server has finished all that it was sent, outside a transaction.
@@ -94,8 +102,15 @@ class Link {
   std::size_t streaming() const { return relay_.streaming(); }
   // The client has been sent part of a message, so nothing else may be written to it.
   bool mid_message() const { return router_.mid_message(); }
-  // The client has been sent the server's own FATAL error.
+  // The server has sent a FATAL error, and the client has been sent it unless that is withheld.
   bool said_fatal() const { return router_.said_fatal(); }
+
+  std::string_view withheld_fatal() const { return router_.withheld_fatal(); }
+  // Whether a ROLLBACK at most would leave the server fit for another client.
+  bool can_be_left() const { return is_quiet() && !broken() && !pins().any() && !leaves_state(); }
+  // Whether `give_up_server` would lose nothing that the client counts on.
+  bool survives_loss() const;
+  char status() const { return talk_.queue.status(); }
 
   PoolMode mode() const { return talk_.mode; }
   const Pins& pins() const { return state_.pins(); }

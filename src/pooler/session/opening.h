@@ -14,7 +14,8 @@ namespace cistern {
 // server.
 class Opening {
  public:
-  // Leaves a transaction that has failed.
+  // What ends the SQL for a transaction that has failed, and the least such SQL.
+  static constexpr std::string_view kFailure = "; SELECT 1 / 0";
   static constexpr std::string_view kFailed = "BEGIN; SELECT 1 / 0";
 
   void begin_transaction();

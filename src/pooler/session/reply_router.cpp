@@ -35,7 +35,7 @@ void ReplyRouter::begin_link() {
   payload_ = 0;
   if (!notes_.empty()) notes_.clear();
   set_tags_ = hiding_ = 0;
-  copying_in_ = holds_ready_ = query_failed_ = false;
+  copying_in_ = holds_ready_ = query_failed_ = withholds_fatal_ = false;
 }
 
 void ReplyRouter::start_timing() {
@@ -241,7 +241,9 @@ void ReplyRouter::on_error(const Message& message) {
     said_fatal_ = true;
     if (talk_.observer != nullptr)
       talk_.observer->on_error(error_field(message.body(), 'C'), talk_.queue.answered());
-    return forward(message.bytes);
+    if (!withholds_fatal_ || !message.whole()) return forward(message.bytes);
+    fatal_ = message.body();
+    return;
   }
   const std::string_view code = error_field(message.body(), 'C');
   report_error(message, code);
@@ -395,6 +397,26 @@ void ReplyRouter::count_ready(char status) {
                   elapsed(std::exchange(transaction_start_, kNever), talk_.now));
   }
   if (!talk_.queue.drained()) start_timing();
+}
+
+bool ReplyRouter::fail_requests(const Refusal& error) {
+  static const Refusal aborted{
+      std::string(sqlstate::kFailedTransaction),
+      "current transaction is aborted, commands ignored until end of transaction block"};
+  bool told = false;
+  const auto play = [this](auto write) {
+    Buffer reply;
+    write(reply);
+    route(reply.view());
+  };
+  while (!talk_.queue.empty() && !talk_.broken()) {
+    if (!query_failed_) {
+      const Refusal& its = std::exchange(told, true) ? aborted : error;
+      play([&](Buffer& out) { write_error(out, "ERROR", its.code, its.message); });
+    }
+    if (!talk_.queue.empty()) play([](Buffer& out) { write_ready(out, 'E'); });
+  }
+  return told;
 }
 
 void ReplyRouter::send_fence() {

@@ -29,8 +29,14 @@ class ReplyRouter {
   // The client has been sent part of a message, so nothing else may be written to it.
   bool mid_message() const { return streaming_ > 0 && forwarding_; }
   bool mid_reply() const { return streaming_ > 0; }
-  // The client has been sent the server's own FATAL error.
+  // The server has sent a FATAL error.
   bool said_fatal() const { return said_fatal_; }
+  // From now on such an error is kept from the client, and `withheld_fatal` gives its body.
+  void withhold_fatal() { withholds_fatal_ = true; }
+  std::string_view withheld_fatal() const { return fatal_; }
+  // Answers what a lost server has not, as if the first request had met `error`. Returns whether
+  // there was any to give it to.
+  bool fail_requests(const Refusal& error);
 
   // As of the last reply, even in the middle of a batch.
   bool in_failed_transaction() const { return failed_; }
@@ -107,6 +113,8 @@ class ReplyRouter {
   bool copying_in_ = false;
   bool holds_ready_ = false;
   bool said_fatal_ = false;
+  bool withholds_fatal_ = false;
+  std::string fatal_;
 };
 
 }  // namespace cistern

@@ -295,6 +295,11 @@ const SqlEffects* RequestRelay::resolve(const EffectResolver::Request& request) 
       (named_.must_wait() || (named_.any_contested(request.scanned) && await_probe()));
   const SqlEffects* effects = waits ? nullptr : resolver_.resolve(request);
   if (effects == nullptr) stop_for(Stop::NeedsReplies);
+  if (effects != nullptr && talk_.client->rare().rereads &&
+      !resolver_.is_repeatable(request.scanned)) {
+    talk_.refuse(sqlstate::kConnectionFailure, "server conn crashed?");
+    return nullptr;
+  }
   return effects;
 }
 

@@ -52,6 +52,9 @@ struct SequenceValues {
   bool operator==(const SequenceValues&) const = default;
 };
 
+// Whether a client has been told that its transaction went with its server.
+enum class Loss : std::uint8_t { None, Untold, Told };
+
 // The state that few clients have.
 struct RareState {
   // Custom settings that it has set for a transaction, which are empty ever after. The value is "?"
@@ -63,6 +66,8 @@ struct RareState {
   std::optional<ServerNeeds> needs;  // set when a server did not suit its next request
   std::string opening;               // of a transaction that is between two servers; see Opening
   bool restore_failed = false;       // on the last server that it was given
+  Loss loss = Loss::None;
+  bool rereads = false;  // its request may have run on a server that was lost, so must not write
 };
 
 struct ClientSession {
@@ -165,7 +170,8 @@ struct ServerSession {
   bool has_sequence_cache = false;
   std::uint64_t sequence_owner = 0;  // the only client whose values those are, or 0
 
-  bool tainted = false;  // fit only for its present client
+  bool tainted = false;     // fit only for its present client
+  bool on_standby = false;  // of a pool whose clients are the writer's
 };
 
 enum class Pin : std::uint8_t {

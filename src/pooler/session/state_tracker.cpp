@@ -45,7 +45,8 @@ bool looks_at_session(const SqlEffects& request) {
 }  // namespace
 
 void StateTracker::begin_link() {
-  flags_ = 0;
+  flags_ = last_end_ = 0;
+  committed_ = false;
   fingerprint_ = 0;
   culprit_.clear();
   libraries_.clear();
@@ -253,6 +254,10 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   ServerSession& server = talk_.server;
   flags_ |= request.flags;
   server.ran |= request.flags;
+  if (request.has(kEnds)) {
+    last_end_ = talk_.queue.sent() + 1;
+    end_seen_ = false;
+  }
   server.has_plans |= request.has(kRunsFunction);
   if (request.has(kPins | kLasting | kSettings | kSequences) && !sql.empty()) {
     if (request.has(kPins | kLasting) || fingerprint_ == 0) fingerprint_ = fingerprint_sql(sql);
@@ -279,6 +284,12 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   note_definitions(request, *talk_.client, server);
 }
 
+bool StateTracker::keeps_state_on_server() const {
+  if (pins_.any() && !pins_.has_only(Pin::Sequence)) return true;
+  if (committed_ || (talk_.queue.status() == 'I' && leaves_state())) return true;
+  return (resolver_.flags_of_transaction() & (kAdvisoryLocks | kStatements | kLasting)) != 0;
+}
+
 Flags StateTracker::pinned_flags() const {
   const bool has_temp = pins_.has(Pin::TempObject) || !talk_.server.temp_tables.empty() ||
                         talk_.server.baseline.temp_objects > 0;
@@ -303,6 +314,9 @@ void StateTracker::on_error(std::string_view code) {
 void StateTracker::on_command_tag(std::string_view tag) {
   opening_.on_command_complete();
   if (is_query_tag(tag)) return;
+  const bool commits = tag == "COMMIT" || tag == "PREPARE TRANSACTION";
+  end_seen_ |= (commits || tag == "ROLLBACK") && talk_.queue.answered() + 1 >= last_end_;
+  committed_ |= commits && has_state_to_find();
   if (tag == "ROLLBACK") {
     settings_.on_rollback();
   } else if (tag == "DEALLOCATE ALL") {
@@ -352,6 +366,9 @@ bool StateTracker::should_forward(std::string_view notification) const {
 }
 
 void StateTracker::on_ready(char status) {
+  if ((status == 'I' || end_seen_) && talk_.queue.answered() >= last_end_) last_end_ = 0;
+  committed_ |= status == 'I' && has_state_to_find();
+  if (talk_.client->rare_state) talk_.client->rare_state->rereads = false;
   // DISCARD ALL took the server to its own defaults; the next prelude brings back the client's.
   settings_.report_parameters(std::exchange(discarded_, false));
   if (talk_.queue.empty()) talk_.dialect_in_doubt = false;
@@ -442,6 +459,7 @@ void StateTracker::on_probe_answered() {
   // Inside a transaction, a portal that is already bound may have yet to run.
   if (!talk_.queue.idle()) return;
   flags_ = 0;
+  committed_ = false;
   if (std::exchange(has_new_values_, false) && sequences_.owns_server()) {
     talk_.client->wants_server = talk_.server.id;
     if (should_hold_sequences()) hold_sequences();

@@ -101,6 +101,11 @@ class StateTracker {
   void end_sequence_pin();
   // Whether the server may hold anything of the client's that a later prelude would not remove.
   bool leaves_state() const { return pins_.need_cleaning() || (flags_ & effect::kProbed) != 0; }
+  // Whether the client counts on anything that only this server has, and that a rollback would
+  // spare.
+  bool keeps_state_on_server() const;
+  // Whether a request that may end the transaction has yet to be answered.
+  bool may_have_ended() const { return last_end_ != 0; }
 
  private:
   std::uint64_t epoch() {
@@ -116,6 +121,9 @@ class StateTracker {
   void prepare_sequences(const SqlEffects& request, bool simple);
   void hold_sequences();
   effect::Flags pinned_flags() const;
+  bool has_state_to_find() const {
+    return (flags_ & effect::kProbed) != 0 || sequences_.advanced();
+  }
   void pin(Pin reason) {
     if (talk_.observer != nullptr && !pins_.has(reason)) talk_.observer->on_pin(fingerprint_);
     pins_.add(reason, {talk_.now, fingerprint_, culprit_}, *talk_.stats);
@@ -143,12 +151,15 @@ class StateTracker {
   std::string culprit_;
   std::vector<std::string> libraries_;  // that this transaction may load
   std::uint64_t last_run_ = 0;          // the number of the last Bind or Query, plus one
+  std::uint64_t last_end_ = 0;          // no more than that of the last that may end a transaction
   Time last_probe_;
   Time held_since_;  // for sequences, without a break
   bool loaded_ = false;
   bool failed_ = false;   // some request of this transaction has
   bool movable_ = false;  // when the last prelude was sent, nothing kept the client here
   bool discarded_ = false;
+  bool end_seen_ = false;   // that request's command tag
+  bool committed_ = false;  // a transaction has, since the last probe, with state to be found
   bool channels_on_server_ = false;
   bool probe_failed_ = false;
   bool has_new_values_ = false;  // of sequences, from this transaction

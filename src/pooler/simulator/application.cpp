@@ -1,6 +1,7 @@
 #include "pooler/simulator/application.h"
 
 #include "pooler/config/text.h"
+#include "pooler/session/lost_transaction.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern::simulator {
@@ -33,6 +34,7 @@ Application::Application(World& world, const std::string& name, const Shape& sha
       only_reads_(shape.shares_pipelines && !world.one_in(4)),
       startup_(shape.mode != PoolMode::Session && !only_reads_ ? workload_.startup_settings()
                                                                : SettingValues{}),
+      likes_read_only_(shape.reads_from_standbys && world.one_in(2)),
       oracle_(startup_),
       turns_left_(world.between(1, only_reads_ ? 40 : 9)),
       wants_to_listen_(shape.has_listeners && !world.one_in(3)) {}
@@ -58,6 +60,8 @@ void Application::take_turn() {
     return close();
   }
   in_turn_ = true;
+  owed_commits_ = cluster_.owed_commits();
+  timeline_ = cluster_.timeline();
   committed_before_turn_ = cluster_.notifications();
   if (!doubts_unnamed_ && oracle_.sql().status() != 'E' && world_.one_in(8))
     return send_cancellable_read();
@@ -89,7 +93,12 @@ void Application::write_requests() {
   }
   submit(requests);
   do {
-    only_reads_ ? workload_.write_short_read(requests) : workload_.write_batch(requests);
+    if (only_reads_) {
+      workload_.write_short_read(requests);
+    } else {
+      likes_read_only_ ? workload_.write_in_read_only(oracle_.sql().status(), requests)
+                       : workload_.write_batch(requests);
+    }
     submit(requests);
   } while (world_.one_in(4));
 }
@@ -141,8 +150,13 @@ void Application::on_data(std::string_view bytes) {
       on_login_reply(*reply);
     } else if (reply->type == backend::kNotification) {
       on_notification(*reply);
+    } else if (reply->type == backend::kError &&
+               error_field(reply->body(), 'C') == lost_transaction_error().code) {
+      on_lost_transaction();
+    } else if (lost_transaction_) {
+      continue;
     } else {
-      received_.append(reply->bytes);
+      received_.append(checked_for_freshness(*reply));
       cancellable_.empty() ? check_replies() : check_cancellable_read();
     }
   }
@@ -178,8 +192,8 @@ void Application::on_last_word(const Message& error) {
 void Application::on_closed() {
   require(world_.has_excuses() && (!arriving_.empty() || world_.is_excused(kServerLost)),
           "a connection ended without a word");
-  if (!logged_in_ || !cancellable_.empty() ||
-      arriving_.view().starts_with(backend::kNotification) ||
+  if (!logged_in_ || lost_transaction_ || !cancellable_.empty() ||
+      arriving_.view().contains("rows=") || arriving_.view().starts_with(backend::kNotification) ||
       arriving_.view().starts_with(backend::kError))
     return;
   received_.append(arriving_.view());
@@ -196,6 +210,23 @@ void Application::on_notification(const Message& notification) {
   require(!owed_from_ || number <= std::max(heard_ + 1, *owed_from_), "a notification was missed");
   heard_ = number;
   world_.count(Count::Notifications);
+}
+
+// The oracle knows nothing of that, so the client goes no further.
+void Application::on_lost_transaction() {
+  require(world_.is_excused(kServerLost), "a transaction failed though no server had");
+  world_.count(Count::LostTransactions);
+  if (!std::exchange(lost_transaction_, true)) world_.within(5ms, [this] { abort(); });
+}
+
+// The oracle's ledger is empty, so this takes out the number of rows that it has checked.
+std::string Application::checked_for_freshness(const Message& reply) const {
+  std::string bytes(reply.bytes);
+  const std::size_t at = bytes.find("rows=");
+  if (at == std::string::npos) return bytes;
+  require(std::stoi(bytes.substr(at + 5, 6)) >= owed_commits_ || cluster_.timeline() != timeline_,
+          "a read missed a commit that came before it");
+  return bytes.replace(at + 5, 6, "000000");
 }
 
 void Application::check_replies() {

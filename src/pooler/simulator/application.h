@@ -32,6 +32,8 @@ class Application final : public Socket {
   void send_cancellable_read();
   void submit(Buffer& requests);  // to the oracle and the pooler, and empties it
   void ask_oracle(std::string_view requests);
+  void on_lost_transaction();
+  std::string checked_for_freshness(const Message& reply) const;
   void check_replies();
   void check_cancellable_read();
   void expect_failure(std::size_t before_ready);
@@ -45,6 +47,7 @@ class Application final : public Socket {
   const std::string user_;
   const bool only_reads_;  // the same short read, often enough for it to be shared
   const SettingValues startup_;
+  const bool likes_read_only_;
   ModelSession oracle_;
   int turns_left_;
 
@@ -53,9 +56,12 @@ class Application final : public Socket {
   std::vector<std::shared_ptr<Canceller>> cancellers_;
 
   Buffer expected_;
-  Buffer arriving_;     // up to a whole message
-  Buffer received_;     // whole replies that have yet to be checked
-  Buffer cancellable_;  // requests that the oracle gets once it is known whether the cancel hit
+  Buffer arriving_;       // up to a whole message
+  Buffer received_;       // whole replies that have yet to be checked
+  Buffer cancellable_;    // requests that the oracle gets once it is known whether the cancel hit
+  int owed_commits_ = 0;  // as of the start of its turn, like the timeline
+  std::uint32_t timeline_ = 0;
+  bool lost_transaction_ = false;
   bool in_turn_ = false;
   bool cancelling_ = false;
   bool expendable_ = false;      // the cancellable read may be shed or blocked too

@@ -83,6 +83,7 @@ Shape::Shape(World& world)
       users(world.one_in(3) ? 2 : 1),
       asks_password(world.one_in(5)),
       shares_pipelines(world.one_in(6)),
+      reads_from_standbys(world.one_in(3)),
       has_listeners(world.one_in(4)) {}
 
 std::string database_name(int index) { return fmt::format("db{}", index); }
@@ -95,6 +96,7 @@ ConfigPtr draw_config(World& world, const Shape& shape, ModelCluster& cluster) {
   settings.auth_type = shape.asks_password ? AuthType::Plain : AuthType::Trust;
   settings.shared_pipelines = shape.shares_pipelines;
   settings.server_round_robin = world.one_in(2);
+  settings.max_standby_wait = world.one_of({5ms, 50ms});
   draw_limits(world, settings);
   draw_timeouts(world, settings);
   config.classes = draw_classes(world);
@@ -111,7 +113,8 @@ ConfigPtr draw_config(World& world, const Shape& shape, ModelCluster& cluster) {
     database = {.name = database_name(index),
                 .dbname = database_name(index),
                 .ports = {},
-                .target_session_attrs = TargetSessionAttrs::ReadWrite};
+                .target_session_attrs = TargetSessionAttrs::ReadWrite,
+                .read_from = shape.reads_from_standbys ? ReadFrom::Standbys : ReadFrom::Writer};
     for (const ModelHost& host : cluster.hosts()) {
       database.hosts.emplace_back("host");
       database.ports.push_back(host.port);

@@ -165,6 +165,14 @@ void Process::check_nothing_is_left() {
       world_.count(Count::SharedReads, parts.pipelines.reads());
     }
   });
+  for (int worker = 0; worker < std::ssize(pooler_->workers()); ++worker) {
+    environment_.worker(worker).run_now([&] {
+      for (const RoutePtr& route : pooler_->directory().routes()) {
+        for (const auto& [host, reads] : route->shard(worker).reads.by_standby)
+          world_.count(Count::StandbyReads, reads);
+      }
+    });
+  }
 }
 
 // Deployment

@@ -28,6 +28,8 @@ ModelCatalog::ModelCatalog(World& world) : world_(world) {
            built_in("current_setting"),
            built_in("fail"),
            table("data"),
+           table("ledger"),
+           function("writes", "RETURN 1"),
            {'r', "ids", '=', "S", "false"},
            function("set_tenant", "BEGIN PERFORM set_config('app.tenant', $1, false); END")};
   rows_.push_back(world.one_in(2) ? built_in("report") : function("report", "RETURN 1"));

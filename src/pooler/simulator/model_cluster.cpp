@@ -75,12 +75,26 @@ bool Backend::answer_about_room(std::string_view sql) {
 // Returns whether PostgreSQL would now send what it has written.
 bool Backend::handle(const Message& request) {
   const ModelSql& sql = session_.sql();
+  session_.show_host({host.standby, host.commits});
   if (request.type == frontend::kQuery && sql.status() == 'I' &&
-      (answer_about_room(request.body()) || catalog_.answer(request.body(), unsent_))) {
+      (answer_position(request.body()) || answer_about_room(request.body()) ||
+       catalog_.answer(request.body(), unsent_))) {
     session_.handle(*peek_message("Q\0\0\0\5\0"sv), unsent_);  // for what a Query does besides
     return true;
   }
   return session_.handle(request, unsent_);
+}
+
+bool Backend::answer_position(std::string_view sql) {
+  if (!sql.contains("_wal_")) return false;
+  const std::string position =
+      fmt::format("{:X}/{:X}", host.position() >> 32, host.position() & 0xffff'ffff);
+  Writer(unsent_, backend::kDataRow)
+      .u16(3)
+      .value(host.standby == sql.contains("replay") ? position : "")
+      .value(fmt::format("{:08X}", host.timeline))
+      .value(std::to_string(host.commits));
+  return true;
 }
 
 void Backend::notify(std::string_view channel, std::string_view payload) {
@@ -135,7 +149,7 @@ void ModelCluster::check_limits(const Backend& added) const {
     ++used.host;
     used.database += each.database == added.database ? 1 : 0;
     used.user += each.user == added.user ? 1 : 0;
-    used.pool += each.database == added.database && each.user == added.user ? 1 : 0;
+    used.pool += each.database == added.database && each.user == added.user && each.for_reads == added.for_reads ? 1 : 0;
   }
   const Limits most = limits();
   const auto within = [&](int Limits::* limit) {
@@ -153,6 +167,35 @@ void ModelCluster::notify() {
   const std::string payload = std::to_string(++notifications_);
   world_.note("the primary", "notifies " + payload);
   for (Backend& backend : backends_) backend.notify(kChannel, payload);
+}
+
+void ModelCluster::commit() {
+  if (primary_->health != ModelHost::Health::Up) return;
+  world_.note("the primary", fmt::format("commits {}", ++primary_->commits));
+  for (ModelHost& host : hosts_) replay(host, primary_->commits);
+}
+
+void ModelCluster::replay(ModelHost& standby, int commits) {
+  if (!standby.standby) return;
+  world_.within(world_.one_in(8) ? 40ms : 2ms,
+                [this, &standby, commits, timeline = primary_->timeline] {
+                  if (standby.replay_paused) return replay(standby, commits);
+                  if (standby.standby && standby.timeline == timeline)
+                    standby.commits = std::max(standby.commits, commits);
+                });
+}
+
+int ModelCluster::owed_commits() const {
+  const auto seen = timelines_seen_.find(primary_->timeline);
+  const bool is_known = primary_->timeline == 1 ||
+                        (seen != timelines_seen_.end() && world_.now() > seen->second + 20ms);
+  return is_known ? primary_->commits : 0;
+}
+
+void ModelCluster::pause_replay() {
+  ModelHost& host = hosts_[world_.between(0, static_cast<int>(hosts_.size()) - 1)];
+  host.replay_paused = true;
+  world_.within(200ms, [&host] { host.replay_paused = false; });
 }
 
 int ModelCluster::open_backends() const {
@@ -199,12 +242,18 @@ void ModelCluster::promote() {
   standby->standby = false;
   standby->timeline = primary_->timeline + 1;
   primary_ = &*standby;
+  // Another standby follows it, unless it has replayed more, or is not told to.
+  for (ModelHost& other : hosts_) {
+    if (other.standby && other.commits <= primary_->commits && !world_.one_in(3))
+      other.timeline = primary_->timeline;
+  }
 }
 
 void ModelCluster::recover(ModelHost& host) {
   if (&host != primary_ && host.health == ModelHost::Health::Stopped && world_.one_in(2)) {
     host.standby = true;
     host.timeline = primary_->timeline;
+    host.commits = primary_->commits;
   }
   world_.note(fmt::format("host {}", &host - hosts_.data()), "is back");
   host.health = ModelHost::Health::Up;

@@ -17,6 +17,10 @@ struct ModelHost {
   bool standby = true;
   std::uint32_t timeline = 1;
   std::uint16_t port = 0;
+  int commits = 0;  // of the cluster's, those that it shows
+  bool replay_paused = false;
+
+  std::uint64_t position() const { return 0x1'0000'0100 + std::uint64_t{8192} * commits; }
 };
 
 // A server's process: a ModelSession that takes time, and can be cancelled and killed.
@@ -40,6 +44,7 @@ class Backend final : public Socket {
 
   const std::uint32_t pid;
   const ModelHost& host;
+  const bool for_reads = host.standby;  // and so of a pool of its own
   std::string database;
   std::string user;
   bool written_off = false;  // the pooler has cut it off, and need not count it
@@ -53,6 +58,7 @@ class Backend final : public Socket {
   void work();
   bool answer_about_room(std::string_view sql);
   bool handle(const Message& request);
+  bool answer_position(std::string_view sql);
 
   const ModelCatalog& catalog_;
   ModelSession session_;
@@ -88,6 +94,15 @@ class ModelCluster {
   // Commits a notification on the one channel, in every database. They are numbered from 1.
   void notify();
   int notifications() const { return notifications_; }
+  // Commits a row on a direct connection. Standbys replay it after a while. A read of the table
+  // `ledger` gives the number of rows that its host shows.
+  void commit();
+  // Rises with each promotion.
+  std::uint32_t timeline() const { return primary_->timeline; }
+  // The commits that a read which is sent now must show, unless a later promotion loses them. None
+  // after a promotion that the pooler has yet to see, as an old primary may still answer.
+  int owed_commits() const;
+  void pause_replay();
   void change_catalog() { catalog_.touch(); }
 
   // A host check has shown the pooler a primary on this timeline.
@@ -101,6 +116,7 @@ class ModelCluster {
 
  private:
   void check_limits(const Backend& added) const;
+  void replay(ModelHost& standby, int commits);
   void promote();
   void recover(ModelHost& host);
 

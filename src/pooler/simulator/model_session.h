@@ -21,6 +21,7 @@ class ModelSession {
   // is outside a transaction.
   void notify(std::string_view channel, std::string_view payload, Buffer& out);
   bool is_idle() const { return idle_; }
+  void show_host(ModelSql::Host host) { sql_.show_host(host); }
   const ModelSql& sql() const { return sql_; }
 
  private:

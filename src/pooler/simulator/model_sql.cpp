@@ -90,6 +90,8 @@ std::string ModelSql::run_command(std::string_view sql, Tokens tokens) {
     const bool commit = verb.is("commit") && status_ != 'E';
     end_transaction(commit);
     return commit ? "COMMIT" : "ROLLBACK";
+  } else if (verb.is("set") && tokens[1].is("transaction")) {
+    return "SET";
   } else if (verb.is("set")) {
     const bool local = tokens[1].is("local");
     tokens = tokens.subspan(local ? 2 : 1);
@@ -102,6 +104,7 @@ std::string ModelSql::run_command(std::string_view sql, Tokens tokens) {
     tokens = tokens.subspan(1);
     set(take_setting(tokens), Token{}, false);
   } else if (verb.is("create")) {
+    require(!host_.standby, "a standby was asked to make a table");
     if (!current_.temporary_table.empty()) throw SqlError{"42P07", "relation already exists"};
     current_.temporary_table = tokens[5].text;  // CREATE TEMP TABLE t (owner text)
   } else if (verb.is("drop")) {
@@ -199,9 +202,14 @@ void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view boun
   const Token& function = tokens[1];
   if (function.is("report"))
     return report(tokens[3].text, std::stoi(text_of(tokens[5])), bound, out);
+  if (function.is("writes") && host_.standby) throw SqlError{"25006", "a standby cannot write"};
+  if (function.is("writes")) return report("written", 1, bound, out);
+  if (tokens[3].is("ledger")) return write_row(out, {fmt::format("rows={:06}", host_.commits)});
   if (function.is('*')) return report(tokens[7].text, 1, bound, out);  // * FROM data WHERE tag = …
+  if (tokens[2].is('/')) throw SqlError{"22012", "division by zero"};
   if (function.is("fail")) throw SqlError{"P0001", text_of(tokens[3])};
   if (function.is("nextval")) {
+    require(!host_.standby, "a standby was asked to advance a sequence");
     lastval_ = tokens[6].text;
     write_row(out, {*lastval_});
   } else if (function.is("set_tenant")) {

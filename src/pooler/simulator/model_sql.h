@@ -25,6 +25,7 @@ struct SqlError {
 //
 //   report(tag, rows)   rows with the tag, the bound value, and all that the session holds
 //   set_tenant(name)    sets app.tenant, as code that the pooler sees only in the catalog
+//   writes()            does, as code that has just been replaced, so that a standby refuses it
 //   fail(tag)           an error with the tag
 //   nextval(name), 7    advances a sequence to that number
 //
@@ -48,6 +49,13 @@ class ModelSql {
   const Prepared& prepared(std::string_view name) const;
   void forget(std::string_view name) { statements_.erase(std::string(name)); }
   int count_statements(std::string_view prefix) const;
+
+  // What its host is like just now.
+  struct Host {
+    bool standby = false;
+    int commits = 0;
+  };
+  void show_host(Host host) { host_ = host; }
 
   char status() const { return status_; }
   bool listens() const { return committed_.listens; }  // to the one channel
@@ -82,6 +90,7 @@ class ModelSql {
   SettingValues local_;
   std::map<std::string, Prepared, std::less<>> statements_;
   std::optional<std::string> lastval_;
+  Host host_;
   char status_ = 'I';
   bool copying_ = false;
 };

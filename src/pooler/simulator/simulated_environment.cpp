@@ -32,7 +32,10 @@ std::shared_ptr<const Defaults> server_defaults(const DialPlan& plan, Time now) 
       Defaults{.reported = reported,
                .fingerprint = AccessRow{}.fingerprint(),
                .has_plpgsql = true,
-               .access = {.checkable = true, .asked_at = now, .epoch = plan.access_epoch}});
+               .access = {.checkable = true, .asked_at = now, .epoch = plan.access_epoch},
+               .answer_settings = 1,
+               .reads_committed = true,
+               .has_usual_wal_pages = true});
 }
 
 class ModelProbe final : public HostProbe {
@@ -60,7 +63,11 @@ class ModelProbe final : public HostProbe {
                          done = std::move(done)]() mutable {
       if (seen.health != Health::Up) return done(std::unexpected(unreachable(seen)));
       if (!seen.standby && in_charge()) cluster.note_seen(seen.timeline);
-      done(HostAnswer{{.standby = seen.standby, .system = 1, .timeline = seen.timeline},
+      done(HostAnswer{{.standby = seen.standby,
+                       .system = 1,
+                       .timeline = seen.timeline,
+                       .position = seen.position(),
+                       .timeline_is_live = true},
                       address_of(port),
                       kMaxConnections});
     });
@@ -116,7 +123,8 @@ void SimulatedEnvironment::dial(DialPlan plan, Callback<DialResult> done) {
 DialResult SimulatedEnvironment::connect(const DialPlan& plan) {
   const ModelHost& host = cluster_.host_at(plan.port);
   if (host.health != Health::Up) return std::unexpected(unreachable(host));
-  if (host.standby) return std::unexpected(unreachable({Health::Stopped}));
+  if (!plan.host_check && host.standby != (plan.database.target() == TargetSessionAttrs::Standby))
+    return std::unexpected(unreachable({Health::Stopped}));
   Backend& backend = cluster_.connect(host, plan.database.dbname, plan.user);
   Fd fd = network_.connect(backend);
   network_.at(fd.get()).on_write = [&cluster = cluster_, &host] { cluster.check_not_fenced(host); };

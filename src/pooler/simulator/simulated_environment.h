@@ -12,6 +12,7 @@ class SimulatedEnvironment final : public Environment {
   SimulatedEnvironment(World& world, Network& network, ModelCluster& cluster);
 
   SimulatedLoop& control() { return control_; }
+  SimulatedLoop& worker(int index) { return workers_[index]; }
   // Whether its host checks speak for the pooler. During an upgrade each process goes by its own.
   std::function<bool()> is_in_charge;
 

@@ -23,6 +23,8 @@ class Simulation {
       once_serving([this] { cause_fault(); });
     for (int count = shape_.has_listeners ? world_.between(1, 30) : 0; count > 0; --count)
       once_serving([this] { cluster_.notify(); });
+    for (int count = shape_.reads_from_standbys ? world_.between(0, 40) : 0; count > 0; --count)
+      once_serving([this] { cluster_.commit(); });
     stop_when_finished();
     while (world_.step()) require(world_.age() < 60s, "the pooler never came to a stop");
     require(pooler_.stopped(), "a process is still running");
@@ -49,11 +51,12 @@ class Simulation {
   }
 
   void cause_fault() {
-    switch (world_.between(0, 13)) {
+    switch (world_.between(0, 14)) {
       case 0: return cluster_.kill_a_backend();
       case 1:
       case 7:
       case 8: return cluster_.fail_primary();
+      case 11: return cluster_.pause_replay();
       case 2: return cluster_.change_catalog();
       case 3: return reload();
       case 4: return pause();

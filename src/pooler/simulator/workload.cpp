@@ -4,6 +4,8 @@
 
 namespace cistern::simulator {
 
+constexpr std::string_view kLedgerRead = "SELECT * FROM ledger";
+
 Workload::Workload(World& world, std::string client)
     : world_(world),
       client_(std::move(client)),
@@ -40,7 +42,7 @@ std::string Workload::statement() {
   switch (topic()) {
     case Topic::Transactions:
       if (world_.one_in(6)) return fmt::format("SELECT fail('{}')", tag());
-      return world_.one_of({"BEGIN", "COMMIT", "COMMIT", "ROLLBACK"});
+      return world_.one_of({"BEGIN", "BEGIN READ ONLY", "COMMIT", "COMMIT", "ROLLBACK"});
     case Topic::Settings:
       if (world_.one_in(12)) return "SELECT current_setting('app.tenant', true)";
       if (world_.one_in(8)) return fmt::format("SELECT set_tenant('{}')", tag());
@@ -56,7 +58,9 @@ std::string Workload::statement() {
     case Topic::Sequences:
       if (world_.one_in(2)) return "SELECT lastval()";
       return nextval();
-    default: return read();
+    default:
+      if (world_.one_in(10)) return "SELECT writes()";
+      return world_.one_in(2) ? read() : std::string(kLedgerRead);
   }
 }
 
@@ -114,6 +118,13 @@ void Workload::write_batch(Buffer& out) {
   }
 }
 
+void Workload::write_in_read_only(char status, Buffer& out) {
+  if (status == 'I') return write_alone(world_.one_in(2) ? "BEGIN READ ONLY" : read(), out);
+  if (world_.one_in(8)) return write_alone(statement(), out);
+  if (world_.one_in(8)) return write_alone(fmt::format("SET LOCAL work_mem = '{}'", tag()), out);
+  write_alone(world_.one_in(4) ? "COMMIT" : std::string(kLedgerRead), out);
+}
+
 void Workload::write_read(Buffer& out) { write_alone(read(), out); }
 
 void Workload::write_expendable_read(Buffer& out) {
@@ -121,7 +132,9 @@ void Workload::write_expendable_read(Buffer& out) {
 }
 
 void Workload::write_short_read(Buffer& out) {
-  write_alone(fmt::format("SELECT * FROM data WHERE tag = '{}'", tag()), out);
+  write_alone(world_.one_in(2) ? std::string(kLedgerRead)
+                               : fmt::format("SELECT * FROM data WHERE tag = '{}'", tag()),
+              out);
 }
 
 void Workload::write_alone(const std::string& sql, Buffer& out) {

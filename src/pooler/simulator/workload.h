@@ -20,6 +20,8 @@ class Workload {
   void write_read(Buffer& out);
   // One that may be shed or blocked too: all of these have the fingerprint of kExpendable.
   void write_expendable_read(Buffer& out);
+  // The next step of a client that mostly runs read-only transactions, and is in this status.
+  void write_in_read_only(char status, Buffer& out);
   // A read that may share a pipeline.
   void write_short_read(Buffer& out);
 

@@ -58,6 +58,13 @@ constexpr Flags kAffectsDatabase = 1ULL << 37;  // creates, drops, copies, renam
 constexpr Flags kReadsCurrval = 1ULL << 38;  // its kReadsSequence is not only lastval
 constexpr Flags kRunsView = 1ULL << 39;      // reaches a view or a policy
 
+// These decide only where a request runs, and whether it may run again; see reading.h. No
+// SqlEffects has them.
+constexpr Flags kWrites = 1ULL << 40;       // or locks, or has an effect outside the database
+constexpr Flags kHostBound = 1ULL << 41;    // a standby would give another answer, or none
+constexpr Flags kSetsLocally = 1ULL << 42;  // changes a setting, for its transaction at least
+constexpr Flags kOfReads = kWrites | kHostBound | kSetsLocally;
+
 constexpr Flags kSettings = kNamedSettings | kAnySetting;
 constexpr Flags kPins = kTempObjects | kAdvisoryLocks | kHeldCursors;
 constexpr Flags kProbed = kSettings | kStatements | kChannels | kPins;

@@ -39,6 +39,7 @@ void encode(const Refusal& refusal, handover::Refusal& to) {
 void encode(const Route& route, handover::RouteName& to) {
   to.set_database(route.database->name);
   to.set_user(route.user->name);
+  to.set_standby(route.standby);
 }
 
 Address decode_address(std::string_view packed) {

@@ -66,7 +66,8 @@ inline Refusal decode(const handover::Refusal& from) { return {from.code(), from
 
 void encode(const Route& route, handover::RouteName& to);
 inline RoutePtr decode(const handover::RouteName& from, Directory& directory) {
-  return directory.route(from.database(), from.user());
+  const RoutePtr home = directory.route(from.database(), from.user());
+  return from.standby().empty() ? home : directory.standby_route(home, from.standby());
 }
 
 Address decode_address(std::string_view packed);

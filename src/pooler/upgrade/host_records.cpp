@@ -126,7 +126,10 @@ void restore_list(const handover::HostList& from, HostList& list) {
 
 void encode_hosts(const Hosts& hosts, handover::Outline& to) {
   for (const auto& host : hosts.all()) encode_host(*host, *to.add_hosts());
-  for (const auto& [entry, list] : hosts.lists()) encode_list(*list, *to.add_host_lists());
+  for (const auto& [entry, list] : hosts.lists()) {
+    encode_list(*list, *to.add_host_lists());
+    if (list->standbys) encode_list(*list->standbys, *to.add_host_lists());
+  }
 }
 
 void restore_hosts(const handover::Outline& from, Hosts& hosts) {
@@ -142,7 +145,9 @@ void restore_hosts(const handover::Outline& from, Hosts& hosts) {
   }
   for (const handover::HostList& saved : from.host_lists()) {
     const auto found = hosts.lists().find(saved.entry());
-    if (found != hosts.lists().end()) restore_list(saved, *found->second);
+    if (found == hosts.lists().end()) continue;
+    restore_list(saved, *found->second);
+    if (const auto& standbys = found->second->standbys) restore_list(saved, *standbys);
   }
 }
 

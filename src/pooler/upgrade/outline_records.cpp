@@ -16,6 +16,7 @@ void encode_target(const DatabaseConfig& database, handover::Target& to) {
   to.set_application_name(database.application_name);
   to.set_connect_query(database.connect_query);
   to.set_target_session_attrs(std::string(keyword(database.target())));
+  to.set_reads_from_standbys(database.reads_from_standbys());
 }
 
 void encode_defaults(const Defaults& defaults, handover::Defaults& to) {
@@ -31,6 +32,9 @@ void encode_defaults(const Defaults& defaults, handover::Defaults& to) {
   to.set_held_cursors(defaults.baseline.held_cursors);
   encode(defaults.baseline.statements, *to.mutable_statements());
   to.set_resettable(defaults.baseline.resettable);
+  to.set_answer_settings(defaults.answer_settings);
+  to.set_reads_committed(defaults.reads_committed);
+  to.set_has_usual_wal_pages(defaults.has_usual_wal_pages);
 }
 
 // Its access counts as never asked, so the next login asks.
@@ -46,7 +50,10 @@ Defaults decode_defaults(const handover::Defaults& from) {
           .fingerprint = from.fingerprint(),
           .has_plpgsql = from.has_plpgsql(),
           .by_password = from.by_password(),
-          .access = {.checkable = from.access_checkable(), .epoch = UINT64_MAX}};
+          .access = {.checkable = from.access_checkable(), .epoch = UINT64_MAX},
+          .answer_settings = from.answer_settings(),
+          .reads_committed = from.reads_committed(),
+          .has_usual_wal_pages = from.has_usual_wal_pages()};
 }
 
 Digest decode_digest(std::string_view bytes) {

@@ -69,6 +69,8 @@ void encode_session(const ClientSession& session, handover::ClientSession& to) {
   encode(rare.libraries, *to.mutable_libraries());
   encode(rare.temp_tables, *to.mutable_temp_tables());
   to.set_opening(rare.opening);
+  to.set_loss(encode_enum<handover::ClientSession::Loss>(rare.loss));
+  to.set_rereads(rare.rereads);
   if (rare.sequences.last) to.set_lastval(*rare.sequences.last);
   to.mutable_currval()->insert(rare.sequences.current.begin(), rare.sequences.current.end());
 }
@@ -91,6 +93,8 @@ void decode_session(const handover::ClientSession& from, ClientSession& session)
   rare.libraries = decode(from.libraries());
   rare.temp_tables = decode(from.temp_tables());
   rare.opening = from.opening();
+  rare.loss = decode_enum(from.loss(), Loss::Told);
+  rare.rereads = from.rereads();
   if (from.has_lastval()) rare.sequences.last = from.lastval();
   for (const auto& each : from.currval()) rare.sequences.current[each.first] = each.second;
 }

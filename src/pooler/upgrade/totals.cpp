@@ -26,9 +26,14 @@ void TotalsWriter::write(const Survey& survey, handover::Totals& to) {
     const Stats& stats = each.stats;
     const Stats sent = std::exchange(sent_[each.route->id], stats);
     if (stats.counts == sent.counts && stats.pins == sent.pins) continue;
+    ReadCounts sent_reads = std::exchange(sent_reads_[each.route->id], each.reads);
     handover::Totals::OfRoute& saved = *to.add_routes();
     encode(*each.route, *saved.mutable_route());
     write_gains(stats.counts, sent.counts, *saved.mutable_counts());
+    for (const auto& [host, count] : each.reads.by_standby)
+      (*saved.mutable_standby_reads())[host] = count - sent_reads.by_standby[host];
+    for (const auto& [reason, count] : each.reads.by_reason)
+      (*saved.mutable_writer_requests())[reason] = count - sent_reads.by_reason[reason];
     write_gains(stats.pins, sent.pins, *saved.mutable_pins());
     for (std::size_t i = 0; i < stats.histograms.size(); ++i) {
       write_gains(stats.histograms[i].buckets, sent.histograms[i].buckets,
@@ -43,9 +48,12 @@ void TotalsWriter::write(const Survey& survey, handover::Totals& to) {
 }
 
 void add_totals(const handover::Totals& from, Pooler& pooler) {
-  std::vector<std::pair<RoutePtr, Stats>> gains;
+  std::vector<std::tuple<RoutePtr, Stats, ReadCounts>> gains;
   for (const handover::Totals::OfRoute& saved : from.routes()) {
-    Stats& stats = gains.emplace_back(decode(saved.route(), pooler.directory()), Stats{}).second;
+    auto& [route, stats, reads] =
+        gains.emplace_back(decode(saved.route(), pooler.directory()), Stats{}, ReadCounts{});
+    for (const auto& each : saved.standby_reads()) reads.by_standby[each.first] = each.second;
+    for (const auto& each : saved.writer_requests()) reads.by_reason[each.first] = each.second;
     read_numbers(saved.counts(), stats.counts);
     read_numbers(saved.pins(), stats.pins);
     for (int i = 0; i < saved.histograms_size() && std::cmp_less(i, stats.histograms.size()); ++i) {
@@ -57,7 +65,10 @@ void add_totals(const handover::Totals& from, Pooler& pooler) {
 
   WorkerParts& first = pooler.workers().front();
   first.worker.loop().post([&first, gains = std::move(gains), counts] {
-    for (const auto& [route, stats] : gains) first.worker.shard(*route).stats += stats;
+    for (const auto& [route, stats, reads] : gains) {
+      first.worker.shard(*route).stats += stats;
+      first.worker.shard(*route).reads += reads;
+    }
     first.clients.counts() += counts;
   });
 }

@@ -17,6 +17,7 @@ class TotalsWriter {
 
  private:
   std::map<std::uint64_t, Stats> sent_;  // by route
+  std::map<std::uint64_t, ReadCounts> sent_reads_;
   ClientCounts sent_counts_;
 };
 

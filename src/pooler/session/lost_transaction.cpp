@@ -1,0 +1,91 @@
+#include "pooler/session/lost_transaction.h"
+
+#include "common/absl_text.h"
+#include "pooler/session/intake.h"
+#include "pooler/session/opening.h"
+#include "pooler/sql/transaction_control.h"
+#include "pooler/wire/writer.h"
+
+namespace cistern {
+namespace {
+
+std::string_view sql_of_request(const ClientSession& client, const Message& request) {
+  Reader reader(request.body());
+  const std::string_view first = reader.text();
+  if (request.type == frontend::kQuery) return first;
+  if (request.type == frontend::kParse) return reader.text();
+  if (request.type != frontend::kBind) return {};
+  const std::string_view name = reader.text();
+  if (name.empty()) return sql_of(client.unnamed);
+  const auto found = client.statements.find(to_absl(name));
+  return found != client.statements.end() ? sql_of(*found->second->definition) : "";
+}
+
+// The messages at the start of `bytes` that run one statement and name none, if they are all there.
+std::string_view first_execution(std::string_view bytes) {
+  std::string_view rest = bytes;
+  auto message = take_message(rest);
+  const auto is = [&](char type) { return message && message->type == type; };
+  if (is(frontend::kQuery)) return message->bytes;
+  if (is(frontend::kParse) && message->body().starts_with('\0')) message = take_message(rest);
+  if (!is(frontend::kBind)) return {};
+  message = take_message(rest);
+  if (is(frontend::kDescribe) && message->body().starts_with('P')) message = take_message(rest);
+  return is(frontend::kExecute) ? bytes.substr(0, bytes.size() - rest.size()) : "";
+}
+
+void answer_as_rollback(ClientSession& client, std::string_view execution, Buffer& to_client) {
+  client.unread = execution.size();
+  while (const auto request = take_message(execution)) {
+    switch (request->type) {
+      case frontend::kParse:
+        client.unnamed = request->body().substr(1);
+        write_empty(to_client, backend::kParseComplete);
+        break;
+      case frontend::kBind: write_empty(to_client, backend::kBindComplete); break;
+      case frontend::kDescribe: write_empty(to_client, backend::kNoData); break;
+      default: Writer(to_client, backend::kCommandComplete).text("ROLLBACK");
+    }
+    if (request->type != frontend::kQuery) continue;
+    client.unnamed.clear();
+    write_ready(to_client, 'I');
+  }
+}
+
+}  // namespace
+
+const Refusal& lost_transaction_error() {
+  static const Refusal error{
+      "40001",
+      "the transaction was rolled back, because its server failed or was restarted; try it again"};
+  return error;
+}
+
+void lose_transaction(ClientSession& client, bool failed, bool told) {
+  RareState& rare = client.change_rare();
+  rare.opening = failed ? Opening::kFailed : "BEGIN";
+  rare.loss = told ? Loss::Told : Loss::Untold;
+}
+
+// A ROLLBACK is answered here too if it can be, so that it does not wait for the next writer. A
+// COMMIT that fails ends the transaction, as in PostgreSQL.
+bool answer_in_lost_transaction(ClientSession& client, std::string_view bytes,
+                                const SessionRules& rules, Buffer& to_client) {
+  using enum Control;
+  std::string_view rest = sql_of_request(client, *peek_message(bytes));
+  const Control control = control_in(take_statement(rest, true));
+  const std::string_view execution = rest.empty() ? first_execution(bytes) : "";
+  RareState& rare = client.change_rare();
+  const bool told = std::exchange(rare.loss, Loss::None) == Loss::Told;
+  const bool ends = !execution.empty() && (control == Commit || control == Rollback);
+  rare.opening = ends ? "" : Opening::kFailed;
+  if (control == RollbackTo || (!told && control != Rollback)) {
+    if (!ends) rare.loss = Loss::Told;
+    fail_first_request(client, bytes, rules, lost_transaction_error(), to_client);
+    return true;
+  }
+  if (ends) answer_as_rollback(client, execution, to_client);
+  return ends;
+}
+
+}  // namespace cistern
