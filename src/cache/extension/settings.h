@@ -1,4 +1,4 @@
-// The cistern_cache.* settings. docs/guides/cache.md describes them.
+// The cistern_cache.* settings. docs/reference/cache.md describes them.
 #pragma once
 
 namespace cistern::cache {
