@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its index lists every page."""
+"""The manual's links lead somewhere, its index lists every page, and its messages are real."""
 
 import re
 
@@ -35,3 +35,14 @@ def test_every_link_and_anchor_resolves():
 
 def test_the_index_lists_every_page():
     assert set(PAGES) - {target for target, _ in links(INDEX)} == {INDEX}
+
+
+def test_troubleshooting_quotes_messages_that_the_pooler_has():
+    files = [path for path in (ROOT / "src/pooler").rglob("*.[ch]*") if "_test" not in path.name]
+    source = "".join(path.read_text() for path in files)
+    source = re.sub(r'"\s+"', "", source).replace('\\"', '"')  # Joins strings that span lines.
+    page = (ROOT / "docs/guides/troubleshooting.md").read_text()
+    cells = re.findall(r"^\| (`[^|]*`) \|", page, re.M)
+    messages = [message for cell in cells for message in re.findall("`(.*?)`", cell)]
+    assert len(messages) > 50
+    assert [m for m in messages if not all(part in source for part in m.split("…"))] == []
