@@ -28,6 +28,14 @@ def test_check_catches_what_cannot_work(new_pooler, options, error):
     pooler.start().wait_for_log(f"WARNING .*{re.escape(error)}")
 
 
+def test_check_catches_a_url_that_names_the_pooler(new_pooler):
+    pooler = new_pooler()
+    url = f"postgres://app:sesame@127.0.0.1:{pooler.port}/app"
+    variables = {"DATABASE_URL": url, "CISTERN_LISTEN_PORT": str(pooler.port)}
+    status, output = pooler.run("--check", env=variables)
+    assert status == 1 and "the pooler's own address" in output
+
+
 def test_connect_tries_each_database_and_explains_each_failure(new_pooler):
     cures = {
         "closed": ({"port": free_port()}, "check the host and port"),
@@ -111,7 +119,8 @@ def test_init_gives_a_lookup_that_can_do_nothing_else(folder, new_postgres):
     assert folder.run("init", url)[0] == 0
     for secret in ("userlist.txt", "cistern-auth.sql"):
         assert (folder.dir / secret).stat().st_mode & 0o777 == 0o600
-    assert folder.run("--check", "--connect", "cistern.ini")[0] == 1
+    status, output = folder.run("--check", "--connect", "cistern.ini")
+    assert status == 1 and output.count("error: database") == 1
     server.run("psql", "-v", "ON_ERROR_STOP=1", "-f", folder.dir / "cistern-auth.sql", name)
     assert folder.run("--check", "--connect", "cistern.ini")[0] == 0
 

@@ -38,6 +38,14 @@ def test_a_password_may_hold_anything(new_pooler, new_postgres):
     assert pooler.client("postgres", "odd", password).value("select current_user") == "odd"
 
 
+def test_a_url_needs_no_user_if_a_file_lists_them(new_pooler, pg):
+    pooler = new_pooler()
+    users = pooler.write_file("users", '"by_scram" "sesame"\n')
+    pooler.start_from(DATABASE_URL=f"postgres://{pg.host}:{pg.port}/app", CISTERN_AUTH_FILE=users)
+    pooler.wait_for_log(f"connect to postgres://localhost:{pooler.port}/app\n")
+    assert pooler.client("app", "by_scram", "sesame").value("select 1") == "1"
+
+
 def test_a_url_finds_the_writer_among_its_hosts(new_pooler, cleanup):
     primary, standby = cleanup.enter_context(replicated(1))
     hosts = f"{standby.host}:{standby.port},{primary.host}:{primary.port}"

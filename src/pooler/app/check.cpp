@@ -63,12 +63,12 @@ class ConnectionCheck {
       users.push_back(lookup.user);
     for (const bool needs_client : {false, true}) {
       for (const auto& user : config_->user_list) {
-        if (has_only_scram_secret(*config_, entry, user.first) == needs_client)
+        if (users.size() < kMostGuesses && std::ranges::count(users, user.first) == 0 &&
+            has_only_scram_secret(*config_, entry, user.first) == needs_client)
           users.push_back(user.first);
       }
     }
     if (users.empty()) users.emplace_back("postgres");
-    users.resize(std::min(users.size(), kMostGuesses));
     return users;
   }
 

@@ -21,6 +21,7 @@ class Diagnosis {
     bool looks_up = false;
     for (const DatabaseConfig* entry : entries_of(config_)) {
       check_names(*entry);
+      check_loop(*entry);
       check_user(*entry);
       const AuthLookup lookup = AuthLookup::of(config_, *entry);
       if (!lookup.user.empty()) check_lookup(*entry, lookup);
@@ -43,7 +44,8 @@ class Diagnosis {
 
   void check_names(const DatabaseConfig& entry) {
     constexpr std::string_view kNoVariables =
-        "variables are not expanded here; write the value itself, or use DATABASE_URL";
+        "variables are not expanded here; write the value itself, or have the shell put it in "
+        "DATABASE_URL";
     for (const std::string& host : entry.hosts) {
       if (holds_variable(host)) {
         note(found_.errors, entry, fmt::format("the host is \"{}\", but {}", host, kNoVariables));
@@ -57,6 +59,27 @@ class Diagnosis {
         entry.password.starts_with("${")) {
       note(found_.warnings, entry,
            fmt::format("dbname, user or password looks like a variable, but {}", kNoVariables));
+    }
+  }
+
+  bool listens_on(std::string_view host) const {
+    const auto is_local = [](std::string_view name) {
+      return name == "localhost" || name == "127.0.0.1";
+    };
+    return std::ranges::any_of(settings_.listen_addr, [&](std::string_view own) {
+      return own == host || (is_local(host) && (is_local(own) || own == "*" || own == "0.0.0.0"));
+    });
+  }
+
+  // As when DATABASE_URL is the application's, and already names the pooler.
+  void check_loop(const DatabaseConfig& entry) {
+    if (!entry.dbname.empty() && entry.dbname != entry.name) return;
+    for (std::size_t i = 0; i < entry.hosts.size(); ++i) {
+      if (entry.port_of(i) != settings_.listen_port || !listens_on(entry.hosts[i])) continue;
+      note(
+          found_.errors, entry,
+          fmt::format("{}:{} is the pooler's own address; give PostgreSQL's, or change listen_port",
+                      entry.hosts[i], settings_.listen_port));
     }
   }
 

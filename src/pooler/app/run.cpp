@@ -4,6 +4,8 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
+#include <algorithm>
+
 #include "pooler/app/diagnosis.h"
 #include "pooler/app/service.h"
 #include "pooler/app/signals.h"
@@ -39,10 +41,11 @@ void announce_urls(const Config& config) {
   std::string host = settings.listen_addr.front();
   if (host == "*" || host == "0.0.0.0" || host == "::") host = "localhost";
   if (host.contains(':')) host = fmt::format("[{}]", host);
-  for (const GivenLogin& login : config.given_logins) {
-    if (login.database.empty()) continue;
-    log_info("connect to postgres://{}@{}:{}/{}", percent_encode(login.user), host,
-             settings.listen_port, login.database == "*" ? "" : percent_encode(login.database));
+  for (const DatabaseConfig* entry : entries_of(config)) {
+    const auto login = std::ranges::find(config.given_logins, entry->name, &GivenLogin::database);
+    log_info("connect to postgres://{}{}:{}/{}",
+             login == config.given_logins.end() ? "" : percent_encode(login->user) + "@", host,
+             settings.listen_port, entry->name == "*" ? "" : percent_encode(entry->name));
   }
 }
 

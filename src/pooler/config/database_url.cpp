@@ -108,6 +108,8 @@ class UrlReader {
       (name == "user" ? url_.user : name == "dbname" ? url_.dbname : url_.password) = value;
     } else if (is_database_option(name)) {
       url_.options[name] = std::move(value);
+    } else if (rest.contains('@')) {
+      fail("there is an @ after the host", kEncodingAdvice);  // `name` may be part of a password
     } else {
       fail(fmt::format("the parameter \"{}\" means nothing to the pooler", name),
            "; move it to the URL that clients use");

@@ -38,11 +38,12 @@ TEST(DatabaseUrl, AnAuthorityMakesTlsVerified) {
 }
 
 TEST(DatabaseUrl, AnErrorNeverQuotesThePassword) {
-  for (const char* url : {"a:sesame@db", "mysql://a:sesame@db", "postgres://a:sesame/x@db",
-                          "postgres://a:1/sesame@db", "postgres://a:sesame%@db",
-                          "postgres://a:sesame%0A@db", "postgres://a:sesame@[::1",
-                          "postgres://a:sesame@db:99999", "postgres://a:sesame@db?schema=x",
-                          "postgres://db?password=a&sesame", "postgres://a:sesame@db%"}) {
+  for (const char* url :
+       {"a:sesame@db", "mysql://a:sesame@db", "postgres://a:sesame/x@db",
+        "postgres://a:1/sesame@db", "postgres://a:sesame%@db", "postgres://a:sesame%0A@db",
+        "postgres://a:sesame@[::1", "postgres://a:sesame@db:99999",
+        "postgres://a:sesame@db?schema=x", "postgres://db?password=a&sesame",
+        "postgres://a:sesame@db%", "postgres://a:1/b?sesame=c@db"}) {
     const auto parsed = DatabaseUrl::parse(url);
     ASSERT_FALSE(parsed) << url;
     EXPECT_FALSE(parsed.error().contains("sesame")) << parsed.error();

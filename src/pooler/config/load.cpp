@@ -15,11 +15,7 @@ namespace cistern {
 namespace {
 
 std::string unknown_setting(std::string_view key) {
-  std::vector<std::string_view> names;
-  for (const SettingSpec* spec : all_settings()) names.push_back(spec->name);
-  const std::string suggestion = text::equal_ignoring_case(key, "pool_size")
-                                     ? "; did you mean default_pool_size?"
-                                     : text::did_you_mean(key, names);
+  const std::string suggestion = suggest_setting(key);
   if (!is_database_option(key)) return fmt::format("unknown setting \"{}\"{}", key, suggestion);
   return fmt::format("{} belongs in [databases]{}{}", key, is_user_option(key) ? " or [users]" : "",
                      suggestion);

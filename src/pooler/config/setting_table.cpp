@@ -173,7 +173,7 @@ std::vector<SettingSpec> authentication_settings() {
        "The user name maps that those rules refer to."},
       {"auth_user", Name{&S::auth_user}, "",
        "The user who runs `auth_query` for clients that are not in `auth_file`."},
-      {"auth_query", Text{&S::auth_query}, kDefaultAuthQuery,
+      {"auth_query", Sql{{&S::auth_query}}, kDefaultAuthQuery,
        "Gives the name and secret of user `$1`."},
       {"auth_dbname", Name{&S::auth_dbname}, "",
        "The `[databases]` entry to run `auth_query` in. Empty means the client's own."},
@@ -220,13 +220,13 @@ std::vector<SettingSpec> logging_settings() {
 
 std::vector<SettingSpec> server_settings() {
   return {
-      {"server_reset_query", Text{&S::server_reset_query}, "DISCARD ALL",
+      {"server_reset_query", Sql{{&S::server_reset_query}}, "DISCARD ALL",
        "Run when a server leaves a client in session mode."},
       {"server_reset_query_always", Flag{&S::server_reset_query_always}, "0",
        "Runs `server_reset_query` in every pool mode."},
       {"server_check_delay", Seconds{&S::server_check_delay}, "30",
        "A server idle for longer is checked before use. 0 always checks."},
-      {"server_check_query", Text{&S::server_check_query}, "<empty>",
+      {"server_check_query", Sql{{&S::server_check_query}}, "<empty>",
        "The check. `<empty>` sends an empty query; no text at all turns checks off."},
       {"server_fast_close", Flag{&S::server_fast_close}, "0",
        "In session mode, closes an outdated server and its client as soon as no transaction is "

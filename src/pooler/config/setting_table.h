@@ -40,4 +40,7 @@ std::span<const SettingSpec* const> all_settings();
 // In any letter case; null if there is none.
 const SettingSpec* find_setting(std::string_view name);
 
+// For a name that is no setting's: "; did you mean pool_mode?", or nothing.
+std::string suggest_setting(std::string_view name);
+
 }  // namespace cistern

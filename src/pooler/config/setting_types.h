@@ -107,6 +107,11 @@ struct Path {
   std::string describe() const { return "path"; }
 };
 
+// Likewise. No statement is all one quoted word, so the quotes cannot be its own.
+struct Sql : Path {
+  std::string describe() const { return "SQL"; }
+};
+
 // May be quoted, and followed by a comment.
 struct Name {
   std::string Settings::* field;
@@ -168,8 +173,8 @@ struct Keyword {
 
 using Any =
     std::variant<Flag, Integer, Limit, PoolSize, FileMode, Seconds, Bytes, BytesOrAuto, Text, Path,
-                 Name, List, ListenAddress, Networks, Command, Keyword<PoolMode>, Keyword<AuthType>,
-                 Keyword<SslMode>, Keyword<ChannelBinding>, Keyword<IoBackend>, Keyword<LogFormat>,
-                 Keyword<ReadConsistency>>;
+                 Sql, Name, List, ListenAddress, Networks, Command, Keyword<PoolMode>,
+                 Keyword<AuthType>, Keyword<SslMode>, Keyword<ChannelBinding>, Keyword<IoBackend>,
+                 Keyword<LogFormat>, Keyword<ReadConsistency>>;
 
 }  // namespace cistern::setting_type

@@ -42,6 +42,13 @@ const SettingSpec* find_setting(std::string_view name) {
   return nullptr;
 }
 
+std::string suggest_setting(std::string_view name) {
+  if (text::equal_ignoring_case(name, "pool_size")) return "; did you mean default_pool_size?";
+  std::vector<std::string_view> names;
+  for (const SettingSpec* spec : all_settings()) names.push_back(spec->name);
+  return text::did_you_mean(name, names);
+}
+
 Settings::Settings() {
   for (const SettingSpec* spec : all_settings()) {
     if (!spec->parse(*this, spec->default_value)) {

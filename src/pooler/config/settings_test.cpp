@@ -125,6 +125,12 @@ TEST(Settings, CommentMarksStayInSqlAndPaths) {
   EXPECT_EQ(with("auth_user", "\"a #b\" # quoted").auth_user, "a #b");
 }
 
+TEST(Settings, SqlLosesOnlyQuotesAroundAllOfIt) {
+  EXPECT_EQ(with("server_reset_query", "\"DISCARD ALL\"").server_reset_query, "DISCARD ALL");
+  EXPECT_EQ(with("server_reset_query", "''").server_reset_query, "");
+  EXPECT_EQ(with("server_check_query", "SELECT 'a'").server_check_query, "SELECT 'a'");
+}
+
 TEST(Settings, TheLdapPasswordIsNeverShown) {
   const Settings settings = with("auth_ldap_options", "ldapserver=a LdapBindPasswd=\"x y\"");
   EXPECT_EQ(find_setting("auth_ldap_options")->show(settings),

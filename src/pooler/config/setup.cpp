@@ -27,7 +27,8 @@ void start_from_urls(Setup& setup, const Variables& variables, Problems& errors)
                                 variables.has("CISTERN_AUTH_USER");
   for (const DatabaseUrl& url : urls) {
     setup.add_database(url, origin);
-    setup.add_login(url);
+    // Listed with no password, the user would never be looked up.
+    if (!url.password.empty() || !variables.has("CISTERN_AUTH_USER")) setup.add_login(url);
     if (!has_other_logins && (url.user.empty() || url.password.empty())) {
       errors.push_back(
           origin.problem("no client could log in: give a user and a password, as in "
@@ -50,8 +51,6 @@ void add_overrides(Setup& setup, const Variables& variables, Problems& errors) {
 }
 
 void warn_of_unknown_variables(const Variables& variables, Problems& warnings) {
-  std::vector<std::string_view> settings;
-  for (const SettingSpec* spec : all_settings()) settings.push_back(spec->name);
   for (const auto& entry : variables.all()) {
     std::string_view name = entry.first;
     if (!name.starts_with(kOwnPrefix) || name.starts_with("CISTERN_INSIGHTS_") ||
@@ -60,8 +59,7 @@ void warn_of_unknown_variables(const Variables& variables, Problems& warnings) {
     name.remove_prefix(kOwnPrefix.size());
     const std::string_view stem = name.ends_with("_FILE") ? name.substr(0, name.size() - 5) : name;
     if (find_setting(name) != nullptr || find_setting(stem) != nullptr) continue;
-    warnings.push_back(
-        {entry.first, 0, "ignored, as it names no setting" + text::did_you_mean(name, settings)});
+    warnings.push_back({entry.first, 0, "ignored, as it names no setting" + suggest_setting(name)});
   }
 }
 
@@ -105,9 +103,14 @@ GivenUrls GivenUrls::read(const Variables& variables, Problems& errors) {
   const auto fail = [&](std::string why) {
     errors.push_back(given.origin.problem(std::move(why)));
   };
-  const std::string text = variables.read_or(given.origin.file, "", errors);
-  if (text.empty()) return given;
-  for (const std::string& each : several ? split_urls(text) : std::vector{text}) {
+  if (!variables.has(given.origin.file)) return given;
+  const auto text = variables.read(given.origin.file, errors);
+  if (!text) return given;
+  if (text->empty()) {
+    errors.push_back({given.origin.file + "_FILE", 0, "the file is empty"});
+    return given;
+  }
+  for (const std::string& each : several ? split_urls(*text) : std::vector{*text}) {
     auto url = DatabaseUrl::parse(each);
     if (!url) {
       fail(url.error());

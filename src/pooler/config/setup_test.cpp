@@ -39,7 +39,7 @@ TEST(Variables, AnEmptyOneClearsOnlyWhatCanBeEmpty) {
 
 TEST(Variables, AFileMayHoldTheValue) {
   const ScratchFolder folder;
-  const std::string file = folder.write("secret", "\uFEFF ses ame \r\n");
+  const std::string file = folder.write("secret", "\uFEFF ses ame \r\n  \r\n");
   const Config config = config_from({{"DATABASE_URL", "postgres://ann@db"},
                                      {"PGPASSWORD_FILE", file},
                                      {"CISTERN_AUTH_QUERY_FILE", file}});
@@ -49,6 +49,15 @@ TEST(Variables, AFileMayHoldTheValue) {
             "DATABASE_URL_FILE: DATABASE_URL is set too; give only one of them");
   EXPECT_THAT(error_from({{"DATABASE_URL_FILE", folder.path("absent")}}),
               testing::HasSubstr("No such file"));
+  EXPECT_EQ(error_from({{"DATABASE_URL_FILE", folder.write("empty", "\n")}}),
+            "DATABASE_URL_FILE: the file is empty");
+}
+
+TEST(Variables, AUrlWithNoPasswordLeavesItsUserToTheLookup) {
+  Variables::Map variables{{"DATABASE_URL", "postgres://ann@db"}, {"CISTERN_AUTH_TYPE", "trust"}};
+  EXPECT_TRUE(config_from(variables).user_list.contains("ann"));
+  variables["CISTERN_AUTH_USER"] = "lookup";
+  EXPECT_FALSE(config_from(variables).user_list.contains("ann"));
 }
 
 TEST(Variables, AReloadDropsTheOldPasswordEvenIfTheUserListIsMissing) {
@@ -70,6 +79,9 @@ TEST(Variables, AProblemNamesItsVariable) {
       load_config("", Variables({{"DATABASE_URL", kSomeUrl}, {"CISTERN_POOLMODE", "session"}}));
   EXPECT_EQ(loaded.value().warnings.at(0).text(),
             "CISTERN_POOLMODE: ignored, as it names no setting; did you mean pool_mode?");
+  const auto sized =
+      load_config("", Variables({{"DATABASE_URL", kSomeUrl}, {"CISTERN_POOL_SIZE", "5"}}));
+  EXPECT_THAT(sized.value().warnings.at(0).text(), testing::EndsWith("mean default_pool_size?"));
 }
 
 TEST(OtherImages, TheirVariablesCountOnlyWhenAskedFor) {

@@ -62,11 +62,12 @@ std::optional<std::string> Variables::read(std::string_view name, Problems& erro
     errors.push_back(origin.problem(fmt::format("cannot read \"{}\": {}", path, contents.error())));
     return std::nullopt;
   }
-  // What editors add. Blanks stay, as they may be part of a password.
+  // What editors add. Blanks on the value's own line stay, as they may be part of a password.
   constexpr std::string_view kByteOrderMark = "\uFEFF";
   std::string_view value = *contents;
   if (value.starts_with(kByteOrderMark)) value.remove_prefix(kByteOrderMark.size());
-  return std::string(value.substr(0, value.find_last_not_of("\r\n") + 1));
+  const std::size_t end = value.find_last_not_of(text::kBlanks) + 1;
+  return std::string(value.substr(0, value.find_first_of("\r\n", end)));
 }
 
 std::string Variables::read_or(std::string_view name, std::string_view fallback,
