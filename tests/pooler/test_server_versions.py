@@ -64,5 +64,15 @@ def test_any_other_server_is_used(in_front, version, options):
     assert (client.parameters["server_version"], client.value("select 1")) == (version, "1")
 
 
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_an_entry_may_lead_to_another_poolers_console(cistern, mode):
+    other = cistern(stats_users="alice")
+    entry = {"port": other.port, "dbname": "pgbouncer", "pool_mode": mode, "pool_size": 1}
+    pooler = cistern(databases={"other": entry})
+    for name in ("first", "second"):
+        with pooler.client("other", "alice", application_name=name) as client:
+            assert client.value("SHOW VERSION").startswith("PgBouncer")
+
+
 def test_an_old_server_takes_replication_clients(in_front):
     assert in_front("9.6.24").client(replication="true").query("IDENTIFY_SYSTEM").rows

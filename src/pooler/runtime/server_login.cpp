@@ -283,12 +283,11 @@ class ServerLogin {
     return {};
   }
 
-  // Only session tracking needs a recent server, so whatever worked behind PgBouncer still can. A
-  // pooler's console reports that pooler's version, and takes no SQL that would be tracked.
+  // Only session tracking needs a recent server, so whatever worked behind PgBouncer still can.
   Step check_version() const {
     const std::string_view version = defaults_.reported.find("server_version").value_or("");
     const int major = major_version(version);
-    if (major == 0 || major >= kOldestTrackedVersion || version.ends_with("/bouncer")) return {};
+    if (major == 0 || major >= kOldestTrackedVersion || is_console_version(version)) return {};
     const PoolSettings pool = resolve_pool_settings(*plan_.config, plan_.database, plan_.user);
     const bool tracked = pool.session_tracking && pool.pool_mode != PoolMode::Session;
     if (!tracked || plan_.host_check || !plan_.replication.empty()) return {};

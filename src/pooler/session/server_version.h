@@ -16,4 +16,10 @@ inline int major_version(std::string_view server_version) {
   return major;
 }
 
+// Whether the server is a pooler's console, which reports that pooler's version. It has no session
+// state, and takes neither SQL nor the extended protocol.
+inline bool is_console_version(std::string_view server_version) {
+  return server_version.ends_with("/bouncer");
+}
+
 }  // namespace cistern

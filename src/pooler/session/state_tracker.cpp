@@ -6,6 +6,7 @@
 
 #include "common/sql_shape.h"
 #include "pooler/session/encoding.h"
+#include "pooler/session/server_version.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -168,7 +169,8 @@ bool StateTracker::await_reopening() {
 bool StateTracker::needs_prelude(const SqlEffects& request, bool simple) {
   return talk_.client->id != ClientSession::kBystander &&
          (needs_scrub(request) || prelude_.differs() || needs_channels(request, simple) ||
-          sequences_.needs_preparing(request));
+          sequences_.needs_preparing(request)) &&
+         !is_console_version(talk_.server.reported.find("server_version").value_or(""));
 }
 
 void StateTracker::begin_transaction(const SqlEffects& request, bool simple) {
