@@ -66,8 +66,10 @@ void LongSql::shorten(const Token& last, std::size_t offset) {
   const std::size_t from =
       offset + last.text.find_first_of("'$", last.kind == TokenKind::String ? 0 : 1) + 1;
   std::size_t to = offset + last.text.size() - std::min(last.text.size(), kKept);
-  const auto is_plain = [&](char c) { return c != '\\' && c != '\'' && c != '$' && c > ' '; };
-  while (is_text && to > from && !is_plain(held_[to - 1]) && held_[to - 1] >= 0) --to;
+  const auto is_plain = [](unsigned char c) {
+    return c != '\\' && c != '\'' && c != '$' && c > ' ';
+  };
+  while (is_text && to > from && !is_plain(held_[to - 1])) --to;
   if (is_text && to > from) {
     if (in_block_) effects_.flags |= effect::kUntraceable;
     held_.replace(from, to - from, " ");
