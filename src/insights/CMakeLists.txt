@@ -9,7 +9,6 @@ find_package(simdjson REQUIRED)
 find_package(SQLite3 3.35 REQUIRED) # for RETURNING
 find_package(Threads REQUIRED)
 pkg_check_modules(INSIGHTS_PQ REQUIRED IMPORTED_TARGET libpq)
-pkg_check_modules(INSIGHTS_MHD REQUIRED IMPORTED_TARGET libmicrohttpd)
 
 # insights_embed(target header file...)
 #

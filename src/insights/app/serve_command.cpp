@@ -13,6 +13,7 @@
 #include "insights/app/monitor.h"
 #include "insights/app/token.h"
 #include "insights/web/dashboard.h"
+#include "insights/web/listener.h"
 
 namespace cistern::insights {
 namespace {
@@ -132,14 +133,14 @@ Result<> run_serve(const ServeOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
 
   const Dashboard dashboard(watched, {*token, options.allowed_hosts, plan->address.is_loopback()});
-  const auto server = HttpServer::start(
-      plan->address, [&](const Request& request) { return dashboard.handle(request); });
+  ListenAddress address = plan->address;
+  const auto server =
+      serve_on(address, [&](const HttpRequest& request) { return dashboard.handle(request); });
   if (!server) return failure(server.error());
   for (Monitor& monitor : monitors) monitor.start(clients);
 
   // A token of the user's own may serve elsewhere too, so it is never printed.
-  fmt::print("Dashboard: {}{}\n", server->address().url(),
-             plan->token.empty() ? "?token=" + *token : "");
+  fmt::print("Dashboard: {}{}\n", address.url(), plan->token.empty() ? "?token=" + *token : "");
   for (const WatchedServer& each : watched) fmt::print("History:   {}\n", each.history_path);
   if (plan->token.empty()) fmt::print("Token:     {}\n", token_path);
   std::fflush(stdout);

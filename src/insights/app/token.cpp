@@ -10,11 +10,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
+#include "common/posix/fd.h"
 #include "insights/text/encoding.h"
-#include "insights/text/owned_file.h"
 #include "insights/text/views.h"
 
 namespace cistern::insights {
@@ -22,9 +23,14 @@ namespace {
 
 constexpr std::size_t kShortestToken = 8;
 
-std::string first_line_of(std::FILE* file) {
+std::string first_line_of(const Fd& file) {
   std::array<char, 65536> buffer;
-  std::string_view bytes(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file));
+  std::size_t size = 0;
+  // A pipe may give it in pieces.
+  for (ssize_t got = 0; (got = read(file.get(), buffer.data() + size, buffer.size() - size)) > 0;) {
+    size += got;
+  }
+  std::string_view bytes(buffer.data(), size);
   TextDecoder decoder(take_signature(bytes));
   const std::string_view text = decoder.decode(bytes, true);
   return std::string(trim_end(text.substr(0, text.find('\n'))));
@@ -43,9 +49,9 @@ Result<std::string> given_token(const std::string& path) {
     const char* const variable = std::getenv(kTokenVariable);
     return variable == nullptr || *variable == '\0' ? "" : long_enough(variable, kTokenVariable);
   }
-  const OwnedFile file(std::fopen(path.c_str(), "rbe"));
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return failure(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
-  return long_enough(first_line_of(file.get()), path);
+  return long_enough(first_line_of(file), path);
 }
 
 Result<std::string> kept_token(const std::string& path) {
@@ -53,24 +59,21 @@ Result<std::string> kept_token(const std::string& path) {
     return failure(fmt::format("cannot keep a token in {}: {}; --token-file names one of your own",
                                path, why));
   };
-  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-  const OwnedFile file(descriptor < 0 ? nullptr : fdopen(descriptor, "r+"));
+  const Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   struct stat info{};
-  if (!file || fstat(descriptor, &info) != 0) return refuse(std::strerror(errno));
+  if (!file || fstat(file.get(), &info) != 0) return refuse(std::strerror(errno));
   // In a shared folder, someone else may have put the file there first.
   if (!S_ISREG(info.st_mode) || info.st_uid != geteuid() || (info.st_mode & 0027) != 0) {
     return refuse("other users have access to it, so remove it");
   }
-  if (info.st_size > 0) return long_enough(first_line_of(file.get()), path);
+  if (info.st_size > 0) return long_enough(first_line_of(file), path);
 
   std::array<char, 16> secret{};
   if (RAND_bytes(reinterpret_cast<unsigned char*>(secret.data()), secret.size()) != 1) {
     return refuse("the system gave no random bytes");
   }
   std::string token = absl::BytesToHexString({secret.data(), secret.size()});
-  if (std::fprintf(file.get(), "%s\n", token.c_str()) < 0 || std::fflush(file.get()) != 0) {
-    return refuse(std::strerror(errno));
-  }
+  if (dprintf(file.get(), "%s\n", token.c_str()) < 0) return refuse(std::strerror(errno));
   return token;
 }
 

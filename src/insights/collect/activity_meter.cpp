@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "insights/collect/normalize.h"
+#include "insights/collect/statement_text.h"
 #include "insights/logs/scan.h"
 #include "insights/text/encoding.h"
 #include "insights/text/escape.h"

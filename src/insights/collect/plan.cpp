@@ -6,7 +6,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
-#include "insights/collect/normalize.h"
+#include "insights/collect/statement_text.h"
 #include "insights/logs/scan.h"
 #include "insights/text/encoding.h"
 #include "insights/text/escape.h"

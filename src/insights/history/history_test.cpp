@@ -164,7 +164,8 @@ TEST_F(History, TooManyCombinationsAreEstimatedAndTotalsStayExact) {
   for (int second = 0; second < 200; ++second) {
     Sample sample{.time = kMidnight + second};
     for (int i = 0; i < 100; ++i) {
-      sample.sessions.push_back({{any(300), any(4), any(200), any(2), "db", "", "CPU"}});
+      sample.sessions.push_back(
+          {{"table t" + any(300), any(4), any(200), any(2), "db", "", "CPU"}});
       const auto& names = sample.sessions.back().names;
       wanted += names[Dimension::User] == "1" && names[Dimension::Application] == "0" ? 0.005 : 0;
     }

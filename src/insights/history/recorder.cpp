@@ -31,10 +31,9 @@ Result<std::unique_ptr<Recorder>> Recorder::open(const std::string& path, const 
     return failure(
         fmt::format("cannot keep history in {}: {}; --history names another file", path, why));
   };
-  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  OwnedFile lock(descriptor < 0 ? nullptr : fdopen(descriptor, "r+"));
+  Fd lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock) return refuse(std::strerror(errno));
-  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0) {
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
     return refuse(errno == EWOULDBLOCK ? "another cistern-insights is using it"
                                        : std::strerror(errno));
   }

@@ -9,10 +9,10 @@
 #include <optional>
 #include <string>
 
+#include "common/posix/fd.h"
 #include "insights/history/frame.h"
 #include "insights/history/sample.h"
 #include "insights/history/sqlite.h"
-#include "insights/text/owned_file.h"
 
 namespace cistern::insights {
 
@@ -32,7 +32,7 @@ class Recorder {
   Result<> record(const Sample& sample);
 
  private:
-  Recorder(OwnedFile lock, Sqlite database, std::int64_t retention)
+  Recorder(Fd lock, Sqlite database, std::int64_t retention)
       : lock_(std::move(lock)), database_(std::move(database)), retention_(retention) {}
 
   Frame to_frame(const Sample& sample);
@@ -45,7 +45,7 @@ class Recorder {
   void forget_names();
 
   std::mutex mutex_;
-  OwnedFile lock_;  // closed after the database: closing any descriptor drops SQLite's own locks
+  Fd lock_;  // closed after the database: closing any descriptor drops SQLite's own locks
   Sqlite database_;
   std::int64_t retention_;
   std::int64_t hour_ = 0;

@@ -74,9 +74,13 @@ void EventOrderer::release_batch() {
 }
 
 bool EventOrderer::store_batch() {
-  if (!file_) file_.reset(std::tmpfile());
+  if (!file_) {
+    std::string name = P_tmpdir "/cistern-insights-XXXXXX";
+    file_.reset(mkstemp(name.data()));
+    if (file_) unlink(name.c_str());
+  }
   const auto size = std::ssize(batch_);
-  if (!file_ || pwrite(fileno(file_.get()), batch_.data(), size, bounds_.back()) != size) {
+  if (!file_ || pwrite(file_.get(), batch_.data(), size, bounds_.back()) != size) {
     return false;
   }
   bounds_.push_back(bounds_.back() + size);
@@ -90,7 +94,7 @@ bool EventOrderer::load_last_batch() {
   bounds_.pop_back();
   const std::int64_t size = end - bounds_.back();
   batch_.resize(size);
-  if (pread(fileno(file_.get()), batch_.data(), size, bounds_.back()) != size) {
+  if (pread(file_.get(), batch_.data(), size, bounds_.back()) != size) {
     failed_ = true;
     batch_.clear();
   }

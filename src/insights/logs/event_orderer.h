@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "common/posix/fd.h"
 #include "insights/logs/event.h"
-#include "insights/text/owned_file.h"
 
 namespace cistern::insights {
 
@@ -45,7 +45,7 @@ class EventOrderer {
   std::optional<std::int64_t> last_ms_;
   int trend_ = 0;      // steps forwards in time, less steps back
   std::string batch_;  // each Event, followed by its texts
-  OwnedFile file_;
+  Fd file_;
   std::vector<std::int64_t> bounds_{0};  // of the batches in the file
   bool failed_ = false;
 };

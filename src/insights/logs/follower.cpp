@@ -1,5 +1,6 @@
 #include "insights/logs/follower.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,12 +20,11 @@ Result<> LogFollower::poll() {
   const auto path = current_path();
   if (!path) return failure(path.error());
   struct stat info{};
-  OwnedFile file;
   if (stat(path->c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
     return failure(fmt::format("cannot follow {}: it is not a regular file", path->string()));
   }
-  file.reset(std::fopen(path->c_str(), "rbe"));
-  if (!file || fstat(fileno(file.get()), &info) != 0) {
+  Fd file(open(path->c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file || fstat(file.get(), &info) != 0) {
     return failure(fmt::format("cannot read {}: {}", path->string(), std::strerror(errno)));
   }
   const std::pair identity(info.st_dev, info.st_ino);
@@ -76,7 +76,7 @@ void LogFollower::drain() {
   std::array<char, 65536> buffer;
   ssize_t size = 0;
   const std::int64_t start = position_;
-  while ((size = pread(fileno(file_.get()), buffer.data(), buffer.size(), position_)) > 0) {
+  while ((size = pread(file_.get(), buffer.data(), buffer.size(), position_)) > 0) {
     parser_->feed({buffer.data(), static_cast<std::size_t>(size)});
     position_ += size;
   }

@@ -8,10 +8,10 @@
 #include <memory>
 #include <string>
 
+#include "common/posix/fd.h"
 #include "insights/logs/event.h"
 #include "insights/logs/parser.h"
 #include "insights/logs/prefix.h"
-#include "insights/text/owned_file.h"
 #include "insights/text/result.h"
 
 namespace cistern::insights {
@@ -42,7 +42,7 @@ class LogFollower {
   const PrefixPattern* prefix_;
   EventSink sink_;
   PlanSink on_plan_;
-  OwnedFile file_;
+  Fd file_;
   std::pair<dev_t, ino_t> identity_;
   std::int64_t position_ = 0;
   std::map<std::pair<dev_t, ino_t>, std::int64_t> left_at_;  // the files followed earlier

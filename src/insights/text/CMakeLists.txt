@@ -1,1 +1,1 @@
-cistern_library(LINKS absl::strings fmt::fmt ICU::uc)
+cistern_library(DEPENDS common common_posix LINKS absl::strings fmt::fmt ICU::uc)

@@ -6,11 +6,10 @@
 #include <string_view>
 #include <vector>
 
-// Abseil's trimming and splitting for std::string_view. Debian builds it with a view of its own.
-namespace cistern::insights {
+#include "common/absl_text.h"
 
-inline absl::string_view to_absl(std::string_view text) { return {text.data(), text.size()}; }
-inline std::string_view from_absl(absl::string_view text) { return {text.data(), text.size()}; }
+// Abseil's trimming and splitting for std::string_view.
+namespace cistern::insights {
 
 inline std::string_view trim(std::string_view text) {
   return from_absl(absl::StripAsciiWhitespace(to_absl(text)));

@@ -1,4 +1,4 @@
-cistern_library(DEPENDS insights_findings LINKS PkgConfig::INSIGHTS_MHD OpenSSL::Crypto)
+cistern_library(DEPENDS common_http insights_findings LINKS OpenSSL::Crypto)
 
 find_file(CHART_JS chart.min.js
   PATHS /usr/share/javascript/chart.js

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "insights/text/units.h"
+#include "insights/web/listener.h"
 
 namespace cistern::insights {
 namespace {
@@ -36,12 +37,12 @@ bool same_secret(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string link_cookie(const Request& request) {
+std::string link_cookie(const HttpRequest& request) {
   const auto port = parse_integer(request.host.substr(request.host.rfind(':') + 1));
   return "cistern_insights_" + std::to_string(port.value_or(0)) + "=1";
 }
 
-std::optional<Response> AccessRules::check(const Request& request) const {
+std::optional<HttpResponse> AccessRules::check(const HttpRequest& request) const {
   // Any web site can point its own name at this address, and so make a browser fetch from it. The
   // Host header then carries that name.
   const std::string name = host_name(request.host);
@@ -51,7 +52,7 @@ std::optional<Response> AccessRules::check(const Request& request) const {
   const bool ours =
       is_numeric_address(name) && (!loopback_only || ListenAddress{name}.is_loopback());
   if (!ours && !is_name("localhost") && std::ranges::none_of(hosts, is_name)) {
-    return Response{
+    return HttpResponse{
         .status = 403,
         .body = "This server does not answer to that Host. Start it with --allow-host NAME.\n"};
   }
@@ -61,7 +62,7 @@ std::optional<Response> AccessRules::check(const Request& request) const {
   const bool for_data = request.path.starts_with("/api/") || request.path == "/metrics";
   if (!for_data && request.cookies.contains(link_cookie(request))) return std::nullopt;
   if (!same_secret(request.token, token) && !same_secret(request.parameter("token"), token)) {
-    return Response{
+    return HttpResponse{
         .status = 401,
         .body =
             "Open the link that cistern-insights printed, or give its token as the password, "

@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "insights/web/http.h"
+#include "common/http/http_server.h"
 
 namespace cistern::insights {
 
 // The cookie of a browser that came by the link with the token. Cookies know no ports, so it names
 // the port.
-std::string link_cookie(const Request& request);
+std::string link_cookie(const HttpRequest& request);
 
 // Who may see the dashboard.
 struct AccessRules {
@@ -19,7 +19,7 @@ struct AccessRules {
   bool loopback_only = true;       // otherwise any numeric address may be the Host
 
   // The refusal, if the request gets one.
-  std::optional<Response> check(const Request& request) const;
+  std::optional<HttpResponse> check(const HttpRequest& request) const;
 };
 
 }  // namespace cistern::insights

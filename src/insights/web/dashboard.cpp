@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::int64_t kPresentSeconds = 300;  // the period of /metrics and of the list of servers
 
-Response asset(std::string_view path) {
+HttpResponse asset(std::string_view path) {
   static constexpr std::pair<std::string_view, std::string_view> kTypes[] = {
       {".html", "text/html; charset=utf-8"},
       {".css", "text/css; charset=utf-8"},
@@ -31,13 +31,13 @@ Response asset(std::string_view path) {
   return {.status = 404, .body = "There is no such page.\n"};
 }
 
-Response unreadable(const std::string& why) {
+HttpResponse unreadable(const std::string& why) {
   return {.status = 500, .body = fmt::format("cannot read the history: {}\n", why)};
 }
 
 }  // namespace
 
-Response Dashboard::handle(const Request& request) const {
+HttpResponse Dashboard::handle(const HttpRequest& request) const {
   if (auto refusal = access_.check(request)) return std::move(*refusal);
   if (request.method != "GET" && request.method != "HEAD") {
     return {.status = 405,
@@ -48,7 +48,7 @@ Response Dashboard::handle(const Request& request) const {
   if (request.path == "/api/top.csv") return report_on_one(request, true);
   if (request.path == "/api/servers") return report_on_all(false);
   if (request.path == "/metrics") return report_on_all(true);
-  Response response = asset(request.path);
+  HttpResponse response = asset(request.path);
   if (!request.parameter("token").empty()) {
     response.headers.emplace_back(
         "Set-Cookie",
@@ -57,7 +57,7 @@ Response Dashboard::handle(const Request& request) const {
   return response;
 }
 
-Response Dashboard::report_on_one(const Request& request, bool as_csv) const {
+HttpResponse Dashboard::report_on_one(const HttpRequest& request, bool as_csv) const {
   const std::string_view label = request.parameter("server");
   const auto server =
       label.empty() ? servers_.begin() : std::ranges::find(servers_, label, &WatchedServer::label);
@@ -81,7 +81,7 @@ Response Dashboard::report_on_one(const Request& request, bool as_csv) const {
               {"Content-Disposition", fmt::format("attachment; filename=\"top-{}.csv\"", name)}}};
 }
 
-Response Dashboard::report_on_all(bool as_metrics) const {
+HttpResponse Dashboard::report_on_all(bool as_metrics) const {
   const std::int64_t now = std::time(nullptr);
   std::vector<ServerReport> reports;
   for (const WatchedServer& server : servers_) {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "common/http/http_server.h"
 #include "insights/web/access.h"
-#include "insights/web/http.h"
 #include "insights/web/report.h"
 
 namespace cistern::insights {
@@ -15,11 +15,11 @@ class Dashboard {
   Dashboard(std::vector<WatchedServer> servers, AccessRules access)
       : servers_(std::move(servers)), access_(std::move(access)) {}
 
-  Response handle(const Request& request) const;
+  HttpResponse handle(const HttpRequest& request) const;
 
  private:
-  Response report_on_one(const Request& request, bool as_csv) const;
-  Response report_on_all(bool as_metrics) const;
+  HttpResponse report_on_one(const HttpRequest& request, bool as_csv) const;
+  HttpResponse report_on_all(bool as_metrics) const;
 
   std::vector<WatchedServer> servers_;
   AccessRules access_;

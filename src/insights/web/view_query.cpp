@@ -28,7 +28,7 @@ std::optional<std::int64_t> integer_within(std::string_view text, std::int64_t l
   return value && *value >= lowest && *value <= highest ? value : std::nullopt;
 }
 
-Result<> parse_period(const Request& request, std::int64_t now, std::int64_t history_start,
+Result<> parse_period(const HttpRequest& request, std::int64_t now, std::int64_t history_start,
                       OverviewRequest& view) {
   if (!request.parameter("from").empty() || !request.parameter("to").empty()) {
     const auto from = integer_within(request.parameter("from"), 0, kLatestTime);
@@ -72,7 +72,7 @@ Result<> parse_parameter(std::string_view name, const std::string& value, Overvi
 
 }  // namespace
 
-Result<OverviewRequest> parse_view(const Request& request, std::int64_t now,
+Result<OverviewRequest> parse_view(const HttpRequest& request, std::int64_t now,
                                    std::int64_t history_start) {
   OverviewRequest view;
   Result<> parsed = parse_period(request, now, history_start, view);

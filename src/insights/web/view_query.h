@@ -2,15 +2,15 @@
 
 #include <cstdint>
 
+#include "common/http/http_server.h"
 #include "insights/history/overview.h"
-#include "insights/web/http.h"
 
 namespace cistern::insights {
 
 inline constexpr std::size_t kMostRows = 1000;
 
 // The view that a request's query string asks for. docs/guides/dashboard.md has the parameters.
-Result<OverviewRequest> parse_view(const Request& request, std::int64_t now,
+Result<OverviewRequest> parse_view(const HttpRequest& request, std::int64_t now,
                                    std::int64_t history_start);
 
 }  // namespace cistern::insights

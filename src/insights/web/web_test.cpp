@@ -27,7 +27,7 @@ TEST(Gaps, EveryOutageIsMarkedAtEveryZoom) {
 }
 
 TEST(AccessRules, OtherAddressesAreHostsOnlyOffLoopback) {
-  const Request request{.host = "192.0.2.1:8432", .token = "a long secret"};
+  const HttpRequest request{.host = "192.0.2.1:8432", .token = "a long secret"};
   EXPECT_EQ(AccessRules{}.check(request)->status, 403U);
   EXPECT_EQ(AccessRules{}.check({})->status, 403U);
   EXPECT_FALSE((AccessRules{.token = "a long secret", .loopback_only = false}.check(request)));
