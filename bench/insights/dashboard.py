@@ -5,6 +5,7 @@ import statistics
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import quote
 
 from harness.postgres import Postgres
 from harness.system import build_dir, run, wait_until
@@ -15,12 +16,14 @@ SESSIONS = 100
 BLOCKED = 500
 STATEMENTS = 4000
 SECONDS = 30
+BUSIEST = "SELECT id, total FROM orders_0 WHERE id = ?"
 
 VIEWS = [
     "7d&by=wait",
     *(f"{span}&by=sql" for span in ("7d", "66h", "16h", "1h")),
     "7d&by=sql&user=user_3&application=service_2",
     *(f"{span}&by=sql&database=db_0" for span in ("7d", "66h", "16h", "100m")),
+    *(f"{span}&sql={quote(BUSIEST)}" for span in ("7d", "66h", "3h")),
     "7d&tag=route%3D/0",
     "66h&by=sql&database=db_0&compare=1",
 ]
@@ -85,6 +88,6 @@ def measure_week(folder: Path) -> bool:
             runs = [seconds_to_fetch(link, pid, f"api/overview?last={view}") for _ in range(5)]
             median = statistics.median(elapsed for elapsed, _ in runs)
             cpu = statistics.median(used for _, used in runs)
-            print(f"  last={view:46}{median * 1000:6.0f} ms{cpu * 1000:6.0f} ms of CPU")
+            print(f"  last={view:46.44}{median * 1000:6.0f} ms{cpu * 1000:6.0f} ms of CPU")
             slowest = max(slowest, median)
     return slowest < 1 and size <= 1e9

@@ -1,8 +1,8 @@
 // Usage: insights-fill-history FILE
 //
 // Records a week of a server with 100 active sessions, spread over 2,000 statements, 20 waits and
-// 200 hosts. To save time, all but the last day is recorded a minute at a time, which rolls
-// up to the same frames.
+// 200 hosts, with a pooler that counts 500 of them. To save time, all but the last day is recorded
+// a minute at a time, which rolls up to the same frames.
 
 #include <cmath>
 #include <cstdio>
@@ -35,7 +35,9 @@ class Workload {
     }
     for (int statement = 0; statement < 500 && time % 10 == 0; ++statement) {
       sample.statements.push_back({query_id(statement), {90, 90, 45.5, 900, 20, 5, 0}, 10, 10});
+      sample.traffic.statements[text(statement)] = traffic(statement, std::max(seconds, 10));
     }
+    sample.traffic.seconds = 10;
     return sample;
   }
 
@@ -43,6 +45,17 @@ class Workload {
   // As long as the server's, which are hashes.
   static std::int64_t query_id(int statement) {
     return static_cast<std::int64_t>((statement + 1U) * 0x9E3779B97F4A7C15);
+  }
+
+  static std::string text(int statement) {
+    return "SELECT id, total FROM orders_" + std::to_string(statement) + " WHERE id = ?";
+  }
+
+  // Its latencies span a factor of eight.
+  static Traffic traffic(int statement, std::int64_t seconds) {
+    Traffic traffic{.calls = 12 * seconds, .wait_us = 900 * seconds};
+    for (int i = 0; i < 12; ++i) traffic.latencies[24 + statement % 30 + i] = seconds;
+    return traffic;
   }
 
   // Low numbers are the likelier, as a few statements and waits are on a real server.
@@ -71,8 +84,8 @@ class Workload {
                                              "Timeout:VacuumDelay"};
     const int statement = skewed(2000);
     return {
-        .names = {"SELECT id, total FROM orders_" + std::to_string(statement) + " WHERE id = ?",
-                  "user_" + std::to_string(skewed(20)), "10.0.0." + std::to_string(random_() % 200),
+        .names = {text(statement), "user_" + std::to_string(skewed(20)),
+                  "10.0.0." + std::to_string(random_() % 200),
                   "service_" + std::to_string(skewed(30)), "db_" + std::to_string(skewed(5)),
                   "route=/" + std::to_string(statement % 50), kWaits[skewed(std::size(kWaits))]},
         .query_id = query_id(statement)};

@@ -4,14 +4,17 @@ Firefox is used too where geckodriver is on the PATH. scripts/test-insights-vers
 """
 
 import os
+import re
 import shutil
 import signal
 from urllib.parse import parse_qs, urlparse
 
 import log_samples
+import psycopg
 import pytest
+from harness.pooler import pooler_binary
 from harness.system import wait_until
-from insights_tools import Serve, finding, run_insights, start_query, top, watch
+from insights_tools import Serve, finding, pooler_for, run_insights, start_query, top, watch
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.chrome.service import Service
@@ -216,6 +219,37 @@ def test_from_a_finding_to_the_blocker_and_through_filters(server, history, page
         assert "at" in page.view() and page.errors() == []
     for connection in sleeper, *victims:
         connection.close()
+
+
+@pytest.mark.parametrize("screen", ["page", "phone"])
+def test_a_statements_page_has_the_poolers_figures(server, history, page, request, screen):
+    request.getfixturevalue(screen)
+    with pooler_for(server, pooler_binary()) as pooler:
+        with watch(server, history, poolers=[pooler]) as serve:
+            serve.wait_for(lambda view: view["status"]["pooler"]["has_queries"])
+            client = pooler.connect()
+            client.execute("select pg_sleep(0.1), 1 / 1")
+            with pytest.raises(psycopg.errors.DivisionByZero):
+                client.execute("select pg_sleep(0), 1 / 0")
+            for each in client, pooler.connect():
+                start_query(each, "select pg_sleep(600), 1 / 1")
+
+            page.browser.get(serve.link)
+            page.wait_for("#top", "pg_sleep")
+            page.find("#top .filter").click()
+            page.wait_for("#statement-pooler-figures", "Errors1in 2 calls")
+            page.wait_for("#statement-pooler-note", "22012 (1)")
+            page.wait_for("#statement-senders", "Pooler:WaitingForServer")
+            assert re.search(r"p99[\d.]+ m?s", page.text("#statement-pooler-figures"))
+            charts = page.boxes("#statement-pooler-charts .chart")
+            width = page.script("return document.documentElement.clientWidth")
+            assert [0 < box["right"] <= width for box in charts] == [True] * 3
+
+            # The pool goes by the pooler's name for its database, and its load by the server's.
+            page.find("#pooler-tables .filter").click()
+            page.wait_for("#filters", "databasepostgres")
+            assert "app" in page.text("#pooler-tables") and "pg_sleep" in page.text("#top")
+            assert page.errors() == []
 
 
 def test_the_page_updates_or_says_that_it_is_stale(server, history, page):

@@ -23,7 +23,9 @@ def test_waiting_clients_are_load_and_show_a_pool_too_small(server, history, bin
             assert "postgres@app" in finding(view, "pool_too_small")["title"]
             assert top(view, "wait")["Pooler:WaitingForServer"]["load"] == pytest.approx(2, 0.3)
             assert view["metrics"]["pooler_longest_wait_ms"]["value"] > 3000
-            assert view["status"]["pooler"]["pools"][0]["waiting"] == 2
+            [pool] = view["status"]["pooler"]["pools"]
+            assert (pool["database"], pool["dbname"], pool["waiting"]) == ("app", "postgres", 2)
+            assert list(top(view, "database")) == ["postgres"]
 
 
 def test_pins_that_starve_a_pool(server, history):

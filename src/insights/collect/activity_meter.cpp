@@ -67,10 +67,9 @@ std::string sampled_statement(std::string_view sql, std::size_t longest_query) {
   return name;
 }
 
-// Adds the ages, and names the client behind a pooler. `now` is the server's time at `answered`, or
-// before it.
-void place_backend(const Rows& rows, int row, double now, Instant answered,
-                   const LinksByPooler& links, Backend& backend) {
+// Adds the ages. `now` is the server's time at `answered`, or before it.
+BackendConnection date_backend(const Rows& rows, int row, double now, Instant answered,
+                               Backend& backend) {
   Session& session = backend.session;
   BackendConnection connection{backend.leader != 0 ? backend.leader : session.pid,
                                std::max<std::int64_t>(rows.integer(row, "client_port"), 0),
@@ -84,10 +83,7 @@ void place_backend(const Rows& rows, int row, double now, Instant answered,
     *seconds = static_cast<std::int64_t>(age.count());
     connection.unchanged_since = answered - std::chrono::duration_cast<Instant::duration>(age);
   }
-  if (auto host = host_behind(links, connection)) {
-    std::string& shown = session.names[Dimension::Host];
-    shown = or_else(std::move(*host), shown + " (pooler)");
-  }
+  return connection;
 }
 
 }  // namespace
@@ -107,12 +103,13 @@ Result<> ActivityMeter::measure(const Ask& ask, std::size_t longest_query, Sampl
   awaited_locks_.clear();
   for (int i = 0; i < rows.size(); ++i) {
     Backend& backend = backends.emplace_back(read_backend(rows, i, longest_query, sample.time));
-    place_backend(rows, i, now, answered, links, backend);
+    const BackendConnection connection = date_backend(rows, i, now, answered, backend);
+    auto names = place_behind_pooler(links, connection, backend.session);
     if (!backend.moves_on) continue;
     const std::string_view sql = rows.raw(i, "query"), event = rows.raw(i, "wait_event");
     // The id is that of the part now running, whose calls are not the whole text's.
     sample.sessions.push_back(
-        {.names = backend.session.names,
+        {.names = std::move(names),
          .query_id = holds_several_statements(sql) ? 0 : rows.integer(i, "query_id"),
          .example = keep_literals_ ? shorten(to_utf8(sql), kLongestStatementKept) : ""});
     if (rows.raw(i, "wait_event_type") == "Lock" && now - backend.state_changed > 0.3 &&
@@ -122,6 +119,24 @@ Result<> ActivityMeter::measure(const Ask& ask, std::size_t longest_query, Sampl
   }
   find_culprits(backends, lock_waits_, now, sample);
   return {};
+}
+
+// Gives the session its client's host, if that is certain. Returns the names for its load, where a
+// likely host will do.
+ByDimension<std::string> ActivityMeter::place_behind_pooler(const LinksByPooler& links,
+                                                            const BackendConnection& connection,
+                                                            Session& session) {
+  const auto certain = host_behind(links, connection);
+  if (!certain) return session.names;
+  known_as_.merge(names_of_host(links, connection));
+  std::string& host = session.names[Dimension::Host];
+  host = or_else(*certain, host + " (pooler)");
+  auto names = session.names;
+  if (certain->empty()) {
+    names[Dimension::Host] =
+        or_else(likely_host(links, connection, names[Dimension::Sql], random_()), host);
+  }
+  return names;
 }
 
 // pg_locks is read only while someone waits, and less often the more it costs.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <random>
 #include <set>
 #include <string>
 #include <vector>
@@ -23,7 +24,13 @@ class ActivityMeter {
   // Call it once a second. `longest_query` is the server's track_activity_query_size.
   Result<> measure(const Ask& ask, std::size_t longest_query, Sample& sample);
 
+  // The names that poolers have been seen to have for this server.
+  const std::set<std::string>& known_as() const { return known_as_; }
+
  private:
+  ByDimension<std::string> place_behind_pooler(const LinksByPooler& links,
+                                               const BackendConnection& connection,
+                                               Session& session);
   void read_lock_waits(const Ask& ask);
   void read_other_holders(const Ask& ask, std::int64_t now);
   Backend read_backend(const Rows& rows, int row, std::size_t longest_query, std::int64_t now);
@@ -32,6 +39,8 @@ class ActivityMeter {
   const ClientDirectory& clients_;
   bool keep_literals_;
   TagReader tags_;
+  std::minstd_rand random_{std::random_device()()};
+  std::set<std::string> known_as_;
 
   std::set<std::string> awaited_locks_;  // the types that the last sample saw long waits for
   LockWaits lock_waits_;

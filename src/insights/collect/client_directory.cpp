@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/sql_shape.h"
+
 namespace cistern::insights {
 namespace {
 
@@ -10,47 +12,64 @@ constexpr std::chrono::seconds kHostsRememberedFor{60};
 constexpr std::chrono::seconds kLinksTrustedFor{3};
 constexpr std::chrono::milliseconds kLongestWaitForLinks{100};
 
-std::string pool_of(const Rows& rows, int row) {
-  return rows.text(row, "user") + '@' + rows.text(row, "database");
-}
-
 }  // namespace
 
-std::string client_host(const Rows& clients, int row) {
-  return clients.raw(row, "addr") == "unix" ? "[local]" : clients.text(row, "addr");
-}
-
-void PoolerLinks::update(Instant now, const Rows& server_rows, const Rows& client_rows,
+void PoolerLinks::update(Instant now, const Rows& server_rows, const ClientList& list,
                          const std::set<std::string>& session_pools) {
   asked = now;
-  // A link counts only if both tables show it, as they were not read at the same instant.
-  std::map<std::pair<std::string_view, std::string_view>, int> linked_clients;
-  for (int i = 0; i < client_rows.size(); ++i) {
-    linked_clients[{client_rows.raw(i, "ptr"), client_rows.raw(i, "link")}] = i;
-    hosts[{pool_of(client_rows, i), client_rows.text(i, "application_name")}]
-         [client_host(client_rows, i)] = now;
+  update_servers(server_rows, list, session_pools);
+  update_hosts(list);
+  update_senders(list);
+}
+
+std::string PoolerLinks::pool_of(const PoolerClient& client) const {
+  const auto server = client.backend ? servers.find(*client.backend) : servers.end();
+  return server != servers.end() ? server->second.pool : client.user + '@' + client.database;
+}
+
+void PoolerLinks::update_servers(const Rows& server_rows, const ClientList& list,
+                                 const std::set<std::string>& session_pools) {
+  auto before = std::exchange(servers, {});
+  for (int i = 0; i < server_rows.size(); ++i) {
+    const BackendKey key = backend_key(server_rows, i);
+    servers[key] = {.pool = server_rows.text(i, "user") + '@' + server_rows.text(i, "database"),
+                    .host = before[key].host};
+  }
+  for (const PoolerClient& client : list.clients) {
+    if (!client.backend || !servers.contains(*client.backend)) continue;
+    Server& server = servers[*client.backend];
+    const Server& earlier = before[*client.backend];
+    server.client_host = client.host;
+    server.client_port = client.port;
+    server.host = client.backend_host;
+    server.lasting = session_pools.contains(server.pool) && earlier.client_host == client.host &&
+                     earlier.client_port == client.port;
+  }
+}
+
+void PoolerLinks::update_hosts(const ClientList& list) {
+  if (!list.whole) return hosts.clear();
+  for (const PoolerClient& client : list.clients) {
+    hosts[{pool_of(client), client.application}][client.host] = asked;
   }
   for (auto& [key, seen] : hosts) {
-    std::erase_if(seen, [&](const auto& host) { return now - host.second > kHostsRememberedFor; });
+    std::erase_if(seen,
+                  [&](const auto& host) { return asked - host.second > kHostsRememberedFor; });
   }
   std::erase_if(hosts, [](const auto& entry) { return entry.second.empty(); });
+}
 
-  const auto before = std::exchange(servers, {});
-  for (int i = 0; i < server_rows.size(); ++i) {
-    const auto client =
-        linked_clients.find({server_rows.raw(i, "link"), server_rows.raw(i, "ptr")});
-    const bool local = server_rows.raw(i, "local_addr") == "unix";
-    const std::pair key(server_rows.integer(i, "remote_pid"),
-                        local ? 0 : server_rows.integer(i, "local_port"));
-    Server& server = servers[key] = {pool_of(server_rows, i)};
-    if (client == linked_clients.end()) continue;
-    server.client_host = client_host(client_rows, client->second);
-    server.client_port = client_rows.integer(client->second, "port");
-    const auto earlier = before.find(key);
-    server.lasting = session_pools.contains(server.pool) && earlier != before.end() &&
-                     earlier->second.client_host == server.client_host &&
-                     earlier->second.client_port == server.client_port;
+void PoolerLinks::update_senders(const ClientList& list) {
+  for (const PoolerClient& client : list.clients) {
+    if (client.waiting || client.statement.empty()) continue;
+    for (const std::uint64_t fingerprint : {fingerprint_sql(client.statement), std::uint64_t{0}}) {
+      Senders& known = senders[{pool_of(client), client.application, fingerprint}];
+      if (known.seen != asked) known = {asked};
+      known.hosts.push_back(client.host);
+    }
   }
+  std::erase_if(senders,
+                [&](const auto& entry) { return asked - entry.second.seen > kHostsRememberedFor; });
 }
 
 std::optional<std::string> host_behind(const LinksByPooler& poolers,
@@ -71,6 +90,35 @@ std::optional<std::string> host_behind(const LinksByPooler& poolers,
     return only_one ? hosts->second.begin()->first : "";
   }
   return std::nullopt;
+}
+
+std::string likely_host(const LinksByPooler& poolers, const BackendConnection& backend,
+                        const std::string& statement, std::size_t draw) {
+  for (const auto& [name, links] : poolers) {
+    const auto server = links->servers.find({backend.pid, backend.port});
+    if (server == links->servers.end()) continue;
+    if (Instant::clock::now() - links->asked >= kLinksTrustedFor) return "";
+    // The server cuts a long statement, which then has another fingerprint.
+    const auto found =
+        links->senders.find({server->second.pool, backend.application,
+                             statement.ends_with("…") ? 0 : fingerprint_sql(statement)});
+    if (found != links->senders.end()) {
+      return found->second.hosts[draw % found->second.hosts.size()];
+    }
+  }
+  return "";
+}
+
+std::set<std::string> names_of_host(const LinksByPooler& poolers,
+                                    const BackendConnection& backend) {
+  std::set<std::string> names;
+  for (const auto& [name, links] : poolers) {
+    const auto server = links->servers.find({backend.pid, backend.port});
+    if (server != links->servers.end() && !server->second.host.empty()) {
+      names.insert(server->second.host);
+    }
+  }
+  return names;
 }
 
 void ClientDirectory::publish(const std::string& pooler, const PoolerLinks& links) {

@@ -9,8 +9,10 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
+#include <vector>
 
-#include "insights/collect/connection.h"
+#include "insights/collect/client_list.h"
 
 // PostgreSQL sees only the pooler's address. The console tells which client a server connection
 // has, but only for the instant at which it is asked.
@@ -18,28 +20,40 @@ namespace cistern::insights {
 
 using Instant = std::chrono::steady_clock::time_point;
 
-// One reading of a pooler's SHOW SERVERS and SHOW CLIENTS.
+// What a pooler's console has told of its servers and clients.
 struct PoolerLinks {
   struct Server {
     std::string pool;
     std::string client_host;  // empty if it had no client
     std::int64_t client_port = 0;
     bool lasting = false;  // in session mode, and with this client at the reading before too
+    std::string host;      // the pooler's name for the database's, once it has told
+  };
+  struct Senders {
+    Instant seen;
+    std::vector<std::string> hosts;  // one for each client
   };
 
   Instant asked;
-  std::map<std::pair<std::int64_t, std::int64_t>, Server> servers;  // by pid and the pooler's port
+  std::map<BackendKey, Server> servers;
   // By pool and application name: the hosts that have had clients lately, and when last.
   std::map<std::pair<std::string, std::string>, std::map<std::string, Instant>> hosts;
+  // By pool, application name and fingerprint: who was running it when it was last seen. The
+  // fingerprint 0 stands for any statement.
+  std::map<std::tuple<std::string, std::string, std::uint64_t>, Senders> senders;
   std::int64_t sampled = 0;  // the time of the sample that it belongs to
 
   // `session_pools` are those in session mode, each as user@database.
-  void update(Instant now, const Rows& server_rows, const Rows& client_rows,
+  void update(Instant now, const Rows& server_rows, const ClientList& list,
               const std::set<std::string>& session_pools);
-};
 
-// A console's address for a client, as the dashboard names hosts.
-std::string client_host(const Rows& clients, int row);
+ private:
+  void update_servers(const Rows& server_rows, const ClientList& list,
+                      const std::set<std::string>& session_pools);
+  void update_hosts(const ClientList& list);
+  void update_senders(const ClientList& list);
+  std::string pool_of(const PoolerClient& client) const;
+};
 
 // A backend, as PostgreSQL sees its connection.
 struct BackendConnection {
@@ -56,6 +70,14 @@ using LinksByPooler = std::map<std::string, std::shared_ptr<const PoolerLinks>>;
 // backend must have been seen after the links were read.
 std::optional<std::string> host_behind(const LinksByPooler& poolers,
                                        const BackendConnection& backend);
+
+// For load that host_behind() cannot place: the host of one of the clients that were running the
+// same statement, or "" if none was seen. `draw` picks it, so that hosts get their fair parts.
+std::string likely_host(const LinksByPooler& poolers, const BackendConnection& backend,
+                        const std::string& statement, std::size_t draw);
+
+// What poolers call the host of this backend.
+std::set<std::string> names_of_host(const LinksByPooler& poolers, const BackendConnection& backend);
 
 // The latest links of every pooler. Any thread may call it.
 class ClientDirectory {

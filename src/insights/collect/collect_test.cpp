@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "common/sql_shape.h"
 #include "insights/collect/client_directory.h"
 #include "insights/collect/culprits.h"
 #include "insights/collect/plan.h"
@@ -86,6 +87,16 @@ TEST(ClientDirectory, ALinkSpeaksOnlyForATransactionThatItSaw) {
   EXPECT_EQ(host_behind(poolers, {7, 5000, "web", asked - moment}), "10.0.0.1");
   EXPECT_EQ(host_behind(poolers, {7, 5000, "web", asked + moment}), "");
   EXPECT_EQ(host_behind(poolers, {7, 6000, "web", asked - moment}), std::nullopt);
+}
+
+TEST(ClientDirectory, ShortStatementsAreSharedAmongThoseWhoWereRunningThem) {
+  PoolerLinks links{Instant::clock::now(), {{{7, 5000}, {"a@b"}}}};
+  links.senders[{"a@b", "web", fingerprint_sql("SELECT 1")}].hosts = {"10.0.0.1", "10.0.0.2"};
+  const LinksByPooler poolers = {{"one", std::make_shared<PoolerLinks>(links)}};
+  EXPECT_EQ(likely_host(poolers, {7, 5000, "web"}, "select ?", 0), "10.0.0.1");
+  EXPECT_EQ(likely_host(poolers, {7, 5000, "web"}, "select ?", 1), "10.0.0.2");
+  EXPECT_EQ(likely_host(poolers, {7, 5000, "web"}, "commit", 0), "");
+  EXPECT_EQ(likely_host(poolers, {7, 5000, "job"}, "select ?", 0), "");
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace cistern::insights {
 namespace {
 
-// In seconds. docs/guides/dashboard.md states these rules.
+// In seconds. docs/reference/dashboard.md states these rules.
 constexpr std::int64_t kShortestWaitShown = 1;
 constexpr std::int64_t kShortestWaitBlamed = 3;
 constexpr std::int64_t kLongIdleSeconds = 5;

@@ -63,6 +63,7 @@ SourceStatus& DatabaseProbe::publish(Status& status) const {
   DatabaseFacts& facts = status.database_facts = facts_;
   facts.has_statements = statements_.works();
   facts.statements_problem = statements_.problem();
+  facts.known_as = activity_.known_as();
   facts.cache = cache_.facts();
   return status.database;
 }

@@ -33,12 +33,17 @@ Result<> PoolerProbe::sample_console(Sample& sample) {
   }
   const auto stats = show("STATS");
   if (!stats) return failure(stats.error());
+  const auto databases = show("DATABASES");
+  if (!databases) return failure(databases.error());
   read_pools(*pools);
+  read_dbnames(*databases);
 
   add_pools(sample);
-  add_waiting_clients(read_clients(sample.time), sample);
-  add_full_pools(sample);
+  const auto list = read_clients(sample.time);
+  add_waiting_clients(list, sample);
+  add_full_pools(*databases, list, sample);
   add_traffic(*stats, sample);
+  add_queries(sample);
   facts_.pins.resize(std::min(facts_.pins.size(), kMostPinsShown));
   return {};
 }
@@ -52,6 +57,9 @@ SourceStatus& PoolerProbe::publish(Status& status) const {
 Result<> PoolerProbe::connect() {
   if (auto opened = connection_.open(); !opened) return opened;
   rates_.reset();
+  queries_ = {};
+  routes_ = {};
+  unknown_.clear();
   const auto version = show("VERSION");
   if (!version) {
     connection_.close();
@@ -69,6 +77,16 @@ Result<Rows> PoolerProbe::show(const std::string& what) {
   const auto results = connection_.run("SHOW " + what);
   if (!results) return failure(results.error());
   return results->front();
+}
+
+// For the commands that Cistern has, and that its older releases may lack. A pooler logs each that
+// it refuses, so PgBouncer is not asked, and no other twice.
+std::optional<Rows> PoolerProbe::show_if_known(const std::string& what) {
+  if (!facts_.has_pins || unknown_.contains(what)) return std::nullopt;
+  const auto rows = show(what);
+  if (rows) return *rows;
+  unknown_.insert(what);
+  return std::nullopt;
 }
 
 Result<> PoolerProbe::read_pins() {
@@ -109,31 +127,43 @@ void PoolerProbe::read_pools(const Rows& rows) {
   });
 }
 
-std::optional<Rows> PoolerProbe::read_clients(std::int64_t time) {
+void PoolerProbe::read_dbnames(const Rows& databases) {
+  facts_.dbnames.clear();
+  for (int i = 0; i < databases.size(); ++i) {
+    facts_.dbnames[databases.text(i, "name")] = databases.text(i, "database");
+  }
+}
+
+std::optional<ClientList> PoolerProbe::read_clients(std::int64_t time) {
   std::int64_t count = 0;
   std::set<std::string> session_pools;
   for (const PoolState& pool : facts_.pools) {
     count += pool.clients;
     if (pool.mode == "session") session_pools.insert(pool.user + '@' + pool.database);
   }
-  if (count == 0 || count > kMostClientsListed) return std::nullopt;
+  if (count == 0) return std::nullopt;
+  const bool whole = count <= kMostClientsListed;
   const Instant asked = Instant::clock::now();
   const auto servers = show("SERVERS");
-  const auto clients = show("CLIENTS");
-  if (!servers || !clients) return std::nullopt;
-  links_.update(asked, *servers, *clients, session_pools);
+  if (!servers) return std::nullopt;
+  std::optional<ClientList> list;
+  if (const auto activity = show_if_known(whole ? "ACTIVITY" : "ACTIVITY BUSY")) {
+    list = ClientList::of_activity(*activity, whole);
+  } else if (whole) {
+    if (const auto clients = show("CLIENTS")) list = ClientList::of_clients(*clients, *servers);
+  }
+  links_.update(asked, *servers, list.value_or(ClientList{.whole = false}), session_pools);
   links_.sampled = time;
   clients_.publish(options_.label, links_);
-  return *clients;
+  return list;
 }
 
-std::optional<PoolLimits> PoolerProbe::read_limits() {
-  const auto databases = show("DATABASES");
+std::optional<PoolLimits> PoolerProbe::read_limits(const Rows& databases) {
   const auto users = show("USERS");
-  if (!databases || !users) return std::nullopt;
-  PoolLimits limits{*databases, *users};
-  if (!facts_.has_pins) return limits;  // PgBouncer has no hosts either
-  if (const auto hosts = show("HOSTS")) limits.hosts = *hosts;
+  if (!users) return std::nullopt;
+  PoolLimits limits{databases, *users, show_if_known("HOSTS"), show_if_known("POOL_SIZES"),
+                    show_if_known("READS")};
+  if (limits.reads && limits.reads->size() > 0) limits.servers = show_if_known("SERVERS");
   return limits;
 }
 
@@ -153,43 +183,44 @@ void PoolerProbe::add_pools(Sample& sample) const {
   if (facts_.has_pins) sample.measure(metric::kPoolerPins, static_cast<double>(facts_.pins.size()));
 }
 
-void PoolerProbe::add_waiting_clients(const std::optional<Rows>& clients, Sample& sample) const {
-  const std::string unknown = "(waiting in the pooler)", tags(kNoTags), wait(kPoolerWait);
-  if (!clients) {
+void PoolerProbe::add_waiting_clients(const std::optional<ClientList>& list, Sample& sample) const {
+  const std::string unknown(kUntold), tags(kNoTags), wait(kPoolerWait);
+  if (!list) {
     for (const PoolState& pool : facts_.pools) {
       if (pool.waiting == 0) continue;
       sample.sessions.push_back(
-          {{unknown, pool.user, unknown, unknown, pool.database, tags, wait}, pool.waiting});
+          {{unknown, pool.user, unknown, unknown, facts_.dbname_of(pool.database), tags, wait},
+           pool.waiting});
     }
     return;
   }
-  for (int i = 0; i < clients->size(); ++i) {
-    if (clients->raw(i, "state") != "waiting") continue;
-    const std::string application = clients->text(i, "application_name");
-    sample.sessions.push_back({{unknown, clients->text(i, "user"), client_host(*clients, i),
-                                application.empty() ? "(unnamed)" : application,
-                                clients->text(i, "database"), tags, wait}});
+  for (const PoolerClient& client : list->clients) {
+    if (!client.waiting) continue;
+    sample.sessions.push_back(
+        {{client.statement.empty() ? unknown : client.statement, client.user, client.host,
+          client.application.empty() ? "(unnamed)" : client.application,
+          facts_.dbname_of(client.database), tags, wait}});
   }
 }
 
-void PoolerProbe::add_full_pools(Sample& sample) {
+void PoolerProbe::add_full_pools(const Rows& databases, const std::optional<ClientList>& list,
+                                 Sample& sample) {
   std::optional<PoolLimits> limits;
   for (const PoolState& pool : facts_.pools) {
-    if (pool.waiting == 0 || pool.servers_idle + pool.servers_opening > 0) continue;
-    if (!limits) limits = read_limits();
+    if (pool.waiting == 0 || pool.servers_opening > 0) continue;
+    if (!limits) limits = read_limits(databases);
     if (!limits) return;
-    auto reached = limits->reached_by(pool);
-    // Clients also wait while the pool is paused, or its server is down.
-    if (reached.empty() && pool.servers_active == 0) continue;
-    if (reached.empty()) reached.emplace(metric::kNoLimit, 0);
+    const auto cause =
+        limits->cause_of_queue(pool, list ? list->waiting_class(pool.user, pool.database) : "");
+    if (!cause) continue;
 
     const std::string label =
         pool.user + '@' + pool.database + (options_.alone ? "" : " on " + options_.label);
     const auto part = [&](const std::string& name) { return fmt::format("{}:{}", label, name); };
     sample.measure(metric::kFullPoolWaiting, label, static_cast<double>(pool.waiting));
-    sample.measure(metric::kFullPoolServers, label, static_cast<double>(pool.servers_active));
+    sample.measure(metric::kFullPoolServers, label, static_cast<double>(cause->busy_servers));
     sample.measure(metric::kFullPoolPins, label, static_cast<double>(pool.pins));
-    for (const auto& [setting, value] : reached) {
+    for (const auto& [setting, value] : cause->limits) {
       sample.measure(metric::kFullPoolLimit, part(setting), static_cast<double>(value));
     }
     for (const Pin& pin : facts_.pins) {
@@ -209,6 +240,14 @@ void PoolerProbe::add_traffic(const Rows& rows, Sample& sample) {
   }
   rates_.measure(sample, metric::kPoolerTransactions, transactions);
   rates_.measure(sample, metric::kPoolerWaitTime, wait_us / 1000);
+}
+
+void PoolerProbe::add_queries(Sample& sample) {
+  if (const auto reads = show_if_known("READS")) routes_.measure(*reads, sample);
+  if (!queries_.is_due()) return;
+  const auto queries = show_if_known("QUERIES");
+  facts_.has_queries = queries.has_value();
+  if (queries) queries_.measure(*queries, sample);
 }
 
 }  // namespace cistern::insights

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -36,7 +38,8 @@ struct CacheFacts {
 
 struct DatabaseFacts {
   std::string version;
-  std::string cluster;  // the same on a primary and its standbys
+  std::string cluster;             // the same on a primary and its standbys
+  std::set<std::string> known_as;  // to poolers
   bool is_standby = false;
   bool is_streaming = false;
   std::optional<double> lag_seconds;
@@ -61,8 +64,16 @@ struct Pin {
 struct PoolerFacts {
   std::string version;
   bool has_pins = false;
+  bool has_queries = false;  // SHOW QUERIES
   std::vector<PoolState> pools;
-  std::vector<Pin> pins;  // the oldest few
+  std::vector<Pin> pins;                       // the oldest few
+  std::map<std::string, std::string> dbnames;  // by the name that clients ask for
+
+  // The server's name for one of the pooler's databases.
+  std::string dbname_of(const std::string& database) const {
+    const auto found = dbnames.find(database);
+    return found == dbnames.end() || found->second.empty() ? database : found->second;
+  }
 };
 
 struct PoolerStatus {

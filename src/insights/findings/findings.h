@@ -33,7 +33,7 @@ struct Evidence {
   const CacheFacts* cache = nullptr;  // if the view reaches the present
 };
 
-// What stands out, worst first. docs/guides/dashboard.md lists the rules.
+// What stands out, worst first. docs/reference/dashboard.md lists the rules.
 std::vector<Finding> find_findings(const Evidence& evidence);
 
 // What the view has the data to find, in words that follow "no".

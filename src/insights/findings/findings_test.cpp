@@ -132,6 +132,14 @@ TEST(Findings, TheLimitThatBindsNowIsNamed) {
   EXPECT_EQ(story.hold(metric::kBlocked, 9, 60).judge().at(0).kind, "pool_blocked");
 }
 
+TEST(Findings, APoolThatSizesItselfIsToldNoSize) {
+  const Finding queue = Story().fill_pool(20, 0, {"auto"}).judge().at(0);
+  EXPECT_EQ(queue.title, "Clients queue for the pool a@b");
+  EXPECT_THAT(queue.advice, HasSubstr("SHOW POOL_SIZES"));
+  EXPECT_THAT(Story().fill_pool(20, 0, {"auto", "auto_ceiling"}).judge().at(0).advice,
+              HasSubstr("Try a higher max_connections in PostgreSQL"));
+}
+
 TEST(Findings, ChurnHasTheReportsThresholdsAndOutlastsZoomingOut) {
   EXPECT_EQ(Story().hold(metric::kSessions, 3.45).judge().at(0).severity, Severity::Notice);
   Story story;

@@ -57,7 +57,7 @@ class FullPool {
     return commonest == reasons.end() ? "unknown" : commonest->first;
   }
 
-  // The settings that it had reached when it was last full.
+  // The limits that it had reached when it was last full.
   std::map<std::string, double> limits() const {
     const std::size_t last = *last_step_with(view_, metric_name(metric::kFullPoolWaiting));
     std::map<std::string, double> reached;
@@ -69,14 +69,74 @@ class FullPool {
     return reached;
   }
 
+  // Those of them that can be raised. A step may hold seconds with other causes too.
+  std::map<std::string, double> settings() const {
+    auto reached = limits();
+    std::erase_if(reached, [](const auto& limit) {
+      return limit.first == metric::kNoLimit || limit.first == metric::kAutoSize ||
+             limit.first.starts_with(metric::kClassPrefix);
+    });
+    return reached;
+  }
+
+  // The class of the clients that waited, if the pool had reached no limit of its own.
+  std::optional<std::string> held_class() const {
+    if (!settings().empty()) return std::nullopt;
+    for (const auto& [label, value] : limits()) {
+      if (label.starts_with(metric::kClassPrefix)) return label.substr(metric::kClassPrefix.size());
+    }
+    return std::nullopt;
+  }
+
+  // With pool_size = auto, if nothing else held it back.
+  std::optional<double> chosen_size() const {
+    const auto reached = limits();
+    const auto chosen = reached.find(std::string(metric::kAutoSize));
+    if (chosen == reached.end() || !settings().empty()) return std::nullopt;
+    return chosen->second;
+  }
+
  private:
   const Overview& view_;
   const std::string& name_;
 };
 
+void explain_auto_size(double size, Finding& finding) {
+  finding.severity = Severity::Notice;
+  finding.evidence.push_back(fmt::format("With pool_size = auto, it had chosen {}",
+                                         count_text(std::llround(size), "server")));
+  finding.advice =
+      "It grows by itself while more servers do more work; SHOW POOL_SIZES says why it has this "
+      "size. If clients go on waiting, start with the top SQL, or shorten the transactions.";
+}
+
+void explain_class(const std::string& name, Finding& finding) {
+  finding.severity = Severity::Notice;
+  finding.evidence.push_back(
+      fmt::format("It was below its limits, and they were in the class {}", name));
+  finding.advice =
+      "If that class has max_servers, this is its effect, and a larger pool would not help. "
+      "Otherwise the pooler's log says why it opened no server.";
+}
+
+// How a limit was reached, and what would raise it.
+std::pair<std::string, std::string> describe_limit(const std::string& setting, double value,
+                                                   double waiting) {
+  const std::string servers = count_text(std::llround(value), "server");
+  if (setting == metric::kAutoCeiling) {
+    return {fmt::format("the {} that its host has room for", servers),
+            "a higher max_connections in PostgreSQL (or max_connections_percent, if that is set)"};
+  }
+  if (setting == "max_connections_percent") {
+    return {fmt::format("the {} that {} allows", servers, setting), "a higher " + setting};
+  }
+  return {fmt::format("{} = {}", setting, value),
+          fmt::format("{} = {}", setting, std::ceil(value + std::min(waiting, value)))};
+}
+
 void advise_on_size(const Overview& view, const FullPool& pool, Finding& finding) {
-  const auto limits = pool.limits();
-  if (limits.contains(std::string(metric::kNoLimit))) {
+  const auto limits = pool.settings();
+  if (limits.empty()) {
     finding.advice =
         "It was below its limits, and still opened no server. The pooler's log says why; "
         "PostgreSQL may be at max_connections.";
@@ -84,13 +144,10 @@ void advise_on_size(const Overview& view, const FullPool& pool, Finding& finding
   }
   std::vector<std::string> reached, raised;
   for (const auto& [setting, value] : limits) {
-    const bool percent = setting == "max_connections_percent";
-    const double more = std::min(pool.total(metric::kFullPoolWaiting).mean(), value);
-    reached.push_back(percent ? fmt::format("the {} that {} allows",
-                                            count_text(std::llround(value), "server"), setting)
-                              : fmt::format("{} = {}", setting, value));
-    raised.push_back(percent ? "a higher " + setting
-                             : fmt::format("{} = {}", setting, std::ceil(value + more)));
+    const auto [how, cure] =
+        describe_limit(setting, value, pool.total(metric::kFullPoolWaiting).mean());
+    reached.push_back(how);
+    raised.push_back(cure);
   }
   finding.evidence.push_back(fmt::format("It had reached {}", fmt::join(reached, " and ")));
   finding.advice = fmt::format("Try {}, or shorten the transactions.", fmt::join(raised, " and "));
@@ -133,6 +190,12 @@ Finding describe_full_pool(const Overview& view, const Overview& period, const s
     finding.advice =
         "More servers would only wait as well. Deal with the session that blocks the others, or "
         "that sits idle in its transaction.";
+  } else if (const auto held = pool.held_class()) {
+    finding.title = fmt::format("Clients queue for the pool {}", name);
+    explain_class(*held, finding);
+  } else if (const auto size = pool.chosen_size()) {
+    finding.title = fmt::format("Clients queue for the pool {}", name);
+    explain_auto_size(*size, finding);
   } else {
     advise_on_size(period, pool, finding);
   }

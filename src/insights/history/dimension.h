@@ -30,6 +30,9 @@ using NameId = std::uint32_t;
 inline constexpr std::string_view kCpuWait = "CPU";
 inline constexpr std::string_view kPoolerWait = "Pooler:WaitingForServer";
 
+// Stands for what a pooler does not tell of a client that waits.
+inline constexpr std::string_view kUntold = "(waiting in the pooler)";
+
 // A session's name under Tag is all of its statement's tags, each "key=value" on a line.
 inline constexpr char kTagSeparator = '\n';
 inline constexpr std::string_view kNoTags = "(no tags)";

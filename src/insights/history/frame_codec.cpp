@@ -1,12 +1,10 @@
 #include "insights/history/frame_codec.h"
 
-#include <bit>
 #include <cmath>
 #include <utility>
 
-// Integers are LEB128. A double is its bits with the bytes reversed, which makes round ones short.
-// A list is its length and then its entries, and a section is its size in bytes and then those.
-//
+#include "insights/history/bytes.h"
+
 // Format 1 is seven lists:
 //   five of totals:  name, wait, count
 //   metrics:         name, count, sum, and the highest value unless count is 1
@@ -30,73 +28,8 @@ constexpr std::array kSessionFields = {
 // Work is stored as whole numbers, and so its time in microseconds.
 double stored_scale(double Work::* field) { return field == &Work::time_ms ? 1000 : 1; }
 
-class FrameWriter {
- public:
-  void byte(unsigned value) { bytes_ += static_cast<char>(value); }
-  void integer(std::uint64_t value) {
-    for (; value >= 0x80; value >>= 7) byte(value | 0x80);
-    byte(value);
-  }
-  void real(double value) { integer(std::byteswap(std::bit_cast<std::uint64_t>(value))); }
-  void section(const FrameWriter& part) {
-    integer(part.bytes_.size());
-    bytes_ += part.bytes_;
-  }
-  template <typename Entry, typename Write>
-  void list(const std::vector<Entry>& entries, Write write) {
-    integer(entries.size());
-    for (const Entry& entry : entries) write(entry);
-  }
-  std::string take() { return std::move(bytes_); }
-
- private:
-  std::string bytes_;
-};
-
-class FrameReader {
- public:
-  explicit FrameReader(std::string_view bytes) : bytes_(bytes) {}
-
-  unsigned byte() {
-    damaged_ |= at_ >= bytes_.size();
-    return damaged_ ? 0 : static_cast<unsigned char>(bytes_[at_++]);
-  }
-  std::uint64_t integer() {
-    std::uint64_t value = 0;
-    for (int shift = 0; shift < 64 && at_ < bytes_.size(); shift += 7) {
-      const auto next = static_cast<unsigned char>(bytes_[at_++]);
-      value |= std::uint64_t{next & 0x7FU} << shift;
-      if (next < 0x80) return value;
-    }
-    damaged_ = true;
-    return 0;
-  }
-  double real() { return std::bit_cast<double>(std::byteswap(integer())); }
-  std::string_view section() {
-    const std::size_t size = length();
-    return bytes_.substr(std::exchange(at_, at_ + size), size);
-  }
-  template <typename Entry, typename Read>
-  void list(std::vector<Entry>& entries, Read read) {
-    entries.resize(length());
-    for (Entry& entry : entries) read(entry);
-  }
-  bool ended_well() const { return !damaged_ && at_ == bytes_.size(); }
-
- private:
-  std::size_t length() {
-    const std::uint64_t value = integer();
-    damaged_ |= value > bytes_.size() - at_;
-    return damaged_ ? 0 : value;
-  }
-
-  std::string_view bytes_;
-  std::size_t at_ = 0;
-  bool damaged_ = false;
-};
-
-FrameWriter write_totals(const Frame& frame) {
-  FrameWriter out;
+ByteWriter write_totals(const Frame& frame) {
+  ByteWriter out;
   if (!frame.has_totals()) return out;
   for (const std::vector<LoadCell>& cells : frame.totals) {
     NameId previous = 0;
@@ -109,7 +42,7 @@ FrameWriter write_totals(const Frame& frame) {
   return out;
 }
 
-bool read_totals(FrameReader in, Frame& frame) {
+bool read_totals(ByteReader in, Frame& frame) {
   for (std::vector<LoadCell>& cells : frame.totals) {
     NameId name = 0;
     in.list(cells, [&](LoadCell& cell) {
@@ -121,8 +54,8 @@ bool read_totals(FrameReader in, Frame& frame) {
   return in.ended_well();
 }
 
-FrameWriter write_combinations(const Frame& frame) {
-  FrameWriter out;
+ByteWriter write_combinations(const Frame& frame) {
+  ByteWriter out;
   Combination previous;
   out.list(frame.combinations, [&](const Combination& each) {
     unsigned differs = each.count != previous.count ? kCountDiffers : 0;
@@ -139,7 +72,7 @@ FrameWriter write_combinations(const Frame& frame) {
   return out;
 }
 
-bool read_combinations(FrameReader in, Frame& frame) {
+bool read_combinations(ByteReader in, Frame& frame) {
   Combination current;
   in.list(frame.combinations, [&](Combination& each) {
     const unsigned differs = in.byte();
@@ -152,7 +85,7 @@ bool read_combinations(FrameReader in, Frame& frame) {
   return in.ended_well();
 }
 
-void write_sessions(const std::vector<StoredSession>& sessions, FrameWriter& out) {
+void write_sessions(const std::vector<StoredSession>& sessions, ByteWriter& out) {
   out.list(sessions, [&](const StoredSession& each) {
     out.byte(static_cast<unsigned>(each.blame));
     for (const auto field : kSessionFields) out.integer(each.*field);
@@ -163,7 +96,7 @@ void write_sessions(const std::vector<StoredSession>& sessions, FrameWriter& out
   });
 }
 
-void read_sessions(FrameReader& in, std::vector<StoredSession>& sessions) {
+void read_sessions(ByteReader& in, std::vector<StoredSession>& sessions) {
   in.list(sessions, [&](StoredSession& each) {
     each.blame = static_cast<Blame>(in.byte());
     for (const auto field : kSessionFields) each.*field = in.integer();
@@ -174,7 +107,7 @@ void read_sessions(FrameReader& in, std::vector<StoredSession>& sessions) {
   });
 }
 
-void read_metrics(FrameReader& in, Frame& frame) {
+void read_metrics(ByteReader& in, Frame& frame) {
   in.list(frame.metrics, [&](std::pair<NameId, Measure>& entry) {
     auto& [name, measure] = entry;
     name = in.integer();
@@ -184,7 +117,7 @@ void read_metrics(FrameReader& in, Frame& frame) {
   });
 }
 
-bool read_first_format(FrameReader in, Frame& frame) {
+bool read_first_format(ByteReader in, Frame& frame) {
   frame = {};
   for (std::size_t i = 0; i < static_cast<std::size_t>(Dimension::Tag); ++i) {
     in.list(frame.totals[i], [&](LoadCell& cell) {
@@ -203,17 +136,17 @@ bool read_first_format(FrameReader in, Frame& frame) {
   return in.ended_well();
 }
 
-bool read_load(FrameReader& in, LoadDetail detail, Frame& frame) {
+bool read_load(ByteReader& in, LoadDetail detail, Frame& frame) {
   const std::string_view totals = in.section();
   frame.thinned = in.byte() != 0;
   const std::string_view combinations = in.section();
   if (totals.empty() || detail == LoadDetail::Combinations || detail == LoadDetail::None) {
     frame.totals = {};
-  } else if (!read_totals(FrameReader(totals), frame)) {
+  } else if (!read_totals(ByteReader(totals), frame)) {
     return false;
   }
   if (detail != LoadDetail::None && (detail != LoadDetail::Totals || totals.empty())) {
-    return read_combinations(FrameReader(combinations), frame);
+    return read_combinations(ByteReader(combinations), frame);
   }
   frame.combinations.clear();
   return true;
@@ -222,7 +155,7 @@ bool read_load(FrameReader& in, LoadDetail detail, Frame& frame) {
 }  // namespace
 
 std::string encode_frame(const Frame& frame) {
-  FrameWriter out;
+  ByteWriter out;
   out.section(write_totals(frame));
   out.byte(frame.thinned ? 1 : 0);
   out.section(write_combinations(frame));
@@ -255,7 +188,7 @@ std::string encode_frame(const Frame& frame) {
 }
 
 bool decode_frame(std::string_view bytes, std::int64_t format, LoadDetail detail, Frame& frame) {
-  FrameReader in(bytes);
+  ByteReader in(bytes);
   if (format == 1) return read_first_format(in, frame);
   if (!read_load(in, detail, frame)) return false;
   read_metrics(in, frame);

@@ -212,6 +212,41 @@ TEST_F(History, WorkIsPlacedInTheSecondsThatItsReadingCovers) {
   }
 }
 
+TEST_F(History, PercentilesAddUpOverPeriodsPoolersAndSpellings) {
+  const auto pass = [&](std::int64_t second, const std::string& text, std::int64_t calls,
+                        double us) {
+    Sample sample{.time = kMidnight + second};
+    sample.traffic = {10,
+                      {{text, {calls, 1, 7, {{Traffic::bucket_of(us), calls}}, {{"40001", 1}}}}}};
+    record(std::move(sample));
+  };
+  const auto traffic = [&](std::int64_t span, const std::string& text = "select ?") {
+    return read(0, span, {.filters = {{Dimension::Sql, text}}}).statement->traffic;
+  };
+  record(0, "app", 1);
+  pass(10, "SELECT ?", 90, 1024);
+  pass(10, "select ?", 8, 4096);
+  pass(700, "Select ?", 2, 65536);
+  pass(700, "select ?, ?", 500, 32);
+  for (const std::int64_t span : {800, 12'000, 700'000}) {
+    const Traffic total = traffic(span)->total;
+    EXPECT_EQ(total.percentile_ms(0.5), 1.024);
+    EXPECT_EQ(total.percentile_ms(0.95), 4.096);
+    EXPECT_EQ(total.percentile_ms(0.99), 65.536);
+    EXPECT_EQ(std::pair(total.wait_us, total.error_codes.at("40001")), std::pair(21L, 3L));
+  }
+  EXPECT_EQ(traffic(100)->total.calls, 98);
+  EXPECT_DOUBLE_EQ(traffic(100)->errors[3], 0.2);
+  EXPECT_FALSE(traffic(100, "select ?, ?"));
+
+  record({.time = kMidnight + 701, .sessions = {{{"select ?,…"}}}});
+  EXPECT_EQ(traffic(800, "select ?,…")->total.calls, 500);
+
+  record_hours(1, 30);
+  EXPECT_TRUE(traffic(100)->coarse);
+  EXPECT_EQ(traffic(100)->total.calls, 98);
+}
+
 TEST_F(History, SeveralPoolersAddUp) {
   for (const int second : {0, 0, 1, 1}) {
     Sample sample{.time = kMidnight + second};

@@ -79,6 +79,7 @@ void LoadSums::finish(const Overview& view) {
   const Measure samples = view.total(view.database_samples());
   const Measure pooler_samples = view.total(view.pooler_samples());
   sampled_ = samples.count > 0;
+  const NameId untold = names_.find(kUntold);
   const auto add_to = [](Row& row, NameId wait, double load) {
     row.load += load;
     row.waits[wait] += load;
@@ -87,8 +88,7 @@ void LoadSums::finish(const Overview& view) {
     const auto dimension = static_cast<Dimension>(i);
     for (const auto& [key, count] : cells_[i]) {
       const NameId name = key >> 32, wait = key;
-      // A client that waits in the pooler has sent the database no statement yet.
-      if (dimension == Dimension::Sql && wait == pooler_wait_) continue;
+      if (dimension == Dimension::Sql && name == untold) continue;
       const double load =
           (wait == pooler_wait_ ? SessionSeconds{0, count} : SessionSeconds{count, 0})
               .load(samples, pooler_samples);

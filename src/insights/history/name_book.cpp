@@ -29,4 +29,18 @@ std::vector<std::int64_t> NameBook::query_ids(NameId statement) {
   return ids;
 }
 
+std::set<NameId> NameBook::completions(NameId statement) {
+  constexpr std::string_view kCut = "…";
+  std::set ids{statement};
+  std::string start = text(statement);
+  if (!start.ends_with(kCut)) return ids;
+  start.resize(start.size() - kCut.size());
+  const std::string end = start + '\xff';  // which no UTF-8 has
+  for (auto rows = database_.query("SELECT id FROM names WHERE text >= ? AND text < ?", start, end);
+       rows.next();) {
+    ids.insert(rows.integer(0));
+  }
+  return ids;
+}
+
 }  // namespace cistern::insights

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ class NameBook {
   NameId find(std::string_view text);
   std::string example(NameId statement);
   std::vector<std::int64_t> query_ids(NameId statement);
+  // The statement itself and, if its text was cut, all that begin with what is left.
+  std::set<NameId> completions(NameId statement);
 
  private:
   Sqlite& database_;

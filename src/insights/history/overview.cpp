@@ -8,6 +8,7 @@
 #include "insights/history/schema.h"
 #include "insights/history/session_sums.h"
 #include "insights/history/statement_sums.h"
+#include "insights/history/traffic_table.h"
 
 namespace cistern::insights {
 namespace {
@@ -67,6 +68,9 @@ class OverviewReader {
     load.fill_series(view);
     statements.fill(view);
     sessions.fill(view);
+    if (const auto statement = selection_.statement(); statement && view.statement) {
+      view.statement->traffic = read_traffic(database_, view, names_.completions(*statement));
+    }
     return view;
   }
 

@@ -70,12 +70,21 @@ struct MetricHistory {
   std::vector<Measure> steps;
 };
 
+// A reading counts whole in the total, and in each step that it reaches into.
+struct TrafficHistory {
+  Traffic total;
+  std::vector<Traffic> steps;
+  std::vector<double> errors;  // by step, spread evenly over each reading
+  bool coarse = false;         // from sums over ten minutes, which are longer than the steps
+};
+
 // The one statement that a view is filtered to, whoever sent it.
 struct StatementHistory {
   std::string name;
   std::string example;
   Work total;
   std::vector<Work> steps;
+  std::optional<TrafficHistory> traffic;
 };
 
 struct PlanHistory {

@@ -11,12 +11,13 @@
 
 #include "insights/history/retention.h"
 #include "insights/history/schema.h"
+#include "insights/history/traffic_table.h"
 
 namespace cistern::insights {
 namespace {
 
 constexpr std::int64_t kSlowestSource = 10;  // seconds to wait for samples before rolling up
-constexpr std::size_t kMostKnownNames = 20'000;
+constexpr std::size_t kMostKnownNames = 40'000;
 
 // For each level. They bound the file's size, and what a filtered view has to scan.
 std::size_t most_combinations(std::int64_t level) {
@@ -57,7 +58,7 @@ std::string recorded_server(const std::string& path) {
 Result<> Recorder::record(const Sample& sample) {
   const std::scoped_lock guard(mutex_);
   const bool new_hour = std::exchange(hour_, sample.time / kHour) != sample.time / kHour;
-  if (new_hour || names_.size() + statements_.size() > kMostKnownNames) forget_names();
+  if (new_hour || names_.remembered() > kMostKnownNames) names_.forget();
 
   database_.run("BEGIN IMMEDIATE");
   const Frame frame = to_frame(sample);
@@ -67,17 +68,12 @@ Result<> Recorder::record(const Sample& sample) {
       add_to_frame(level, sample.time - sample.time % level, frame);
     }
   }
+  add_traffic(sample);
   roll_up(sample.time);
   if (new_hour) drop_expired(database_, retention_, sample.time);
   auto outcome = database_.commit();
-  if (!outcome) forget_names();  // their rows may have been rolled back
+  if (!outcome) names_.forget();  // their rows may have been rolled back
   return outcome;
-}
-
-void Recorder::forget_names() {
-  names_.clear();
-  statements_.clear();
-  examples_.clear();
 }
 
 Frame Recorder::to_frame(const Sample& sample) {
@@ -87,11 +83,11 @@ Frame Recorder::to_frame(const Sample& sample) {
   }
   add_metrics(sample, frame);
   for (const PlanRun& run : sample.plans) {
-    frame.plans.push_back({intern_statement(run.statement, run.query_id, sample.time),
-                           intern(run.plan, sample.time), 1, run.time_ms, sample.time,
+    frame.plans.push_back({names_.intern_statement(run.statement, run.query_id, sample.time),
+                           names_.intern(run.plan, sample.time), 1, run.time_ms, sample.time,
                            sample.time});
   }
-  const auto id = [&](const std::string& text) { return intern(text, sample.time); };
+  const auto id = [&](const std::string& text) { return names_.intern(text, sample.time); };
   for (const Session& each : sample.blocking) frame.blocking.push_back(each.renamed(id));
   for (const Session& each : sample.culprits) frame.culprits.push_back(each.renamed(id));
   return frame;
@@ -100,19 +96,17 @@ Frame Recorder::to_frame(const Sample& sample) {
 Combination Recorder::intern_sessions(const ActiveSessions& sessions, std::int64_t now) {
   Combination combination{.count = sessions.count};
   const NameId statement = combination.names[Dimension::Sql] =
-      intern_statement(sessions.names[Dimension::Sql], sessions.query_id, now);
+      names_.intern_statement(sessions.names[Dimension::Sql], sessions.query_id, now);
   for (std::size_t i = 1; i < kDimensions; ++i) {
-    combination.names[i] = intern(sessions.names[i], now);
+    combination.names[i] = names_.intern(sessions.names[i], now);
   }
-  if (!sessions.example.empty() && examples_.insert(statement).second) {
-    database_.run("UPDATE names SET example = ? WHERE id = ?", sessions.example, statement);
-  }
+  if (!sessions.example.empty()) names_.set_example(statement, sessions.example);
   return combination;
 }
 
 void Recorder::add_metrics(const Sample& sample, Frame& frame) {
   const auto add = [&](const std::string& name, double value, std::int64_t count) {
-    frame.metrics.emplace_back(intern(name, sample.time), Measure{value, value, count});
+    frame.metrics.emplace_back(names_.intern(name, sample.time), Measure{value, value, count});
   };
   // A further pooler adds to the second's figures, and not to the number of samples.
   const bool further = std::ranges::any_of(sample.metrics,
@@ -128,38 +122,13 @@ void Recorder::add_metrics(const Sample& sample, Frame& frame) {
   }
 }
 
-NameId Recorder::intern(const std::string& text, std::int64_t now) {
-  const auto [entry, added] = names_.try_emplace(text);
-  if (added) {
-    // Not an upsert, which would use up an id each time.
-    auto id = database_.number(
-        "UPDATE names SET last_seen = max(last_seen, ?) WHERE text = ? RETURNING id", now, text);
-    if (!id) {
-      id = database_.number("INSERT INTO names (last_seen, text) VALUES (?, ?) RETURNING id", now,
-                            text);
-    }
-    entry->second = id.value_or(0);
+void Recorder::add_traffic(const Sample& sample) {
+  std::map<NameId, Traffic> statements;
+  for (const auto& [text, traffic] : sample.traffic.statements) {
+    statements[names_.intern_statement(text, 0, sample.time)].add(traffic);
   }
-  return entry->second;
-}
-
-// All texts with one query id go under the first that was seen: they differ only in letter case,
-// aliases or where they were cut, and the server counts their calls together. Format 1 also gave
-// ids to texts of several statements, which must not swallow their parts.
-NameId Recorder::intern_statement(const std::string& text, std::int64_t query_id,
-                                  std::int64_t now) {
-  if (query_id == 0) return intern(text, now);
-  const auto [entry, added] = statements_.try_emplace(query_id);
-  if (added) {
-    const auto known = database_.number(
-        "UPDATE names SET last_seen = max(last_seen, ?) WHERE id = ("
-        "  SELECT min(name) FROM query_ids JOIN names ON id = name"
-        "  WHERE query_id = ? AND (text = ? OR instr(text, ';') = 0)) RETURNING id",
-        now, query_id, text);
-    entry->second = known ? *known : intern(text, now);
-    database_.run("INSERT OR IGNORE INTO query_ids VALUES (?, ?)", entry->second, query_id);
-  }
-  return entry->second;
+  if (statements.empty()) return;
+  store_traffic(database_, sample.time, sample.traffic.seconds, statements);
 }
 
 void Recorder::add_to_frame(std::int64_t level, std::int64_t time, Frame frame) {

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -11,6 +8,7 @@
 
 #include "common/posix/fd.h"
 #include "insights/history/frame.h"
+#include "insights/history/name_writer.h"
 #include "insights/history/sample.h"
 #include "insights/history/sqlite.h"
 
@@ -36,25 +34,19 @@ class Recorder {
       : lock_(std::move(lock)), database_(std::move(database)), retention_(retention) {}
 
   Frame to_frame(const Sample& sample);
-  NameId intern(const std::string& text, std::int64_t now);
-  NameId intern_statement(const std::string& text, std::int64_t query_id, std::int64_t now);
   Combination intern_sessions(const ActiveSessions& sessions, std::int64_t now);
   void add_metrics(const Sample& sample, Frame& frame);
+  void add_traffic(const Sample& sample);
   void add_to_frame(std::int64_t level, std::int64_t time, Frame frame);
   void roll_up(std::int64_t now);
-  void forget_names();
 
   std::mutex mutex_;
   Fd lock_;  // closed after the database: closing any descriptor drops SQLite's own locks
   Sqlite database_;
+  NameWriter names_{database_};
   std::int64_t retention_;
   std::int64_t hour_ = 0;
   std::int64_t pooler_second_ = 0;
-
-  // What has been stored in this hour.
-  absl::flat_hash_map<std::string, NameId> names_;
-  absl::flat_hash_map<std::int64_t, NameId> statements_;  // by query id
-  absl::flat_hash_set<NameId> examples_;
 };
 
 // The label of the server that the file at `path` last recorded, or "" if it does not say.

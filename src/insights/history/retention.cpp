@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "insights/history/schema.h"
+#include "insights/history/traffic_table.h"
 
 namespace cistern::insights {
 namespace {
@@ -16,9 +17,12 @@ void drop_before(Sqlite& database, std::int64_t time) {
   time -= time % kHour;
   for (const std::int64_t level : kLevels) {
     database.run("DELETE FROM frames WHERE level = ? AND time < ?", level, time);
+    database.run("DELETE FROM traffic WHERE level = ? AND time < ?", level, time);
   }
   // A name's last_seen is in the last hour that used it.
   database.run("DELETE FROM query_ids WHERE name IN (SELECT id FROM names WHERE last_seen < ?)",
+               time);
+  database.run("DELETE FROM fingerprints WHERE name IN (SELECT id FROM names WHERE last_seen < ?)",
                time);
   database.run("DELETE FROM names WHERE last_seen < ?", time);
 }
@@ -49,8 +53,9 @@ std::int64_t settle_retention(Sqlite& database, std::optional<std::int64_t> aske
 }
 
 void drop_expired(Sqlite& database, std::int64_t retention, std::int64_t now) {
-  database.run("DELETE FROM frames WHERE level = 1 AND time < ?",
-               oldest_kept(database, kSecondsKeptFor, now));
+  const std::int64_t first_second = oldest_kept(database, kSecondsKeptFor, now);
+  database.run("DELETE FROM frames WHERE level = 1 AND time < ?", first_second);
+  drop_traffic_readings(database, first_second);
   drop_before(database, oldest_kept(database, retention, now));
 }
 

@@ -7,6 +7,7 @@
 
 #include "insights/history/dimension.h"
 #include "insights/history/session.h"
+#include "insights/history/traffic.h"
 
 namespace cistern::insights {
 
@@ -59,6 +60,7 @@ struct Sample {
   std::vector<PlanRun> plans;
   std::vector<Session> blocking;  // who blocks and who waits, blockers first
   std::vector<Session> culprits;
+  TrafficReading traffic;
 
   void measure(std::string_view metric, double value) { metrics.emplace_back(metric, value); }
   void measure(std::string_view metric, std::string_view label, double value) {
@@ -101,6 +103,9 @@ inline constexpr std::string_view kPoolerLongestWait = "pooler_longest_wait_ms";
 inline constexpr std::string_view kPoolerWaitTime = "pooler_wait_ms";
 inline constexpr std::string_view kPoolerTransactions = "pooler_transactions";
 inline constexpr std::string_view kPoolerPins = "pooler_pins";
+// Counts since the sample before, labelled with the pooler's name for a standby, or kWriter.
+inline constexpr std::string_view kRoutedReads = "routed_reads";
+inline constexpr std::string_view kWriter = "writer";
 
 // Labelled with the pool, and measured only in seconds when it was full and clients waited.
 inline constexpr std::string_view kFullPoolWaiting = "full_pool_waiting";
@@ -108,9 +113,13 @@ inline constexpr std::string_view kFullPoolServers = "full_pool_servers";
 inline constexpr std::string_view kFullPoolPins = "full_pool_pins";
 // Labelled with the pool, a colon and the reason.
 inline constexpr std::string_view kFullPoolPinsByReason = "full_pool_pin_reason";
-// Labelled with the pool, a colon and the name of a setting that it had reached, or kNoLimit.
+// Labelled with the pool, a colon and the name of a setting that it had reached, or one of the
+// four below.
 inline constexpr std::string_view kFullPoolLimit = "full_pool_limit";
 inline constexpr std::string_view kNoLimit = "none";
+inline constexpr std::string_view kClassPrefix = "class=";  // and then that of those who waited
+inline constexpr std::string_view kAutoSize = "auto";       // the size that it had chosen
+inline constexpr std::string_view kAutoCeiling = "auto_ceiling";  // all that its host has room for
 
 inline constexpr std::string_view kCacheHits = "cache_hits";
 inline constexpr std::string_view kCacheHitTime = "cache_hit_ms";

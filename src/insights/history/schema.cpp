@@ -33,6 +33,14 @@ constexpr std::array kMigrations = {R"sql(
   ALTER TABLE frames ADD COLUMN format INTEGER NOT NULL DEFAULT 1;
   CREATE INDEX query_ids_by_id ON query_ids (query_id);
   CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL);
+  -- The name that goes for all spellings of a statement.
+  CREATE TABLE fingerprints (fingerprint INTEGER PRIMARY KEY, name INTEGER NOT NULL);
+  CREATE TABLE traffic (
+    level   INTEGER NOT NULL,
+    time    INTEGER NOT NULL,
+    seconds INTEGER NOT NULL,
+    data    BLOB NOT NULL);
+  CREATE INDEX traffic_by_time ON traffic (level, time);
 )sql"};
 
 }  // namespace

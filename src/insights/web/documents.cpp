@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <numeric>
 #include <span>
 
 #include "insights/text/escape.h"
 #include "insights/web/figures.h"
 #include "insights/web/json.h"
+#include "insights/web/read_shares.h"
 
 namespace cistern::insights {
 namespace {
@@ -111,12 +113,45 @@ Json row_json(const Overview& view, const LoadRow& row) {
   return json;
 }
 
+using TrafficFigure = Value (*)(const Traffic& traffic);
+
+constexpr std::pair<const char*, TrafficFigure> kTrafficFigures[] = {
+    {"p50_ms", [](const Traffic& t) { return t.percentile_ms(0.5); }},
+    {"p95_ms", [](const Traffic& t) { return t.percentile_ms(0.95); }},
+    {"p99_ms", [](const Traffic& t) { return t.percentile_ms(0.99); }},
+    {"mean_wait_ms", [](const Traffic& t) {
+       return ratio(static_cast<double>(t.wait_us) / 1000, static_cast<double>(t.calls));
+     }}};
+
+Json traffic_json(const Overview& view, const TrafficHistory& traffic) {
+  Json json = {{"calls", traffic.total.calls},
+               {"errors", traffic.total.errors},
+               {"error_codes", traffic.total.error_codes},
+               {"coarse", traffic.coarse}};
+  for (const auto& [name, figure] : kTrafficFigures) {
+    Json values = Json::array();
+    for (const Traffic& step : traffic.steps) values.push_back(rounded(figure(step)));
+    json["metrics"][name] = {{"value", rounded(figure(traffic.total))},
+                             {"values", std::move(values)}};
+  }
+  Json rates = Json::array();
+  for (std::size_t i = 0; i < view.steps(); ++i) {
+    rates.push_back(rounded(ratio(traffic.errors[i], view.at(metric::kPoolerSamples, i).sum)));
+  }
+  const double errors = std::reduce(traffic.errors.begin(), traffic.errors.end());
+  json["metrics"]["errors_per_second"] = {
+      {"value", rounded(ratio(errors, view.total(metric::kPoolerSamples).sum))},
+      {"values", std::move(rates)}};
+  return json;
+}
+
 Json statement_json(const Overview& view) {
   if (!view.statement) return nullptr;
   const StatementHistory& statement = *view.statement;
   Json json = {{"name", statement.name},
                {"example", statement.example},
                {"calls", std::llround(statement.total.calls)},
+               {"pooler", statement.traffic ? traffic_json(view, *statement.traffic) : Json()},
                {"plans", Json::array()}};
   // The work of the last few seconds may not have been read yet.
   double uncounted = view.counted_seconds;

@@ -5,7 +5,7 @@
 
 #include "insights/web/report.h"
 
-// The bodies of the API's responses. docs/guides/dashboard.md describes their fields.
+// The bodies of the API's responses. docs/reference/dashboard.md describes their fields.
 namespace cistern::insights {
 
 std::string overview_json(const ServerReport& report, std::size_t server_count);

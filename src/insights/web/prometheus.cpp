@@ -6,6 +6,7 @@
 #include <map>
 
 #include "insights/web/figures.h"
+#include "insights/web/read_shares.h"
 
 namespace cistern::insights {
 namespace {
@@ -111,7 +112,7 @@ std::string prometheus_text(const std::vector<ServerReport>& reports) {
     if (!status.database.up) continue;
     gauges.add("replication_lag_seconds", "How far a standby is behind.",
                status.database_facts.lag_seconds);
-    gauges.add("read_share", "Its share of the cluster's read-only transactions.", shares[i]);
+    gauges.add("read_share", "Its share of the cluster's reads.", shares[i]);
     add_cache_gauges(status.database_facts.cache, reports[i].recent, gauges);
   }
   return gauges.text();

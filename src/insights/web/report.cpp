@@ -46,28 +46,4 @@ std::vector<bool> find_gaps(const ServerReport& report) {
   return gaps;
 }
 
-std::vector<std::optional<double>> read_shares(const std::vector<ServerReport>& reports) {
-  const auto reads = [](const ServerReport& each) {
-    return std::max(0.0, each.recent.total(metric::kTransactions).sum -
-                             each.recent.total(metric::kWriteTransactions).sum);
-  };
-  std::vector<std::optional<double>> shares;
-  for (const ServerReport& one : reports) {
-    const std::string& cluster = one.status.database_facts.cluster;
-    double total = 0;
-    int members = 0;
-    bool has_standby = false;
-    for (const ServerReport& other : reports) {
-      if (cluster.empty() || other.status.database_facts.cluster != cluster) continue;
-      total += reads(other);
-      has_standby |= other.status.database_facts.is_standby;
-      ++members;
-    }
-    // Fewer are the servers' own chores, and the lag of their counters.
-    const bool telling = members > 1 && has_standby && total >= 60;
-    shares.push_back(telling ? std::optional(reads(one) / total) : std::nullopt);
-  }
-  return shares;
-}
-
 }  // namespace cistern::insights

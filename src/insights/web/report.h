@@ -36,8 +36,4 @@ Result<ServerReport> read_report(const WatchedServer& server, const OverviewRequ
 // For each step: whether it holds some of an outage, of the server or of our sampling.
 std::vector<bool> find_gaps(const ServerReport& report);
 
-// Each server's share of its cluster's read-only transactions in the last minute. There is none for
-// a server that is alone, or whose cluster has no standby.
-std::vector<std::optional<double>> read_shares(const std::vector<ServerReport>& reports);
-
 }  // namespace cistern::insights

@@ -15,10 +15,12 @@ Json source_json(const SourceStatus& source, const Json& facts) {
 Json pooler_facts_json(const PoolerFacts& facts) {
   Json json = {{"version", facts.version},
                {"has_pins", facts.has_pins},
+               {"has_queries", facts.has_queries},
                {"pools", Json::array()},
                {"pins", Json::array()}};
   for (const PoolState& pool : facts.pools) {
     json["pools"].push_back({{"database", pool.database},
+                             {"dbname", facts.dbname_of(pool.database)},
                              {"user", pool.user},
                              {"mode", pool.mode},
                              {"clients", pool.clients},
@@ -30,6 +32,7 @@ Json pooler_facts_json(const PoolerFacts& facts) {
   }
   for (const Pin& pin : facts.pins) {
     json["pins"].push_back({{"database", pin.database},
+                            {"dbname", facts.dbname_of(pin.database)},
                             {"user", pin.user},
                             {"address", pin.address},
                             {"application", pin.application},

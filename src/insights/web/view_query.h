@@ -9,7 +9,7 @@ namespace cistern::insights {
 
 inline constexpr std::size_t kMostRows = 1000;
 
-// The view that a request's query string asks for. docs/guides/dashboard.md has the parameters.
+// The view that a request's query string asks for. docs/reference/dashboard.md has the details.
 Result<OverviewRequest> parse_view(const HttpRequest& request, std::int64_t now,
                                    std::int64_t history_start);
 

@@ -31,20 +31,23 @@ const waits = new Figure('pooler-charts', 'Wait for a server', [
 const pins = new Figure('pooler-charts', 'Pins', [['pooler_pins', 'Pinned clients', ORANGE]]);
 
 const text = (title, key) => ({title, cell: (row) => String(row[key])});
-const link = (title, key, kind) => ({title, kind, cell: (row) => filterLink(key, row[key])});
+const user = {title: 'User', cell: (row) => filterLink('user', row.user)};
+// Load goes by the server's name for a database, which may not be the pooler's.
+const database =
+  {title: 'Database', cell: (row) => filterLink('database', row.dbname, 0, row.database)};
 const figure = (title, key, unit = format.number) => numberColumn(title, (row) => unit(row[key]));
 
 function poolerTables(pooler, data) {
-  const pools = [link('Database', 'database'), link('User', 'user'), text('Mode', 'mode'),
+  const pools = [database, user, text('Mode', 'mode'),
     figure('Clients', 'clients'), figure('Waiting', 'waiting'),
     figure('Longest wait', 'longest_wait_ms', format.milliseconds),
     figure('Busy servers', 'servers_active'), figure('Idle servers', 'servers_idle'),
     ...pooler.has_pins ? [figure('Pins', 'pins')] : []];
-  const pinned = [link('Database', 'database'), link('User', 'user'), text('Client', 'address'),
+  const pinned = [database, user, text('Client', 'address'),
     text('Application', 'application'), text('Reason', 'reason'), text('Digest', 'fingerprint'),
     figure('Pinned for', 'seconds', format.duration), figure('Server PID', 'server_pid', String)];
   const part = (title, columns, all) => {
-    const rows = all.filter((row) => matchesFilters(data, row));
+    const rows = all.filter((row) => matchesFilters(data, {...row, database: row.dbname}));
     const cut = rows.length > MOST_POOLS ? `: ${MOST_POOLS} of ${rows.length}` : '';
     const where = data.status.poolers.length > 1 ? ` at ${pooler.label}` : '';
     return rows.length > 0 &&

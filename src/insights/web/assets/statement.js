@@ -20,6 +20,15 @@ const FIGURES = [
     ['temp_blocks_per_call', 'Temporary', RED]]),
 ];
 
+const POOLER_FIGURES = [
+  new Figure('statement-pooler-charts', 'Percentiles',
+    [['p50_ms', 'p50', GREEN], ['p95_ms', 'p95', ORANGE], ['p99_ms', 'p99', RED]],
+    {unit: format.milliseconds}),
+  new Figure('statement-pooler-charts', 'Wait for a server', [['mean_wait_ms', 'Mean', VIOLET]],
+    {unit: format.milliseconds}),
+  new Figure('statement-pooler-charts', 'Errors', [['errors_per_second', 'A second', RED]]),
+];
+
 function tiles({calls, metrics}, hasBlocks) {
   const mean = (name) => metrics[name].value;
   return [
@@ -30,6 +39,42 @@ function tiles({calls, metrics}, hasBlocks) {
       tile('Cache hits', format.percent(mean('hit_ratio')), 'in shared_buffers'),
       tile('Temporary files', format.bytes(mean('temp_blocks_per_call') * BLOCK_BYTES), 'a call')],
   ];
+}
+
+function poolerTiles({calls, errors, metrics}) {
+  const time = (name) => format.milliseconds(metrics[name].value);
+  return [
+    ['p50', 'p95', 'p99'].map((name) => tile(name, time(`${name}_ms`), '')),
+    tile('Wait for a server', time('mean_wait_ms'), 'a call'),
+    tile('Errors', format.number(errors), `in ${format.count(calls, 'call')}`, errors > 0),
+  ];
+}
+
+function whyNotCounted({database, poolers}) {
+  if (poolers.some((each) => each.has_queries)) {
+    return 'The pooler counted no finished call of it in this period.';
+  }
+  return database.standby && poolers.length === 0
+    ? 'A pooler\'s figures are on the page of the server that its --pooler follows.'
+    : 'Percentiles, errors and the wait for a server need Cistern 0.2 or later as --pooler.';
+}
+
+function poolerNote({name, pooler}) {
+  const codes = Object.entries(pooler.error_codes).sort((a, b) => b[1] - a[1])
+    .map(([code, count]) => `${code} (${format.number(count)})`);
+  return ['Percentiles are of the time at the server, rounded up by at most a fifth.',
+    pooler.coarse && ' This far back, only whole ten minutes are kept.',
+    name.endsWith('…') && ' The text is cut, so all statements that begin with it count.',
+    codes.length > 0 && ` Errors by SQLSTATE: ${codes.join(', ')}.`];
+}
+
+function drawFromPooler(data) {
+  const {pooler} = data.statement;
+  fill(byId('statement-pooler-note'), el('h3', {}, 'At the pooler'),
+    el('p.muted', {}, pooler ? poolerNote(data.statement) : whyNotCounted(data.status)));
+  fill(byId('statement-pooler-figures'), pooler && poolerTiles(pooler));
+  byId('statement-pooler-charts').hidden = pooler === null;
+  if (pooler) POOLER_FIGURES.forEach((each) => each.draw({...data, metrics: pooler.metrics}, ''));
 }
 
 function senders(data, [dimension, title]) {
@@ -63,6 +108,7 @@ export function drawStatement(data) {
   fill(byId('statement-figures'), counted && tiles(statement, data.unfilterable_until === null));
   byId('statement-charts').hidden = !counted;
   if (counted) FIGURES.forEach((each) => each.draw({...data, metrics: statement.metrics}, ''));
+  drawFromPooler(data);
   fill(byId('statement-senders'), SENDERS.map((each) => senders(data, each)));
   fill(byId('statement-plans'), plans(statement));
 }
