@@ -15,7 +15,9 @@ endif()
 if(CISTERN_INSIGHTS)
   install(FILES man/cistern-insights.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT insights)
   install(FILES ${docs}/guides/churn.md ${docs}/guides/dashboard.md ${docs}/guides/dashboard.png
-    DESTINATION ${CMAKE_INSTALL_DOCDIR}-insights COMPONENT insights)
+    DESTINATION ${CMAKE_INSTALL_DOCDIR}-insights/guides COMPONENT insights)
+  install(FILES ${docs}/reference/churn.md ${docs}/reference/dashboard.md
+    DESTINATION ${CMAKE_INSTALL_DOCDIR}-insights/reference COMPONENT insights)
   install(FILES monitoring/insights.yml
     DESTINATION ${CMAKE_INSTALL_DATADIR}/cistern-insights COMPONENT insights)
 endif()
