@@ -42,7 +42,7 @@ def test_percentiles_errors_and_waits_are_those_of_the_console(server, history):
             with pytest.raises(psycopg.errors.DivisionByZero):
                 client.execute("SELECT PG_SLEEP(0), 4111111111 / 0")
             holder.execute("begin; select 1")
-            start_query(client, "select pg_sleep(0), 1 / 1")
+            start_query(client, "select pg_sleep(2), 1 / 1")  # It spans a reading.
             serve.wait_for_samples(2)
             holder.execute("commit")
 
@@ -157,7 +157,7 @@ def routed(history):
         catch_up(primary, standby)
         databases = {"app": host_list([primary, standby], "read-write", read_from="standbys")}
         settings = {"pool_mode": "transaction", "default_pool_size": 2, "max_standby_wait": 20}
-        settings["stats_users"] = "monitor"
+        settings |= {"stats_users": "monitor", "host_check_timeout": 30}
         with Pooler(settings, databases, passwords={"monitor": ""}) as pooler:
             client = pooler.client()
             wait_until(lambda: client.query("table t") and pooler.show("READS", target="standby"))
@@ -178,8 +178,15 @@ def test_the_share_of_reads_is_what_the_pooler_routed(routed):
     def shares():
         return [each["read_share"] for each in json.loads(serve.get("api/servers")[1])["servers"]]
 
+    def requests(**where):
+        return sum(row["requests"] for row in pooler.show("READS", **where))
+
     pooler, serve = routed
     client = pooler.client()
+    # On a busy machine the pooler keeps a few more reads on the writer.
+    reasons = "chosen", "behind", "no_standby", "no_position", "standby_failed"
+    kinds = [{"target": "standby"}, *({"reason": reason} for reason in reasons)]
+    before = [requests(**kind) for kind in kinds]
     for sql, times in [
         ("select n from t", 150),
         ("select n from t /* cistern.route=writer */", 50),
@@ -187,4 +194,7 @@ def test_the_share_of_reads_is_what_the_pooler_routed(routed):
     ]:
         for _ in range(times):
             client.query(sql)
-    wait_until(lambda: shares() == [0.25, 0.75])
+    reads = [requests(**kind) - count for kind, count in zip(kinds, before)]
+    on_standby = reads[0] / sum(reads)
+    assert 0 < on_standby < 1
+    wait_until(lambda: shares() == pytest.approx([1 - on_standby, on_standby], abs=1e-3))

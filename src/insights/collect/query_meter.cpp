@@ -52,6 +52,9 @@ void QueryMeter::measure(const Rows& rows, Sample& sample) {
     news.add((*totals_)[key], -1);
     if (news.calls > 0 || news.errors > 0) {
       sample.traffic.statements[statement_name(rows.raw(i, "query"))].add(news);
+    } else {
+      // A wait is counted when its call starts, and is kept for the reading that has the call.
+      totals[key].wait_us -= news.wait_us;
     }
   }
   sample.traffic.seconds =
