@@ -48,8 +48,9 @@ class BaselineReader {
     if (!defaults_.baseline.resettable && pool.session_tracking &&
         pool.pool_mode != PoolMode::Session) {
       log_warning(
-          "{} connect_query or a login trigger makes a setting that cannot be made again, as its "
-          "name is computed or it needs a superuser; this server will be closed instead of reset",
+          "{} connect_query or a login trigger fills a temporary table, or makes a setting that "
+          "cannot be made again, as its name is computed or it needs a superuser; this server will "
+          "be closed instead of reset",
           label_);
     }
     return {};
@@ -150,6 +151,12 @@ class BaselineReader {
     baseline.resettable &=
         found.privileged.empty() || defaults_.reported.find("is_superuser") == "on";
     baseline.temp_objects = found.temp_objects.size();
+    if (baseline.temp_objects > 0) {
+      // Nothing would show that a client has changed those rows.
+      ProbeResult filled;
+      ask(temp_rows_probe(), filled);
+      baseline.resettable &= filled.temp_objects.empty();
+    }
     baseline.advisory_locks = found.advisory_locks;
     baseline.held_cursors = found.held_cursors;
     defaults_.settings = std::move(found.settings);

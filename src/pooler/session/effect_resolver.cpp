@@ -89,6 +89,9 @@ void EffectResolver::add_executed() {
   for (std::size_t i = 0, count = resolved_.statements.size(); i < count; ++i) {
     const auto& use = resolved_.statements[i];
     const Statement* executed = use.executes ? named_.find(use.name) : nullptr;
+    if (executed == nullptr && use.executes && talk_.server.baseline.has_statement(use.name)) {
+      resolved_.flags |= kOpaque;
+    }
     if (executed == nullptr) continue;
     resolved_.merge(executed->effects);
     if (executed->effects.has(kReadsSequence)) resolved_.flags |= kCodeReadsSequence;

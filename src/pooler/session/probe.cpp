@@ -48,6 +48,9 @@ void Probe::ask() {
   if (between_transactions_) run("BEGIN ISOLATION LEVEL READ COMMITTED");
   if (!sql.empty()) run(sql);
   if (by_schema) run(kTempSchemaProbe);
+  if ((asked_ & effect::kTempObjects) != 0 && talk_.server.baseline.has_empty_tables()) {
+    run(temp_rows_probe());
+  }
   if ((asked_ & effect::kChannels) != 0) run("UNLISTEN *");
   if (!more_.empty()) {
     if (between_transactions_) run("SET LOCAL lock_timeout = '10ms'");

@@ -71,6 +71,13 @@ constexpr std::string_view kOwnTableName =
     " FROM pg_catalog.pg_depend o WHERE o.classid = d.classid AND o.objid = d.objid"
     " AND o.refobjid <> d.refobjid))";
 
+std::string tables_with_rows() {
+  return fmt::format(
+      "{} AND (SELECT pg_catalog.pg_relation_size(c.oid) > 0 FROM pg_catalog.pg_class c"
+      " WHERE c.oid = objid AND classid = c.tableoid AND relkind = 'r')",
+      rows_of(effect::kTempObjects));
+}
+
 std::string objects_probe(ProbeRow::Kind row, effect::Flags kind, std::string_view name) {
   return fmt::format("(SELECT '{0}', {1}, {2}, {2} FROM {3} LIMIT 1000)", static_cast<char>(row),
                      name, kNoBytes, rows_of(kind));
@@ -80,6 +87,14 @@ std::string objects_probe(ProbeRow::Kind row, effect::Flags kind, std::string_vi
 
 constexpr std::string_view kTempSchemaProbe =
     "SELECT 't'::pg_catalog.text, NULL, NULL, NULL WHERE pg_catalog.pg_my_temp_schema() <> 0";
+
+std::string temp_rows_probe() {
+  return "SELECT 't'::pg_catalog.text, NULL, NULL, NULL FROM " + tables_with_rows();
+}
+
+std::string no_temp_rows_sql() {
+  return "SELECT 1 / (pg_catalog.count(*) = 0)::pg_catalog.int4 FROM " + tables_with_rows();
+}
 
 std::string probe_sql(effect::Flags flags, std::span<const std::string> names, int server_version) {
   using enum ProbeRow::Kind;

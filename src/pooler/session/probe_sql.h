@@ -20,6 +20,11 @@ std::string probe_sql(effect::Flags flags, std::span<const std::string> names, i
 // For a role that may not read pg_depend: one TempObject if the session has ever had any.
 extern const std::string_view kTempSchemaProbe;
 
+// One TempObject for each temporary table that has rows, or has had since it was last truncated.
+std::string temp_rows_probe();
+// A SELECT that fails if there is such a table.
+std::string no_temp_rows_sql();
+
 // One row of its result, in binary.
 struct ProbeRow {
   enum class Kind : char {

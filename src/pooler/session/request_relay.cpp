@@ -282,7 +282,10 @@ bool RequestRelay::await_name(std::string_view name) {
 RequestRelay::Target RequestRelay::target_of(std::string_view name) {
   if (name.empty()) return {unnamed_.effects(), talk_.tracks ? unnamed_.fields() : ""};
   const Statement* statement = named_.find(name);
-  if (statement == nullptr) return {kNoEffects};
+  static const SqlEffects kUnknown{.flags = effect::kOpaque};
+  if (statement == nullptr) {
+    return {talk_.server.baseline.has_statement(name) ? kUnknown : kNoEffects};
+  }
   return {statement->effects, *statement->definition, statement->resolved_types};
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -121,8 +122,14 @@ struct Baseline {
   std::size_t advisory_locks = 0;
   std::size_t held_cursors = 0;
   std::vector<std::string> statements;
-  bool resettable = true;  // every setting is known, and could be made again after RESET ALL
+  // Every setting is known and could be made again after RESET ALL, and no table has rows.
+  bool resettable = true;
 
+  bool has_statement(std::string_view name) const {
+    return std::ranges::find(statements, name) != statements.end();
+  }
+  // If so, any rows there are a client's.
+  bool has_empty_tables() const { return resettable && temp_objects > 0; }
   bool outlasts_discard() const {
     return resettable && temp_objects + advisory_locks + held_cursors + statements.size() == 0;
   }

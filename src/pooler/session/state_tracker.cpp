@@ -279,6 +279,7 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
     server.tainted |= reset.name.empty() && !server.baseline.resettable;
   }
   if (request.has(kMayUnpin)) flags_ |= pinned_flags();
+  if (request.has(kRunsCode) && server.baseline.has_empty_tables()) flags_ |= kTempObjects;
   if (request.has(kReadsOldSequence)) server.pool->knowledge.note_sequence_reader();
   request.for_each(Fact::Kind::Library, [this](auto& name) { libraries_.push_back(name); });
   settings_.note(request);

@@ -146,11 +146,42 @@ def test_what_connect_query_sets_survives_every_reset(cistern, direct, connect_q
 def test_what_connect_query_creates_is_there_for_every_client_and_pins_none(cistern):
     connect_query = "create temp table notes (n int); prepare answer as select 42"
     pooler = cistern(default_pool_size=1, databases={"app": {"connect_query": connect_query}})
-    for sql in ["insert into notes values (1)", "prepare p as select 1", "discard all", "select 1"]:
+    for sql in ["table notes", "prepare p as select 1", "discard all", "select 1"]:
         client = pooler.client()
         client.query(sql)
         assert pooler.client().value("execute answer; select from notes limit 0") == "42"
     assert pooler.show("PINS") == []
+
+
+@pytest.mark.parametrize("writing", ["insert into notes values (7)", "select note(7)"])
+def test_rows_in_a_table_of_connect_query_are_their_clients_own(cistern, direct, writing):
+    direct().query("""create function note(n int) returns void language plpgsql
+        as 'begin insert into notes values (n); end'""")
+    connect_query = "create temp table notes (n int)"
+    pooler = cistern(default_pool_size=1, databases={"app": {"connect_query": connect_query}})
+    owner, other = pooler.client(), pooler.client()
+    owner.query(writing)
+    assert other.query("table notes").rows == []
+    assert owner.query("table notes").rows == [("7",)]
+    owner.query("truncate notes")
+    pooler.wait_for("PINS", 0)
+
+
+@pytest.mark.parametrize("running", [query("execute tune"), m.call("tune") + SYNC])
+def test_what_a_statement_of_connect_query_sets_is_its_clients_own(cistern, running):
+    connect_query = "prepare tune as select set_config($$work_mem$$, $$9MB$$, false)"
+    pooler = cistern(default_pool_size=1, databases={"app": {"connect_query": connect_query}})
+    owner, other = pooler.client(), pooler.client()
+    owner.ask(running).checked()
+    assert other.value("show work_mem") == "4MB"
+    assert owner.value("show work_mem") == "9MB"
+
+
+def test_a_change_to_the_rows_that_connect_query_made_reaches_no_other_client(cistern):
+    connect_query = "create temp table notes as select 1 as n"
+    pooler = cistern(default_pool_size=1, databases={"app": {"connect_query": connect_query}})
+    pooler.client().query("update notes set n = 7")
+    assert pooler.client().value("table notes") == "1"
 
 
 def test_what_a_login_trigger_sets_survives_every_reset(cistern, pg, direct, cleanup):
