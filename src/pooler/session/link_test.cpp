@@ -237,15 +237,17 @@ TEST_P(LinkTest, SettingsAreProbedAndThenReplayedInTheSameWrite) {
   EXPECT_EQ(client_.settings.find("a.b"), "x");
 
   turn_to(other_);
-  EXPECT_EQ(client_says(query("select 1")), "PBEPBEPBEQ");
+  EXPECT_EQ(client_says(query("select 1")), "CPBECPBECPBEQ");
   EXPECT_THAT(written_, HasSubstr("RESET ALL"));
-  EXPECT_EQ(server_says("12C12C12CTDCZ"), "TDCZ");
+  EXPECT_EQ(server_says("312C312C312CTDCZ"), "TDCZ");
+  turn_to(client_);
+  EXPECT_EQ(client_says(query("select 1")), "BEPBEBEQ") << "BEGIN and COMMIT have stayed prepared";
 }
 
 TEST_P(LinkTest, AFailedPreludeHandsItsRequestBackBeforeAnythingRuns) {
   client_.settings.set("role", "dropped");
-  EXPECT_EQ(client_says(query("select 1") + query("select 2")), "PBEPBEPBEQ");
-  EXPECT_EQ(server_says("12C12E"), "");
+  EXPECT_EQ(client_says(query("select 1") + query("select 2")), "CPBEPBECPBEQ");
+  EXPECT_EQ(server_says("312C12E"), "");
   EXPECT_EQ(link_.settle().kind, Resend);
   EXPECT_EQ(link_.settle().requests, query("select 1"));
 }
@@ -254,7 +256,7 @@ TEST_P(LinkTest, APreludeThatFailsOnASecondServerEndsTheConnection) {
   client_.settings.set("role", "dropped");
   client_.change_rare().restore_failed = true;
   client_says(query("select 1"));
-  EXPECT_EQ(server_says("12C12E"), "");
+  EXPECT_EQ(server_says("312C12E"), "");
   EXPECT_EQ(link_.settle().kind, Refused);
 }
 

@@ -212,6 +212,12 @@ bool NamedStatements::supply_literals(const SqlEffects& effects, bool only_execu
   if (any || lists) {
     for (auto& [key, copy] : server.copies) close_on_server(std::move(copy.name), role);
     server.copies.clear();
+    for (const std::string_view name : std::exchange(server.kept, {})) {
+      close_on_server(std::string(name), role);
+    }
+  }
+  for (const auto& use : effects.statements) {
+    if (may_be_stray(use.name)) talk_.queue.close(role, use.name);
   }
   // Stand-ins cannot fail, so they go first, where no error can skip them.
   for (const auto& use : effects.statements) {
@@ -346,6 +352,7 @@ void NamedStatements::forget_all() {
   ServerStatements& server = talk_.server.statements;
   server.copies.clear();
   server.literals.clear();
+  server.kept.clear();
   server.unused_names.clear();
   talk_.client->statements.clear();
   talk_.client->statement_bytes = 0;

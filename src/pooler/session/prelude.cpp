@@ -11,6 +11,17 @@ namespace {
 
 constexpr std::array<std::string_view, 2> kIdentity{"session_authorization", "role"};
 
+// The last client's default may be a level at which a transaction waits to begin.
+constexpr Prelude::Routine kBegin{"_cistern_begin", "BEGIN ISOLATION LEVEL READ COMMITTED"};
+constexpr Prelude::Routine kResetAll{"_cistern_reset", "RESET ALL"};
+constexpr Prelude::Routine kResetRole{"_cistern_role", "RESET ROLE"};
+constexpr Prelude::Routine kCloseAll{"_cistern_close", "CLOSE ALL"};
+constexpr Prelude::Routine kUnlisten{"_cistern_unlisten", "UNLISTEN *"};
+constexpr Prelude::Routine kDiscardTemp{"_cistern_temp", "DISCARD TEMP"};
+constexpr Prelude::Routine kUnlock{"_cistern_unlock", "SELECT pg_catalog.pg_advisory_unlock_all()"};
+constexpr Prelude::Routine kDiscardSequences{"_cistern_sequences", "DISCARD SEQUENCES"};
+constexpr Prelude::Routine kCommit{"_cistern_commit", "COMMIT"};
+
 bool same_identity(const Parameters& a, const Parameters& b) {
   return std::ranges::all_of(kIdentity, [&](auto name) { return a.find(name) == b.find(name); });
 }
@@ -60,6 +71,24 @@ bool Prelude::differs() const {
 
 void Prelude::run(Step step, std::string_view sql, std::string_view setting) {
   talk_.queue.run(Role::Prelude, sql);
+  note_sent(step, setting);
+}
+
+// A server whose prelude fails is closed, so what is noted here need never be undone.
+void Prelude::run(Step step, const Routine& routine) {
+  if (!keeps_routines_) return run(step, routine.sql);
+  ServerStatements& statements = talk_.server.statements;
+  if (std::ranges::find(statements.kept, routine.name) == statements.kept.end()) {
+    std::erase(statements.unused_names, routine.name);
+    talk_.queue.close(Role::Prelude, routine.name);
+    talk_.queue.parse(Role::Prelude, routine.name, routine.sql);
+    statements.kept.push_back(routine.name);
+  }
+  talk_.queue.call(Role::Prelude, routine.name);
+  note_sent(step);
+}
+
+void Prelude::note_sent(Step step, std::string_view setting) {
   if (sent_.empty() || sent_.back().step != step || step == Step::CustomSetting) {
     sent_.push_back({0, step, std::string(setting)});
   }
@@ -81,12 +110,20 @@ void Prelude::begin(bool scrubs, std::uint64_t epoch) {
     server.catalog_epoch = epoch;
     scrubs = false;
   }
+  // SQL that deallocates and prepares may have put anything under their names.
+  const bool tampered = (server.ran & (effect::kStatements | effect::kAnyStatement)) != 0;
+  if (tampered) {
+    for (const std::string_view name : std::exchange(server.statements.kept, {})) {
+      server.statements.unused_names.emplace_back(name);
+    }
+  }
+  // Should one be gone all the same, only a client that has just come here can try another server.
+  keeps_routines_ = talk_.tracks && !tampered && (scrubs || server.last_client != talk_.client->id);
   const bool keeps_temp_tables = server.temp_tables == rare.temp_tables &&
                                  same_identity(server.settings, talk_.client->settings);
   const bool replans = must_replan(scrubs, epoch);
-  // The last client's default may be a level at which a transaction waits to begin.
-  run(Step::Undo, rare.temp_tables.empty() ? "BEGIN ISOLATION LEVEL READ COMMITTED"
-                                           : "BEGIN ISOLATION LEVEL READ COMMITTED, READ WRITE");
+  rare.temp_tables.empty() ? run(Step::Undo, kBegin)
+                           : run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
   undo_settings(scrubs);
   if (replans) {
     run(Step::Undo, "DISCARD PLANS");
@@ -95,7 +132,7 @@ void Prelude::begin(bool scrubs, std::uint64_t epoch) {
   if (scrubs) {
     scrub(epoch, keeps_temp_tables);
   } else if (!keeps_temp_tables && !server.temp_tables.empty()) {
-    run(Step::Undo, "DISCARD TEMP");
+    run(Step::Undo, kDiscardTemp);
   }
 
   for (const std::string& library : rare.libraries) {
@@ -115,7 +152,7 @@ void Prelude::end() {
   const Parameters& wanted = talk_.client->settings;
   if (const auto limit = wanted.find("statement_timeout")) set("statement_timeout", *limit);
   talk_.server.settings = wanted;
-  run("COMMIT");
+  run(Step::Restore, kCommit);
   // Or a Bind with no Parse before it would run that.
   if (!talk_.translates) talk_.queue.close(Role::Prelude, "");
 }
@@ -144,11 +181,12 @@ void Prelude::undo_settings(bool scrubs) {
   const bool resets_all =
       server.baseline.resettable &&
       (scrubs || held.find("statement_timeout") || (drops_one && (talk_.tracks || has_identity)));
-  if (resets_all) run(Step::Undo, "RESET ALL");
-  if (scrubs || has_identity) {
+  if (resets_all) run(Step::Undo, kResetAll);
+  // The server reports each change of the session's user, but not of the role.
+  if (has_identity || (scrubs && server.reported.find("session_authorization") != server.user)) {
     run(Step::Undo, "RESET SESSION AUTHORIZATION");
-    run(Step::Undo, "RESET ROLE");
   }
+  if (scrubs || has_identity) run(Step::Undo, kResetRole);
   held.for_each([&](std::string_view name, std::string_view) {
     const bool resets = !resets_all && !is_identity_setting(name) && !wanted.find(name);
     if (resets) run(Step::Undo, reset_sql(name));
@@ -157,23 +195,23 @@ void Prelude::undo_settings(bool scrubs) {
 }
 
 // What must stay cannot be told apart, so then the server is given up if it has anything more.
-void Prelude::remove(effect::Flags kind, std::size_t kept, Step step, std::string_view sql) {
-  kept == 0 ? run(step, sql) : run(Step::Undo, count_check_sql(kind, kept));
+void Prelude::remove(effect::Flags kind, std::size_t kept, Step step, const Routine& routine) {
+  kept == 0 ? run(step, routine) : run(Step::Undo, count_check_sql(kind, kept));
 }
 
 void Prelude::scrub(std::uint64_t epoch, bool keeps_temp_tables) {
   ServerSession& server = talk_.server;
   const Baseline& baseline = server.baseline;
-  remove(effect::kHeldCursors, baseline.held_cursors, Step::Undo, "CLOSE ALL");
-  run(Step::Undo, "UNLISTEN *");
+  remove(effect::kHeldCursors, baseline.held_cursors, Step::Undo, kCloseAll);
+  run(Step::Undo, kUnlisten);
   remove(effect::kTempObjects,
          baseline.temp_objects + (keeps_temp_tables ? server.temp_tables.size() : 0), Step::Undo,
-         "DISCARD TEMP");
-  remove(effect::kAdvisoryLocks, baseline.advisory_locks, Step::Unlock,
-         "SELECT pg_catalog.pg_advisory_unlock_all()");
+         kDiscardTemp);
+  if (baseline.has_empty_tables()) run(Step::Undo, no_temp_rows_sql());
+  remove(effect::kAdvisoryLocks, baseline.advisory_locks, Step::Unlock, kUnlock);
   // This would throw away the numbers in the cache too; see Sequences.
   if (!server.has_sequence_cache) {
-    run(Step::Undo, "DISCARD SEQUENCES");
+    run(Step::Undo, kDiscardSequences);
     server.has_sequence_values = false;
   }
   server.ran = server.reader = 0;

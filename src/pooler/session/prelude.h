@@ -27,6 +27,12 @@ class Prelude {
   // fare better on another server.
   bool on_error(std::string_view code);
 
+  // SQL that most preludes have, which stays prepared on the server under this name.
+  struct Routine {
+    std::string_view name;
+    std::string_view sql;
+  };
+
  private:
   enum class Step : std::uint8_t { Undo, Unlock, Restore, SetConfig, CustomSetting };
   struct Sent {
@@ -38,16 +44,19 @@ class Prelude {
   bool must_replan(bool scrubs, std::uint64_t epoch) const;
   bool lacks_definition(std::string_view name, std::string_view certainty) const;
   void run(Step step, std::string_view sql, std::string_view setting = {});
+  void run(Step step, const Routine& routine);
+  void note_sent(Step step, std::string_view setting = {});
   void discard_all();
   void undo_settings(bool scrubs);
   void scrub(std::uint64_t epoch, bool keeps_temp_tables);
-  void remove(effect::Flags kind, std::size_t kept, Step step, std::string_view sql);
+  void remove(effect::Flags kind, std::size_t kept, Step step, const Routine& routine);
   void restore_settings();
   void set(std::string_view name, std::string_view value);
 
   Conversation& talk_;
   UnnamedStatement& unnamed_;
   std::vector<Sent> sent_;
+  bool keeps_routines_ = false;
 };
 
 }  // namespace cistern

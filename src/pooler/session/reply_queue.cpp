@@ -64,9 +64,13 @@ void ReplyQueue::run_aside(Role role, std::string_view sql) {
 
 void ReplyQueue::run_as(Role role, std::string_view name, std::string_view sql) {
   parse(role, name, sql);
-  Writer(out_, frontend::kBind).text(name).text(name).u16(0).u16(0).u16(1).u16(1);
+  execute(role, name, name);
+}
+
+void ReplyQueue::execute(Role role, std::string_view portal, std::string_view statement) {
+  Writer(out_, frontend::kBind).text(portal).text(statement).u16(0).u16(0).u16(1).u16(1);
   push({Request::Bind, role});
-  Writer(out_, frontend::kExecute).text(name).u32(0);
+  Writer(out_, frontend::kExecute).text(portal).u32(0);
   push({Request::Execute, role});
 }
 

@@ -90,11 +90,14 @@ class ReplyQueue {
   void run(Role role, std::string_view sql);
   // The same, leaving the unnamed statement and portal to the client.
   void run_aside(Role role, std::string_view sql);
+  // Runs a statement that has been parsed, through the unnamed portal.
+  void call(Role role, std::string_view statement) { execute(role, "", statement); }
   // Makes the server send the replies that it is keeping for the end of the batch.
   void flush();
 
  private:
   void run_as(Role role, std::string_view name, std::string_view sql);
+  void execute(Role role, std::string_view portal, std::string_view statement);
 
   Buffer& out_;
   std::vector<Expected> ring_;

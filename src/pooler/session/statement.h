@@ -95,6 +95,7 @@ struct ServerStatements {
 
   absl::flat_hash_map<Key, Copy, Key::Hash> copies;
   std::vector<Literal> literals;
+  std::vector<std::string_view> kept;     // the names of the Prelude's own
   std::vector<std::string> unused_names;  // names that nothing uses, still to be closed
   std::uint64_t clock = 0;
 };

@@ -133,9 +133,9 @@ void Process::check_idle_servers(ModelCluster& cluster) {
       require(backend.closed() || backend.sql().status() == 'I',
               "an idle server is in a transaction");
       // Names that wait to be closed are not statements that anyone can use.
-      const auto copies = backend.sql().count_statements(kOwnPrefix) -
-                          std::ssize(session.statements.unused_names) -
-                          backend.sql().count_statements("_cistern_aside");
+      const auto copies =
+          backend.sql().count_statements(kOwnPrefix) - std::ssize(session.statements.unused_names) -
+          std::ssize(session.statements.kept) - backend.sql().count_statements("_cistern_aside");
       require(copies <= cluster.limits().statements,
               "a server has more than max_prepared_statements");
       return false;

@@ -191,6 +191,7 @@ void encode(Server& server, handover::MovedServer& to, OutgoingFrame& frame) {
   std::vector<std::string> names = session.statements.unused_names;
   for (const auto& [key, copy] : session.statements.copies) names.push_back(copy.name);
   for (const auto& literal : session.statements.literals) names.push_back(literal.name);
+  for (const std::string_view name : session.statements.kept) names.emplace_back(name);
   std::ranges::sort(names);
   encode(names, *to.mutable_statements());
   to.set_statement_clock(session.statements.clock);
