@@ -107,7 +107,18 @@ void CatalogReader::on_answer(QueryResult answer) {
   go_on();
 }
 
+void CatalogReader::retire_servers() {
+  log_info("code in database {} now leaves state that cannot be removed; replacing its servers",
+           database_->name);
+  for (const auto& route : worker_.directory().routes()) {
+    if (route && route->database == database_ && needs_catalog(worker_.shard(*route))) {
+      route->outdate_servers(worker_.environment().now());
+    }
+  }
+}
+
 void CatalogReader::go_on() {
+  if (database_->catalog.watch.take_alarm()) retire_servers();
   database_->catalog.set_status(database_->catalog.watch.status());
   set_alarm(worker_.loop(), worker_.now());
 }

@@ -17,6 +17,7 @@ class CatalogReader final : Alarm {
   void on_alarm() override;
   RoutePtr choose_route();
   void on_answer(QueryResult answer);
+  void retire_servers();
   void go_on();
 
   Lender& lender_;

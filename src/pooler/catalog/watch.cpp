@@ -1,5 +1,8 @@
 #include "pooler/catalog/watch.h"
 
+#include <algorithm>
+
+#include "pooler/config/text.h"
 #include "pooler/wire/message.h"
 
 namespace cistern {
@@ -11,13 +14,32 @@ constexpr Duration kPeriod = 1s;
 constexpr Duration kAfterFailure = 5s;
 // Each of the two versions gets at most one part in this many of a core.
 constexpr int kRestPerWork = 250;
-// A slow answer may only mean a busy server, which must not put the next look off for long.
+// A slow answer may only mean a busy or distant server, which must not put the next look off. So a
+// checksum counts as no more work than this for each of its rows.
+constexpr Duration kMostWorkPerRow = 2us;
 constexpr Duration kLongestRest = 60s;
 
 void add_rows(std::string_view replies, CatalogBuilder& builder) {
   while (const auto message = take_message(replies)) {
     if (message->type == backend::kDataRow) builder.add_data_row(message->body());
   }
+}
+
+// A version begins with the number of rows that it sums up.
+Duration most_work_for(std::string_view version) {
+  const auto rows = text::whole_number<std::uint32_t>(text::take_until(version, " "));
+  return kMostWorkPerRow * rows.value_or(0);
+}
+
+// A name that was unknown has been looked up before anything ran it.
+bool gains_lasting_state(const Catalog& before, const Catalog& after) {
+  return std::ranges::any_of(after.stateful, [&](const StatefulObject& object) {
+    const NameEntry* entry = before.find(object.name);
+    if (entry == nullptr) return false;
+    const auto& old = entry->traits[index_of(object.reach)];
+    const effect::Flags gained = object.traits->flags & ~(old ? old->flags : 0);
+    return (gained & (effect::kLasting | effect::kStatements)) != 0;
+  });
 }
 
 }  // namespace
@@ -61,7 +83,10 @@ void CatalogWatch::on_replies(std::string_view replies, Duration took, Time now)
     return;
   }
   versions_ = builder_->versions();
-  store_.set_whole(std::make_shared<const Catalog>(std::move(*builder_).finish()), epoch_, now);
+  auto whole = std::make_shared<const Catalog>(std::move(*builder_).finish());
+  const auto before = store_.latest()->whole;
+  alarmed_ |= before && gains_lasting_state(*before, *whole);
+  store_.set_whole(std::move(whole), epoch_, now);
   builder_.reset();
   ++status_.loads;
   status_.load_time = elapsed(load_started_, now);
@@ -79,7 +104,8 @@ void CatalogWatch::on_versions(const CatalogVersions& found, Duration took, Time
     return;
   }
   // When both were asked for, nearly all of the time was the second's.
-  const Time next = now + std::min(kRestPerWork * took, kLongestRest) - kPeriod / 2;
+  const Duration work = std::min(took, most_work_for(of_relations ? found.relations : found.code));
+  const Time next = now + std::min(kRestPerWork * work, kLongestRest) - kPeriod / 2;
   (of_relations ? relations_due_ : code_due_) = next;
   store_.confirm(epoch_, now);
   status_.confirmed_at = now;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "pooler/catalog/knowledge.h"
 
@@ -31,6 +32,10 @@ class CatalogWatch {
   void on_failure(std::string reason, Time now);
   void on_unsent(Time now);
 
+  // Whether a load since the last call has found that code now leaves what no scrub removes. Any
+  // server may have run that code while it was still taken to be harmless.
+  bool take_alarm() { return std::exchange(alarmed_, false); }
+
   struct Status {
     std::string problem;  // why the last attempt failed, if it did
     std::uint64_t loads = 0;
@@ -54,6 +59,7 @@ class CatalogWatch {
   std::optional<CatalogBuilder> builder_;  // during a load
   CatalogCursor cursor_;
   Time load_started_;
+  bool alarmed_ = false;
 };
 
 }  // namespace cistern

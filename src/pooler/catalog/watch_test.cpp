@@ -21,7 +21,7 @@ class KnowledgeTest : public testing::Test {
   }
 
   // Answers the watch's next query with a version and a table.
-  void answer(std::string_view version, std::string_view table) {
+  void answer(std::string_view version, std::string_view table, Duration took = 1ms) {
     ASSERT_TRUE(watch.next_query(now, 17, {}));
     Buffer rows;
     for (const auto& row : {catalog_row::table(table), {'k', "code", '=', version, ""}}) {
@@ -33,7 +33,7 @@ class KnowledgeTest : public testing::Test {
           .value(row.a)
           .value(row.b);
     }
-    watch.on_replies(rows.view(), 1ms, now);
+    watch.on_replies(rows.view(), took, now);
   }
 
   Time now = Time() + 1h;
@@ -77,6 +77,16 @@ TEST_F(KnowledgeTest, TheWatchReadsTheCatalogAgainOnlyWhenItsVersionChanges) {
   answer("2", "u");
   EXPECT_TRUE(knows("u"));
   EXPECT_EQ(watch.status().loads, 2U);
+}
+
+TEST_F(KnowledgeTest, ASlowAnswerPutsTheNextLookOffOnlyIfTheCatalogIsLarge) {
+  const auto looks_at_code_again = [this](std::string_view version) {
+    // A change, the load that follows it, and a look that finds none.
+    for (int i = 0; i < 3; ++i, now = watch.due()) answer(version, "t", 200ms);
+    return watch.next_query(now, 17, {})->sql.contains("'code'");
+  };
+  EXPECT_TRUE(looks_at_code_again("500 1"));
+  EXPECT_FALSE(looks_at_code_again("100000 1"));
 }
 
 TEST_F(KnowledgeTest, TheWatchRestsAfterAFailureAndSaysWhy) {

@@ -114,7 +114,7 @@ std::optional<std::string_view> NamedStatements::resolve(std::string_view name,
                                                          Statement* statement) {
   ServerStatements& server = talk_.server.statements;
   if (statement == nullptr) {
-    if (std::ranges::find(server.unused_names, name) != server.unused_names.end()) {
+    if (may_be_stray(name) || std::ranges::count(server.unused_names, name) > 0) {
       talk_.queue.close(Role::Support, name);
     }
     return harmless(name);
@@ -261,6 +261,13 @@ bool NamedStatements::supply_literal(const std::string& name, bool real, Role ro
   return true;
 }
 
+// Code that was replaced a moment ago may have prepared any name for an earlier client, unseen.
+bool NamedStatements::may_be_stray(std::string_view name) const {
+  const ServerSession& server = talk_.server;
+  return find(name) == nullptr && !is_contested(name) && !name.starts_with(kOwnPrefix) &&
+         (server.ran & effect::kDynamicSql) == 0 && !server.baseline.has_statement(name);
+}
+
 void NamedStatements::contest(const std::string& name) {
   if (!is_contested(name)) contested_.push_back({name, talk_.queue.sent()});
 }
@@ -362,17 +369,20 @@ void NamedStatements::observe(std::string_view name, std::string_view sql, std::
                               bool from_sql) {
   std::vector<std::string>& unused_names = talk_.server.statements.unused_names;
   if (std::ranges::find(unused_names, name) != unused_names.end()) return;
-  if (std::ranges::count(talk_.server.baseline.statements, name) > 0) return;
+  if (talk_.server.baseline.has_statement(name)) return;
   const Statement* known = find(name);
   const auto& literals = talk_.server.statements.literals;
   const auto supplied = std::ranges::find(literals, name, &Literal::name);
   const bool unchanged =
       known != nullptr && !from_sql && (sql.empty() || sql == sql_of(*known->definition));
+  // If the client's SQL names no statement, then the server has read it otherwise than we have.
+  const bool is_own =
+      contested_.empty() || !may_be_stray(name) || (talk_.server.ran & effect::kRunsFunction) != 0;
   if (!is_contested(name) && supplied != literals.end()) {
     observed_.push_back(*supplied);
   } else if (unchanged) {
     observed_.push_back({std::string(name), sql.empty() ? 0 : known->id});
-  } else if (from_sql || is_contested(name)) {
+  } else if ((from_sql && is_own) || is_contested(name)) {
     const std::string_view body =
         from_sql ? prepared_body(sql, name, talk_.standard_strings()) : sql;
     auto statement = std::make_shared<Statement>(std::string(body) + '\0' + std::string(types));

@@ -194,19 +194,24 @@ std::string dollar_quote(std::string_view text) {
   return fmt::format("{0}{1}{0}", tag, text);
 }
 
-std::string own_statements_sql(const ClientSession& client, int server_version) {
+std::string own_statements_sql(const ClientSession& client, const ServerSession& server) {
+  // Any other that SQL prepared before this transaction was left by code that ran for someone else.
+  std::string known = "''";
+  for (const std::string& name : server.baseline.statements) known += ", " + dollar_quote(name);
   std::string made = "(NULL::pg_catalog.text, NULL::pg_catalog.text)";
   for (const auto& [name, statement] : client.statements) {
     if (statement->source.empty()) continue;
     made += fmt::format(", ({}, {})", dollar_quote(name), dollar_quote(statement->source));
+    known += ", " + dollar_quote(name);
   }
   return fmt::format(
       "(SELECT p.name, COALESCE(v.source, p.statement) AS statement, p.prepare_time,"
       " p.parameter_types{}, p.from_sql OR v.name IS NOT NULL AS from_sql{}"
       " FROM pg_catalog.pg_prepared_statements p LEFT JOIN (VALUES {}) v (name, source)"
-      " ON v.name = p.name AND NOT p.from_sql WHERE NOT pg_catalog.starts_with(p.name, '{}'))",
-      server_version >= 16 ? ", p.result_types" : "",
-      server_version >= 14 ? ", p.generic_plans, p.custom_plans" : "", made, kOwnPrefix);
+      " ON v.name = p.name AND NOT p.from_sql WHERE NOT pg_catalog.starts_with(p.name, '{}')"
+      " AND (NOT p.from_sql OR p.prepare_time >= pg_catalog.now() OR p.name IN ({})))",
+      server.version >= 16 ? ", p.result_types" : "",
+      server.version >= 14 ? ", p.generic_plans, p.custom_plans" : "", made, kOwnPrefix, known);
 }
 
 // A parameter of a Bind as an integer, from 1.
@@ -286,7 +291,8 @@ std::optional<std::string_view> unread_sequence(std::string_view code, std::stri
 }
 
 std::optional<std::string> show_own_statements(std::string_view sql, const Dialect& dialect,
-                                               const ClientSession& client, int server_version) {
+                                               const ClientSession& client,
+                                               const ServerSession& server) {
   SqlEditor editor(sql, dialect);
   Token first;
   for (std::size_t at = 0; at < editor.size(); ++at) {
@@ -304,7 +310,7 @@ std::optional<std::string> show_own_statements(std::string_view sql, const Diale
                     "window", "union", "intersect", "except", "join",  "inner",  "left",  "right",
                     "full",   "cross", "natural",   "on",     "using", "from"});
     const std::string rows =
-        own_statements_sql(client, server_version) + (has_alias ? "" : " pg_prepared_statements");
+        own_statements_sql(client, server) + (has_alias ? "" : " pg_prepared_statements");
     before.is("table") ? editor.replace(*start - 1, at, "SELECT * FROM " + rows)
                        : editor.replace(*start, at, rows);
   }

@@ -22,7 +22,8 @@ std::optional<std::string_view> unread_sequence(std::string_view code, std::stri
 // Makes pg_prepared_statements show which statements PREPARE made, and from what text, and hides
 // the pooler's own.
 std::optional<std::string> show_own_statements(std::string_view sql, const Dialect& dialect,
-                                               const ClientSession& client, int server_version);
+                                               const ClientSession& client,
+                                               const ServerSession& server);
 
 // Makes each RESET in a DO block return to the `startup` value, as it does on a direct connection.
 std::optional<std::string> restore_in_blocks(std::string_view sql, const Dialect& dialect,

@@ -34,7 +34,7 @@ TEST(Rewrites, ANewerValueAndStoredTextAreLeftAlone) {
 
 TEST(Rewrites, OnlyTheViewOfStatementsItselfIsReplaced) {
   const auto shown = [](const char* sql) {
-    return show_own_statements(sql, {}, {}, 17).value_or("unchanged");
+    return show_own_statements(sql, {}, {}, {.version = 17}).value_or("unchanged");
   };
   EXPECT_THAT(shown("table pg_prepared_statements"), testing::StartsWith(" SELECT * FROM (SELECT"));
   EXPECT_THAT(shown("select 1 from pg_prepared_statements p"), testing::EndsWith(") p"));

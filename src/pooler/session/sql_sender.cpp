@@ -45,8 +45,8 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
     if (restored) changed = std::move(restored);
   }
   if (!effects.has(kListsStatements)) return changed;
-  auto shown = show_own_statements(changed ? *changed : sql, talk_.dialect(), *talk_.client,
-                                   talk_.server.version);
+  auto shown =
+      show_own_statements(changed ? *changed : sql, talk_.dialect(), *talk_.client, talk_.server);
   return shown ? shown : changed;
 }
 

@@ -55,7 +55,7 @@ void check_rewrites(std::string_view sql, const Dialect& dialect) {
   const auto harmless = [](std::string_view) { return SqlEffects{}; };
   require(!answer_sequence_reads(sql, dialect, {}, harmless), "without values nothing is answered");
   for (const auto& changed : {answer_sequence_reads(sql, dialect, {7, {{1, 8}}}, harmless),
-                              show_own_statements(sql, dialect, {}, 17)}) {
+                              show_own_statements(sql, dialect, {}, {.version = 17})}) {
     require(!changed || *changed != sql, "a rewrite gives nothing where it changes nothing");
   }
 }

@@ -138,6 +138,51 @@ def test_code_that_was_replaced_a_moment_ago_leaves_nothing_for_others(pooler, d
     assert other.query(TRACES).rows == clean
 
 
+REPLACED = "create or replace function f() returns void language plpgsql as $$ begin {}; end $$"
+
+
+def test_a_statement_that_replaced_code_prepares_is_not_there_for_others(pooler, direct):
+    admin = direct()
+    admin.query(REPLACED.format("null"))
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    admin.query(REPLACED.format("; ".join(f"prepare {name} as select 'mine'" for name in "abcd")))
+    owner.query("select f()")
+    assert other.query("select name from pg_prepared_statements").rows == []
+    assert other.ask(m.query("execute a")).error.sqlstate == "26000"
+    assert other.ask(m.call("b"), SYNC).error.sqlstate == "26000"
+    other.query("prepare c as select 1")
+    assert other.ask(m.query("execute d")).error.sqlstate == "26000"
+
+
+@pytest.mark.parametrize(
+    "action", ["perform setseed(0)", "load 'auto_explain'", "prepare p as select"]
+)
+def test_servers_are_replaced_once_code_is_seen_to_leave_what_no_scrub_removes(
+    pooler, direct, action
+):
+    admin, backend = direct(), "select pg_backend_pid() + 0"
+    admin.query(REPLACED.format("null"))
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    used = other.value(backend)
+    admin.query(REPLACED.format(action))
+    owner.query("select f()")
+    owner.close()
+    pooler.wait_for_log("now leaves state that cannot be removed")
+    assert other.value(backend) != used
+
+
+def test_a_client_cannot_change_how_a_server_is_cleaned(pooler, direct):
+    direct().query("create table t (n int)")
+    owner, other = pooler.client(), pooler.client()
+    for client in [owner, other, owner]:
+        client.query("insert into t values (1)")
+    owner.query("deallocate _cistern_reset; prepare _cistern_reset as select; set app.who = mine")
+    owner.query("insert into t values (1)")
+    assert other.value(WHO) == ""
+
+
 @pytest.mark.parametrize(
     "change",
     [
