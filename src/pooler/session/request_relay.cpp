@@ -31,6 +31,7 @@ void RequestRelay::begin_link() {
   sender_.begin_link();
   unanswered_.clear();
   long_sql_.reset();
+  if (!resetting_.empty()) resetting_.clear();
   streaming_ = 0;
   resets_session_ = literals_supplied_ = false;
   stop_ = Stop::NeedsBytes;
@@ -167,11 +168,58 @@ bool RequestRelay::pass(const Message& message, Request request) {
 }
 
 bool RequestRelay::pass_untracked(const Message& message, Request request) {
+  if (sender_.follows_only_resets()) return pass_resetting(message, request);
   if (!open(kNoEffects, false)) return false;
   Reader reader(message.body());
   if (request == Request::Parse) reader.text();
   sender_.announce(reader.text());
   return pass(message, request);
+}
+
+// Of the unnamed statement, only one that resets is kept.
+bool RequestRelay::pass_resetting(const Message& message, Request request) {
+  constexpr std::size_t kLongestRead = 64 << 10;
+  constexpr std::size_t kMostNames = 1000;
+  if ((!message.whole() && message.size <= kLongestRead) || !open(kNoEffects, false)) return false;
+  Reader reader(message.body());
+  const std::string_view name = request == Request::Parse ? reader.text() : "";
+  const std::string_view fields = reader.rest();
+  const std::string_view sql = reader.text();
+  sender_.announce(sql);
+  const bool resets =
+      reader.ok() && message.size <= kLongestRead && sender_.find_resets(sql, scanned_);
+  if (resets && request == Request::Query) {
+    sender_.send_restoring(sql, scanned_);
+    if (scanned_.has(effect::kResetsSession)) reset_end_ = talk_.queue.sent();
+  } else {
+    pass(message, request);
+  }
+  if (name.empty()) {
+    const bool keeps = resets && request == Request::Parse;
+    keeps ? unnamed_.replace(fields, scanned_) : unnamed_.remove();
+  } else if (resets && resetting_.size() < kMostNames) {
+    resetting_[std::string(name)] = scanned_;
+  } else if (!resetting_.empty()) {
+    resetting_.erase(std::string(name));
+  }
+  return true;
+}
+
+bool RequestRelay::pass_untranslated_bind(const Message& message) {
+  const SqlEffects* bound = &kNoEffects;
+  if (!resetting_.empty() || unnamed_.may_exist()) {
+    Reader reader(message.body());
+    reader.text();
+    const std::string name(reader.text());
+    if (!reader.ok() && !message.whole() && message.bytes.size() <= kMaxNames) return false;
+    if (name.empty() && unnamed_.must_wait()) return stop_for(Stop::NeedsReplies);
+    if (name.empty()) bound = &unnamed_.effects();
+    if (const auto found = resetting_.find(name); found != resetting_.end()) bound = &found->second;
+  }
+  if (!open(kNoEffects, false)) return false;
+  sender_.restore_after_execute(bound->resets);
+  resets_session_ = bound->has(effect::kResetsSession);
+  return pass(message, Request::Bind);
 }
 
 // What SQL that is too long to hold does is known only when it has passed.
@@ -424,7 +472,7 @@ bool RequestRelay::on_parse(const Message& message) {
 }
 
 bool RequestRelay::on_bind(const Message& message) {
-  if (!talk_.translates) return open(kNoEffects, false) && pass(message, Request::Bind);
+  if (!talk_.translates) return pass_untranslated_bind(message);
   Reader reader(message.body());
   const std::string_view portal = reader.text();
   const std::string_view name = reader.text();

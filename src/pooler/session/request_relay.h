@@ -71,6 +71,8 @@ class RequestRelay {
   bool await_probe();
   bool await_capture(const SqlEffects& effects);
   bool await_prelude();
+  bool pass_resetting(const Message& message, Request request);
+  bool pass_untranslated_bind(const Message& message);
   bool split_query(std::string_view sql);
   std::optional<std::string_view> server_name(std::string_view name);
   struct Target {
@@ -93,6 +95,8 @@ class RequestRelay {
   SqlEffects* first_scan_ = nullptr;  // if the message in hand has been scanned already
   SqlEffects scanned_;                // of the text in hand
   std::optional<LongSql> long_sql_;   // that is streaming
+  // What named statements reset, where only that is followed.
+  absl::flat_hash_map<std::string, SqlEffects> resetting_;
   Request long_request_ = Request::Query;
   Buffer unanswered_;     // what has been sent behind a prelude that may yet fail
   bool can_keep_ = true;  // the message in hand could be added to that

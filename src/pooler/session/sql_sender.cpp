@@ -1,5 +1,8 @@
 #include "pooler/session/sql_sender.h"
 
+#include <algorithm>
+
+#include "pooler/config/text.h"
 #include "pooler/session/settings_sql.h"
 #include "pooler/wire/writer.h"
 
@@ -60,15 +63,36 @@ void SqlSender::send_query(std::string_view sql, const SqlEffects& effects,
   ReplyQueue& queue = talk_.queue;
   const auto changed = rewrite(sql, effects, std::nullopt);
   state_.before(effects, sql, true);
-  queue.push({Request::Query});
-  if (!changed && effects.resets.empty() && !message.empty()) return queue.out().append(message);
-  if (signal_) router_.signal_after(*std::exchange(signal_, std::nullopt));
-
+  if (!changed && effects.resets.empty() && !message.empty()) {
+    queue.push({Request::Query});
+    return queue.out().append(message);
+  }
   SqlEffects rescanned;
   if (changed) talk_.scan(sql = *changed, rescanned);
-  Writer query(queue.out(), frontend::kQuery);
+  send_restoring(sql, changed ? rescanned : effects);
+}
+
+bool SqlSender::find_resets(std::string_view sql, SqlEffects& effects) const {
+  const std::string lower = text::to_lower(sql);
+  constexpr std::array kHints{"reset", "default", "zone", "discard"};
+  if (std::ranges::none_of(kHints, [&](const char* hint) { return lower.contains(hint); })) {
+    return false;
+  }
+  talk_.scan(sql, effects);
+  return !effects.resets.empty() || effects.has(effect::kResetsSession);
+}
+
+void SqlSender::restore_after_execute(std::span<const SqlEffects::Reset> resets) {
+  restores_.clear();
+  if (!resets.empty()) restores_ = restores_after(resets.back());
+}
+
+void SqlSender::send_restoring(std::string_view sql, const SqlEffects& effects) {
+  talk_.queue.push({Request::Query});
+  if (signal_) router_.signal_after(*std::exchange(signal_, std::nullopt));
+  Writer query(talk_.queue.out(), frontend::kQuery);
   std::size_t copied = 0;
-  for (const SqlEffects::Reset& reset : (changed ? rescanned : effects).resets) {
+  for (const SqlEffects::Reset& reset : effects.resets) {
     const std::vector<std::string> restores = restores_after(reset);
     if (restores.empty()) continue;
     query.bytes(sql.substr(copied, reset.end - copied));
@@ -85,8 +109,7 @@ std::optional<std::string_view> SqlSender::before_bind(std::string_view sql, std
   constexpr std::string_view kName = "_cistern_rewritten";
   const auto changed = rewrite(sql, effects, values);
   state_.before(effects, sql, false);
-  restores_.clear();
-  if (!effects.resets.empty()) restores_ = restores_after(effects.resets.back());
+  restore_after_execute(effects.resets);
   if (!changed) return std::nullopt;
   talk_.queue.close(Role::Support, kName);
   talk_.queue.parse(Role::Support, kName, *changed, types);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "pooler/session/reply_router.h"
 #include "pooler/session/rewrites.h"
 
@@ -24,6 +26,17 @@ class SqlSender {
                                               const SqlEffects& effects,
                                               std::optional<std::string_view> values);
   void after_execute();
+
+  // In session mode, RESET is all that is looked for in SQL. Whether this is such a link.
+  bool follows_only_resets() const {
+    return !talk_.translates && talk_.mode == PoolMode::Session && talk_.rules->tracking &&
+           !talk_.client->startup.empty();
+  }
+  // Returns whether `sql` has one, or DISCARD ALL. If so, it has filled `effects`.
+  bool find_resets(std::string_view sql, SqlEffects& effects) const;
+  // Sends a Query, or prepares `after_execute`, with nothing but the restoring of what is reset.
+  void send_restoring(std::string_view sql, const SqlEffects& effects);
+  void restore_after_execute(std::span<const SqlEffects::Reset> resets);
 
   // Tells the pooler if `sql` needs it to leave a database.
   void announce(std::string_view sql);

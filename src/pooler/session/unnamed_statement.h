@@ -26,6 +26,8 @@ class UnnamedStatement {
 
   // Whether a Bind or Describe must wait for replies that decide what the statement is.
   bool must_wait() const;
+  // Whether it has any, or may have once the server has answered.
+  bool may_exist() const { return !unsettled_.empty() || !talk_.client->unnamed.empty(); }
   // These need `!must_wait()`.
   const SqlEffects& effects();
   std::string_view fields() const;  // of its Parse; empty if it has none or is too long to keep

@@ -22,7 +22,6 @@ class Application::Canceller final : public Socket {
   std::function<void()> done_;
 };
 
-// In session mode nothing reads the SQL, so RESET does not return to a startup setting.
 Application::Application(World& world, const std::string& name, const Shape& shape,
                          Deployment& pooler, const ModelCluster& cluster)
     : Socket(world, name),
@@ -32,8 +31,7 @@ Application::Application(World& world, const std::string& name, const Shape& sha
       database_(database_name(world.between(0, shape.databases - 1))),
       user_(user_name(world.between(0, shape.users - 1))),
       only_reads_(shape.shares_pipelines && !world.one_in(4)),
-      startup_(shape.mode != PoolMode::Session && !only_reads_ ? workload_.startup_settings()
-                                                               : SettingValues{}),
+      startup_(only_reads_ ? SettingValues{} : workload_.startup_settings()),
       likes_read_only_(shape.reads_from_standbys && world.one_in(2)),
       oracle_(startup_),
       turns_left_(world.between(1, only_reads_ ? 40 : 9)),

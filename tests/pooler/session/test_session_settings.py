@@ -53,14 +53,35 @@ def test_settings_travel_without_privileges_that_their_sql_did_not_need(
     startup = {"application_name": "web", "options": "-c search_path=a,public -c work_mem=5MB"}
     show = "show application_name; show work_mem; show lock_timeout; show app.tenant"
     owner, other = pooler.client(user="alice", **startup), pooler.client(user="alice")
-    # Session mode reads no SQL, so there RESET gives the server's default, as through PgBouncer.
-    reset = "set work_mem = 99; reset work_mem" if mode == "transaction" else "select 1"
+    reset = "set work_mem = 99; reset work_mem"
     for sql in ["set app.tenant = 'é'", reset, "set lock_timeout = 9"]:
         owner.query(f"{sql}; insert into t values (1)")
         assert other.value("show lock_timeout") == "0"
     assert owner.query(show).rows == [("web",), ("5MB",), ("9ms",), ("é",)]
     assert owner.value("select current_schemas(false)") == "{public}"
     assert pooler.show("PINS") == []
+
+
+@pytest.mark.parametrize("reset", ["reset work_mem", "RESET ALL", "set work_mem to default"])
+def test_reset_returns_to_the_startup_value_in_session_mode(cistern, direct, reset):
+    startup = {"application_name": "web", "options": "-c work_mem=5MB"}
+    client, oracle = cistern(pool_mode="session").client(**startup), direct(**startup)
+    for request in [
+        m.query(f"{reset}; show work_mem"),
+        m.extended(reset) + m.SYNC,
+        m.parse(reset, "named") + m.SYNC,
+        m.call("named") + m.SYNC,
+        m.extended("select 1") + m.SYNC,
+    ]:
+        for sent in [m.query("set work_mem = 99"), request, m.query("show work_mem")]:
+            assert client.ask(sent).transcript() == oracle.ask(sent).transcript()
+
+
+def test_startup_values_are_back_right_behind_discard_all_in_session_mode(cistern):
+    client = cistern(pool_mode="session").client(options="-c work_mem=5MB")
+    for discarding in [query("discard all"), m.extended("discard all") + SYNC]:
+        client.ask(discarding + query("show work_mem")).checked()
+        assert client.reply().rows == [("5MB",)]
 
 
 def test_a_list_keeps_its_spelling(cistern, direct):
