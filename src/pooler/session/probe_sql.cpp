@@ -53,11 +53,13 @@ constexpr std::string_view kStatementsProbe =
 
 // The FROM clause that has a row for each.
 std::string_view rows_of(effect::Flags kind) {
-  // Objects of every kind depend on their schema, and this look-up has an index.
+  // Objects of every kind depend on their schema, and this look-up has an index. The sequence that
+  // restores lastval is not the client's.
   if (kind == effect::kTempObjects) {
     return "pg_catalog.pg_depend d WHERE refclassid = "
            "'pg_catalog.pg_namespace'::pg_catalog.regclass"
-           " AND refobjid = pg_catalog.pg_my_temp_schema() AND refobjid <> 0";
+           " AND refobjid = pg_catalog.pg_my_temp_schema() AND refobjid <> 0"
+           " AND objid IS DISTINCT FROM pg_catalog.to_regclass('pg_temp._cistern_lastval')";
   }
   if (kind == effect::kHeldCursors) return "pg_catalog.pg_cursor() WHERE is_holdable";
   return "pg_catalog.pg_lock_status() WHERE locktype = 'advisory'"

@@ -38,6 +38,29 @@ std::set<std::string> sequences_of(const SqlEffects& request) {
   return names;
 }
 
+// lastval does not say which sequence it is of, so a temporary one can bring it back. That must
+// fire no event trigger, and the sequence itself must not keep the number.
+std::string restore_last_sql(std::int64_t value) {
+  return "DO " +
+         quote_literal(fmt::format(
+             "DECLARE s pg_catalog.text := 'pg_temp._cistern_lastval'; BEGIN DISCARD SEQUENCES;"
+             " BEGIN IF EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtevent <> 'login')"
+             " THEN RETURN; END IF; IF pg_catalog.to_regclass(s) IS NULL THEN"
+             " CREATE TEMP SEQUENCE _cistern_lastval MINVALUE {}; END IF;"
+             " PERFORM pg_catalog.setval(s, '{}', false); PERFORM pg_catalog.nextval(s);"
+             " PERFORM pg_catalog.setval(s, 0, false); EXCEPTION WHEN OTHERS THEN END; END",
+             INT64_MIN, value));
+}
+
+// Whether stored code may ask for an earlier lastval, and may be given it in that way. What takes a
+// snapshot must not come before a SET TRANSACTION.
+bool can_restore_last(const SqlEffects& request, const Conversation& talk) {
+  return request.has(kReadsOldSequence) && request.has(kRunsFunction | kRunsView) &&
+         !request.has(kAdvancesSequence | kReadsCurrval) && talk.client->rare().sequences.last &&
+         (!request.has(kUtility) || talk.queue.status() == 'I') && talk.server.has_plpgsql &&
+         !talk.server.pool->lacks_temp_probe && !talk.server.pool->lacks_catalog;
+}
+
 }  // namespace
 
 void Sequences::begin_link() {
@@ -65,7 +88,8 @@ bool Sequences::reads_for_real(const SqlEffects& request) const {
 }
 
 bool Sequences::needs_preparing(const SqlEffects& request) const {
-  if (owns_server() || !talk_.server.has_sequence_values) return false;
+  if (!talk_.server.has_sequence_values) return can_restore_last(request, talk_) && !in_doubt();
+  if (owns_server()) return false;
   if (reads_for_real(request)) return true;
   if (!request.has(kSequences)) return false;
   return !shared_ || request.has(kAnySequence) ||
@@ -82,7 +106,9 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
     server.sequence_owner = talk_.client->id;
     talk_.client->sequence_server = server.id;
     shared_.reset();
-    return "DISCARD SEQUENCES";
+    if (!can_restore_last(request, talk_) || in_doubt()) return "DISCARD SEQUENCES";
+    server.has_sequence_values = server.residue.used_temp_tables = true;
+    return restore_last_sql(*talk_.client->rare().sequences.last);
   }
   const bool first = !shared_;
   if (first) shared_ = Shared{};

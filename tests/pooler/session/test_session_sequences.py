@@ -139,6 +139,24 @@ def test_a_function_finds_the_value_of_an_earlier_transaction(pooler, direct):
     pooler.wait_for("PINS", 0)
 
 
+@pytest.mark.parametrize("asking", ["select last_id()", "table latest", "call tell(null)"])
+@pytest.mark.parametrize("opening", ["select 1", "begin"])
+def test_stored_code_finds_lastval_after_the_hold_is_over(pooler, direct, asking, opening):
+    direct().query("""create function last_id() returns int8 return lastval();
+        create view latest as select lastval(); grant all on t, t_id_seq, latest to alice;
+        create procedure tell(out n int8) language plpgsql as 'begin n := lastval(); end'""")
+    client, other = pooler.client(user="alice"), pooler.client(user="alice")
+    pooler.wait_for("CATALOGS", state="current")
+    client.query(INSERT)
+    other.query(INSERT)
+    client.query(opening)
+    assert client.value(asking) == "1"
+    client.query("create temp table gone () on commit drop; commit")
+    assert pooler.client(user="alice").ask(query(asking)).error.sqlstate == NOT_YET_DEFINED
+    assert other.ask(m.extended(asking), SYNC).checked().rows == [("2",)]
+    assert pooler.show("PINS", reason="temp_object") == []
+
+
 def test_clients_that_take_turns_use_up_one_cache(pooler, direct):
     direct().query("alter sequence t_id_seq cache 100")
     clients = [pooler.client(), pooler.client()]
