@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "pooler/catalog/interpreters.h"
 #include "pooler/catalog/native_code.h"
 #include "pooler/catalog/node_tree.h"
 #include "pooler/config/text.h"
@@ -29,11 +30,6 @@ constexpr Flags kOfRequests = kUtility | kBegins | kEnds | kResetsSession | kCha
 // A view, or a parent, passes each use on to its relations.
 Reach reach_of(char kind) {
   return kind == 'v' ? Reach::Read : static_cast<Reach>(absl::ascii_tolower(kind));
-}
-
-// An interpreter's variables that all its functions share, and that nothing resets.
-bool keeps_globals(std::string_view source) {
-  return source.contains("GD[") || source.contains("_SHARED");
 }
 
 void scan_code(std::string_view code, SqlEffects& effects) {
@@ -124,7 +120,7 @@ void CatalogBuilder::add_function(const Row& row) {
     if (language == "sql") effects.flags |= reading_effects(row.b, true, false);
   } else {
     scan_foreign_body(row.b, effects);
-    if (keeps_globals(row.b)) effects.flags |= kPrivateState;
+    if (keeps_variables(language, row.b)) effects.flags |= kPrivateState;
   }
   if (volatility == "i" && effects.has(kRunsFunction)) graph_.mark_immutable(row.name);
   add_code({Reach::Function, row.name}, std::move(effects));

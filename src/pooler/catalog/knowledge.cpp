@@ -41,13 +41,6 @@ void for_each_operator(const Knowledge& knowledge, const Mentions& mentions, Vis
   }
 }
 
-// `=` and its like are everywhere, but an operator of rarer characters is probably a user's.
-bool has_rare_operator(const Mentions& mentions) {
-  std::uint32_t common = 0;
-  for (const char symbol : std::string_view("+-*/<>=")) common |= Mentions::operator_bit(symbol);
-  return (mentions.operators() & ~common) != 0;
-}
-
 }  // namespace
 
 bool Knowledge::resolve(SqlEffects& effects, std::vector<std::string>* unknown) const {
@@ -63,7 +56,7 @@ bool Knowledge::resolve(SqlEffects& effects, std::vector<std::string>* unknown) 
   });
   for_each_operator(*this, effects.mentions, [&](const Traits& traits) { traits.add_to(effects); });
   // Any lookup also finds the operators.
-  if (!current && !looked_up && has_rare_operator(effects.mentions)) miss(kEventTriggers);
+  if (!current && !looked_up && effects.mentions.operators() != 0) miss(kEventTriggers);
   return sure;
 }
 
@@ -76,7 +69,7 @@ std::vector<std::string> Knowledge::custom_settings() const {
 }
 
 bool Knowledge::is_plain(const Mentions& mentions) const {
-  bool plain = current || looked_up || !has_rare_operator(mentions);
+  bool plain = current || looked_up || mentions.operators() == 0;
   mentions.for_each([&](Use use, std::string_view name) {
     const auto [entry, sure] = find(*this, use, name);
     plain &= sure && (entry == nullptr || !entry->does_anything(use));
@@ -87,7 +80,7 @@ bool Knowledge::is_plain(const Mentions& mentions) const {
 }
 
 std::optional<effect::Flags> Knowledge::flags_reached_by(const Mentions& mentions) const {
-  bool known = current || looked_up || !has_rare_operator(mentions);
+  bool known = current || looked_up || mentions.operators() == 0;
   effect::Flags flags = 0;
   mentions.for_each([&](Use use, std::string_view name) {
     const auto [entry, sure] = find(*this, use, name);

@@ -119,6 +119,15 @@ void scan_set_config(ArgumentReader arguments, bool indirect, SqlEffects& effect
   }
 }
 
+// Such a slot is its session's, and goes at that session's next error.
+bool makes_temporary_slot(ArgumentReader arguments) {
+  for (int position = 1; !arguments.ended(); ++position) {
+    const Argument argument = arguments.next();
+    if (argument.first.is("temporary") || (position == 3 && argument.is_true())) return true;
+  }
+  return false;
+}
+
 void scan_sequence(const Argument& sequence, bool indirect, SqlEffects& effects) {
   const auto name = sequence.constant();
   Token last;
@@ -147,6 +156,11 @@ void scan_built_in(const Token& word, const Token& next, const SqlLexer& rest, b
   const bool called = next.is('(');
   if (word.is("set_config")) {
     if (called) scan_set_config(ArgumentReader(rest), indirect, effects);
+    return;
+  }
+  if (called && (word.is("pg_create_logical_replication_slot") ||
+                 word.is("pg_create_physical_replication_slot"))) {
+    if (makes_temporary_slot(ArgumentReader(rest))) effects.flags |= kPrivateState;
     return;
   }
   const auto found = std::ranges::find_if(kBuiltIns, [&](auto& it) { return word.is(it.name); });

@@ -12,6 +12,24 @@ namespace cistern {
 
 using enum Mentions::Use;
 
+namespace {
+
+// The characters of the operators that a keyword may stand for, with or without NOT.
+std::string_view operators_behind(const Token& word) {
+  switch (word.text.size()) {
+    case 2: return word.is("in") ? "=<>" : "";
+    case 4: return word.is("like") ? "!~" : word.is("case") ? "=" : "";
+    case 5: return word.is("ilike") ? "!~*" : word.is("using") ? "=" : "";
+    case 6: return word.is("nullif") ? "=" : "";
+    case 7:
+      return word.is("similar") ? "!~" : word.is("between") || word.is("natural") ? "=<>" : "";
+    case 8: return word.is("distinct") ? "=" : "";
+    default: return "";
+  }
+}
+
+}  // namespace
+
 void Mentions::add(Use use, const Token& name) {
   if (name.kind != TokenKind::Word) return add(use, sql_tokens::identifier(name));
   const std::size_t start = packed_.size();
@@ -89,6 +107,10 @@ void MentionFinder::see_symbol(const Token& symbol, const Token& next) {
       if (!previous_.is("only")) expected_ = has_from_ ? Maybe : kNothing;
       return;
     case ':': expected_ = next.is(':') || previous_.is(':') ? Maybe : kNothing; return;
+    case '!':  // != is another spelling of <>
+      found_.add_operator('<');
+      found_.add_operator('>');
+      [[fallthrough]];
     default: found_.add_operator(symbol.text[0]); expected_ = kNothing;
   }
 }
@@ -96,6 +118,7 @@ void MentionFinder::see_symbol(const Token& symbol, const Token& next) {
 // Returns whether the word is a keyword here, and so names nothing.
 bool MentionFinder::see_keyword(const Token& word, const Token& next) {
   if (word.kind != TokenKind::Word) return false;
+  for (const char symbol : operators_behind(word)) found_.add_operator(symbol);
   const auto lead = [this](Mentions::Use use) {
     expected_ = use;
     return true;

@@ -36,7 +36,10 @@ class Scanner {
         next_(rest_.next()) {}
 
   void scan() {
-    for (advance(); token_;) at_boundary() ? advance() : statement();
+    for (advance(); token_;) {
+      if (depth_ == 1) declaring_ = token_.is("declare") || (declaring_ && !token_.is("begin"));
+      at_boundary() ? advance() : statement();
+    }
   }
 
  private:
@@ -130,8 +133,11 @@ class Scanner {
       load();
     } else if (token_.is("close")) {
       flag(kMayUnpin);
+    } else if ((token_.is("comment") && next_.is("on")) ||
+               (token_.is("security") && next_.is("label"))) {
+      fire_event_triggers();
     } else {
-      return opens({"fetch", "move", "savepoint", "release", "notify", "lock", "comment"});
+      return opens({"fetch", "move", "savepoint", "release", "notify", "lock"});
     }
     return true;
   }
@@ -149,8 +155,12 @@ class Scanner {
       finder_.expect(reads_in ? Mentions::Use::Insert : Mentions::Use::Read);
     } else if (token_.is("refresh") || (token_.is("truncate") && statement_has("cascade"))) {
       flag(kOpaque);
+    } else if (token_.is("import") && next_.is("foreign")) {
+      flag(kChangesCatalog);
+      fire_event_triggers();
+      return Body::Inert;
     } else if (opens({"vacuum", "analyze", "analyse", "reindex", "cluster"})) {
-      flag(kRunsCode);
+      token_.is("reindex") ? fire_event_triggers() : flag(kRunsCode);
       return Body::Inert;
     }
     return Body::Query;
@@ -166,9 +176,14 @@ class Scanner {
   Body ddl() {
     const DdlCommand command = read_ddl(token_, after_token_);
     shaped_temp_ = effects_.has(kShapesTemp);
-    flag(command.flags | kRunsCode);
-    effects_.mentions.add(Mentions::Use::Call, kEventTriggers);
+    flag(command.flags);
+    fire_event_triggers();
     return command.runs_code ? Body::Query : Body::Inert;
+  }
+
+  void fire_event_triggers() {
+    flag(kRunsCode);
+    effects_.mentions.add(Mentions::Use::Call, kEventTriggers);
   }
 
   void create(std::string_view statement) {
@@ -191,6 +206,10 @@ class Scanner {
       effects_.statements.push_back({identifier(token_), true});
     }
     if (next_.is('(') || previous_.is('.')) call(name, first);
+    // A variable's type, which may be a domain.
+    if (declaring_ && is_name(previous_) && !previous_.is("declare") && !next_.is('%')) {
+      effects_.mentions.add(Mentions::Use::Maybe, token_);
+    }
     switch (name.text.size()) {
       case 3:
         if (name.is("end") && cases_ > 0) --cases_;
@@ -225,7 +244,8 @@ class Scanner {
       inserted_ = true;
     } else if (depth_ != 1) {
       const bool temporary = next_.is("temp") || next_.is("temporary");
-      flag(kTempObjects | kShapesTemp | kRunsCode | (temporary ? 0 : kChangesCatalog));
+      flag(kTempObjects | kShapesTemp | (temporary ? 0 : kChangesCatalog));
+      fire_event_triggers();
     }
   }
 
@@ -360,6 +380,7 @@ class Scanner {
   const char* joined_until_ = nullptr;
   const char* lenient_at_ = nullptr;  // the first argument of the last nullif or coalesce
   int cases_ = 0;                     // open CASE expressions, whose THEN begins no statement
+  bool declaring_ = false;            // between PL/pgSQL's DECLARE and BEGIN
   bool inserted_ = false;
   bool shaped_temp_ = false;  // before the present statement
 };

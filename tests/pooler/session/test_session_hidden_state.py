@@ -78,6 +78,19 @@ ROADS = {
         "insert into t values (1, 1)",
     ),
     "operator": ("create operator @#@ (rightarg = text, function = mark)", "select @#@ 'mine'"),
+    "variable's domain": (
+        "create domain d as int check (mark('mine')); create function f() returns int"
+        " language plpgsql as 'declare n d := 1; begin return n; end'",
+        "select f()",
+    ),
+    **{
+        f"operator behind {syntax}": (
+            "create function f(int, bool) returns bool return mark('mine');"
+            f" create operator {symbols} (leftarg = int, rightarg = bool, function = f)",
+            f"select 1 {syntax} (true)",
+        )
+        for syntax, symbols in [("not like", "!~~"), ("in", "="), ("!=", "<>")]
+    },
     "cast": (
         "create type mood as enum ('ok'); create function f(int) returns mood"
         " return case when mark('mine') then 'ok'::mood end;"
@@ -112,6 +125,18 @@ def test_a_setting_follows_its_client_by_every_road(pooler, direct, road, when):
     assert other.value(WHO) == ""
     assert owner.value(WHO) == "mine"
     assert pooler.show("PINS") == []
+
+
+@pytest.mark.parametrize("statement", ["comment on table t is 'x'", "select 1 into u"])
+def test_a_setting_that_an_event_trigger_makes_follows_its_client(pooler, direct, statement):
+    direct().query(f"""{MARK} create function hook() returns event_trigger language plpgsql
+        as $$ begin perform mark('mine'); end $$;
+        create event trigger e on ddl_command_end execute function hook()""")
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.query(statement)
+    assert other.value(WHO) == ""
+    assert owner.value(WHO) == "mine"
 
 
 TRACES = """select current_setting('work_mem'), current_user, to_regclass('pg_temp.x'),

@@ -46,6 +46,18 @@ def test_a_pin_lasts_as_long_as_its_state(cistern):
         assert_shared(pooler)
 
 
+@pytest.mark.parametrize("arguments", ["'mine', false, true", "'mine', temporary => true"])
+def test_a_temporary_replication_slot_is_its_clients_and_leaves_with_it(cistern, arguments):
+    pooler = cistern(default_pool_size=1)
+    owner, other = pooler.client(), pooler.client()
+    slots = "select slot_name from pg_replication_slots where temporary"
+    owner.query(f"select pg_create_physical_replication_slot({arguments})")
+    assert other.ask(m.query("select 1/0")).error  # Which drops its session's temporary slots.
+    assert other.query(slots).rows == [("mine",)]
+    owner.close()
+    wait_until(lambda: other.query(slots).rows == [], what="the slot to go")
+
+
 def test_state_that_ends_with_its_transaction_does_not_pin(cistern):
     pooler = cistern(default_pool_size=1)
     owner = pooler.client()
