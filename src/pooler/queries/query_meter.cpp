@@ -45,6 +45,10 @@ StatementObserver::Verdict QueryMeter::before_request(const Message& message) {
       next_ = table.is_wanted() ? bound_by(message) : nullptr;
       break;
     case frontend::kExecute: next_ = portals_.find(reader.text()); return Verdict::Send;
+    case frontend::kClose:
+      if (!message.whole()) return Verdict::NeedsBytes;
+      if (reader.byte() == 'S') statements_.set(reader.text(), nullptr);
+      return Verdict::Ignore;
     default: return Verdict::Ignore;
   }
   const bool blocked = next_ != nullptr && table.is_blocked(next_->fingerprint);

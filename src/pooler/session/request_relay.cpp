@@ -109,6 +109,10 @@ bool RequestRelay::begin_observed(const Message& message, StatementObserver& obs
   if (verdict == NeedsBytes) return false;
   const std::uint64_t first = talk_.queue.sent();
   const bool blocks = verdict == Block && talk_.query_sent == 0;
+  // An earlier batch may yet turn out to have closed the statement.
+  if (blocks && message.type == frontend::kBind && unnamed_.may_exist() && !talk_.queue.empty()) {
+    return stop_for(Stop::NeedsReplies);
+  }
   if (!(blocks ? fail_on_server(message) : begin_request(message))) return false;
   observer.after_request(message, {first, talk_.queue.sent(), blocks}, talk_.now);
   return true;
