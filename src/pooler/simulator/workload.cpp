@@ -64,11 +64,10 @@ std::string Workload::statement() {
   }
 }
 
-// docs/guides/session-state.md lists how these may differ when they share a query string.
-std::string Workload::lone_statement() {
+std::string Workload::naming_statement() {
   const std::string name = statement_name();
   switch (world_.between(0, 8)) {
-    case 0: return world_.one_of({"DISCARD ALL", "DEALLOCATE ALL"});
+    case 0: return "DEALLOCATE ALL";
     case 1: return "DEALLOCATE " + name;
     case 2:
     case 3:
@@ -79,8 +78,12 @@ std::string Workload::lone_statement() {
 
 std::string Workload::query_string() {
   if (world_.one_in(15)) return "ROLLBACK;EXECUTE " + statement_name();
-  std::string sql = statement();
-  while (world_.one_in(3)) sql += ";" + statement();
+  if (world_.one_in(100)) return "DISCARD ALL";  // which PostgreSQL refuses among others
+  const auto any = [this] {
+    return topic() == Topic::Statements ? naming_statement() : statement();
+  };
+  std::string sql = any();
+  while (world_.one_in(3)) sql += ";" + any();
   return sql;
 }
 
@@ -111,8 +114,6 @@ void Workload::write_batch(Buffer& out) {
     Writer(out, frontend::kQuery).text("COPY data FROM STDIN");
     Writer(out, frontend::kCopyData).bytes(tag());
     write_empty(out, world_.one_in(3) ? frontend::kCopyFail : frontend::kCopyDone);
-  } else if (topic() == Topic::Statements) {
-    Writer(out, frontend::kQuery).text(lone_statement());
   } else {
     Writer(out, frontend::kQuery).text(query_string());
   }

@@ -36,7 +36,7 @@ class Workload {
   void write_alone(const std::string& sql, Buffer& out);
   std::string nextval();
   std::string statement();
-  std::string lone_statement();
+  std::string naming_statement();
   std::string query_string();
   void write_step(Buffer& out);
   void write_call(std::string_view name, Buffer& out);
