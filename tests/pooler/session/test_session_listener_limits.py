@@ -101,10 +101,14 @@ def test_the_connection_outlasts_idle_session_timeout(cistern, new_postgres):
     server = new_postgres()
     if int(server.sql("show server_version_num")[0][0]) < 140000:
         pytest.skip("idle_session_timeout came with PostgreSQL 14")
-    server.sql("alter database postgres set idle_session_timeout = '500ms'")
-    listener = listening(cistern(server=server))
-    assert listener.silent(1)
-    server.sql("notify a, 'awake'")
+    listener = listening(cistern(server=server, server_check_delay=1))
+    # Only now, or the limit could also end a connection that is just slow to send its first query.
+    # It applies from the listening connection's next keepalive.
+    with server.connect(options="-c idle_session_timeout=0") as admin:
+        admin.execute("alter system set idle_session_timeout = '100ms'")
+        admin.execute("select pg_reload_conf()")
+        assert listener.silent(2)
+        admin.execute("notify a, 'awake'")
     assert payload(listener) == "awake"
 
 
