@@ -150,7 +150,7 @@ ConfigPtr ConfigEditor::follow_user_list(const ActiveConfig& running) {
   const Stamp stamp = stamp_of({running.settings.auth_file});
   if (stamp == std::exchange(auth_file_seen_, stamp)) return nullptr;
   LoadResult loaded = reload_user_list(running);
-  record(Reloaded::UserList, loaded.has_value());
+  record(Reloaded::Users, loaded.has_value());
   if (loaded) return amended(running, std::move(*loaded));
   log_error("{}", loaded.error().front().text());
   return nullptr;

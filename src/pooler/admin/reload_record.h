@@ -7,7 +7,7 @@
 namespace cistern {
 
 // What is read again: everything by RELOAD, and the others when they change on disk.
-enum class Reloaded : std::uint8_t { Everything, UserList, Certificates };
+enum class Reloaded : std::uint8_t { Everything, Users, Certificates };
 constexpr std::array<std::string_view, 3> kReloadedNames{"configuration", "user_list",
                                                          "certificates"};
 

@@ -166,8 +166,9 @@ std::vector<ConnectionOption> options_of(UserConfig& user) {
   };
 }
 
+constexpr int kHeaviest = 1000;
+
 std::vector<ConnectionOption> options_of(ClassConfig& its) {
-  static constexpr int kHeaviest = 1000;
   return {
       match_option("user", its.users),
       match_option("database", its.databases),
