@@ -16,6 +16,17 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from harness.system import LOOPBACK, give_to_server
 
 _Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+_SIGNS_CERTIFICATES = x509.KeyUsage(
+    digital_signature=False,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    key_cert_sign=True,
+    crl_sign=True,
+    encipher_only=False,
+    decipher_only=False,
+)
 
 
 @dataclass(frozen=True)
@@ -69,13 +80,20 @@ class Authority:
 
     def _sign(self, name: x509.Name, key: _Key, detail: x509.ExtensionType, days: int) -> Identity:
         now = datetime.datetime.now(datetime.timezone.utc)
-        certificate = (
+        is_root = key is self._key
+        # From Python 3.13, a client wants all that RFC 5280 asks of a certificate.
+        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        builder = (
             x509.CertificateBuilder(self._name, name, key.public_key(), x509.random_serial_number())
             .not_valid_before(now - datetime.timedelta(days=10))
             .not_valid_after(now + datetime.timedelta(days=days))
-            .add_extension(detail, critical=False)
-            .sign(self._key, hashes.SHA256())
+            .add_extension(detail, critical=is_root)
+            .add_extension(issuer, critical=False)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
         )
+        if is_root:
+            builder = builder.add_extension(_SIGNS_CERTIFICATES, critical=True)
+        certificate = builder.sign(self._key, hashes.SHA256())
         stem = self._folder / secrets.token_hex(6)
         identity = Identity(stem.with_suffix(".crt"), stem.with_suffix(".key"))
         pem = serialization.Encoding.PEM
