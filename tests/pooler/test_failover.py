@@ -289,6 +289,22 @@ def test_a_host_that_hides_its_wal_is_followed_by_its_role(new_postgres, followe
     assert pooler.show("HOSTS", role="primary", timeline=None)
 
 
+def test_a_check_that_a_promotion_interrupts_still_learns_the_timeline(new_postgres, follower):
+    server = new_postgres()
+    server.sql("""create sequence public.checks;
+        alter function pg_catalog.pg_current_wal_flush_lsn rename to flushed;
+        create function pg_catalog.pg_current_wal_flush_lsn() returns pg_lsn language plpgsql as $$
+        begin
+            if nextval('public.checks') = 1 then
+                raise 'recovery is not in progress' using errcode = '55000';
+            end if;
+            return flushed();
+        end $$""")
+    pooler = follower(server)
+    assert pooler.client().value("select 1") == "1"
+    assert "is a primary on timeline 1" in pooler.log()
+
+
 @pytest.mark.parametrize("mode", ["fast", "immediate"])
 def test_a_restart_of_a_single_server_is_ridden_out(cistern, new_postgres, mode):
     server = new_postgres()

@@ -105,6 +105,8 @@ std::expected<HostAnswer, DialError> HostChecker::ask(const Settings& settings) 
                              shows_wal_ ? kWalColumns : ""));
   };
   auto row = ask_once();
+  // A promotion in the middle of the check makes it ask a primary about its replay.
+  if (!row && shows_wal_ && row.error().refusal.code == "55000") row = ask_once();
   if (!row && shows_wal_ && is_lasting_refusal(row.error().refusal.code)) {
     log_warning("host {} does not show its timeline or lag, so only its role is used: {}",
                 address_.text(), row.error().refusal.message);
