@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from bench.pooler.applications import Application, django, sysbench_read_only
 from bench.pooler.catalog import AUDIT, BANK, TPC_B, LargeCatalog
 from bench.pooler.experiments import (
     CrossThread,
@@ -42,6 +43,7 @@ class Line:
     # If set, peers stay out, and the baseline is the first variant under this experiment.
     against_itself: Experiment | None = None
     against_before: bool = False  # The only peer is another build of Cistern.
+    against_direct: bool = False  # The baseline is a direct connection.
     against_best: bool = False  # With `against_itself`: the baseline is the fastest other variant.
     prepares: bool = False  # Peers that cannot pool prepared statements stay out.
 
@@ -74,15 +76,12 @@ PEAK = OpenLoad("select count(*) from generate_series(1, 20000)", max_wait=0.2)
 STATEMENT_CACHE = {"max_prepared_statements": 200}
 SHARED_CAP = {"max_user_connections": 20}
 SCRAM = {"auth_type": "scram-sha-256"}
-PIPELINES: Mapping[str, Options] = {
-    "Cistern": {},
-    "Cistern, shared pipelines": {"shared_pipelines": "on"},
-}
+UNSHARED: Mapping[str, Options] = {"Cistern, sharing off": {"shared_pipelines": "off"}}
 
 
-def _after_own(setting: str) -> Load:
-    """`select 1` from clients that each begin by giving a setting a value of their own."""
-    script = f"\\if :new\nset {setting} = c:client_id;\n\\set new 0\n\\endif\nselect 1;"
+def _after_own(setting: str, sql: str = "select 1") -> Load:
+    """Clients that each begin by giving a setting a value of their own."""
+    script = f"\\if :new\nset {setting} = c:client_id;\n\\set new 0\n\\endif\n{sql};"
     return Load(64, [(script, 1)], ["-D", "new=1"])
 
 
@@ -103,13 +102,13 @@ LINES = [
         "select1",
         "select 1, 64 clients",
         Throughput(SELECT_1),
-        [Goal("cpu", 0.55), Goal("rate", 1.25)],
+        [Goal("cpu", 0.35), Goal("rate", 2.3)],
     ),
     Line(
         "select1-1000",
         "select 1, 1,000 clients",
         Throughput(replace(SELECT_1, clients=1000)),
-        [Goal("cpu", 0.55), Goal("rate", 1.25)],
+        [Goal("cpu", 0.35), Goal("rate", 2.3)],
     ),
     Line(
         "epoll",
@@ -123,11 +122,18 @@ LINES = [
         Throughput(replace(SELECT_1, clients=1000), {"io_backend": "epoll"}),
         [Goal("cpu", 0.8)],
     ),
+    Line("select", "pgbench -S, 64 clients", Throughput(SELECT_ONLY), [Goal("rate", 2)]),
+    Line(
+        "extended",
+        "pgbench -S -M extended, 64 clients",
+        Throughput(replace(SELECT_ONLY, options=["-S", "-M", "extended"])),
+        [Goal("rate", 2)],
+    ),
     Line(
         "prepared",
         "pgbench -S -M prepared, 64 clients",
         Throughput(PREPARED, STATEMENT_CACHE),
-        [Goal("cpu", 0.6)],
+        [Goal("rate", 2)],
         prepares=True,
     ),
     Line(
@@ -138,24 +144,42 @@ LINES = [
         prepares=True,
     ),
     Line(
-        "pipelines",
-        "select 1, 64 clients, with shared pipelines",
+        "sysbench",
+        "sysbench oltp_read_only --skip-trx, 64 threads",
+        Application(sysbench_read_only, STATEMENT_CACHE),
+        [Goal("rate", 1)],
+        against_direct=True,
+        prepares=True,
+    ),
+    Line(
+        "orm",
+        "Django's reads by key, from 16 processes that keep their connections",
+        Application(django("keep")),
+        [Goal("rate", 1)],
+        against_direct=True,
+    ),
+    Line(
+        "orm-reconnect",
+        "The same with a connection for each five reads, as for each request by Django's default",
+        Application(django("reconnect")),
+        [Goal("rate", 1)],
+        against_direct=True,
+    ),
+    Line("tpcb", "TPC-B, 64 clients", Throughput(TPC_B, setup=BANK), [Goal("cpu", 0.55)]),
+    Line(
+        "unshared",
+        "select 1, 64 clients, with shared_pipelines = off",
         Throughput(SELECT_1),
-        [Goal("cpu", 0.4), Goal("rate", 2)],
-        PIPELINES,
+        [Goal("cpu", 0.55)],
+        UNSHARED,
     ),
     Line(
-        "pipelines-select",
-        "pgbench -S, 64 clients, with shared pipelines",
-        Throughput(SELECT_ONLY),
-        [Goal("rate", 1.4)],
-        PIPELINES,
-    ),
-    Line(
-        "pipelines-slow",
-        "The p99 of fast queries among 1% slow ones, with shared pipelines",
+        "some-slow",
+        "The p99 of fast queries among 1% slow ones of the same fingerprint",
         Throughput(SOMETIMES_SLOW),
-        variants=PIPELINES,
+        [Goal("p99", 1.1), Goal("rate", 0.9)],
+        {**UNSHARED, "Cistern": {}},
+        against_itself=Throughput(SOMETIMES_SLOW),
     ),
     Line(
         "one-client",
@@ -163,7 +187,13 @@ LINES = [
         Throughput(replace(SELECT_1, clients=1)),
         [Goal("added latency", 1)],
     ),
-    Line("connect", "pgbench -C, trust", Throughput(RECONNECTING), [Goal("cpu", 0.8)]),
+    Line("connect", "pgbench -C, trust", Throughput(RECONNECTING), [Goal("cpu", 0.75)]),
+    Line(
+        "connect-tls",
+        "pgbench -C, with TLS and SCRAM",
+        Throughput(replace(RECONNECTING, tls=True), SCRAM),
+        [Goal("cpu", 0.7)],
+    ),
     Line(
         "wide-rows",
         "Results of 2 MB in rows of 8 kB, 4 clients",
@@ -278,6 +308,13 @@ LINES = [
         "own-settings",
         "select 1, 64 clients, each with its own app.tenant, which PgBouncer mixes up",
         Throughput(_after_own("app.tenant")),
+        [Goal("rate", 1)],
+    ),
+    Line(
+        "own-settings-read",
+        "The same with a read of a table, which clients with different settings cannot share",
+        Throughput(_after_own("app.tenant", "select abalance from pgbench_accounts where aid = 1")),
+        [Goal("rate", 1)],
     ),
     Line(
         "idle-clients",
@@ -311,7 +348,8 @@ LINES = [
         "workers",
         "select 1, 64 clients: messages between threads, and locks of the pool",
         CrossThread(SELECT_1),
-        variants={f"Cistern, {count} workers": {"workers": count} for count in (2, 4, 8)},
+        [Goal("locks", 1, absolute=True)],
+        {f"Cistern, {count} workers": {"workers": count} for count in (2, 4, 8)},
         against_itself=CrossThread(SELECT_1),
     ),
 ]

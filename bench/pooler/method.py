@@ -72,6 +72,8 @@ def measure(
             if any(goal.figure == "added latency" for goal in line.goals):
                 _add_latency(samples)
             result.rounds.append(samples)
+    if line.against_direct:
+        return replace(result, baseline=DIRECT)
     if line.against_best:
         best = max(result.names[:-1], key=lambda name: result.median(name, "rate") or 0)
         return replace(result, baseline=best)

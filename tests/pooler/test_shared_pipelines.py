@@ -68,6 +68,24 @@ def shared_replies(pooler, clients, requests, training):
     return wait_until(attempt, what="a round on one server")
 
 
+def shared_reads(pooler):
+    return sum(int(row["total_shared_reads"]) for row in pooler.show("WORKERS"))
+
+
+def until_shared(pooler, clients, requests, training):
+    """The replies of a round in which the console has counted all requests as shared."""
+
+    def attempt():
+        for _ in range(10):
+            clients[0].ask(training)
+        before = shared_reads(pooler)
+        send_together(pooler, clients, requests)
+        replies = [client.reply() for client in clients]
+        return shared_reads(pooler) - before == len(clients) and replies
+
+    return wait_until(attempt, what="a round of shared reads")
+
+
 def simple(number):
     return m.query(READ.format(number))
 
@@ -80,7 +98,16 @@ def named(number):
     return m.call("read", number) + m.SYNC
 
 
-@pytest.mark.parametrize("request_for", [simple, unnamed, named])
+def described(number):
+    parse = m.parse(READ.format("$1")) + m.describe_statement()
+    return parse + m.bind("", [number]) + m.execute("", 5) + m.FLUSH + m.SYNC
+
+
+def named_and_described(number):
+    return m.describe_statement("read") + named(number)
+
+
+@pytest.mark.parametrize("request_for", [simple, unnamed, named, described, named_and_described])
 def test_each_gets_its_own_rows_or_its_own_error(pooler, direct, request_for):
     clients, oracle = [pooler.client() for _ in range(5)], direct()
     for client in (*clients, oracle):
@@ -116,6 +143,28 @@ def test_clients_with_other_settings_do_not_share(pooler):
     assert [client.reply().rows[0][0] for client in clients] == list("aabb")
 
 
+def test_clients_with_other_names_share_and_keep_them(pooler):
+    clients = [pooler.client() for _ in range(3)]
+    for client, name in zip(clients, "abc"):
+        client.query(f"set application_name = {name}")
+    replies = shared_replies(pooler, clients, [simple(1)] * 3, simple(1))
+    assert [reply.kinds for reply in replies] == ["TDCZ"] * 3
+    own_name = m.query("select current_setting('application_name'), pg_backend_pid()")
+    for _ in range(10):
+        clients[0].ask(own_name)
+    send_together(pooler, clients, [own_name] * 3)
+    assert [client.reply().rows[0][0] for client in clients] == list("abc")
+
+
+def test_the_next_client_of_a_shared_server_can_write(cistern, direct):
+    direct().query("create table turnstile as select 1")
+    pooler = cistern(shared_pipelines="on", workers=1, default_pool_size=1)
+    clients = [pooler.client() for _ in range(2)]
+    until_shared(pooler, clients, [simple(1)] * 2, simple(1))
+    assert clients[0].query("insert into turnstile values (2)").kinds == "CZ"
+    assert clients[0].value("show default_transaction_read_only") == "off"
+
+
 @pytest.mark.parametrize(
     "sql",
     [
@@ -127,7 +176,10 @@ def test_clients_with_other_settings_do_not_share(pooler):
     ],
 )
 def test_what_may_write_or_lock_has_a_server_of_its_own(pooler, direct, sql):
-    direct().query("create function touch() returns int language sql as 'select 1'")
+    direct().query(
+        "create function touch() returns int language sql as 'delete from turnstile where false;"
+        " select 1'"
+    )
     clients = [pooler.client() for _ in range(4)]
     warm_up(pooler)
     for _ in range(20):
@@ -186,3 +238,21 @@ def test_answers_stay_with_their_clients_under_load(cistern):
 
     with ThreadPoolExecutor(12) as threads:
         list(threads.map(work, range(12)))
+
+
+def test_by_default_a_crowd_shares_and_a_lone_client_does_not(cistern):
+    pooler = cistern(workers=1)
+    client = pooler.client()
+    for _ in range(100):
+        client.query("select 1")
+    assert shared_reads(pooler) == 0
+    crowd = [pooler.client() for _ in range(60)]
+
+    def has_shared():
+        for _ in range(20):
+            for number, each in enumerate(crowd):
+                each.begin(f"select {number}")
+            assert [each.reply().rows for each in crowd] == [[(str(n),)] for n in range(60)]
+        return shared_reads(pooler)
+
+    wait_until(has_shared, what="a shared read")

@@ -7,7 +7,15 @@ import pytest
 
 from harness import messages as m
 from harness.system import wait_until
-from test_shared_pipelines import COUNT, COUNTING, READ, send_together, shared_replies, warm_up
+from test_shared_pipelines import (
+    COUNT,
+    COUNTING,
+    READ,
+    send_together,
+    shared_reads,
+    shared_replies,
+    warm_up,
+)
 
 pytestmark = pytest.mark.threaded
 
@@ -57,7 +65,9 @@ def is_ever_shared(pooler, sql, after="select"):
     ],
 )
 def test_another_spelling_does_not_hide_a_write_or_session_state(pooler, direct, sql):
-    direct().query("create sequence counter; create function touch() returns int return 1")
+    direct().query(
+        "create sequence counter; create function touch() returns int8 return nextval('counter')"
+    )
     assert not is_ever_shared(pooler, sql, after="discard all")
 
 
@@ -269,7 +279,7 @@ def start_slow_shared_read(pooler, backends):
     clients = [pooler.client() for _ in range(2)]
     fast = m.query(COUNT.format(0))
     shared_replies(pooler, clients, [fast] * 2, fast)
-    clients[0].begin(COUNT.format(10**12))
+    send_together(pooler, clients, [m.query(COUNT.format(10**12)), fast])
     wait_until(lambda: backends(COUNTING))
     return clients[0]
 
@@ -285,11 +295,8 @@ def test_transaction_timeout_ends_a_shared_read(sharing, backends):
 
 
 def test_the_console_counts_shared_reads(pooler):
-    def counted():
-        return sum(int(row["total_shared_reads"]) for row in pooler.show("WORKERS"))
-
     clients = [pooler.client() for _ in range(2)]
-    assert counted() == 0
+    assert shared_reads(pooler) == 0
     read = m.query(READ.format(1))
     shared_replies(pooler, clients, [read] * 2, read)
-    assert counted() >= 2
+    assert shared_reads(pooler) >= 2

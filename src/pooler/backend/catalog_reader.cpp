@@ -9,7 +9,7 @@ namespace {
 
 bool needs_catalog(const Route::Shard& shard) {
   return shard.rules.mode != PoolMode::Session &&
-         (shard.rules.tracking || shard.settings.shared_pipelines);
+         (shard.rules.tracking || shard.settings.shared_pipelines == Tristate::On);
 }
 
 }  // namespace

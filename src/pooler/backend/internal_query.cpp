@@ -160,7 +160,9 @@ InternalQuery::Plan bystander_plan(std::string_view sql, const Worker& worker) {
 
 void maintain(Lease lease, std::string_view sql, const char* failure) {
   InternalQuery::Plan plan = bystander_plan(sql, lease->lender().worker());
-  plan.settings = lease->session.settings;
+  // A shared pipeline leaves its session read-only, which the operator's SQL does not expect.
+  plan.bystander = lease->session.last_client != ClientSession::kOwn;
+  if (plan.bystander) plan.settings = lease->session.settings;
   plan.failure = failure;
   InternalQuery::run(std::move(lease), std::move(plan));
 }

@@ -95,13 +95,13 @@ void ReadGate::refuse(IntrusiveList<Ticket>& tickets, WriterReason reason, Time 
 
 void ReadGate::sort_newcomers() {
   while (Ticket* ticket = arrived_.front()) {
-    const auto known = ticket->consistency == ReadConsistency::Eventual ? 0
-                       : ticket->consistency == ReadConsistency::Instance
-                           ? writer_.covering_own_commits()
-                           : std::nullopt;
+    std::optional<std::uint64_t> known;
+    if (ticket->consistency == ReadConsistency::Eventual) known = 0;
+    if (ticket->consistency == ReadConsistency::Instance) known = writer_.covering_own_commits();
+    const bool needs_position = known != 0;
     if (std::ranges::none_of(standbys_, [&](auto& each) { return is_usable(each, *ticket); })) {
       answer(*ticket, std::unexpected(WriterReason::NoStandby));
-    } else if (known != 0 && published_->timeline == 0) {
+    } else if (needs_position && published_->timeline == 0) {
       answer(*ticket, std::unexpected(WriterReason::NoPosition));
     } else if (known) {
       ticket->position = *known;
@@ -114,7 +114,7 @@ void ReadGate::sort_newcomers() {
     const auto is_due = [&](const Standby& each) {
       return each.behind && each.target == 0 && worker_.now() >= each.next_trial;
     };
-    wants_trial_ |= known != 0 && std::ranges::any_of(standbys_, is_due);
+    wants_trial_ |= needs_position && std::ranges::any_of(standbys_, is_due);
   }
 }
 

@@ -13,119 +13,99 @@ namespace {
 
 // Statements that nobody waits for are cancelled after this long, at the price of a connection.
 constexpr Duration kWorthClosing = std::chrono::milliseconds(100);
-constexpr std::size_t kFullBatch = 64;
+constexpr const char* kFailed = "a shared pipeline failed";
+
+// Whether the read might fare better with no read-only session and no other reads around it.
+bool is_owed_to_sharing(std::string_view replies) {
+  const auto error = first_error(replies);
+  return error && (error->code.starts_with("25") || error->code.starts_with("40"));
+}
 
 }  // namespace
 
-// To the server the batch is one client, with its members' settings and their statements.
-void SharedBatch::open(GroupKey group, const RoutePtr& route, const RoutePtr& source,
-                       const ClientSession& first) {
-  group_ = group;
+void SharedBatch::open(const RoutePtr& route, const RoutePtr& source, const SharingTerms& terms,
+                       const Sharable& first) {
   route_ = route;
   source_ = source;
   position_ = 0;
-  session_.id = ClientSession::kOwn;
-  session_.settings = first.settings;
-  session_.reported = first.reported;
-  session_.reported_at_login = first.reported_at_login;
-  session_.awaits_sync = false;
-  rules_.mode = PoolMode::Transaction;
-  const SessionRules& pool_rules = worker_.shard(*route).rules;
-  rules_.max_prepared_statements = std::max(pool_rules.max_prepared_statements, 1);
-  rules_.max_session_state = kLargeReply;
-  rules_.max_packet_size = pool_rules.max_packet_size;
+  session_.open(terms, first, worker_.shard(*route).rules);
 }
 
-SharedBatch::Ticket SharedBatch::add(SharedReader& reader, const ShortRead& read,
-                                     std::uint64_t history_key, std::uint64_t position) {
+SharedBatch::Ticket SharedBatch::add(const Member& member, const Sharable& read,
+                                     std::uint64_t position) {
   position_ = std::max(position_, position);
-  members_.push_back({&reader, read.bytes.size(), history_key});
-  work_ += history_.cost(history_key);
-  if (read.statement == nullptr) {
-    requests_.append(read.bytes);
-  } else {
-    Writer(requests_, frontend::kBind)
-        .text("")
-        .text(name_for(*read.statement))
-        .bytes(read.bind_fields);
-    requests_.append(read.bytes.substr(peek_message(read.bytes)->size));
-  }
+  members_.push_back(member);
+  session_.add(read);
   return {*this, members_.size() - 1};
 }
 
-bool SharedBatch::is_full() const { return members_.size() == kFullBatch || work_ >= kSlowRead; }
-
-std::string_view SharedBatch::name_for(const std::shared_ptr<Statement>& statement) {
-  for (auto& [name, held] : session_.statements) {
-    if (held->definition != statement->definition || held->shape != statement->shape) continue;
-    // The server's copy must be no older than any member's, or a schema change could fail it.
-    if (statement->id > held->id) held = statement;
-    return name;
-  }
-  return session_.statements.emplace(std::to_string(session_.statements.size()), statement)
-      .first->first;
-}
-
 void SharedBatch::start() {
+  session_.seal();
   in_flight_ = true;
   progress_at_ = worker_.now();
-  set_alarm(worker_.loop(), progress_at_ + kSlowRead);
+  set_alarm(worker_.loop(), deadline());
   const Settings& settings = worker_.settings();
-  const GroupSpec group = group_for(nullptr, application_of(session_, settings), settings);
+  const ClientSession& client = session_.client();
+  const GroupSpec group = group_for(nullptr, application_of(client, settings), settings);
   ServerRequest& request = request_.emplace(*source_, static_cast<Borrower&>(*this), progress_at_);
   request.requests = static_cast<std::uint16_t>(members_.size());
-  lender_.borrow(request, {0, session_.settings.hash(), &group});
+  lender_.borrow(request, {0, client.settings.hash(), &group});
 }
 
-void SharedBatch::on_server(Lease lease) {
-  Server& server = *lease;
-  // It has news, such as a reloaded default, which each client must hear on a link of its own.
-  const bool has_news = server.session.settings == session_.settings &&
-                        server.session.reported.hash() != session_.reported->hash();
-  const bool is_fit =
-      source_ == route_ || (answers_alike(server, *route_) && has_replayed(server, position_));
-  if (has_news || !is_fit || !server.session.residue.libraries.empty()) {
-    lease.release();
-    return on_no_server({});
-  }
-  Stats& stats = worker_.shard(*route_).stats;
-  stats[Stat::ServerAssignments] += members_.size();
-  stats.observe(Stat::WaitTime, elapsed(request_->since, worker_.now()), members_.size());
-  lease_ = std::move(lease);
-  server.used = true;
-  served_at_ = progress_at_ = worker_.now();
-  server.link_to(*this, session_, replies_, rules_, stats);
-  server.begin_metering(session_, rules_, request_->since, request_->requests);
-  send_requests();
-  if (server.link().broken()) abort("a shared pipeline failed");
-}
-
-void SharedBatch::on_no_server(const Refusal& /*refusal*/) {
+void SharedBatch::dissolve() {
   request_.reset();
   recall_from(0);
   finish();
 }
 
+void SharedBatch::on_server(Lease lease) {
+  Server& server = *lease;
+  const bool is_fit =
+      source_ == route_ || (answers_alike(server, *route_) && has_replayed(server, position_));
+  const bool can_isolate = session_.can_isolate_on(server.session);
+  if (!is_fit || !can_isolate || session_.would_hear_news(server.session) ||
+      !server.session.residue.libraries.empty()) {
+    if (!can_isolate) note_slow(members_.front());
+    lease.release();
+    return dissolve();
+  }
+  Route::Shard& shard = worker_.shard(*route_);
+  shard.stats[Stat::ServerAssignments] += members_.size();
+  shard.stats.observe(Stat::WaitTime, elapsed(request_->since, worker_.now()), members_.size());
+  lease_ = std::move(lease);
+  server.used = true;
+  served_at_ = progress_at_ = worker_.now();
+  server.link_to(*this, session_.client(), replies_, session_.rules(), shard.stats);
+  if (shard.rules.tracking) server.link().carry(session_.reads());
+  server.begin_metering(session_.client(), session_.rules(), request_->since, request_->requests);
+  send_requests();
+  server.link().broken() ? abort(kFailed) : set_alarm(worker_.loop(), deadline());
+}
+
 void SharedBatch::send_requests() {
-  if (requests_.empty()) return;
-  requests_.consume(lease_.link().from_client(requests_.view(), worker_.now()));
+  if (session_.has_sent_all()) return;
+  session_.send(lease_.link(), worker_.now());
   lease_->flush();
 }
 
 void SharedBatch::on_replies() {
   Link& link = lease_.link();
-  if (link.broken()) return abort("a shared pipeline failed");
+  if (link.broken()) {
+    note_slow(members_.front());
+    return abort(kFailed);
+  }
   deliver_replies();
-  if (link.said_fatal()) return pass_on_fatal_error() ? void() : abort("a shared pipeline failed");
+  if (link.said_fatal()) return pass_on_fatal_error() ? void() : abort(kFailed);
   if (answered_ < members_.size() && replies_.size() > kLargeReply) {
-    history_.note(members_[answered_].history_key, false);
+    note_slow(members_[answered_]);
     return abort("a shared read returned too much");
   }
   send_requests();
-  if (link.broken()) return abort("a shared pipeline failed");
-  set_alarm(worker_.loop(), worker_.now() + kSlowRead);
-  if (answered_ < members_.size() || !lease_->in_step()) return;
-  if (link.settle().kind != Link::Result::Kind::Free) return abort("a shared pipeline failed");
+  if (link.broken()) return abort(kFailed);
+  set_alarm(worker_.loop(), deadline());
+  if (!session_.has_sent_all() || link.running() || !lease_->in_step()) return;
+  if (answered_ < members_.size() || link.settle().kind != Link::Result::Kind::Free)
+    return abort(kFailed);
   release_server();
   finish();
 }
@@ -142,35 +122,57 @@ void SharedBatch::release_server() {
 
 void SharedBatch::deliver_replies() {
   const std::string_view all = replies_.view();
-  std::size_t delivered = 0;
+  std::string_view undelivered = all;
   std::string_view rest = all;
+  bool failed = false;
   while (const auto message = take_message(rest)) {
+    failed |= message->type == backend::kError;
     if (message->type == backend::kParameterStatus || message->type == backend::kNotification) {
       // As when a view calls set_config. On a link of its own, that stays with the one client.
       if (!std::exchange(tainted_, true) && answered_ < members_.size()) {
-        history_.note(members_[answered_].history_key, false);
+        note_slow(members_[answered_]);
         recall_from(answered_);
       }
     }
     if (message->type != backend::kReady) continue;
-    const std::size_t end = all.size() - rest.size();
-    Member& member = members_[answered_++];
-    // The first reply's time includes the round trip, which holds nobody up. The cap keeps room
-    // for a second request in each batch, without which the cost could never fall again.
-    if (answered_ > 1) {
-      history_.note_cost(member.history_key,
-                         std::min(elapsed(progress_at_, worker_.now()), kSlowRead));
-    }
-    if (SharedReader* reader = std::exchange(member.reader, nullptr)) {
+    const std::string_view replies(undelivered.begin(), message->bytes.begin());
+    undelivered = rest;
+    Member& member = members_[answered_];
+    note_reply(member);
+    ++answered_;
+    SharedReader* reader = std::exchange(member.reader, nullptr);
+    if (std::exchange(failed, false) && is_owed_to_sharing(replies)) {
+      note_slow(member);
+      if (reader != nullptr) reader->on_recalled();
+    } else if (reader != nullptr) {
       served_at_ = worker_.now();
       ++delivered_;
-      reader->on_shared_reply(member.request_size, all.substr(delivered, end - delivered));
+      reader->on_shared_reply(member.request_size, replies);
     }
-    worker_.loop().gathering().count(1);
-    delivered = end;
-    progress_at_ = worker_.now();
   }
-  replies_.consume(delivered);
+  replies_.consume(all.size() - undelivered.size());
+}
+
+void SharedBatch::note_reply(const Member& member) {
+  const Time now = worker_.now();
+  const Duration took = elapsed(progress_at_, now);
+  if (ReadHistory::Entry* entry = history_.find(member.history_key); entry && answered_ == 0) {
+    congestion().note(elapsed(request_->since, progress_at_), entry->note_round_trip(took, now));
+  } else if (entry != nullptr) {
+    entry->note_cost(std::min(took, Congestion::kSlowRead));
+  }
+  if (terms().isolates) {
+    // To the link they are all one transaction.
+    Stats& stats = worker_.shard(*route_).stats;
+    ++stats[Stat::Transactions];
+    stats.observe(Stat::TransactionTime, took);
+  }
+  worker_.loop().gathering().count(1);
+  progress_at_ = now;
+}
+
+void SharedBatch::note_slow(const Member& member) {
+  if (ReadHistory::Entry* entry = history_.find(member.history_key)) entry->note_slow();
 }
 
 // Whoever ends the session of a read that has been seen to be slow means that read, so it must not
@@ -186,7 +188,7 @@ bool SharedBatch::pass_on_fatal_error() {
                       error = first_error(message->bytes).value_or(Refusal{})](bool host_failed) {
       SharedReader* reader = members_[answered_].reader;
       if (reader != nullptr && !host_failed) reader->on_terminated(error);
-      abort("a shared pipeline failed");
+      abort(kFailed);
     };
     ask_if_host_failed(*lease_, message->body(),
                        worker_.loop().callback(asking_.emplace().guard(act)));
@@ -198,7 +200,7 @@ bool SharedBatch::pass_on_fatal_error() {
 void SharedBatch::drop(std::size_t place) {
   if (std::exchange(members_[place].reader, nullptr) == nullptr) return;
   // If that leaves a slow statement running for nobody, the alarm ends it.
-  if (lease_) set_alarm(worker_.loop(), worker_.now() + kSlowRead);
+  if (lease_) set_alarm(worker_.loop(), deadline());
 }
 
 void SharedBatch::recall_from(std::size_t first) {
@@ -207,20 +209,20 @@ void SharedBatch::recall_from(std::size_t first) {
   }
 }
 
+Time SharedBatch::deadline() const {
+  return progress_at_ + (lease_ ? congestion().patience() : congestion().longest_wait());
+}
+
 void SharedBatch::on_alarm() {
   if (!route_ || asking_ || (!in_flight_ && !lease_)) return;
-  if (worker_.now() < progress_at_ + kSlowRead) {
-    return set_alarm(worker_.loop(), progress_at_ + kSlowRead);
-  }
-  if (!lease_) {
-    // Each waits on its own from here, with its own timeouts.
-    return on_no_server({});
-  }
-  if (answered_ == members_.size()) return;
-  history_.note(members_[answered_].history_key, false);
+  if (worker_.now() < deadline()) return set_alarm(worker_.loop(), deadline());
+  // Each waits on its own from here, with its own timeouts.
+  if (!lease_) return dissolve();
+  const bool all_answered = answered_ == members_.size();
+  if (in_flight_ && !all_answered) note_slow(members_[answered_]);
   land();
   recall_from(answered_ + 1);
-  const bool unwanted = members_[answered_].reader == nullptr;
+  const bool unwanted = all_answered || members_[answered_].reader == nullptr;
   if (unwanted && worker_.now() >= served_at_ + kWorthClosing) {
     return abort("a slow shared read was abandoned");
   }
@@ -234,7 +236,7 @@ void SharedBatch::abort(const char* reason) {
 }
 
 void SharedBatch::land() {
-  if (std::exchange(in_flight_, false)) owner_.on_landed(group_);
+  if (std::exchange(in_flight_, false)) owner_.on_landed(group());
 }
 
 void SharedBatch::finish() {
@@ -243,18 +245,16 @@ void SharedBatch::finish() {
   asking_.reset();
   route_.reset();
   source_.reset();
-  session_.statements.clear();
+  session_.clear();
   members_.clear();
   answered_ = 0;
-  work_ = {};
   tainted_ = false;
-  requests_.clear();
   replies_.clear();
   owner_.on_finished(*this, std::exchange(delivered_, 0));
 }
 
 void SharedBatch::describe_link(ConnectionInfo& server) {
-  server.application_name = session_.settings.find("application_name").value_or("");
+  server.application_name = session_.client().settings.find("application_name").value_or("");
 }
 
 }  // namespace cistern

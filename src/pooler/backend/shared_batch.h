@@ -2,15 +2,16 @@
 
 #include "pooler/backend/lender.h"
 #include "pooler/backend/read_gate.h"
+#include "pooler/backend/read_history.h"
+#include "pooler/backend/shared_session.h"
 #include "pooler/base/lifetime.h"
-#include "pooler/session/short_read.h"
 
 namespace cistern {
 
 // A client whose request is in a batch. Each call ends its part in that.
 class SharedReader {
  public:
-  // The replies to the first `request_size` bytes that it has buffered.
+  // The replies to the first `request_size` bytes that it has buffered, without the ReadyForQuery.
   virtual void on_shared_reply(std::size_t request_size, std::string_view replies) = 0;
   // The batch will not answer after all.
   virtual void on_recalled() = 0;
@@ -28,11 +29,10 @@ class SharedReader {
 // what happens to those behind a slow one, and to all if the server is lost.
 class SharedBatch final : Borrower, Alarm {
  public:
-  // A statement that takes longer, or returns more, is not one to queue behind. Nor is a batch.
-  static constexpr Duration kSlowRead = std::chrono::milliseconds(5);
+  // A statement that returns more is not one to queue behind.
   static constexpr std::size_t kLargeReply = 64 << 10;
 
-  // The clients of one route that have the same settings, and have been told the same of them.
+  // A route's id, and a hash of the terms.
   using GroupKey = std::pair<std::uint64_t, std::uint64_t>;
 
   class Owner {
@@ -61,39 +61,48 @@ class SharedBatch final : Borrower, Alarm {
     std::size_t place_;
   };
 
-  SharedBatch(Owner& owner, Lender& lender, ReadHistory& history)
-      : owner_(owner), lender_(lender), worker_(lender.worker()), history_(history) {}
-
-  // It runs on a server of `source`, which is `route` or one of its standbys.
-  void open(GroupKey group, const RoutePtr& route, const RoutePtr& source,
-            const ClientSession& first);
-  GroupKey group() const { return group_; }
-  bool suits(const ClientSession& client) const { return session_.settings == client.settings; }
-  Ticket add(SharedReader& reader, const ShortRead& read, std::uint64_t history_key,
-             std::uint64_t position);
-  bool is_full() const;
-  void start();
-
- private:
   struct Member {
     SharedReader* reader;  // null once answered, dropped or recalled
     std::size_t request_size;
     std::uint64_t history_key;
   };
 
-  std::string_view name_for(const std::shared_ptr<Statement>& statement);
+  SharedBatch(Owner& owner, Lender& lender, ReadHistory& history)
+      : owner_(owner), lender_(lender), worker_(lender.worker()), history_(history) {}
+
+  // It runs on a server of `source`, which is `route` or one of its standbys.
+  void open(const RoutePtr& route, const RoutePtr& source, const SharingTerms& terms,
+            const Sharable& first);
+  GroupKey group() const { return {source_->id, terms().hash()}; }
+  const SharingTerms& terms() const { return session_.terms(); }
+  Route& route() const { return *route_; }
+  Congestion& congestion() const { return worker_.shard(*source_).congestion; }
+
+  // `position` is what a standby must have replayed for it.
+  Ticket add(const Member& member, const Sharable& read, std::uint64_t position);
+  std::size_t size() const { return members_.size(); }
+  bool is_worth_sending() const { return size() >= session_.fewest_members(); }
+
+  // One of these two ends its gathering.
+  void start();
+  void dissolve();
+
+ private:
   void drop(std::size_t place);
   void send_requests();
   void deliver_replies();
+  void note_reply(const Member& member);
+  void note_slow(const Member& member);
   bool pass_on_fatal_error();
   void recall_from(std::size_t first);
   void release_server();
   void land();
   void abort(const char* reason);
   void finish();
+  Time deadline() const;
 
   void on_server(Lease lease) override;
-  void on_no_server(const Refusal& refusal) override;
+  void on_no_server(const Refusal& /*refusal*/) override { dissolve(); }
   void on_replies() override;
   void on_server_lost() override {
     if (!asking_) abort("server conn crashed?");
@@ -105,21 +114,17 @@ class SharedBatch final : Borrower, Alarm {
   Lender& lender_;
   Worker& worker_;
   ReadHistory& history_;
-  GroupKey group_;
   RoutePtr route_;  // null while the batch is spare
   RoutePtr source_;
-  std::uint64_t position_ = 0;      // that a standby must have replayed
+  std::uint64_t position_ = 0;
   std::optional<Lifetime> asking_;  // whether its server was ended by itself
   std::optional<ServerRequest> request_;
   Lease lease_;
-  ClientSession session_;
-  SessionRules rules_;
+  SharedSession session_;
   std::vector<Member> members_;
   std::size_t answered_ = 0;
   std::size_t delivered_ = 0;  // of those, to a reader that was still there
-  Buffer requests_;
   Buffer replies_;
-  Duration work_{};         // what its requests are expected to take
   Time progress_at_;        // of the last reply
   Time served_at_;          // of the last reply that a client wanted
   bool in_flight_ = false;  // started, and counted against its group

@@ -13,7 +13,8 @@ struct ReplicationRequest {
   Replication kind;
   Parameters parameters;
   std::weak_ptr<void> client;  // the request lapses with it
-  Callback<std::expected<Server*, Refusal>> deliver;
+  // Takes the server, or else null and the reason.
+  std::move_only_function<void(Server*, Refusal)> deliver;
 };
 
 // What workers ask of the control thread, which alone opens and closes servers. Any thread may call

@@ -212,6 +212,7 @@ Catalog CatalogBuilder::finish() && {
   std::ranges::copy(other_settings_, std::back_inserter(catalog.custom_settings));
   catalog.functions = functions_;
   catalog.relations = relations_;
+  catalog.versions = versions_;
   return catalog;
 }
 

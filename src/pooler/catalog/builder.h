@@ -9,14 +9,6 @@
 
 namespace cistern {
 
-// What the catalog's two version queries gave; empty if not asked.
-struct CatalogVersions {
-  std::string code;
-  std::string relations;
-
-  bool operator==(const CatalogVersions&) const = default;
-};
-
 // Makes a Catalog from the rows of the queries in catalog_sql.h.
 class CatalogBuilder {
  public:

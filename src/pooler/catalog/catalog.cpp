@@ -4,9 +4,15 @@
 
 #include <algorithm>
 
+#include "pooler/config/text.h"
+
 namespace cistern {
 
 using namespace effect;
+
+std::size_t CatalogVersions::rows_in(std::string_view version) {
+  return text::whole_number<std::uint32_t>(text::take_until(version, " ")).value_or(0);
+}
 
 void Traits::add_to(SqlEffects& effects) const {
   // Of several culprits, the one that pins.

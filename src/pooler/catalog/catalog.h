@@ -58,6 +58,16 @@ struct StatefulObject {
   std::string chain;  // such as "orders -> audit() -> set_actor()"
 };
 
+// What the catalog's two version queries gave; empty if not asked.
+struct CatalogVersions {
+  std::string code;
+  std::string relations;
+
+  // How many rows of the catalog one of them sums up.
+  static std::size_t rows_in(std::string_view version);
+  bool operator==(const CatalogVersions&) const = default;
+};
+
 // What a database's code can do to a session, as of one moment. It may be all of the database, or
 // only what some names reach.
 struct Catalog {
@@ -77,6 +87,7 @@ struct Catalog {
   std::vector<StatefulObject> stateful;      // by name
   std::size_t functions = 0;                 // names of each kind
   std::size_t relations = 0;
+  CatalogVersions versions;  // if it is the whole
 };
 
 // What such code leaves behind, and what the pooler does about that, in words.

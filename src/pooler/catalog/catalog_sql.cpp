@@ -153,11 +153,17 @@ SELECT DISTINCT 'f', '', 'm', '', code FROM (
 
 // Every change to a row gives it a new xmin. pg_class changes for many other reasons, and other
 // sessions' temporary tables are no business of anyone's.
-constexpr std::string_view kCodeVersion = R"sql(
-SELECT 'k', 'code', 'v', concat_ws(' ', count(*), sum(hashtext(x::text))), '' FROM (
-  SELECT xmin FROM pg_proc WHERE oid >= 16384 UNION ALL SELECT xmin FROM pg_rewrite
-  UNION ALL SELECT xmin FROM pg_operator WHERE oid >= 16384 UNION ALL SELECT xmin FROM pg_cast
-  UNION ALL SELECT xmin FROM pg_event_trigger) t (x)
+// The first is also used under a client's search_path, so it qualifies every name.
+constexpr std::string_view kCodeChecksum = R"sql(
+SELECT pg_catalog.concat_ws(' ', pg_catalog.count(*),
+  pg_catalog.sum(pg_catalog.hashtext(x::pg_catalog.text))) FROM (
+  SELECT xmin, oid FROM pg_catalog.pg_proc UNION ALL SELECT xmin, oid FROM pg_catalog.pg_rewrite
+  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_operator
+  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_cast
+  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_policy
+  UNION ALL SELECT xmin, contypid FROM pg_catalog.pg_constraint
+  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_event_trigger) t (x, id)
+  WHERE id OPERATOR(pg_catalog.>=) 16384::pg_catalog.oid
 )sql";
 constexpr std::string_view kRelationVersion = R"sql(
 SELECT 'k', 'relations', 'v', concat_ws(' ', count(*), sum(x)), '' FROM (
@@ -258,8 +264,26 @@ std::string setting_functions_sql(bool restricted, int server_version) {
 }
 
 std::string catalog_versions_sql(bool of_code, bool of_relations) {
-  return fmt::format("{}{}{}{}{}", kPreamble, kOwnPath, of_code ? kCodeVersion : "",
+  const std::string code = fmt::format("SELECT 'k', 'code', 'v', ({}), ''", kCodeChecksum);
+  return fmt::format("{}{}{}{}{}", kPreamble, kOwnPath, of_code ? code : "",
                      of_code && of_relations ? ";" : "", of_relations ? kRelationVersion : "");
+}
+
+// The error's text is for whoever finds it in the server's log.
+std::string_view code_check_sql() {
+  static const std::string sql = fmt::format(
+      "SELECT pg_catalog.concat('Cistern must read the catalog again: ', v)::pg_catalog.int4"
+      " FROM ({}) t (v) WHERE v OPERATOR(pg_catalog.<>) $1",
+      kCodeChecksum);
+  return sql;
+}
+
+std::string_view relation_check_sql() {
+  return "SELECT pg_catalog.concat('Cistern must read the catalog again: ', relname)"
+         "::pg_catalog.int4 FROM pg_catalog.pg_class WHERE relname OPERATOR(pg_catalog.=) $1"
+         " AND oid OPERATOR(pg_catalog.>=) 16384::pg_catalog.oid"
+         " AND relpersistence OPERATOR(pg_catalog.<>) 't'"
+         " AND (relrowsecurity OR relkind OPERATOR(pg_catalog.=) ANY ('{v,f}'))";
 }
 
 }  // namespace cistern

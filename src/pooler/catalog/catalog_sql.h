@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 
 // The queries that read a database's catalog. Each is one simple Query that needs no privilege
 // beyond those that every role has by default, locks no user's relation, and changes nothing.
@@ -36,5 +37,10 @@ std::string setting_functions_sql(bool restricted, int server_version);
 // Values that change when functions, views and policies do, or when relations, triggers and
 // constraints do. The second takes much longer in a database with many tables.
 std::string catalog_versions_sql(bool of_code, bool of_relations);
+
+// These fail unless their parameter is the present version of the code, or a name under which no
+// relation has a view's query, a policy or a foreign server behind it.
+std::string_view code_check_sql();
+std::string_view relation_check_sql();
 
 }  // namespace cistern

@@ -91,6 +91,11 @@ std::optional<effect::Flags> Knowledge::flags_reached_by(const Mentions& mention
   return known ? std::optional(flags) : std::nullopt;
 }
 
+bool Knowledge::has_relation(std::string_view name) const {
+  const NameEntry* entry = find(*this, Use::Maybe, name).entry;
+  return entry != nullptr && entry->is_relation;
+}
+
 std::shared_ptr<const Knowledge> KnowledgeStore::latest() const {
   const std::lock_guard lock(mutex_);
   return latest_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "pooler/config/text.h"
 #include "pooler/wire/message.h"
 
 namespace cistern {
@@ -25,10 +24,8 @@ void add_rows(std::string_view replies, CatalogBuilder& builder) {
   }
 }
 
-// A version begins with the number of rows that it sums up.
 Duration most_work_for(std::string_view version) {
-  const auto rows = text::whole_number<std::uint32_t>(text::take_until(version, " "));
-  return kMostWorkPerRow * rows.value_or(0);
+  return kMostWorkPerRow * static_cast<Duration::rep>(CatalogVersions::rows_in(version));
 }
 
 // A name that was unknown has been looked up before anything ran it.

@@ -78,7 +78,7 @@ struct PoolSettings {
   ReadFrom read_from{};
   ReadConsistency read_consistency{};
   bool session_tracking = false;
-  bool shared_pipelines = false;
+  Tristate shared_pipelines{};
 
   bool operator==(const PoolSettings&) const = default;
 };

@@ -36,6 +36,10 @@ Outcome set_option(std::optional<bool>& field, std::string_view text) {
   return values::store(field, values::parse_flag(text));
 }
 
+Outcome set_option(std::optional<Tristate>& field, std::string_view text) {
+  return values::store(field, values::parse_tristate(text));
+}
+
 template <typename Enum>
 Outcome set_option(std::optional<Enum>& field, std::string_view text) {
   return values::store(field, values::parse_keyword<Enum>(text));

@@ -51,7 +51,7 @@ struct DatabaseConfig {
   std::optional<Duration> query_wait_timeout;
   std::optional<bool> session_tracking;
   std::vector<std::string> session_state_functions;  // besides the global ones
-  std::optional<bool> shared_pipelines;
+  std::optional<Tristate> shared_pipelines;
 
   std::uint16_t port_of(std::size_t host) const { return ports[ports.size() == 1 ? 0 : host]; }
   TargetSessionAttrs target() const {

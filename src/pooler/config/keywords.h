@@ -16,6 +16,9 @@ inline constexpr std::string_view kConsoleDatabase = "pgbouncer";
 inline constexpr int kAutoPoolSize = -2;
 inline constexpr int kFirstAutoSize = 20;
 
+// A flag that may be left to the pooler.
+enum class Tristate : std::uint8_t { Off, On, Auto };
+
 enum class PoolMode : std::uint8_t { Session, Transaction, Statement };
 
 // Peer and Reject come only from HBA files; Any and Hba never do.

@@ -118,8 +118,9 @@ std::vector<SettingSpec> pooling_settings() {
        "How long a server is idle before it counts as unused."},
       {"server_round_robin", Flag{&S::server_round_robin}, "0",
        "Takes the server that has been idle longest, instead of the one used last."},
-      {"shared_pipelines", Flag{&S::shared_pipelines}, "0",
-       "Sends short autocommit reads from several clients down one server connection."},
+      {"shared_pipelines", FlagOrAuto{&S::shared_pipelines}, "auto",
+       "Sends short autocommit reads from several clients down one server connection: with `auto` "
+       "when measurement shows that it helps, and with `1` whenever it is safe."},
   };
 }
 

@@ -25,6 +25,18 @@ struct Flag {
   std::string describe() const { return "flag"; }
 };
 
+struct FlagOrAuto {
+  Tristate Settings::* field;
+
+  Outcome parse(Settings& s, std::string_view text) const {
+    return values::store(s.*field, values::parse_tristate(text));
+  }
+  std::string show(const Settings& s) const {
+    return s.*field == Tristate::Auto ? "auto" : s.*field == Tristate::On ? "1" : "0";
+  }
+  std::string describe() const { return "auto, or flag"; }
+};
+
 struct Integer {
   int Settings::* field;
   int min = 0;
@@ -172,8 +184,8 @@ struct Keyword {
 };
 
 using Any =
-    std::variant<Flag, Integer, Limit, PoolSize, FileMode, Seconds, Bytes, BytesOrAuto, Text, Path,
-                 Sql, Name, List, ListenAddress, Networks, Command, Keyword<PoolMode>,
+    std::variant<Flag, FlagOrAuto, Integer, Limit, PoolSize, FileMode, Seconds, Bytes, BytesOrAuto,
+                 Text, Path, Sql, Name, List, ListenAddress, Networks, Command, Keyword<PoolMode>,
                  Keyword<AuthType>, Keyword<SslMode>, Keyword<ChannelBinding>, Keyword<IoBackend>,
                  Keyword<LogFormat>, Keyword<ReadConsistency>>;
 

@@ -66,7 +66,7 @@ struct Settings {
   int max_idle_connections_percent{};
   Duration max_idle_connections_delay{};
   bool server_round_robin{};
-  bool shared_pipelines{};
+  Tristate shared_pipelines{};
 
   // Overload
   bool fair_queueing{};

@@ -72,6 +72,13 @@ Parsed<bool> parse_flag(std::string_view text) {
   return not_a("on, off, 1 or 0", bare_word(text));
 }
 
+Parsed<Tristate> parse_tristate(std::string_view text) {
+  if (is_auto(text)) return Tristate::Auto;
+  const Parsed<bool> flag = parse_flag(text);
+  if (!flag) return not_a("auto, on or off", bare_word(text));
+  return *flag ? Tristate::On : Tristate::Off;
+}
+
 Parsed<int> parse_integer(std::string_view text, int min, int max) {
   const std::string_view word = bare_word(text);
   const auto number = whole_number(word);

@@ -27,6 +27,7 @@ std::string_view bare_word(std::string_view text);
 std::string_view bare_name(std::string_view text);
 
 Parsed<bool> parse_flag(std::string_view text);
+Parsed<Tristate> parse_tristate(std::string_view text);
 Parsed<int> parse_integer(std::string_view text, int min = 0, int max = INT_MAX);
 Parsed<int> parse_file_mode(std::string_view text);
 Parsed<Duration> parse_seconds(std::string_view text);

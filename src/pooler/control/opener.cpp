@@ -150,7 +150,7 @@ void Opener::refuse_if_unchecked(ManagedPool& pool) {
       "cannot log in to check the role of any host: " + hosts.front()->state.last_error()};
   if (pool.pool().census().waiting > 0) lenders_.refuse_waiters(pool.route(), refusal);
   for (auto& request : std::exchange(state_of(pool).replication, {}))
-    request.deliver(std::unexpected(refusal));
+    request.deliver(nullptr, refusal);
 }
 
 // One at a time, as PgBouncer does: a burst of clients is not a burst of logins, and a wrong
@@ -235,7 +235,7 @@ void Opener::on_dialled(ManagedPool& pool, Dial dial, OpenedServer opened) {
     log_info("{} new connection to server, after an outage of {} ms", server.label(),
              elapsed(since, loop_.now()) / std::chrono::milliseconds(1));
   }
-  if (dial.request) return dial.request->deliver(&server);
+  if (dial.request) return dial.request->deliver(&server, {});
 
   if (dial.outdated) {
     server.close_reason = kConfigurationChanged;
@@ -269,8 +269,7 @@ void Opener::on_dial_failed(ManagedPool& pool, Dial dial, const DialError& error
     return;
   }
   state.failed_hosts.clear();
-  dial.request ? dial.request->deliver(std::unexpected(error.refusal))
-               : on_round_failed(pool, error);
+  dial.request ? dial.request->deliver(nullptr, error.refusal) : on_round_failed(pool, error);
 }
 
 void Opener::on_round_failed(ManagedPool& pool, const DialError& error) {

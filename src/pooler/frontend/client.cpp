@@ -254,13 +254,16 @@ bool Client::dispatch(PendingRequest::Ptr request) {
   if (const auto& read = request->facts.short_read) {
     Route::Shard& mine = shard();
     route->context.knowledge.refresh(mine.knowledge, host_.worker.now());
-    if (may_share(request->facts, session_, *mine.knowledge)) {
-      if (auto ticket = host_.pipelines.join(*this, route, request->visit.pass, session_, *read)) {
+    if (const auto kind =
+            read->kind(request->facts.effects(), *mine.knowledge, session_, mine.rules)) {
+      if (read->bytes.size() == in.size())
+        request->trial = SharedPipelines::history_key(*route, *read);
+      const Sharable sharable{session_, *read, *kind, request->facts.effects().mentions,
+                              *mine.knowledge};
+      if (auto ticket = host_.pipelines.join(*this, route, request->visit.pass, sharable)) {
         state_.emplace<Sharing>(std::move(*ticket), std::move(request));
         return false;
       }
-      if (read->bytes.size() == in.size())
-        request->trial = SharedPipelines::history_key(*route, *read);
     }
   }
   wait_for_server(std::move(request));
@@ -299,6 +302,7 @@ void Client::on_shared_reply(std::size_t request_size, std::string_view replies)
   if (session_.tls) ++shard().stats[Stat::TlsQueries];
   in.consume(request_size);
   out().append(replies);
+  write_ready(out(), 'I');
   active_at_ = host_.worker.now();
   state_.emplace<Idle>();
   advance();
@@ -584,13 +588,11 @@ Lease Client::take_lease() {
 
 void Client::release_server() {
   const auto* linked = std::get_if<Linked>(&state_);
-  const std::uint64_t trial = linked != nullptr && linked->request ? linked->request->trial : 0;
+  if (linked != nullptr && linked->request && linked->request->trial != 0)
+    host_.pipelines.observe(linked->request->trial, linked->request->since, *linked->lease);
   Lease lease = take_lease();
   if (debug_logging()) log_debug("{} released {}", label(), lease->label());
   lease->awaited = session_.wants_server == lease->id;
-  if (trial != 0)
-    host_.pipelines.observe(trial, elapsed(lease->last_request, host_.worker.now()),
-                            lease->received);
   const Settings& settings = host_.worker.settings();
   const bool resets = settings.server_reset_query_always && !settings.server_reset_query.empty();
   resets ? reset_server(std::move(lease), settings.server_reset_query) : lease.release();
@@ -758,6 +760,11 @@ Deadline Client::deadline() const {
 void Client::on_alarm() {
   const Deadline next = deadline();
   if (next.when > host_.worker.now()) return set_alarm(host_.worker.loop(), next.when);
+  // A client does not lose its place over a server that the pooler is using for a moment.
+  if (is<Waiting>() && next.error != nullptr && membership_.route()->observed > 0 &&
+      host_.worker.now() < next.when + std::chrono::seconds(5)) {
+    return set_alarm(host_.worker.loop(), host_.worker.now() + std::chrono::milliseconds(10));
+  }
   if (next.error != nullptr) return refuse(next.error);
   if (is_closed()) return abandon();
   auto* waiting = std::get_if<Waiting>(&state_);

@@ -57,7 +57,7 @@ struct PendingRequest {
   Time lost_at = kNever;  // when it first lost a server
   Duration max_wait{};    // its class's
   Time shed_at = kNever;
-  std::uint64_t trial = 0;  // the history key of a short read that is to have a server of its own
+  std::uint64_t trial = 0;  // the history key of a short read, for if it has a server of its own
   bool unsent = false;      // `facts` describe the first of the client's buffered messages
   bool told_of_wait = false;
   bool only_warns = false;  // its class does

@@ -35,17 +35,16 @@ Greeting::Greeting(LoginContext& login, RoutePtr route, Parameters wanted)
 
 Greeting::Greeting(LoginContext& login, RoutePtr route)
     : login_(login), worker_(login.worker), route_(std::move(route)), stage_(Stage::AwaitsServer) {
-  auto take = login.resume([this](std::expected<Lease, Refusal> lease) {
-    if (!lease) return login_.refuse(lease.error());
-    const auto& defaults = (*lease)->identity.defaults;
-    welcome_.server = std::move(*lease);
+  auto take = login.resume([this](Lease lease, const Refusal& refusal) {
+    if (!lease) return login_.refuse(refusal);
+    const auto& defaults = lease->identity.defaults;
+    welcome_.server = std::move(lease);
     finish({defaults, &defaults->reported});
   });
   // If the client has gone, dropping the lease closes the server.
-  auto deliver = [&lender = login.lender,
-                  take = std::move(take)](std::expected<Server*, Refusal> server) mutable {
-    using Leased = std::expected<Lease, Refusal>;
-    take(server ? Leased(lender.adopt(**server)) : Leased(std::unexpect, server.error()));
+  auto deliver = [&lender = login.lender, take = std::move(take)](Server* server,
+                                                                  const Refusal& refusal) mutable {
+    take(server != nullptr ? lender.adopt(*server) : Lease(), refusal);
   };
   login.lender.supervision().want_replication_server(
       route_, {login.startup.replication,

@@ -5,6 +5,7 @@
 #include "pooler/environment/server_connection.h"
 #include "pooler/pool/pool.h"
 #include "pooler/routing/account.h"
+#include "pooler/routing/congestion.h"
 #include "pooler/routing/connection_counts.h"
 #include "pooler/routing/read_counts.h"
 #include "pooler/session/process_registry.h"
@@ -47,6 +48,7 @@ class Route : public std::enable_shared_from_this<Route> {
     std::uint64_t cluster = 0;  // see ProcessRegistry
     std::shared_ptr<const Knowledge> knowledge;
     ReadCounts reads;
+    Congestion congestion;
     Replayed replayed;
     // The last login's settings and what they made of `defaults`, for the next one like it.
     struct {

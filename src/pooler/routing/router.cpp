@@ -22,11 +22,9 @@ bool suits_isolation(const BatchFacts& batch, const ClientSession& client, const
 bool shares_pipelines(const Route::Shard& shard) {
   const Settings& settings = shard.config->settings;
   const bool resets = settings.server_reset_query_always && !settings.server_reset_query.empty();
-  return shard.settings.shared_pipelines && shard.rules.mode != PoolMode::Session && !resets;
-}
-
-bool may_share(const RequestFacts& request, const ClientSession& client, const Knowledge& catalog) {
-  return request.short_read && request.short_read->is_plain(request.effects(), catalog, client);
+  const Tristate choice = shard.settings.shared_pipelines;
+  return (choice == Tristate::On || (choice == Tristate::Auto && shard.rules.tracking)) &&
+         shard.rules.mode != PoolMode::Session && !resets;
 }
 
 std::expected<ReadConsistency, WriterReason> choose_standby(const BatchFacts& batch,

@@ -10,10 +10,8 @@ namespace cistern {
 
 // Decides where a request that has been analysed is to run, before any server is chosen.
 
-// Whether `may_share` has any use for RequestFacts::short_read.
+// Whether RequestFacts::short_read is of any use.
 bool shares_pipelines(const Route::Shard& shard);
-// Whether it may run beside other clients' reads, once it has been seen to be fast.
-bool may_share(const RequestFacts& request, const ClientSession& client, const Knowledge& catalog);
 
 inline bool routes_reads(const Route::Shard& shard) {
   return shard.settings.read_from == ReadFrom::Standbys && shard.rules.mode != PoolMode::Session &&

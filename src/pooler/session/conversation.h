@@ -34,6 +34,15 @@ enum class Setback : std::uint8_t {
   Retry,      // the prelude failed, and another server may do
 };
 
+// What a shared pipeline has said of its reads, which are not resolved one by one.
+struct SharedReads {
+  bool isolated = false;  // they run code, and the pipeline cleans up after each
+  // What made them seem harmless, and must still be so: the version of that code, or else that
+  // these relations reach none.
+  std::string code_version;
+  std::vector<std::string> relations;
+};
+
 Dialect dialect_of(const ClientSession& client);
 // Fills `effects` for the client's `sql`. With its dialect in doubt, they are those of every one.
 void scan_for(const ClientSession& client, std::string_view sql, SqlEffects& effects,
@@ -58,6 +67,7 @@ struct Conversation {
   PoolMode mode = PoolMode::Session;
   bool tracks = false;      // session state is followed through the SQL
   bool translates = false;  // prepared statements are the pooler's
+  const SharedReads* shared = nullptr;
 
   // Not zero once the transaction has changed a custom setting, or one by which constants are read.
   // What is prepared from then on is shared with no other client.

@@ -16,6 +16,7 @@ void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& r
   const bool has_state = has_statements || !client.channels.empty() || client.rare_state;
   talk_.tracks = rules.tracking && (rules.mode != PoolMode::Session || has_state);
   talk_.translates = rules.translates() || talk_.tracks || has_statements;
+  talk_.shared = nullptr;
   talk_.dialect_in_doubt = false;
   talk_.query_sent = 0;
   talk_.events.clear();
@@ -25,6 +26,14 @@ void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& r
   state_.begin_link();
   router_.begin_link();
   relay_.begin_link();
+}
+
+std::size_t Link::from_pooler(std::string_view query, Time now) {
+  StatementObserver* const observer = std::exchange(talk_.observer, nullptr);
+  const std::size_t used = from_client(query, now);
+  talk_.observer = observer;
+  if (used > 0) talk_.queue.back().role = Role::Prelude;
+  return used;
 }
 
 bool Link::is_quiet() const {

@@ -19,6 +19,9 @@ class Link {
   // Call before a conversation's first bytes. Null is for nobody.
   void set_observer(StatementObserver* observer) { talk_.observer = observer; }
 
+  // After `begin`, for a shared pipeline in a pool that tracks sessions. `reads` must last too.
+  void carry(const SharedReads& reads) { talk_.shared = &reads; }
+
   // A point of rest is between two transactions, or between two requests of one that has so far
   // left no state to follow. This is all that a link knows there, beyond the two sessions.
   struct Rest {
@@ -39,6 +42,8 @@ class Link {
     talk_.now = now;
     return relay_.relay(bytes, first_scan);
   }
+  // For one whole Query whose replies nobody is to see, and whose failure breaks the link.
+  std::size_t from_pooler(std::string_view query, Time now);
   std::size_t from_server(std::string_view bytes, Time now) {
     talk_.now = now;
     return router_.route(bytes);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pooler/catalog/catalog_sql.h"
+#include "pooler/catalog/knowledge.h"
 #include "pooler/session/probe_sql.h"
 #include "pooler/session/settings_sql.h"
 #include "pooler/wire/writer.h"
@@ -45,7 +47,9 @@ bool Prelude::must_replan(bool scrubs, std::uint64_t epoch) const {
   if (scrubs && ((server.ran & effect::kFoldsSession) != 0 || server.catalog_epoch != epoch)) {
     return true;
   }
-  return server.has_plans && server.last_client != talk_.client->id &&
+  const bool changes_hands =
+      server.last_client != talk_.client->id || server.last_client == ClientSession::kOwn;
+  return server.has_plans && changes_hands &&
          ((server.ran & effect::kAffectsPlans) != 0 ||
           !plan_alike(server.settings, talk_.client->settings));
 }
@@ -75,7 +79,7 @@ void Prelude::run(Step step, std::string_view sql, std::string_view setting) {
 }
 
 // A server whose prelude fails is closed, so what is noted here need never be undone.
-void Prelude::run(Step step, const Routine& routine) {
+void Prelude::run(Step step, const Routine& routine, std::optional<std::string_view> argument) {
   if (!keeps_routines_) return run(step, routine.sql);
   ServerStatements& statements = talk_.server.statements;
   if (std::ranges::find(statements.kept, routine.name) == statements.kept.end()) {
@@ -84,7 +88,7 @@ void Prelude::run(Step step, const Routine& routine) {
     talk_.queue.parse(Role::Prelude, routine.name, routine.sql);
     statements.kept.push_back(routine.name);
   }
-  talk_.queue.call(Role::Prelude, routine.name);
+  talk_.queue.call(Role::Prelude, routine.name, argument);
   note_sent(step);
 }
 
@@ -155,6 +159,17 @@ void Prelude::end() {
   run(Step::Restore, kCommit);
   // Or a Bind with no Parse before it would run that.
   if (!talk_.translates) talk_.queue.close(Role::Prelude, "");
+}
+
+void Prelude::verify(const SharedReads& reads) {
+  if (!reads.isolated && reads.relations.empty()) return;
+  if (!sent_.empty() && sent_.back().end <= talk_.queue.answered()) sent_.clear();
+  keeps_routines_ = true;
+  run(Step::Undo, kBegin);
+  if (reads.isolated) run(Step::Verify, {"_cistern_code", code_check_sql()}, reads.code_version);
+  for (const std::string& name : reads.relations)
+    run(Step::Verify, {"_cistern_relation", relation_check_sql()}, name);
+  run(Step::Undo, kCommit);
 }
 
 void Prelude::discard_all() {
@@ -262,6 +277,9 @@ bool Prelude::on_error(std::string_view code) {
   switch (failed->step) {
     case Step::Unlock: pool.lacks_unlock = pool.lacks_unlock || denied; [[fallthrough]];
     case Step::Undo: return true;
+    case Step::Verify:
+      denied ? void(pool.lacks_catalog = true) : pool.knowledge.outdate();
+      return true;
     case Step::SetConfig:
       if (denied && !pool.lacks_set_config.exchange(true)) return true;
       break;

@@ -22,6 +22,9 @@ class Prelude {
   void begin(bool scrubs, std::uint64_t epoch);
   void run(std::string_view sql) { run(Step::Restore, sql); }
   void end();
+  // Follows any prelude. If it fails it leaves a failed transaction, in which no read can run. So
+  // the reads need not wait for it.
+  void verify(const SharedReads& reads);
 
   // The request at the front of the queue, a prelude's, has failed. Returns whether the client may
   // fare better on another server.
@@ -34,7 +37,7 @@ class Prelude {
   };
 
  private:
-  enum class Step : std::uint8_t { Undo, Unlock, Restore, SetConfig, CustomSetting };
+  enum class Step : std::uint8_t { Undo, Unlock, Restore, SetConfig, CustomSetting, Verify };
   struct Sent {
     std::uint64_t end;  // the number of the request after it
     Step step;
@@ -44,7 +47,8 @@ class Prelude {
   bool must_replan(bool scrubs, std::uint64_t epoch) const;
   bool lacks_definition(std::string_view name, std::string_view certainty) const;
   void run(Step step, std::string_view sql, std::string_view setting = {});
-  void run(Step step, const Routine& routine);
+  void run(Step step, const Routine& routine,
+           std::optional<std::string_view> argument = std::nullopt);
   void note_sent(Step step, std::string_view setting = {});
   void discard_all();
   void undo_settings(bool scrubs);

@@ -67,8 +67,14 @@ void ReplyQueue::run_as(Role role, std::string_view name, std::string_view sql) 
   execute(role, name, name);
 }
 
-void ReplyQueue::execute(Role role, std::string_view portal, std::string_view statement) {
-  Writer(out_, frontend::kBind).text(portal).text(statement).u16(0).u16(0).u16(1).u16(1);
+void ReplyQueue::execute(Role role, std::string_view portal, std::string_view statement,
+                         std::optional<std::string_view> argument) {
+  {
+    Writer bind(out_, frontend::kBind);
+    bind.text(portal).text(statement).u16(0).u16(argument ? 1 : 0);
+    if (argument) bind.value(*argument);
+    bind.u16(1).u16(1);
+  }
   push({Request::Bind, role});
   Writer(out_, frontend::kExecute).text(portal).u32(0);
   push({Request::Execute, role});

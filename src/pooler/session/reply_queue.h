@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -91,13 +92,16 @@ class ReplyQueue {
   // The same, leaving the unnamed statement and portal to the client.
   void run_aside(Role role, std::string_view sql);
   // Runs a statement that has been parsed, through the unnamed portal.
-  void call(Role role, std::string_view statement) { execute(role, "", statement); }
+  void call(Role role, std::string_view statement, std::optional<std::string_view> argument) {
+    execute(role, "", statement, argument);
+  }
   // Makes the server send the replies that it is keeping for the end of the batch.
   void flush();
 
  private:
   void run_as(Role role, std::string_view name, std::string_view sql);
-  void execute(Role role, std::string_view portal, std::string_view statement);
+  void execute(Role role, std::string_view portal, std::string_view statement,
+               std::optional<std::string_view> argument = std::nullopt);
 
   Buffer& out_;
   std::vector<Expected> ring_;

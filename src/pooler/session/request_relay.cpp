@@ -293,6 +293,7 @@ bool RequestRelay::open(const SqlEffects& effects, bool simple) {
     state_.begin_transaction(effects, simple);
     if (talk_.broken()) return false;
     if (queue.sent() != start) prelude_end_ = queue.sent();
+    state_.verify_catalog();
     if (restores_in_place()) queue.flush();  // a cancel waits for its end
     if (await_prelude()) return stop_for(Stop::NeedsReplies);
   } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects, simple)) {

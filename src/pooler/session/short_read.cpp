@@ -1,209 +1,179 @@
 #include "pooler/session/short_read.h"
 
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 
-#include "common/sql_lexer.h"
+#include "common/absl_text.h"
 #include "common/sql_shape.h"
+#include "pooler/config/text.h"
 #include "pooler/session/rewrites.h"
-#include "pooler/sql/tokens.h"
+#include "pooler/sql/reading.h"
+#include "pooler/sql/transaction_control.h"
 
 namespace cistern {
 namespace {
 
+using namespace effect;
+
 constexpr std::size_t kLongestShortRead = 8 << 10;
 
-// What may stand before a parenthesis: keywords, type names, and built-in functions that only read.
-// Any other function may write.
-constexpr std::string_view kHarmlessCalls[] = {"abs",
-                                               "all",
-                                               "and",
-                                               "any",
-                                               "array",
-                                               "array_agg",
-                                               "as",
-                                               "avg",
-                                               "between",
-                                               "bool_and",
-                                               "bool_or",
-                                               "by",
-                                               "case",
-                                               "cast",
-                                               "ceil",
-                                               "char",
-                                               "coalesce",
-                                               "concat",
-                                               "count",
-                                               "current_setting",
-                                               "date_trunc",
-                                               "decimal",
-                                               "distinct",
-                                               "else",
-                                               "except",
-                                               "exists",
-                                               "extract",
-                                               "filter",
-                                               "floor",
-                                               "from",
-                                               "generate_series",
-                                               "greatest",
-                                               "having",
-                                               "ilike",
-                                               "in",
-                                               "intersect",
-                                               "join",
-                                               "json_agg",
-                                               "json_build_object",
-                                               "jsonb_agg",
-                                               "jsonb_build_object",
-                                               "lateral",
-                                               "least",
-                                               "length",
-                                               "like",
-                                               "limit",
-                                               "lower",
-                                               "max",
-                                               "min",
-                                               "not",
-                                               "now",
-                                               "nullif",
-                                               "numeric",
-                                               "offset",
-                                               "on",
-                                               "or",
-                                               "over",
-                                               "pg_backend_pid",
-                                               "rank",
-                                               "repeat",
-                                               "round",
-                                               "row",
-                                               "row_number",
-                                               "row_to_json",
-                                               "select",
-                                               "some",
-                                               "string_agg",
-                                               "substring",
-                                               "sum",
-                                               "then",
-                                               "timestamp",
-                                               "to_char",
-                                               "to_json",
-                                               "to_jsonb",
-                                               "trim",
-                                               "union",
-                                               "unnest",
-                                               "upper",
-                                               "using",
-                                               "values",
-                                               "varchar",
-                                               "when",
-                                               "where"};
+bool is_unnamed_portal(const Message& message) { return message.body().starts_with('\0'); }
 
-bool is_harmless_call(const Token& name) {
-  return std::ranges::any_of(kHarmlessCalls, [&](std::string_view each) { return name.is(each); });
-}
-
-bool writes_or_locks(const Token& word) {
-  switch (word.text.size()) {
-    case 3: return word.is("for");
-    case 4: return word.is("into");
-    case 6: return word.is("update") || word.is("delete");
-    default: return false;
+// Takes the messages of one statement, up to their Sync. None of them may meet a statement or a
+// portal that another client's request has left.
+class ExtendedRequest {
+ public:
+  bool take(std::string_view& rest) {
+    while (const auto message = take_message(rest)) {
+      if (message->type == frontend::kSync) return message->body().empty() && name_.has_value();
+      if (!accept(*message)) return false;
+    }
+    return false;
   }
-}
 
-// Whether a name may be a view of the session, or a function that changes it. No parenthesis need
-// follow: `n.nextval` is nextval(n).
-bool may_touch_session(Token name) {
-  if (name.kind == TokenKind::QuotedName) {
-    if (!name.text.starts_with('"')) return true;  // U&"…" can spell anything
-    name = {TokenKind::Word, name.text.substr(1, name.text.size() - 2)};
+  std::string_view name() const { return name_.value_or(""); }
+  std::string_view parsed() const { return parsed_; }  // as in a Definition
+
+ private:
+  bool accept(const Message& message) {
+    Reader reader(message.body());
+    switch (message.type) {
+      case frontend::kParse:
+        if (name_ || !reader.text().empty()) return false;
+        name_ = "";
+        parsed_ = reader.rest();
+        reader.text();
+        reader.bytes(4 * std::size_t{reader.u16()});
+        return reader.ok() && reader.rest().empty();
+      case frontend::kBind:
+        return !std::exchange(bound_, true) && reader.text().empty() && refers_to(reader.text()) &&
+               reader.ok();
+      case frontend::kDescribe: {
+        const char kind = reader.byte();
+        const std::string_view name = reader.text();
+        return reader.ok() && reader.rest().empty() &&
+               (kind == 'S' ? refers_to(name) : kind == 'P' && bound_ && name.empty());
+      }
+      case frontend::kExecute:
+        return bound_ && is_unnamed_portal(message) && message.body().size() == 5;
+      default: return message.type == frontend::kFlush && message.body().empty();
+    }
   }
-  if (Token{TokenKind::Word, name.text.substr(0, 3)}.is("pg_")) return !is_harmless_call(name);
-  return name.is("nextval") || name.is("currval") || name.is("setseed");
+
+  bool refers_to(std::string_view name) {
+    if (!name_ && !name.empty()) name_ = name;
+    return name_ == name;
+  }
+
+  std::optional<std::string_view> name_;
+  std::string_view parsed_;
+  bool bound_ = false;
+};
+
+// A parameter of a user's type may run code that no name in the text leads to.
+bool declares_users_type(std::string_view definition) {
+  constexpr std::uint32_t kFirstUserOid = 16384;
+  Reader reader(definition);
+  reader.text();
+  bool found = false;
+  for (int count = reader.u16(); count > 0 && reader.ok(); --count)
+    found |= reader.u32() >= kFirstUserOid;
+  return found;
 }
 
-// Takes the Describe, Execute and Sync that run the unnamed portal to its end.
-bool take_execution(std::string_view& rest) {
-  using namespace std::literals;
-  constexpr std::string_view kDescribePortal = "D\0\0\0\6P\0"sv;
-  constexpr std::string_view kExecuteAndSync = "E\0\0\0\11\0\0\0\0\0S\0\0\0\4"sv;
-  if (rest.starts_with(kDescribePortal)) rest.remove_prefix(kDescribePortal.size());
-  if (!rest.starts_with(kExecuteAndSync)) return false;
-  rest.remove_prefix(kExecuteAndSync.size());
-  return true;
+// To its server a pipeline is another client, after which this one's currval would be gone.
+bool needs_own_server(const ClientSession& client) {
+  const RareState& rare = client.rare();
+  return !client.channels.empty() || client.wants_server != 0 || !rare.opening.empty() ||
+         !rare.libraries.empty() || !rare.temp_tables.empty();
+}
+
+bool calls_unfit_function(const Mentions& mentions, const SessionRules& rules) {
+  bool found = false;
+  mentions.for_each([&](Mentions::Use use, std::string_view name) {
+    const auto is_it = [&](auto& listed) { return text::equal_ignoring_case(listed, name); };
+    found |= use == Mentions::Use::Call &&
+             (name.starts_with("pg_sleep") || std::ranges::any_of(rules.state_functions, is_it));
+  });
+  return found;
+}
+
+// One that the client has not set must be undefined, which not every server can offer.
+bool reads_only_own_settings(SqlEffects effects, const Knowledge& knowledge,
+                             const ClientSession& client) {
+  knowledge.resolve(effects);
+  return std::ranges::all_of(effects.facts, [&](const Fact& fact) {
+    return fact.kind == Fact::Kind::Reads && client.settings.find(fact.text);
+  });
 }
 
 }  // namespace
 
-bool ShortRead::is_plain(const SqlEffects& effects, const Knowledge& knowledge,
-                         const ClientSession& client) const {
-  const auto is_set = [&](const Fact& fact) { return client.settings.find(fact.text).has_value(); };
-  return (effects.flags & ~(effect::kReadsSession | effect::kNamesProcess)) == 0 &&
-         !(effects.has(effect::kNamesProcess) && is_lone_call(sql)) &&
-         std::ranges::all_of(effects.facts, is_set) && knowledge.is_plain(effects.mentions);
+std::optional<ReadKind> ShortRead::kind(const SqlEffects& effects, const Knowledge& knowledge,
+                                        const ClientSession& client,
+                                        const SessionRules& rules) const {
+  constexpr Flags kOfText = kReadsSession | kNamesProcess;
+  // The last is for a function with a search_path of its own.
+  constexpr Flags kOfCode = kRunsCode | kRunsFunction | kRunsView | kReadsSession | kAffectsParsing;
+  if (effects.flags == 0 && effects.mentions.empty()) return ReadKind::Constant;
+  if (effects.has(~kOfText) || (effects.has(kNamesProcess) && is_lone_call(sql)))
+    return std::nullopt;
+  const auto reached = knowledge.flags_reached_by(effects.mentions);
+  if (!reached || (*reached & ~kOfCode) != 0 || calls_unfit_function(effects.mentions, rules))
+    return std::nullopt;
+  if (*reached == 0 && !effects.has(kReadsSession)) return ReadKind::Plain;
+  // Without tracking a server may hold what its clients rely on, so it cannot be cleaned.
+  if (!rules.tracking || !knowledge.current || !knowledge.whole) return std::nullopt;
+  if (!reads_only_own_settings(effects, knowledge, client)) return std::nullopt;
+  return ReadKind::Code;
 }
 
 std::optional<std::uint64_t> fingerprint_read_only(std::string_view sql) {
+  const Token verb = SqlLexer(sql).next();
+  if (!verb.is("select") && !verb.is("with")) return std::nullopt;
   // What a backslash means depends on a setting.
   if (sql.size() > kLongestShortRead || sql.contains('\\')) return std::nullopt;
-  SqlLexer lexer(sql);
-  Token token = lexer.next();
-  if (!token.is("select") && !token.is("with")) return std::nullopt;
-  Token previous;
-  bool qualified = false;
-  for (; token && !token.is(';'); token = lexer.next()) {
-    const bool follows_name = sql_tokens::is_name(previous);
-    if (token.is('(') && follows_name && (qualified || !is_harmless_call(previous))) {
-      return std::nullopt;
-    }
-    if (token.is('.') && !follows_name) return std::nullopt;  // `(x).f` may be f(x)
-    if (sql_tokens::is_name(token) && (writes_or_locks(token) || may_touch_session(token))) {
-      return std::nullopt;
-    }
-    qualified = previous.is('.');
-    previous = token;
+  if (const std::size_t end = sql.find(';'); end < sql.size() - 1) {
+    std::string_view rest = sql;
+    take_statement(rest, true);
+    if (!rest.empty()) return std::nullopt;
   }
-  return lexer.next() ? std::nullopt : std::optional(fingerprint_sql(sql));
+  Flags flags = reading_effects(sql, true, false);
+  // A pool makes no promise of which process runs a transaction.
+  if (flags == kHostBound)
+    flags = reading_effects(absl::StrReplaceAll(to_absl(sql), {{"pg_backend_pid(", " ("}}), true,
+                            false);
+  return flags == 0 ? std::optional(fingerprint_sql(sql)) : std::nullopt;
 }
 
 std::optional<ShortRead> find_short_read(const ClientSession& client, std::string_view bytes) {
+  if (needs_own_server(client)) return std::nullopt;
   bytes = bytes.substr(0, kLongestShortRead);
   std::string_view rest = bytes;
-  auto message = take_message(rest);
-  if (!message || !client.channels.empty()) return std::nullopt;
-  // To its server a pipeline is another client, after which this one's currval would be gone.
-  if (client.wants_server != 0 || !client.rare().opening.empty()) return std::nullopt;
-  if (!client.rare().libraries.empty() || !client.rare().temp_tables.empty()) return std::nullopt;
   ShortRead read;
-  std::string_view& sql = read.sql;
-  Reader reader(message->body());
-  if (message->type == frontend::kQuery) {
-    sql = reader.text();
+  if (bytes.starts_with(frontend::kQuery)) {
+    const auto message = take_message(rest);
+    Reader reader(message ? message->body() : "");
+    read.sql = reader.text();
     if (!reader.ok() || !reader.rest().empty()) return std::nullopt;
+  } else if (ExtendedRequest request; !request.take(rest)) {
+    return std::nullopt;
+  } else if (request.name().empty()) {
+    if (declares_users_type(request.parsed())) return std::nullopt;
+    read.sql = sql_of(request.parsed());
   } else {
-    const bool parses = message->type == frontend::kParse;
-    if (parses) {
-      const bool unnamed = reader.text().empty();
-      sql = reader.text();
-      reader.bytes(4 * std::size_t{reader.u16()});
-      if (!unnamed || !reader.ok() || !reader.rest().empty()) return std::nullopt;
-      message = take_message(rest);
-    }
-    if (!message || message->type != frontend::kBind || !take_execution(rest)) return std::nullopt;
-    Reader bind(message->body());
-    const bool unnamed_portal = bind.text().empty();
-    const std::string_view name = bind.text();
-    if (!bind.ok() || !unnamed_portal || name.empty() != parses) return std::nullopt;
-    if (!parses) {
-      const auto found = client.statements.find(absl::string_view(name.data(), name.size()));
-      if (found == client.statements.end() || !found->second->shape.known()) return std::nullopt;
-      read.statement = &found->second;
-      read.bind_fields = bind.rest();
-      sql = sql_of(*found->second->definition);
-    }
+    const auto found = client.statements.find(to_absl(request.name()));
+    if (found == client.statements.end() || !found->second->shape.known()) return std::nullopt;
+    if (declares_users_type(*found->second->definition)) return std::nullopt;
+    read.statement = &found->second;
+    read.sql = sql_of(*found->second->definition);
   }
-  const auto fingerprint = fingerprint_read_only(sql);
-  if (!fingerprint) return std::nullopt;
+
+  std::optional<std::uint64_t> unnamed;
+  auto& fingerprint = read.statement != nullptr ? (*read.statement)->read_fingerprint : unnamed;
+  if (!fingerprint) fingerprint = fingerprint_read_only(read.sql).value_or(0);
+  if (*fingerprint == 0) return std::nullopt;
   read.fingerprint = *fingerprint;
   read.bytes = bytes.substr(0, bytes.size() - rest.size());
   return read;
@@ -211,7 +181,7 @@ std::optional<ShortRead> find_short_read(const ClientSession& client, std::strin
 
 void note_short_read(ClientSession& client, std::string_view request, std::string_view replies) {
   const Message first = *peek_message(request);
-  if (first.type == frontend::kBind) return;
+  if (first.type != frontend::kQuery && first.type != frontend::kParse) return;
   client.unnamed.clear();
   if (first.type != frontend::kParse) return;
   auto reply = take_message(replies);

@@ -46,6 +46,7 @@ bool looks_at_session(const SqlEffects& request) {
 }  // namespace
 
 void StateTracker::begin_link() {
+  verified_ = false;
   flags_ = last_end_ = 0;
   committed_ = false;
   fingerprint_ = 0;
@@ -65,6 +66,10 @@ void StateTracker::begin_link() {
 bool StateTracker::needs_scrub(const SqlEffects& request) {
   const ServerSession& server = talk_.server;
   const bool catalog_changed = server.catalog_epoch != epoch();
+  if (talk_.shared != nullptr) {
+    return catalog_changed || (server.ran & (kRunsCode | kStatements | kAnyStatement)) != 0 ||
+           (talk_.shared->isolated && server.reader != 0);
+  }
   const bool changes_hands = server.last_client != talk_.client->id && server.last_client != 0;
   return (changes_hands && ((server.ran & kRunsCode) != 0 || catalog_changed)) ||
          meets_others_reads(request, catalog_changed);
@@ -194,8 +199,9 @@ void StateTracker::begin_transaction(const SqlEffects& request, bool simple) {
     prelude_.end();
   }
   if (talk_.client->id != ClientSession::kBystander) server.last_client = talk_.client->id;
-  // A shared pipeline's reads are not resolved one by one.
-  if (talk_.client->id == ClientSession::kOwn && talk_.translates) note_reader();
+  if (talk_.shared == nullptr) return;
+  if (!talk_.shared->relations.empty()) server.reader = ClientSession::kOwn;
+  server.has_plans |= talk_.shared->isolated;
 }
 
 void StateTracker::restore_channels() {

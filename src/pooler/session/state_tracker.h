@@ -52,6 +52,10 @@ class StateTracker {
   bool needs_prelude(const SqlEffects& request, bool simple);
   // Comes before the first request of a transaction, and sends a prelude if that needs one.
   void begin_transaction(const SqlEffects& request, bool simple);
+  // Comes after that. For a shared pipeline, it has the server confirm what the catalog said.
+  void verify_catalog() {
+    if (talk_.shared != nullptr && !std::exchange(verified_, true)) prelude_.verify(*talk_.shared);
+  }
   // Notes a request that is about to be sent to run.
   void before(const SqlEffects& request, std::string_view sql, bool simple);
   // Notes the effects of one that has been.
@@ -109,7 +113,8 @@ class StateTracker {
 
  private:
   std::uint64_t epoch() {
-    return talk_.tracks ? resolver_.knowledge().epoch : talk_.server.catalog_epoch;
+    const bool follows = talk_.tracks || talk_.shared != nullptr;
+    return follows ? resolver_.knowledge().epoch : talk_.server.catalog_epoch;
   }
   bool needs_scrub(const SqlEffects& request);
   bool meets_others_reads(const SqlEffects& request, bool catalog_changed) const;
@@ -158,6 +163,7 @@ class StateTracker {
   bool failed_ = false;   // some request of this transaction has
   bool movable_ = false;  // when the last prelude was sent, nothing kept the client here
   bool discarded_ = false;
+  bool verified_ = false;
   bool end_seen_ = false;   // that request's command tag
   bool committed_ = false;  // a transaction has, since the last probe, with state to be found
   bool channels_on_server_ = false;

@@ -31,10 +31,10 @@ Application::Application(World& world, const std::string& name, const Shape& sha
       database_(database_name(world.between(0, shape.databases - 1))),
       user_(user_name(world.between(0, shape.users - 1))),
       only_reads_(shape.shares_pipelines && !world.one_in(4)),
-      startup_(only_reads_ ? SettingValues{} : workload_.startup_settings()),
+      startup_(!only_reads_ || world.one_in(3) ? workload_.startup_settings() : SettingValues{}),
       likes_read_only_(shape.reads_from_standbys && world.one_in(2)),
       oracle_(startup_),
-      turns_left_(world.between(1, only_reads_ ? 40 : 9)),
+      turns_left_(world.between(1, only_reads_ ? 60 : 9)),
       wants_to_listen_(shape.has_listeners && !world.one_in(3)) {}
 
 void Application::start() {
@@ -65,7 +65,7 @@ void Application::take_turn() {
     return send_cancellable_read();
   write_requests();
   flush();
-  if (world_.one_in(10)) {
+  if (world_.one_in(only_reads_ ? 40 : 10)) {
     world_.count(Count::SlowReads);
     set_reading(false);
     world_.within(20ms, [this] { set_reading(true); });

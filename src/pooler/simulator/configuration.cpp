@@ -75,6 +75,29 @@ void draw_timeouts(World& world, Settings& settings) {
   maybe(settings.transaction_timeout, 30ms, "transaction timeout");
 }
 
+void add_names(Config& config, const ModelCluster& cluster, int users, int databases,
+               ReadFrom read_from) {
+  for (int index = 0; index < users; ++index) config.user_list[user_name(index)] = user_name(index);
+  for (int index = 0; index < databases; ++index) {
+    DatabaseConfig& database = config.databases[database_name(index)];
+    database = {.name = database_name(index),
+                .dbname = database_name(index),
+                .ports = {},
+                .target_session_attrs = TargetSessionAttrs::ReadWrite,
+                .read_from = read_from};
+    for (const ModelHost& host : cluster.hosts()) {
+      database.hosts.emplace_back("host");
+      database.ports.push_back(host.port);
+    }
+  }
+}
+
+ConfigPtr activate(Config config) {
+  auto active = std::make_shared<ActiveConfig>();
+  active->assign(std::move(config));
+  return active;
+}
+
 }  // namespace
 
 Shape::Shape(World& world)
@@ -84,7 +107,13 @@ Shape::Shape(World& world)
       asks_password(world.one_in(5)),
       shares_pipelines(world.one_in(6)),
       reads_from_standbys(world.one_in(3)),
-      has_listeners(world.one_in(4)) {}
+      has_listeners(world.one_in(4)) {
+  if (!shares_pipelines) return;
+  // Reads are shared only if they are fast, and meet in one pass of one loop.
+  world.pace = {
+      .most_workers = 1, .thread_lag = 1ms, .longest_latency = 100, .slow_server_one_in = 60};
+  databases = 1;
+}
 
 std::string database_name(int index) { return fmt::format("db{}", index); }
 std::string user_name(int index) { return fmt::format("user{}", index); }
@@ -94,7 +123,8 @@ ConfigPtr draw_config(World& world, const Shape& shape, ModelCluster& cluster) {
   Settings& settings = config.settings;
   settings.pool_mode = shape.mode;
   settings.auth_type = shape.asks_password ? AuthType::Plain : AuthType::Trust;
-  settings.shared_pipelines = shape.shares_pipelines;
+  settings.shared_pipelines =
+      shape.shares_pipelines && !world.one_in(4) ? Tristate::On : Tristate::Auto;
   settings.server_round_robin = world.one_in(2);
   settings.max_standby_wait = world.one_of({5ms, 50ms});
   draw_limits(world, settings);
@@ -106,20 +136,8 @@ ConfigPtr draw_config(World& world, const Shape& shape, ModelCluster& cluster) {
   const bool sizes_itself = world.one_in(8);
   if (sizes_itself) settings.default_pool_size = kAutoPoolSize;
 
-  for (int index = 0; index < shape.users; ++index)
-    config.user_list[user_name(index)] = user_name(index);
-  for (int index = 0; index < shape.databases; ++index) {
-    DatabaseConfig& database = config.databases[database_name(index)];
-    database = {.name = database_name(index),
-                .dbname = database_name(index),
-                .ports = {},
-                .target_session_attrs = TargetSessionAttrs::ReadWrite,
-                .read_from = shape.reads_from_standbys ? ReadFrom::Standbys : ReadFrom::Writer};
-    for (const ModelHost& host : cluster.hosts()) {
-      database.hosts.emplace_back("host");
-      database.ports.push_back(host.port);
-    }
-  }
+  add_names(config, cluster, shape.users, shape.databases,
+            shape.reads_from_standbys ? ReadFrom::Standbys : ReadFrom::Writer);
 
   const bool capped = settings.max_db_connections + settings.max_user_connections +
                               settings.max_connections_percent >
@@ -140,9 +158,17 @@ ConfigPtr draw_config(World& world, const Shape& shape, ModelCluster& cluster) {
                   keyword(shape.mode), settings.default_pool_size, settings.reserve_pool_size,
                   settings.max_pinned_servers, settings.max_db_connections,
                   settings.max_user_connections, settings.max_connections_percent));
-  auto active = std::make_shared<ActiveConfig>();
-  active->assign(std::move(config));
-  return active;
+  return activate(std::move(config));
+}
+
+ConfigPtr plain_config(const ModelCluster& cluster, int pool_size, Tristate shared_pipelines) {
+  Config config{quiet_settings()};
+  config.settings.pool_mode = PoolMode::Transaction;
+  config.settings.auth_type = AuthType::Trust;
+  config.settings.default_pool_size = pool_size;
+  config.settings.shared_pipelines = shared_pipelines;
+  add_names(config, cluster, 1, 1, ReadFrom::Writer);
+  return activate(std::move(config));
 }
 
 }  // namespace cistern::simulator

@@ -24,5 +24,7 @@ std::string user_name(int index);  // which is the user's password too
 // A random configuration for the cluster. It tells that of the limits, and the world of what may
 // now disconnect a client.
 ConfigPtr draw_config(World& world, const Shape& shape, ModelCluster& cluster);
+// One pool in transaction mode, and no limit but its size.
+ConfigPtr plain_config(const ModelCluster& cluster, int pool_size, Tristate shared_pipelines);
 
 }  // namespace cistern::simulator

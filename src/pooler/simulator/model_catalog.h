@@ -13,6 +13,7 @@ class ModelCatalog {
 
   // As by DDL on a direct connection, which changes nothing that the workload uses.
   void touch() { ++version_; }
+  int version() const { return version_; }
   // Writes the replies to `sql`, less ReadyForQuery, if it is such a question.
   bool answer(std::string_view sql, Buffer& out) const;
 

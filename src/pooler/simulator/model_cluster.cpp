@@ -36,25 +36,41 @@ bool Backend::can_work() const {
 
 void Backend::wake() {
   if (!can_work() || std::exchange(working_, true)) return;
-  world_.within(world_.one_in(6) ? 8ms : 200us, [this] { work(); });
+  if (processors != nullptr) return processors->acquire([this] { work_on_core(); });
+  world_.within(world_.one_in(world_.pace.slow_server_one_in) ? 8ms : 200us, [this] { work(); });
 }
 
 void Backend::work() {
-  constexpr std::size_t kSendBuffer = 800;
   working_ = false;
   while (can_work()) {
-    const Message request = *peek_message(in_.view());
-    if (request.type == frontend::kTerminate) return close();
-    if (handle(request) || unsent_.size() > kSendBuffer) {
-      out().append(unsent_.view());
-      unsent_.clear();
-    }
-    in_.consume(request.size);
+    serve_request();
     if (world_.one_in(5)) break;
   }
   if (!has_request()) session_.set_cancelled(false);
   flush();
   wake();
+}
+
+void Backend::work_on_core() {
+  working_ = can_work();
+  if (!working_) return processors->release();
+  const bool reads = in_.view().starts_with(frontend::kQuery);
+  world_.after(reads ? processors->read_cost : 2us, [this] {
+    if (can_work()) serve_request();
+    flush();
+    work_on_core();
+  });
+}
+
+void Backend::serve_request() {
+  constexpr std::size_t kSendBuffer = 800;
+  const Message request = *peek_message(in_.view());
+  if (request.type == frontend::kTerminate) return close();
+  if (handle(request) || unsent_.size() > kSendBuffer) {
+    out().append(unsent_.view());
+    unsent_.clear();
+  }
+  in_.consume(request.size);
 }
 
 bool Backend::answer_about_room(std::string_view sql) {
@@ -75,7 +91,7 @@ bool Backend::answer_about_room(std::string_view sql) {
 // Returns whether PostgreSQL would now send what it has written.
 bool Backend::handle(const Message& request) {
   const ModelSql& sql = session_.sql();
-  session_.show_host({host.standby, host.commits});
+  session_.show_host({host.standby, host.commits, catalog_.version()});
   if (request.type == frontend::kQuery && sql.status() == 'I' &&
       (answer_position(request.body()) || answer_about_room(request.body()) ||
        catalog_.answer(request.body(), unsent_))) {
@@ -136,6 +152,7 @@ Backend& ModelCluster::connect(const ModelHost& host, std::string database, std:
   Backend& backend = backends_.emplace_back(world_, backends_.size() + 1, host, catalog_);
   backend.database = std::move(database);
   backend.user = std::move(user);
+  if (processors_) backend.processors = &*processors_;
   world_.count(Count::Servers);
   world_.note(backend.name(), fmt::format("starts, for {}/{}", backend.database, backend.user));
   check_limits(backend);
@@ -149,7 +166,10 @@ void ModelCluster::check_limits(const Backend& added) const {
     ++used.host;
     used.database += each.database == added.database ? 1 : 0;
     used.user += each.user == added.user ? 1 : 0;
-    used.pool += each.database == added.database && each.user == added.user && each.for_reads == added.for_reads ? 1 : 0;
+    used.pool += each.database == added.database && each.user == added.user &&
+                         each.for_reads == added.for_reads
+                     ? 1
+                     : 0;
   }
   const Limits most = limits();
   const auto within = [&](int Limits::* limit) {

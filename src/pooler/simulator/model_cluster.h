@@ -4,6 +4,7 @@
 
 #include "pooler/simulator/model_catalog.h"
 #include "pooler/simulator/model_session.h"
+#include "pooler/simulator/processors.h"
 #include "pooler/simulator/socket.h"
 
 namespace cistern::simulator {
@@ -47,7 +48,8 @@ class Backend final : public Socket {
   const bool for_reads = host.standby;  // and so of a pool of its own
   std::string database;
   std::string user;
-  bool written_off = false;  // the pooler has cut it off, and need not count it
+  Processors* processors = nullptr;  // without them its work takes no time, after a random delay
+  bool written_off = false;          // the pooler has cut it off, and need not count it
 
  private:
   void on_data(std::string_view bytes) override;
@@ -56,6 +58,8 @@ class Backend final : public Socket {
   bool has_request() const;
   bool can_work() const;
   void work();
+  void work_on_core();
+  void serve_request();
   bool answer_about_room(std::string_view sql);
   bool handle(const Message& request);
   bool answer_position(std::string_view sql);
@@ -89,6 +93,7 @@ class ModelCluster {
   };
   void allow(const Limits& limits);
   Limits limits() const { return limits_.value_or(Limits{}); }
+  void use(Processors processors) { processors_.emplace(std::move(processors)); }
   Backend& connect(const ModelHost& host, std::string database, std::string user);
 
   // Commits a notification on the one channel, in every database. They are numbered from 1.
@@ -125,6 +130,7 @@ class ModelCluster {
   ModelHost* primary_;
   ModelCatalog catalog_{world_};
   std::deque<Backend> backends_;
+  std::optional<Processors> processors_;
   std::optional<Limits> limits_;
   std::map<std::uint32_t, Time> timelines_seen_;
   int notifications_ = 0;

@@ -86,6 +86,12 @@ std::string ModelSql::run_command(std::string_view sql, Tokens tokens) {
   const Token& verb = tokens[0];
   if (verb.is("begin")) {
     status_ = 'T';
+  } else if (verb.is("savepoint")) {
+    savepoint_ = current_;
+  } else if (verb.is("rollback") && tokens[1].is("to")) {
+    require(status_ != 'I' && savepoint_, "there was no savepoint to return to");
+    current_ = *savepoint_;
+    status_ = 'T';
   } else if (verb.is("commit") || verb.is("rollback")) {
     const bool commit = verb.is("commit") && status_ != 'E';
     end_transaction(commit);
@@ -200,9 +206,14 @@ int ModelSql::count_statements(std::string_view prefix) const {
 
 void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view bound, Buffer& out) {
   const Token& function = tokens[1];
+  if (sql.contains("must read the catalog")) {
+    if (sql.contains("pg_class") || bound == std::to_string(host_.code_version)) return;
+    throw SqlError{"22P02", "the catalog has changed"};
+  }
   if (function.is("report"))
     return report(tokens[3].text, std::stoi(text_of(tokens[5])), bound, out);
-  if (function.is("writes") && host_.standby) throw SqlError{"25006", "a standby cannot write"};
+  if (function.is("writes") && (host_.standby || setting("default_transaction_read_only") == "on"))
+    throw SqlError{"25006", "the transaction is read-only"};
   if (function.is("writes")) return report("written", 1, bound, out);
   if (tokens[3].is("ledger")) return write_row(out, {fmt::format("rows={:06}", host_.commits)});
   if (function.is('*')) return report(tokens[7].text, 1, bound, out);  // * FROM data WHERE tag = …
@@ -247,8 +258,8 @@ void ModelSql::capture(std::string_view sql, Buffer& out) const {
 
 void ModelSql::report(std::string_view tag, int rows, std::string_view bound, Buffer& out) const {
   for (; rows > 0; --rows) {
-    write_row(out, {tag, bound, setting("work_mem"), setting("app.tenant"),
-                    setting("application_name"), current_.temporary_table});
+    write_row(out,
+              {tag, bound, setting("work_mem"), setting("app.tenant"), current_.temporary_table});
   }
 }
 

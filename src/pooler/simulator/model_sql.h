@@ -25,7 +25,8 @@ struct SqlError {
 //
 //   report(tag, rows)   rows with the tag, the bound value, and all that the session holds
 //   set_tenant(name)    sets app.tenant, as code that the pooler sees only in the catalog
-//   writes()            does, as code that has just been replaced, so that a standby refuses it
+//   writes()            does, as code that has just been replaced, which a standby or a read-only
+//                       session refuses
 //   fail(tag)           an error with the tag
 //   nextval(name), 7    advances a sequence to that number
 //
@@ -54,6 +55,7 @@ class ModelSql {
   struct Host {
     bool standby = false;
     int commits = 0;
+    int code_version = 0;
   };
   void show_host(Host host) { host_ = host; }
 
@@ -87,6 +89,7 @@ class ModelSql {
   SettingValues startup_;
   Transactional committed_;
   Transactional current_;
+  std::optional<Transactional> savepoint_;
   SettingValues local_;
   std::map<std::string, Prepared, std::less<>> statements_;
   std::optional<std::string> lastval_;

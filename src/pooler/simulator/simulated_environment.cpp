@@ -84,7 +84,7 @@ class ModelProbe final : public HostProbe {
 
 SimulatedEnvironment::SimulatedEnvironment(World& world, Network& network, ModelCluster& cluster)
     : world_(world), network_(network), cluster_(cluster) {
-  for (int count = world.between(1, 3); count > 0; --count) {
+  for (int count = world.between(1, world.pace.most_workers); count > 0; --count) {
     loops_.push_back(
         &workers_.emplace_back(world, network, static_cast<int>(workers_.size()), keeps_reads_));
   }

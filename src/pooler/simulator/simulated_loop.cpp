@@ -15,8 +15,9 @@ void SimulatedLoop::run_now(const std::function<void()>& task) {
 
 // Now and then a thread loses its CPU for a while.
 void SimulatedLoop::run_soon() {
-  if (next_pass_ <= world_.now() + 20us) return;
-  run_at(world_.now() + Duration(world_.between(0, world_.one_in(40) ? 2000 : 20)));
+  if (next_pass_ <= world_.now() + world_.pace.thread_lag) return;
+  const Duration longest = world_.one_in(40) ? 2ms : world_.pace.thread_lag;
+  run_at(world_.now() + Duration(world_.between(0, static_cast<int>(longest.count()))));
 }
 
 void SimulatedLoop::run_at(Time when) {

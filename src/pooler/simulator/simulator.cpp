@@ -1,7 +1,6 @@
 #include "pooler/simulator/simulator.h"
 
 #include "common/sql_shape.h"
-#include "pooler/log/control.h"
 #include "pooler/simulator/application.h"
 
 namespace cistern::simulator {
@@ -14,7 +13,7 @@ class Simulation {
   explicit Simulation(World& world) : world_(world) {}
 
   void run() {
-    for (int clients = world_.between(2, 6); clients > 0; --clients) {
+    for (int clients = shape_.shares_pipelines ? 8 : world_.between(2, 6); clients > 0; --clients) {
       Application& application = applications_.emplace_back(
           world_, fmt::format("c{}", applications_.size() + 1), shape_, pooler_, cluster_);
       world_.within(world_.one_in(6) ? 100ms : 10ms, [&application] { application.start(); });
@@ -140,10 +139,7 @@ class Simulation {
 }  // namespace
 
 Outcome simulate(std::uint64_t seed, std::FILE* trace) {
-  static const Settings log_settings;
-  std::ignore = configure_log(log_settings, trace == nullptr, 0);
-  on_failed_check([](const char* description) { throw Violation(description); });
-
+  prepare_process(trace != nullptr);
   World world(seed, trace);
   std::unique_ptr<Simulation> simulation;
   try {

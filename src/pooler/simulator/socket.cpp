@@ -8,7 +8,7 @@ Socket::Socket(World& world, std::string name)
     : world_(world),
       name_(std::move(name)),
       splits_one_in_(world.one_of({1, 2, 4, 16})),
-      latency_(world.one_of({20, 300, 2000})) {}
+      latency_(world.one_of({20, 300, world.pace.longest_latency})) {}
 
 void Socket::connect(Socket& peer) {
   peer_ = &peer;

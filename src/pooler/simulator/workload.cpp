@@ -4,12 +4,11 @@
 
 namespace cistern::simulator {
 
-constexpr std::string_view kLedgerRead = "SELECT * FROM ledger";
-
 Workload::Workload(World& world, std::string client)
     : world_(world),
       client_(std::move(client)),
-      favourite_(static_cast<Topic>(world.between(0, 5))) {}
+      favourite_(static_cast<Topic>(world.between(0, 5))),
+      calls_functions_(world.one_in(2)) {}
 
 Workload::Topic Workload::topic() {
   if (world_.one_in(3)) return favourite_;
@@ -133,6 +132,8 @@ void Workload::write_expendable_read(Buffer& out) {
 }
 
 void Workload::write_short_read(Buffer& out) {
+  if (calls_functions_ && !world_.one_in(4))
+    return write_alone(world_.one_in(3) ? "SELECT writes()" : read(), out);
   write_alone(world_.one_in(2) ? std::string(kLedgerRead)
                                : fmt::format("SELECT * FROM data WHERE tag = '{}'", tag()),
               out);

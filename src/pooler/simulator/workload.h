@@ -6,6 +6,7 @@
 namespace cistern::simulator {
 
 constexpr std::string_view kExpendable = "SELECT report('anyone', 1) AS expendable";
+constexpr std::string_view kLedgerRead = "SELECT * FROM ledger";
 
 // One client's random requests. Whatever they leave in a session bears the client's name, and
 // clients use the same few names for statements, so that any mix-up shows in a reply.
@@ -43,7 +44,8 @@ class Workload {
 
   World& world_;
   std::string client_;
-  Topic favourite_;  // so that a short life still goes deep into one
+  Topic favourite_;       // so that a short life still goes deep into one
+  bool calls_functions_;  // in its short reads
   int tags_ = 0;
 };
 

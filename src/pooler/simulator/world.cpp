@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "pooler/base/check.h"
+#include "pooler/config/settings.h"
+#include "pooler/log/control.h"
 #include "pooler/wire/hash.h"
 
 namespace cistern::simulator {
@@ -10,6 +13,12 @@ std::string printable(std::string_view bytes) {
   std::string text(bytes);
   std::ranges::replace_if(text, [](char c) { return c < ' ' || c > '~'; }, '.');
   return text;
+}
+
+void prepare_process(bool logs) {
+  static const Settings log_settings;
+  std::ignore = configure_log(log_settings, !logs, 0);
+  on_failed_check([](const char* description) { throw Violation(description); });
 }
 
 // The standard's distributions differ between libraries, so a seed would not travel.

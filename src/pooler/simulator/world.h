@@ -35,11 +35,20 @@ class World {
 
   // Draw at most once in a function's arguments, as compilers evaluate those in different orders.
   int between(int least, int most);
-  bool one_in(int chances) { return between(1, chances) == 1; }
+  bool one_in(int chances) { return !calm_ && between(1, chances) == 1; }
   template <typename T>
   T one_of(std::initializer_list<T> choices) {
-    return choices.begin()[between(0, static_cast<int>(choices.size()) - 1)];
+    return choices.begin()[calm_ ? 0 : between(0, static_cast<int>(choices.size()) - 1)];
   }
+  // From now on nothing that has a chance happens, and each choice is the first.
+  void calm_down() { calm_ = true; }
+
+  struct Pace {
+    int most_workers = 3;
+    Duration thread_lag{20};     // how long one usually takes to wake, at most
+    int longest_latency = 2000;  // in microseconds
+    int slow_server_one_in = 6;
+  } pace;
 
   Time now() const { return now_; }
   Duration age() const { return elapsed(kStart, now_); }
@@ -81,6 +90,10 @@ class World {
   std::vector<Event> events_;  // a heap, with the soonest on top
   std::vector<std::string_view> excuses_;
   Outcome outcome_;
+  bool calm_ = false;
 };
+
+// Has the pooler's failed checks throw a Violation, and turns its log on or off.
+void prepare_process(bool logs);
 
 }  // namespace cistern::simulator
