@@ -59,7 +59,8 @@ class ChangeOfLoad:
             runs = [stack.enter_context(Pgbench(load, each.port, stage.core)) for each in poolers]
             for run in runs * skipped:
                 run.next_report()
-            return sum(run.measure(measured, time.time)[0] for run in runs) if measured else 0
+            rates = [run.measure(measured, time.time)[0] for run in runs if measured]
+        return sum(rates)
 
 
 @dataclass(frozen=True)
