@@ -225,14 +225,20 @@ int size_in_force(Pooler& pooler, const PoolSettings& settings, const Account& a
 }
 
 void show_pool_sizes(const ShowContext& context) {
-  Table table(context.out,
-              "database user pool_size:i lendable:i ceiling:i rate:q hold_us:q gain:n reason");
-  for (const RoutePtr& route : context.pooler.directory().routes()) {
-    const auto its = context.pooler.supervisor().sizer().report(*route);
-    if (!its) continue;
-    table.row({route->database->name, route->user->name, its->size, its->limit, its->ceiling,
+  Table table(
+      context.out,
+      "database user pool_size:i lendable:i ceiling:i rate:q hold_us:q gain:n reason standby");
+  const auto add_row = [&](const Route& route) {
+    const auto its = context.pooler.supervisor().sizer().report(route);
+    if (!its) return;
+    table.row({route.database->name, route.user->name, its->size, its->limit, its->ceiling,
                std::llround(its->rate), std::chrono::round<Duration>(its->hold).count(),
-               its->gain ? Cell(fmt::format("{:.2f}", *its->gain)) : std::nullopt, its->reason});
+               its->gain ? Cell(fmt::format("{:.2f}", *its->gain)) : std::nullopt, its->reason,
+               route.standby.empty() ? std::nullopt : Cell(route.standby)});
+  };
+  for (const RoutePtr& route : context.pooler.directory().routes()) {
+    add_row(*route);
+    for (const auto& [host, standby] : *route->standby_routes) add_row(*standby);
   }
 }
 

@@ -35,7 +35,8 @@ void ManagedPool::configure(const Config& config, const Hosts& hosts, bool pause
                                        : settings.server_check_delay});
 }
 
-void ManagedPool::resize(int open, int lent) {
+void ManagedPool::resize(int open, int lent, int expected) {
+  expected_ = expected;
   quota_.cap = open;
   pool().set_limit(lent);
 }
@@ -61,9 +62,11 @@ Permit::Quotas ManagedPool::quotas(Host* host) {
 }
 
 int ManagedPool::minimum() const {
-  if (!database_ || vacated_ || (route_->clients == 0 && database_->user != route_->user->name))
-    return 0;
-  return quota_.cap > 0 ? std::min(settings_.min_pool_size, quota_.cap) : settings_.min_pool_size;
+  if (!database_ || vacated_) return 0;
+  const bool is_in_use = route_->clients > 0 || database_->user == route_->user->name;
+  const int least =
+      std::max(is_in_use ? settings_.min_pool_size : 0, servers_.empty() ? 0 : expected_);
+  return quota_.cap > 0 ? std::min(least, quota_.cap) : least;
 }
 
 Server& ManagedPool::own(std::unique_ptr<Server> server, std::shared_ptr<Host> host,
@@ -72,7 +75,7 @@ Server& ManagedPool::own(std::unique_ptr<Server> server, std::shared_ptr<Host> h
   Server& owned = *server;
   if (balances()) owned.host_load = &host->busy;
   owned.count_as_busy(1);
-  host->has_worked = route_->proven = true;
+  host->has_worked = route_->proven = route_->has_servers = true;
   const bool is_new =
       servers_
           .emplace(owned.id, Entry{std::move(server), std::move(host), timeline, std::move(permit)})
@@ -84,6 +87,7 @@ Server& ManagedPool::own(std::unique_ptr<Server> server, std::shared_ptr<Host> h
 std::unique_ptr<Server> ManagedPool::disown(std::uint64_t id) {
   auto node = servers_.extract(id);
   CHECK(node);
+  route_->has_servers = !servers_.empty();
   Entry& entry = node.mapped();
   if (!entry.closing) entry.server->count_as_busy(-1);
   return std::move(entry.server);

@@ -35,8 +35,9 @@ class ManagedPool {
   // Whether it spreads its servers over readers, and lends the one whose host has least to do.
   bool balances() const;
 
-  // With pool_size = auto: how many servers it may have open, and how many of them lent.
-  void resize(int open, int lent);
+  // With pool_size = auto: how many servers it may have open, how many of them lent, and how many
+  // it is about to need.
+  void resize(int open, int lent, int expected = 0);
   // Tells its hosts if it has pool_size = auto.
   void mark_hosts() const;
 
@@ -61,17 +62,24 @@ class ManagedPool {
   // Those that clients have, but have given nothing to do for a while.
   std::vector<const PooledServer*> unused_servers(Time now) const;
 
+  // A dormant pool has no server, and need not be looked at often: a client that comes will ask for
+  // one, and room that it waits for will be offered.
+  bool is_dormant() const { return dormant_ && quota_.used == 0; }
+  void set_dormant(bool dormant) { dormant_ = dormant; }
+  void note_active(Time now) { active_at_ = now; }
   // Whether it has had nothing to do for long enough to be forgotten. Call it often.
   bool is_disused(const Config& config, bool dialling, Time retry_at, Time now);
 
  private:
   const RoutePtr route_;
+  Quota quota_;
+  Time active_at_;
+  bool dormant_ = false;
   std::optional<DatabaseConfig> database_;
   std::shared_ptr<HostList> hosts_;
   PoolSettings settings_;
-  Quota quota_;
+  int expected_ = 0;
   std::map<std::uint64_t, Entry> servers_;
-  Time active_at_;
   bool paused_ = false;
   bool vacated_ = false;
 };

@@ -11,6 +11,20 @@ bool is_sized(const ManagedPool& pool) {
   return pool.settings().auto_size && pool.hosts() && !pool.servers().empty();
 }
 
+// That of its oldest server, of which it must have one.
+const Host* host_of(const ManagedPool& pool) { return pool.servers().begin()->second.host.get(); }
+
+// What the pools of a fixed size have done, on the hosts that they share with others.
+std::map<const Host*, GroupReport> bystanders_in(const ManagedPools& pools, Time now) {
+  std::map<const Host*, GroupReport> by_host;
+  for (const auto& [id, pool] : pools) {
+    if (pool.servers().empty() || pool.settings().auto_size || !host_of(pool)->has_sized_pool)
+      continue;
+    for (const GroupReport& group : pool.pool().report_groups(now)) by_host[host_of(pool)] += group;
+  }
+  return by_host;
+}
+
 Stall::Facts stall_facts(const SearchFacts& facts) {
   Stall::Facts its{facts.now};
   for (const GroupReport& group : facts.groups) {
@@ -19,6 +33,13 @@ Stall::Facts stall_facts(const SearchFacts& facts) {
     its.has_waiters |= group.waiting > 0;
   }
   return its;
+}
+
+// The servers that would leave nobody waiting, but for those whom a class holds back.
+int demand_in(const SearchFacts& facts) {
+  int demand = 0;
+  for (const GroupReport& group : facts.groups) demand += group.held + group.wanted;
+  return demand;
 }
 
 }  // namespace
@@ -50,15 +71,18 @@ void Sizer::on_alarm() {
       tempo = std::max(tempo, std::min(sized.search.wanted_tempo, kSlowestShared));
     }
   }
+  auto bystanders = bystanders_in(pools_, loop_.now());
   for (auto& [id, pool] : pools_) {
     if (!is_sized(pool)) continue;
     resize(pool, sized_.at(id),
            {.now = loop_.now(),
             .time_of_day = time_of_day,
             .groups = pool.pool().report_groups(loop_.now()),
+            .bystanders = bystanders[host_of(pool)],
             .floor = std::max(pool.settings().min_pool_size, kLeastAutoSize),
             .ceiling = ceiling_of(pool),
-            .least_tempo = tempos[pool.hosts()->hosts.front().get()]});
+            .least_tempo = tempos[pool.hosts()->hosts.front().get()],
+            .is_opening = opener_.is_dialling(*pool.route())});
   }
   wake();
 }
@@ -67,8 +91,7 @@ int Sizer::ceiling_of(const ManagedPool& pool) const {
   int ceiling = 0;
   for (std::size_t i = 0; i < pool.hosts()->hosts.size(); ++i) {
     Host& host = *pool.hosts()->hosts[i];
-    if (host.room && pool.hosts()->group.fitness(i) == HostGroup::Fitness::Fit)
-      ceiling += limits_.budget_of(host).cap;
+    if (host.room && pool.may_use(i)) ceiling += limits_.budget_of(host).cap;
   }
   // Until a host has told, its budget holds the pool back, and the size is left as it is.
   if (ceiling == 0) ceiling = std::max(*pool.route()->found_size, kFirstAutoSize);
@@ -111,7 +134,9 @@ void Sizer::resize(ManagedPool& pool, Sized& sized, SearchFacts facts) {
     sized.peak_limit = open;
     sized.peak_at = facts.now;
   }
-  pool.resize(sized.peak_limit + pool.quota().listeners, report.limit);
+  // Logins are slow on a busy server, so they go on in the half of a trial that holds servers back.
+  const int expected = sized.search.trial.varies ? std::min(report.size, demand_in(facts)) : 0;
+  pool.resize(sized.peak_limit + pool.quota().listeners, report.limit, expected);
   log_change(*pool.route(), sized);
   opener_.grow(pool);
 }
@@ -125,9 +150,10 @@ void Sizer::log_change(const Route& route, Sized& sized) const {
   const bool is_news = (more >= 2 * less && since >= std::chrono::seconds(1)) ||
                        (4 * more >= 5 * less && since >= std::chrono::minutes(1));
   if (!is_news) return;
-  log_info("{}/{}: pool size {}, was {}: {} ({:.0f} transactions a second, {:.1f} ms each)",
-           route.database->name, route.user->name, size, sized.logged_size, report.reason,
-           report.rate, 1000 * report.hold.count());
+  log_info("{}/{}{}{}: pool size {}, was {}: {} ({:.0f} transactions a second, {:.1f} ms each)",
+           route.database->name, route.user->name, route.standby.empty() ? "" : " on ",
+           route.standby, size, sized.logged_size, report.reason, report.rate,
+           1000 * report.hold.count());
   sized.logged_size = size;
   sized.logged_at = loop_.now();
 }

@@ -33,6 +33,15 @@ struct GroupTotals {
   std::uint64_t finished = 0;  // and those that have given it back
   Seconds server_time{};
   Seconds wait_time{};
+
+  GroupTotals& operator+=(const GroupTotals& other) {
+    served += other.served;
+    delayed += other.delayed;
+    finished += other.finished;
+    server_time += other.server_time;
+    wait_time += other.wait_time;
+    return *this;
+  }
 };
 
 // What any thread may count against a group that it waits in or has a server of.

@@ -6,6 +6,17 @@
 
 namespace cistern {
 
+GroupReport& GroupReport::operator+=(const GroupReport& other) {
+  held += other.held;
+  waiting += other.waiting;
+  wanted += other.wanted;
+  totals += other.totals;
+  errors += other.errors;
+  shed += other.shed;
+  warnings += other.warnings;
+  return *this;
+}
+
 void Pool::set_rules(Rules rules) {
   const std::lock_guard lock(mutex_);
   rules_ = rules;
@@ -191,8 +202,8 @@ std::vector<GroupReport> Pool::report_groups(Time now) {
     queue_.share().count(*group, now);
     const GroupIncidents& incidents = group->incidents;
     reports.push_back({group->key, group->application, group->class_name, group->held,
-                       group->waiting, group->totals, incidents.errors, incidents.shed,
-                       incidents.warnings});
+                       group->waiting, group->room_for(group->waiting), group->totals,
+                       incidents.errors, incidents.shed, incidents.warnings});
   }
   return reports;
 }

@@ -17,10 +17,13 @@ struct GroupReport {
   std::string class_name;
   int held = 0;
   int waiting = 0;
+  int wanted = 0;  // further servers that those could use, within their class's max_servers
   GroupTotals totals;
   std::uint64_t errors = 0;
   std::uint64_t shed = 0;
   std::uint64_t warnings = 0;
+
+  GroupReport& operator+=(const GroupReport& other);
 };
 
 // The idle servers and the waiters of one database and user, shared by all workers.

@@ -86,6 +86,16 @@ std::vector<RoutePtr> Directory::routes() const {
   return values_of(routes_);
 }
 
+std::vector<RoutePtr> Directory::routes_of(std::string_view database) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<RoutePtr> routes;
+  for (auto each = routes_.lower_bound({database, ""});
+       each != routes_.end() && each->first.first == database; ++each) {
+    routes.push_back(each->second);
+  }
+  return routes;
+}
+
 std::vector<std::shared_ptr<Account>> Directory::databases() const {
   const std::lock_guard lock(mutex_);
   return values_of(databases_);

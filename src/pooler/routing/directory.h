@@ -26,11 +26,14 @@ class Directory {
   std::shared_ptr<Account> find_database(std::string_view name) const;  // null if not in use
 
   std::vector<RoutePtr> routes() const;
+  std::vector<RoutePtr> routes_of(std::string_view database) const;
   std::vector<std::shared_ptr<Account>> databases() const;
   std::vector<std::shared_ptr<Account>> users() const;
 
   // Those that max_client_conn counts, and the console's.
   std::atomic<int>& clients() { return clients_; }
+  // Connections that have no route yet.
+  std::atomic<int>& logging_in() { return logging_in_; }
   ProcessRegistry& processes() { return processes_; }
 
   // Rises with each command that may have changed who can log in anywhere, or with which defaults.
@@ -72,6 +75,7 @@ class Directory {
   std::atomic<int> absent_clients_{0};
   ProcessRegistry processes_;
   std::atomic<int> clients_{0};
+  std::atomic<int> logging_in_{0};
   std::atomic<std::uint64_t> access_epoch_{0};
   mutable std::mutex mutex_;
   // The keys borrow from the routes' accounts.

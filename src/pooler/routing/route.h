@@ -114,7 +114,9 @@ class Route : public std::enable_shared_from_this<Route> {
   SessionContext context;
   Pool pool;
   std::atomic<int> clients{0};
+  std::atomic<int> tls_clients{0};  // among those
   std::atomic<int> observed{0};     // servers that the pooler is using for a moment
+  std::atomic<bool> has_servers{false};
   std::atomic<bool> proven{false};  // it has had a server, so its database exists
   // Of its present defaults, as in Defaults. The first is 0 while it has none.
   std::atomic<std::uint64_t> likeness{0};

@@ -5,10 +5,15 @@
 namespace cistern {
 
 Stall follow_stall(Stall stall, const Stall::Facts& facts) {
-  if (facts.finished != stall.finished) return {.since = facts.now, .finished = facts.finished};
-  if (!facts.has_waiters) {
+  if (facts.finished != stall.finished) {
+    stall.finished = facts.finished;
+    stall.limit = 0;
+    stall.steps = std::clamp(facts.lent - stall.base, 0, stall.steps);
+    stall.since = facts.now;
+  } else if (!facts.has_waiters) {
     stall.since = facts.now;
   } else if (facts.now - stall.since >= std::chrono::seconds(stall.steps + 1)) {
+    if (stall.steps == 0) stall.base = facts.lent;
     stall.limit = facts.lent + 1;
     stall.since = facts.now;
     ++stall.steps;

@@ -10,7 +10,7 @@ namespace cistern {
 
 // Lets a pool in which nothing finishes have one more server after a second, another two seconds
 // later, and so on. An application that needs one more to go on soon has it, and yet a minute
-// behind a blocked lock adds only ten.
+// behind a blocked lock adds only ten, even if some of the requests that get those servers finish.
 struct Stall {
   struct Facts {
     Time now;
@@ -20,7 +20,8 @@ struct Stall {
   };
 
   int limit = 0;  // the servers that it may lend for that reason
-  int steps = 0;
+  int steps = 0;  // that it has taken, and whose servers have not come back
+  int base = 0;   // the servers that were lent before the first
   Time since;
   std::uint64_t finished = 0;
 };

@@ -12,7 +12,8 @@
 //
 // A pool that tried more servers on its own would always gain, by crowding its neighbours out of
 // the database. So the halves go by the time of day: all pools, in all processes, try more at the
-// same moment, and each sees only what the database as a whole gains.
+// same moment, and each sees only what the database as a whole gains. Pools of a fixed size take no
+// part in that, so what they lose is counted against the gain.
 
 namespace cistern {
 
@@ -24,9 +25,11 @@ struct SearchFacts {
   Time now;
   Duration time_of_day{};
   std::vector<GroupReport> groups;
+  GroupReport bystanders;  // all pools of a fixed size on its host, as one
   int floor = kLeastAutoSize;
-  int ceiling = 0;      // by the caps and max_connections
-  int least_tempo = 0;  // that a neighbour needs
+  int ceiling = 0;          // by the caps and max_connections
+  int least_tempo = 0;      // that a neighbour needs
+  bool is_opening = false;  // a server
 };
 
 struct SizeSearch {
@@ -37,6 +40,7 @@ struct SizeSearch {
     MoreHelps,
     MoreDoesNotHelp,
     Slowdown,
+    Speedup,
     Ceiling,
     NoRoom,
   };
@@ -60,16 +64,20 @@ struct SizeSearch {
     bool varies = false;
     Throughput high;
     Throughput low;
+    Throughput bystanders_high;
+    Throughput bystanders_low;
   } trial;
   struct Mark {
     bool high = false;
     Time time;
     std::vector<GroupReport> groups;
+    GroupReport bystanders;
   };
   std::optional<Mark> mark;  // where the measurement that is under way began
   Seconds usual_hold{};
   double trend = 0;  // of its last steps
   int slow_trials = 0;
+  double novelty = 1;  // of the load: it fades with each step
 };
 
 SizeSearch continue_search(SizeSearch search, const SearchFacts& facts, int usual_size);

@@ -16,16 +16,38 @@ using namespace std::chrono_literals;
 // Transactions a second, by the servers that are in use on the whole database.
 using Load = double (*)(double servers);
 
-// Straight on logarithmic scales, through rates measured with 4, 20 and 90 servers.
-double through(double servers, double with_4, double with_20, double with_90) {
-  if (servers <= 4) return with_4 * std::pow(servers / 4, 0.3);
-  if (servers <= 20)
-    return with_4 * std::pow(with_20 / with_4, std::log(servers / 4) / std::log(5));
-  return with_20 * std::pow(with_90 / with_20, std::log(servers / 20) / std::log(4.5));
+struct Point {
+  double servers;
+  double rate;
+};
+
+// Straight on logarithmic scales, through measured rates and beyond them.
+double through(double servers, std::initializer_list<Point> points) {
+  const Point* from = points.begin();
+  while (from + 2 != points.end() && from[1].servers < servers) ++from;
+  const double share =
+      std::log(servers / from->servers) / std::log(from[1].servers / from->servers);
+  return from->rate * std::pow(from[1].rate / from->rate, share);
 }
-double hot_rows(double servers) { return through(servers, 985, 787, 553); }
-double short_reads(double servers) { return through(servers, 10'443, 12'884, 9'238); }
+
+// TPC-B at scale 1, pgbench -S and pg_sleep(0.005), as measured on two cores and on one.
+double hot_rows(double servers) {
+  return through(servers, {{1, 650}, {4, 985}, {20, 787}, {90, 553}});
+}
+double short_reads(double servers) {
+  return through(servers, {{1, 6'900}, {4, 10'443}, {20, 12'884}, {90, 9'238}});
+}
 double waits(double servers) { return std::min(servers / 0.0054, 11'500.0); }
+double hot_rows_on_one(double servers) {
+  return through(servers, {{1, 600}, {4, 795}, {8, 795}, {20, 725}, {90, 605}});
+}
+double short_reads_on_one(double servers) {
+  return through(servers, {{4, 7'100}, {8, 10'280}, {20, 13'100}, {30, 13'200}, {90, 11'000}});
+}
+double waits_on_one(double servers) {
+  return through(servers,
+                 {{4, 735}, {20, 3'500}, {45, 6'000}, {60, 6'650}, {90, 6'600}, {140, 6'050}});
+}
 double long_waits(double servers) { return servers / 0.2; }
 double eight_cores(double servers) { return 1000 * std::min(servers, 8.0); }
 
@@ -38,7 +60,8 @@ double best_rate(Load load) {
 }
 
 // Pools on one database, which serves each by its share of the servers in use. Servers take time to
-// open, and the database's speed varies by an eighth from tick to tick.
+// open, and far longer once it is busy. Its speed varies from tick to tick. With an odd seed it
+// varies more, and every few seconds it nearly stops for a moment.
 class Model {
  public:
   struct Member {
@@ -51,16 +74,22 @@ class Model {
   };
 
   explicit Model(unsigned seed, std::size_t count = 1)
-      : pools(count), chance_(seed), now_(Time() + 1h + 37 * seed * kSizingTick) {}
+      : pools(count),
+        is_noisy_(seed % 2 == 1),
+        chance_(seed),
+        now_(Time() + 1h + 37 * seed * kSizingTick) {}
 
   // Returns the rate of all pools together.
   double run(Load load, Duration length) {
     double total = 0;
-    for (Duration left = length; left > 0s; left -= kSizingTick) total += tick(load);
-    return total / static_cast<double>(length / kSizingTick);
+    const auto ticks = length / kSizingTick;
+    for (auto left = ticks; left > 0; --left) total += tick(load);
+    return total / static_cast<double>(ticks);
   }
 
   std::vector<Member> pools;
+  int ceiling = kCeiling;
+  double fixed_servers = 0;  // that a further pool keeps busy
 
  private:
   static double busy(const Member& pool) {
@@ -68,11 +97,18 @@ class Model {
   }
 
   double tick(Load load) {
-    double all = 0;
+    double all = fixed_servers;
     for (const Member& pool : pools) all += busy(pool);
     const double noise = static_cast<double>(chance_() % 1000) / 1000 - 0.5;
-    const double rate = load(all) * (1 + 0.43 * noise);
+    if (is_noisy_ && chance_() % 80 == 0) hiccup_ = 1 + static_cast<int>(chance_() % 3);
+    const double rate =
+        load(all) * (1 + (is_noisy_ ? 0.35 : 0.2) * noise) * (hiccup_ > 0 ? 0.3 : 1);
+    hiccup_ = std::max(hiccup_ - 1, 0);
+    const double logins = load(1.2 * all) > 1.15 * load(all) ? 1.5 : 0.6;
     now_ += kSizingTick;
+    fixed_.totals.finished +=
+        std::llround(rate * fixed_servers / all * Seconds(kSizingTick).count());
+    fixed_.totals.server_time += Seconds(kSizingTick) * fixed_servers;
     for (Member& pool : pools) {
       GroupTotals& totals = pool.group.totals;
       pool.finished += rate * busy(pool) / all * Seconds(kSizingTick).count();
@@ -82,36 +118,58 @@ class Model {
       totals.finished += more;
       totals.delayed += pool.group.waiting > 0 ? more : 0;
       totals.server_time += Seconds(kSizingTick) * busy(pool);
-      pool.open = std::max(pool.open, std::min<double>(pool.open + 3, pool.search.limit));
+      const bool is_opening = pool.open < std::min(pool.clients, std::round(pool.search.size));
+      // Those that it no longer needs are closed sooner than they would be.
+      pool.open = is_opening ? pool.open + logins
+                             : std::min(pool.open,
+                                        std::max(pool.open * 0.98, std::round(pool.search.size)));
       const Duration time_of_day = elapsed(Time(), now_) + pool.clock_error;
-      pool.search = continue_search(
-          std::move(pool.search),
-          {.now = now_, .time_of_day = time_of_day, .groups = {pool.group}, .ceiling = kCeiling},
-          20);
+      const SearchFacts facts{.now = now_,
+                              .time_of_day = time_of_day,
+                              .groups = {pool.group},
+                              .bystanders = fixed_,
+                              .ceiling = ceiling,
+                              .is_opening = is_opening};
+      pool.search = continue_search(std::move(pool.search), facts, 20);
     }
-    return rate / (1 + 0.43 * noise);
+    return load(all);
   }
 
+  const bool is_noisy_;
   std::mt19937 chance_;
   Time now_;
+  GroupReport fixed_;
+  int hiccup_ = 0;  // the ticks that are left of one
 };
 
-TEST(SizeSearch, ComesNearTheBestSizeWithinEightSecondsOfAChangeOfLoad) {
+// The share of the best rate that it has from eight seconds after the change, at worst but for a
+// tenth of the runs.
+double share_after_change(Load from, Load to, std::size_t pools) {
   constexpr unsigned kSeeds = 20;
-  const std::vector<Load> loads = {hot_rows, short_reads, waits};
-  for (std::size_t from = 0; from < loads.size(); ++from) {
-    for (std::size_t to = 0; to < loads.size(); ++to) {
-      std::vector<double> shares;
-      for (unsigned seed = 0; seed < kSeeds; ++seed) {
-        Model model(seed);
-        model.run(loads[from], 15s);
-        model.run(loads[to], 8s);
-        shares.push_back(model.run(loads[to], 4s) / best_rate(loads[to]));
-      }
-      std::ranges::sort(shares);
-      EXPECT_GE(shares[kSeeds / 10], 0.9) << "from load " << from << " to " << to;
-    }
+  std::vector<double> shares;
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    Model model(seed, pools);
+    model.ceiling = 300;
+    model.run(from, 10s);
+    model.run(to, 8s);
+    shares.push_back(model.run(to, 3s) / best_rate(to));
   }
+  std::ranges::sort(shares);
+  return shares[kSeeds / 10];
+}
+
+TEST(SizeSearch, ComesNearTheBestSizeWithinEightSecondsOfAChangeOfLoad) {
+  const std::vector<Load> loads = {hot_rows,        short_reads,        waits,
+                                   hot_rows_on_one, short_reads_on_one, waits_on_one};
+  for (std::size_t from = 0; from < loads.size(); ++from) {
+    for (std::size_t to = from / 3 * 3; to < from / 3 * 3 + 3; ++to)
+      EXPECT_GE(share_after_change(loads[from], loads[to], 1), 0.9) << from << " to " << to;
+  }
+}
+
+TEST(SizeSearch, TwoInstancesFollowAChangeOfLoadTogether) {
+  EXPECT_GE(share_after_change(waits_on_one, hot_rows_on_one, 2), 0.9);
+  EXPECT_GE(share_after_change(hot_rows_on_one, waits_on_one, 2), 0.9);
 }
 
 TEST(SizeSearch, FindsASharpKnee) {
@@ -149,6 +207,28 @@ TEST(SizeSearch, NeighboursDoNotOutbidEachOtherWhileTheirClocksAgree) {
       EXPECT_GE(servers_of(pools, load, 10s), 40 * pools);
     }
   }
+}
+
+// The mean size beside a pool that keeps 20 servers busy.
+double size_beside_a_fixed_pool(Load load) {
+  constexpr unsigned kSeeds = 10;
+  double size = 0;
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    Model model(seed);
+    model.ceiling = 300;
+    model.fixed_servers = 20;
+    model.run(load, 20s);
+    for (int second = 0; second < 30; ++second) {
+      model.run(load, 1s);
+      size += model.pools[0].search.size / 30 / kSeeds;
+    }
+  }
+  return size;
+}
+
+TEST(SizeSearch, APoolOfAFixedSizeIsNeitherCrowdedOutNorGivenEverything) {
+  EXPECT_NEAR(size_beside_a_fixed_pool(eight_cores), 30, 10);
+  EXPECT_GE(size_beside_a_fixed_pool(waits), 55);
 }
 
 TEST(SizeSearch, APoolWithNoQueueIsLeftAlone) {
@@ -195,6 +275,21 @@ TEST(Stall, AddsServersEverMoreSlowlyUntilSomethingFinishes) {
   EXPECT_EQ(lent, 30);
   wait(100ms, 1);
   EXPECT_EQ(stall.limit, 0);
+}
+
+TEST(Stall, GrowsNoFasterWhenOnlySomeRequestsAreBlocked) {
+  Time now = Time() + 1h;
+  Stall stall{.since = now};
+  int blocked = 20;
+  std::uint64_t finished = 0;
+  // Of the requests that get a further server, every other one finishes.
+  for (int served = 0; now < Time() + 1h + 1min;) {
+    stall = follow_stall(stall, {now += 100ms, finished, blocked, true});
+    if (stall.limit > blocked) ++served % 2 == 0 ? void(++blocked) : void(++finished);
+  }
+  EXPECT_GT(blocked, 23);
+  EXPECT_LE(blocked, 30);
+  EXPECT_EQ(follow_stall(stall, {now, finished + 1, 20, true}).steps, 0);
 }
 
 TEST(ConnectionBudget, InstancesComeToEqualPartsAndLeaveRoom) {

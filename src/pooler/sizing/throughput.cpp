@@ -29,7 +29,8 @@ Throughput::Throughput(std::span<const GroupReport> before, std::span<const Grou
   for (std::size_t i = 0; i < after.size(); ++i) {
     const GroupTotals& end = after[i].totals;
     const bool is_same = i < before.size() && before[i].key == after[i].key &&
-                         before[i].totals.server_time <= end.server_time;
+                         before[i].totals.server_time <= end.server_time &&
+                         before[i].totals.finished <= end.finished;
     const GroupTotals start = is_same ? before[i].totals : GroupTotals{};
     groups_.push_back({end.served - start.served, end.delayed - start.delayed,
                        end.finished - start.finished, end.server_time - start.server_time});
@@ -38,12 +39,7 @@ Throughput::Throughput(std::span<const GroupReport> before, std::span<const Grou
 
 Throughput& Throughput::operator+=(const Throughput& other) {
   groups_.resize(std::max(groups_.size(), other.groups_.size()));
-  for (std::size_t i = 0; i < other.groups_.size(); ++i) {
-    groups_[i].served += other.groups_[i].served;
-    groups_[i].delayed += other.groups_[i].delayed;
-    groups_[i].finished += other.groups_[i].finished;
-    groups_[i].server_time += other.groups_[i].server_time;
-  }
+  for (std::size_t i = 0; i < other.groups_.size(); ++i) groups_[i] += other.groups_[i];
   length_ += other.length_;
   return *this;
 }
