@@ -33,17 +33,20 @@ CatalogReader::CatalogReader(Lender& lender, const RoutePtr& route,
   set_alarm(worker_.loop(), worker_.now());
 }
 
-// One with clients, and if possible one whose role may read the catalog.
+// One with clients, and if possible one whose role may read the catalog and that has a server.
 RoutePtr CatalogReader::choose_route() {
   const auto serves = [this](const RoutePtr& route) {
     return route && route->database == database_ && route->clients > 0 &&
            needs_catalog(worker_.shard(*route));
   };
+  const auto drawbacks = [](const RoutePtr& route) {
+    return (route->context.lacks_catalog ? 2 : 0) + (route->has_servers ? 0 : 1);
+  };
   RoutePtr chosen = route_.lock();
-  if (serves(chosen) && !chosen->context.lacks_catalog) return chosen;
+  if (serves(chosen) && drawbacks(chosen) == 0) return chosen;
   chosen = nullptr;
-  for (const auto& route : worker_.directory().routes()) {
-    if (serves(route) && (!chosen || chosen->context.lacks_catalog)) chosen = route;
+  for (const auto& route : worker_.directory().routes_of(database_->name)) {
+    if (serves(route) && (!chosen || drawbacks(route) < drawbacks(chosen))) chosen = route;
   }
   route_ = chosen;
   return chosen;
@@ -58,6 +61,13 @@ void CatalogReader::on_alarm() {
     if (choose_route() && !catalog.has_reader.exchange(true)) return go_on();
     return std::exchange(on_end_, nullptr)(*this);
   }
+  if (!route->has_servers) {
+    // Under a tight cap that is so for most databases, most of the time.
+    rest_ =
+        std::clamp<Duration>(2 * rest_, std::chrono::milliseconds(100), std::chrono::seconds(1));
+    return set_alarm(worker_.loop(), worker_.now() + rest_);
+  }
+  rest_ = {};
   const auto defaults = route->defaults();
   const int version =
       defaults ? major_version(defaults->reported.find("server_version").value_or("")) : 0;

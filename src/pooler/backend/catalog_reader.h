@@ -24,6 +24,7 @@ class CatalogReader final : Alarm {
   Worker& worker_;
   std::shared_ptr<Account> database_;
   std::weak_ptr<Route> route_;
+  Duration rest_{};  // between looks for a server, while there is none
   std::function<void(CatalogReader&)> on_end_;
 };
 

@@ -111,6 +111,11 @@ void Opener::grow(ManagedPool& pool) {
     start_dial(pool, growth);
   }
 
+  const bool wants_nothing =
+      facts.census.waiting == 0 && !facts.wants_replication && pool.settings().min_pool_size == 0;
+  pool.set_dormant(facts.own.used == 0 && facts.can_dial && pool.route()->standby.empty() &&
+                   (growth.step == MakeRoom || wants_nothing));
+
   constexpr auto kUnsuitable = Pool::Reclaim::Unsuitable;
   pool.pool().set_reclaim(kUnsuitable, growth.replace == Growth::Replace::BusyServer);
   if (growth.replace != Growth::Replace::IdleServer) return;
@@ -121,7 +126,7 @@ void Opener::grow(ManagedPool& pool) {
 }
 
 void Opener::grow_after_others(ManagedPool& pool) {
-  limits_.offer_room([this](ManagedPool& other) { grow(other); });
+  limits_.offer_room(pool, [this](ManagedPool& other) { grow(other); });
   grow(pool);
 }
 

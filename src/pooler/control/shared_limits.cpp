@@ -1,6 +1,7 @@
 #include "pooler/control/shared_limits.h"
 
 #include <algorithm>
+#include <climits>
 
 namespace cistern {
 namespace {
@@ -8,6 +9,11 @@ namespace {
 // The servers that come back when a transaction ends.
 int working(const ManagedPool& pool) {
   return pool.live() - pool.pool().pinned() - pool.quota().listeners;
+}
+
+// A standby's pool comes after all others, as its reads can go elsewhere.
+int size_in_line(const ManagedPool& pool) {
+  return working(pool) + (pool.route()->standby.empty() ? 0 : INT_MAX / 2);
 }
 
 }  // namespace
@@ -40,8 +46,11 @@ const Quota* SharedLimits::quota_in_the_way(ManagedPool& pool, const Growth& gro
 
 void SharedLimits::make_room(ManagedPool& pool, const Growth& growth) {
   const Quota* full = quota_in_the_way(pool, growth);
-  starved_.try_emplace(pool.route()->id, &pool, ++last_turn_, full).first->second.quota = full;
-  if (full != nullptr && full->closing == 0) evict_for(pool, *full, growth);
+  const Quota* quota = full != nullptr ? full : &pool.hosts()->hosts[growth.host]->budget;
+  // Whatever could be freed for such a pool, the first in its line has asked for.
+  const bool only_follows = pool.servers().empty() && starved_.is_behind(pool.route()->id, quota);
+  starved_.wait(pool.route()->id, quota, size_in_line(pool));
+  if (full != nullptr && full->closing == 0 && !only_follows) evict_for(pool, *full, growth);
 }
 
 void SharedLimits::evict_for(const ManagedPool& pool, const Quota& quota, const Growth& growth) {
@@ -77,24 +86,25 @@ void SharedLimits::evict_for(const ManagedPool& pool, const Quota& quota, const 
 
 // Room may have come from elsewhere, and a request left in place would close a server for nobody.
 void SharedLimits::satisfy(const ManagedPool& pool) {
-  if (starved_.erase(pool.route()->id) == 0 || !starved_.empty()) return;
+  if (!starved_.leave(pool.route()->id) || !starved_.empty()) return;
   for (const auto& [id, asked] : std::exchange(asked_to_yield_, {})) {
     asked->pool().set_reclaim(Pool::Reclaim::ForOtherPool, false);
   }
 }
 
-void SharedLimits::offer_room(const std::function<void(ManagedPool&)>& grow) {
-  std::vector<Starved> queue;
-  queue.reserve(starved_.size());
-  for (const auto& [id, each] : starved_) queue.push_back(each);
-  std::ranges::sort(queue, {}, [](const Starved& each) {
-    return std::tuple(!each.pool->route()->standby.empty(), working(*each.pool), each.turn);
-  });
-  for (const Starved& each : queue) {
-    // While a place is being freed in a full quota, there is nothing to get and nothing to do.
-    if (each.quota == nullptr || each.quota->has_room() || each.quota->closing == 0)
-      grow(*each.pool);
+void SharedLimits::offer_room(ManagedPool& giver, const std::function<void(ManagedPool&)>& grow) {
+  if (starved_.empty()) return;
+  starved_.resize(giver.route()->id, size_in_line(giver));
+  const Permit::Quotas own = giver.quotas(nullptr);
+  std::vector<const Quota*> quotas(own.begin(), own.end() - 1);
+  if (giver.hosts()) {
+    for (const auto& host : giver.hosts()->hosts) quotas.push_back(&host->budget);
   }
+  starved_.offer(quotas, [&](std::uint64_t pool) { grow(pools_.at(pool)); });
+}
+
+void SharedLimits::offer_room(const std::function<void(ManagedPool&)>& grow) {
+  starved_.offer(starved_.quotas(), [&](std::uint64_t pool) { grow(pools_.at(pool)); });
 }
 
 void SharedLimits::forget(const ManagedPool& pool) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooler/control/closer.h"
+#include "pooler/control/room_queue.h"
 
 namespace cistern {
 
@@ -20,8 +21,9 @@ class SharedLimits {
   static const Quota* quota_in_the_way(ManagedPool& pool, const Growth& growth);
   // The pool does not wait for room, or no longer.
   void satisfy(const ManagedPool& pool);
-  // Offers room that has come free to the pools that wait for it: the smallest first, and then the
-  // one that has waited longest.
+  // Offers the room that `giver` may have left to the pools that wait for it, in their order.
+  void offer_room(ManagedPool& giver, const std::function<void(ManagedPool&)>& grow);
+  // The same under every quota, for room that has come in any other way.
   void offer_room(const std::function<void(ManagedPool&)>& grow);
   // Only a pool that has been noted can be made to give a server up.
   void note_holder(ManagedPool& pool) { holders_.emplace(pool.route()->id, &pool); }
@@ -38,12 +40,6 @@ class SharedLimits {
   void trim_hosts(Time now);
 
  private:
-  struct Starved {
-    ManagedPool* pool;
-    std::uint64_t turn;
-    const Quota* quota;  // that is full, if one is
-  };
-
   void evict_for(const ManagedPool& pool, const Quota& quota, const Growth& growth);
 
   const ConfigPtr& config_;
@@ -52,9 +48,8 @@ class SharedLimits {
   Closer& closer_;
   // Each by its route's id. Under a tight cap the holders are few, however many pools wait.
   std::map<std::uint64_t, ManagedPool*> holders_;
-  std::map<std::uint64_t, Starved> starved_;
   std::map<std::uint64_t, ManagedPool*> asked_to_yield_;
-  std::uint64_t last_turn_ = 0;
+  RoomQueue starved_;
 };
 
 }  // namespace cistern

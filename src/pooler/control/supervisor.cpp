@@ -243,9 +243,15 @@ void Supervisor::sweep() {
   vacating_.tick(now);
   sizer_.wake();
   if (orders_.opens_servers) room_watch_.tick();
+  limits_.offer_room([this](ManagedPool& pool) { opener_.grow(pool); });
   for (auto entry = pools_.begin(); entry != pools_.end();) {
     ManagedPool& pool = entry->second;
     const Route& route = *pool.route();
+    if (!look_at_sockets && pool.is_dormant() && route.clients > 0) {
+      pool.note_active(now);
+      ++entry;
+      continue;
+    }
     if (!pool.servers().empty()) {
       shrink(pool, look_at_sockets);
       pool.pool().note_unused(pool.unused_servers(now));
