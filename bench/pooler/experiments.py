@@ -13,6 +13,7 @@ from typing import ContextManager, Protocol
 
 from bench.pooler.pgbench import PASSWORD, USER, Load, Pgbench
 from bench.pooler.stage import Contender, Stage
+from harness.monitoring import fetch, metrics_address
 from harness.pooler import Options, Pooler
 
 # Figures by name, in seconds, bytes and events a second. report.py says how each is shown.
@@ -238,3 +239,27 @@ class IdleClients:
             "memory": (pooler.memory() - memory_before) / self.count,
             "idle cpu": (pooler.cpu_seconds() - cpu_before) / stage.seconds,
         }
+
+
+@dataclass(frozen=True)
+class Scrapes:
+    """What a scrape of the metrics costs, while so many clients are connected."""
+
+    clients: int
+
+    def direct(self, stage: Stage) -> None:
+        return None
+
+    @contextmanager
+    def pooled(self, stage: Stage, contender: Contender) -> Iterator[Turn]:
+        address = metrics_address()
+        with stage.running(contender, {"metrics_listen": address}, stage.core) as pooler:
+            with _idle_clients(stage, pooler, self.clients):
+                yield lambda: self._slice(stage, pooler, address)
+
+    def _slice(self, stage: Stage, pooler: Pooler, address: str) -> Sample:
+        cpu_before, scrapes = pooler.cpu_seconds(), 200 * stage.seconds
+        for _ in range(scrapes):
+            if (status := fetch(address, "/metrics")[0]) != 200:
+                raise RuntimeError(f"a scrape failed with status {status}")
+        return {"cpu": (pooler.cpu_seconds() - cpu_before) / scrapes}

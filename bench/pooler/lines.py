@@ -10,6 +10,7 @@ from bench.pooler.experiments import (
     Experiment,
     IdleClients,
     LoginStorm,
+    Scrapes,
     TakingTurns,
     Throughput,
 )
@@ -341,8 +342,17 @@ LINES = [
         "shared-cap",
         "select 1, from 100 and from 1,000 pools that all ask at once for one user's 20 servers",
         TakingTurns(1000, pools=1000, at_once=1000, settings=SHARED_CAP),
+        [Goal("cpu", 1.3)],
         variants={"Cistern, 100 pools": {}, "Cistern, 1,000 pools": {}},
         against_itself=TakingTurns(100, pools=100, at_once=100, settings=SHARED_CAP),
+    ),
+    Line(
+        "scrape",
+        "A scrape of the metrics, with 100 and with 15,000 clients",
+        Scrapes(15000),
+        [Goal("cpu", 1.1)],
+        variants={"Cistern, 100 clients": {}, "Cistern, 15,000 clients": {}},
+        against_itself=Scrapes(100),
     ),
     Line(
         "workers",

@@ -58,6 +58,30 @@ def test_counters_and_histograms_agree_with_the_console(metered, client_tls, aut
     assert metric("query_duration_seconds_bucket", le="67.108864") == 4
 
 
+def test_clients_are_counted_as_they_come_and_go_and_through_an_upgrade(
+    metered, client_tls, authority
+):
+    pooler = metered(**client_tls)
+
+    def counts():
+        metric = Scrape(pooler)
+        by_tls = [metric("client_connections", tls=tls) for tls in ("true", "false")]
+        return [*by_tls, metric("clients_logging_in")]
+
+    plain, secure = pooler.client(), pooler.client(tls=authority.context())
+    with pytest.raises(ServerError, match="no such database"):
+        pooler.client("missing", tls=authority.context())
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.connect(f"{pooler.dir}/.s.PGSQL.{pooler.port}")
+        wait_until(lambda: counts() == [1, 1, 1])
+        pooler.upgrade()
+        wait_until(lambda: counts() == [1, 1, 1])
+    secure.close()
+    wait_until(lambda: counts() == [0, 1, 0])
+    plain.close()
+    wait_until(lambda: counts() == [0, 0, 0])
+
+
 def test_reads_in_shared_pipelines_are_counted_too(metered, client_tls, authority):
     pooler = metered(shared_pipelines=1, **client_tls)
     client = pooler.client(tls=authority.context())

@@ -81,6 +81,15 @@ def router(cistern, cluster):
     return start
 
 
+def test_work_on_standbys_counts_for_its_application_and_has_sizes_of_its_own(router):
+    routed = router(default_pool_size="auto")
+    client = routed.client(application_name="reader")
+    assert routed.ran(client, "select pg_sleep(0.05)") == "standby"
+    [group] = routed.pooler.show("APPLICATIONS", application_name="reader")
+    assert group["server_time_us"] >= 50_000
+    wait_until(lambda: any(row["standby"] for row in routed.pooler.show("POOL_SIZES")))
+
+
 def pause(cluster):
     for standby in cluster[1:]:
         standby.sql("select pg_wal_replay_pause()")

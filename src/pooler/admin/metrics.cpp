@@ -1,6 +1,7 @@
 #include "pooler/admin/metrics.h"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -172,6 +173,15 @@ void add_files(const Subject& all, const MetricsSnapshot& its) {
   }
 }
 
+// Since Linux 6.2 the folder's size is their count. Listing it takes a microsecond for each client.
+std::int64_t open_descriptors() {
+  constexpr const char* kFolder = "/proc/self/fd";
+  if (struct stat folder{}; stat(kFolder, &folder) == 0 && folder.st_size > 0)
+    return folder.st_size;
+  std::error_code error;
+  return std::distance(std::filesystem::directory_iterator(kFolder, error), {});
+}
+
 // By the names that Prometheus's client libraries use. What /proc does not give is left out.
 void add_process(MetricsWriter& writer) {
   writer.add("process_start_time_seconds", "When the process started.", {}, kProcessStart);
@@ -180,9 +190,8 @@ void add_process(MetricsWriter& writer) {
   if (long pages = 0; std::ifstream("/proc/self/statm") >> pages >> pages) {
     writer.add("process_resident_memory_bytes", "Resident memory.", {}, pages * getpagesize());
   }
-  std::error_code error;
-  if (const std::filesystem::directory_iterator open("/proc/self/fd", error); !error) {
-    writer.add("process_open_fds", "Open descriptors.", {}, std::distance(open, {}));
+  if (const auto open = open_descriptors(); open > 0) {
+    writer.add("process_open_fds", "Open descriptors.", {}, open);
   }
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     writer.add("process_max_fds", "The limit on descriptors.", {}, limit.rlim_cur);

@@ -11,13 +11,14 @@ MetricsSnapshot::Pool describe_route(Pooler& pooler, const Survey::OfRoute& surv
   const PoolSettings settings = pooler.settings_of(route);
   const auto hosts = pooler.supervisor().hosts().list_for(database.name);
   const Pool::Census census = route.pool.census();
+  const int tls_clients = route.tls_clients;
   return {
       .database = database.name,
       .user = route.user->name,
       .stats = surveyed.stats,
       .reads = surveyed.reads,
       .server_logins = *route.server_counts,
-      .clients = {surveyed.clients - surveyed.tls_clients, surveyed.tls_clients},
+      .clients = {std::max(route.clients - tls_clients, 0), tls_clients},
       .waiting = census.waiting,
       .longest_wait = elapsed(census.longest_wait, Clock::now()),
       .borrowed = surveyed.borrowed,
@@ -63,7 +64,7 @@ MetricsSnapshot MetricsSnapshot::make(Pooler& pooler, const Survey& survey,
       .client_counts = survey.client_counts,
       .clients = pooler.directory().clients(),
       .max_clients = pooler.config()->settings.max_client_conn,
-      .logging_in = survey.logging_in,
+      .logging_in = pooler.directory().logging_in(),
       .workers = static_cast<int>(survey.workers.size()),
       .io_backend = io_backend,
   };

@@ -14,15 +14,6 @@ void count_by_route(WorkerParts& parts, Survey& survey) {
     each.reads += each.route->shard(parts.worker.index()).reads;
     places[each.route->id] = &each;
   }
-  parts.clients.for_each([&](const Client& client) {
-    if (client.is_closed()) return;
-    const Route* route = client.membership().route().get();
-    if (route == nullptr) ++survey.logging_in;
-    const auto place = places.find(route != nullptr ? route->id : 0);
-    if (place == places.end()) return;
-    ++place->second->clients;
-    place->second->tls_clients += client.session().tls || client.tls() != nullptr ? 1 : 0;
-  });
   for (const Server* server : parts.lender.servers()) {
     const auto place = places.find(server->route->home_id);
     if (server->borrower() == nullptr || place == places.end()) continue;
@@ -64,6 +55,18 @@ void visit(WorkerParts& parts, unsigned wanted, Survey& survey) {
   }
 }
 
+// With what they have done on the pool's standbys.
+std::vector<GroupReport> groups_of(Route& home, Time now) {
+  std::vector<GroupReport> groups = home.pool.report_groups(now);
+  for (const auto& [host, standby] : *home.standby_routes) {
+    for (GroupReport& there : standby->pool.report_groups(now)) {
+      const auto same = std::ranges::find(groups, there.key, &GroupReport::key);
+      same != groups.end() ? void(*same += there) : groups.push_back(std::move(there));
+    }
+  }
+  return groups;
+}
+
 }  // namespace
 
 // The first round lets the workers catch up, so that a client that has left is not counted, and a
@@ -94,7 +97,7 @@ void Survey::take(Pooler& pooler, unsigned parts, Callback<Survey> done) {
 std::vector<GroupsOfPool> report_groups(Pooler& pooler) {
   std::vector<GroupsOfPool> pools;
   for (const RoutePtr& route : pooler.directory().routes()) {
-    std::vector<GroupReport> groups = route->pool.report_groups(pooler.loop().now());
+    std::vector<GroupReport> groups = groups_of(*route, pooler.loop().now());
     std::ranges::sort(groups, {}, [](const GroupReport& each) {
       return std::tie(each.application, each.class_name);
     });

@@ -12,7 +12,7 @@ struct Survey {
   enum Part : unsigned {
     kClients = 1,
     kServers = 2,
-    kRoutes = 4,
+    kRoutes = 4,  // which looks at no client
     kActivity = 8,
     kOnlyBusy = 16,  // with that
     kQueries = 32,   // which brings the pooler's ledger up to date
@@ -22,8 +22,6 @@ struct Survey {
     RoutePtr route;
     Stats stats;
     ReadCounts reads;
-    int clients = 0;
-    int tls_clients = 0;
     int borrowed = 0;  // servers, like the rest
     int in_transaction = 0;
     int pinned = 0;
@@ -50,7 +48,6 @@ struct Survey {
   std::vector<OfRoute> routes;  // in the order of their names
   std::vector<OfWorker> workers;
   ClientCounts client_counts;
-  int logging_in = 0;  // with kRoutes: those that have none yet
 };
 
 // The groups of one database and user.

@@ -126,7 +126,7 @@ void Login::admit() {
   const RoutePtr route =
       worker.directory().route_for_login(startup.database, user, *context_.config);
   if (!route) return context_.refuse(too_many("unknown databases"));
-  membership_.join_route(route);
+  membership_.join_route(route, context_.transport.tls() != nullptr);
   if (route->database->disabled)
     return context_.refuse(fmt::format("database \"{}\" is disabled", startup.database));
   if (!join_accounts(false)) return;
@@ -169,7 +169,7 @@ void Login::admit_to_console() {
   // No limit applies to this share, so it is not given before the password.
   Directory& directory = context_.worker.directory();
   membership_.join_process(directory, 0);
-  membership_.join_route(directory.console());
+  membership_.join_route(directory.console(), context_.transport.tls() != nullptr);
   if (!join_accounts(admin)) return;
   write_authentication(context_.transport.out(), AuthCode::Ok);
   stage_ = Stage::Console;

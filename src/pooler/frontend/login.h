@@ -25,7 +25,9 @@ class Login {
         CancelRouter& cancels, bool awaits_proxy_header)
       : context_(id, connected_at, transport, lender),
         cancels_(cancels),
-        preamble_(context_, awaits_proxy_header) {}
+        preamble_(context_, awaits_proxy_header) {
+    membership_.begin_login(context_.worker.directory());
+  }
 
   using Result = std::expected<LoggedIn, Rejection>;
   // Gives the result once there is one. Do not call it after that.

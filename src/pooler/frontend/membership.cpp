@@ -7,10 +7,11 @@ bool Membership::join_process(Directory& directory, int limit) {
   return static_cast<bool>(in_process_);
 }
 
-void Membership::join_route(RoutePtr route) {
+void Membership::join_route(RoutePtr route, bool has_tls) {
   CHECK(!route_);
   route_ = std::move(route);
   in_route_ = {route_->clients, 0};
+  if (has_tls) with_tls_ = {route_->tls_clients, 0};
 }
 
 bool Membership::join_database(int limit) {

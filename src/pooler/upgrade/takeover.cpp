@@ -145,7 +145,7 @@ void Takeover::expect(const ClientIdentity& client) {
   membership.replication = client.replication;
   membership.console = client.console;
   membership.join_process(pooler_.directory(), 0);
-  membership.join_route(client.route);
+  membership.join_route(client.route, client.tls.has_value());
   membership.join_database(0);
   membership.join_user(pooler_.directory().user(client.user), 0);
 
