@@ -178,9 +178,10 @@ def test_a_request_that_waits_past_max_wait_fails_and_its_client_stays(cistern):
 
 
 def test_query_wait_timeout_still_disconnects(cistern):
-    pooler = cistern(default_pool_size=1, query_wait_timeout=0.1, classes={"all": {"max_wait": 60}})
+    pooler = cistern(default_pool_size=1, classes={"all": {"max_wait": 60}})
     client = pooler.client()
     pooler.hold_servers(1)
+    pooler.reload(query_wait_timeout=0.1)
     client.begin("select 1")
     assert "query_wait_timeout" in str(client.last_words().error)
 
