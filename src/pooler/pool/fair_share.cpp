@@ -24,19 +24,19 @@ bool is_known(Seconds typical) { return typical != Seconds::max(); }
 
 // How long its loans last, going by the present ones too.
 Seconds length_of(const Group& group, Time now) {
-  const Group::Standing& its = group.standing;
+  const Group::Usage& its = group.usage;
   if (group.held == 0) return its.typical;
   return std::max<Seconds>(its.typical, its.ages / group.held + (now - its.counted_at));
 }
 
 bool is_short_beside(const Group& group, Seconds length, Time now) {
-  const Group::Standing& its = group.standing;
+  const Group::Usage& its = group.usage;
   const Seconds typical = std::min({its.typical, its.recent.typical, its.earlier.typical});
   return is_known(typical) && typical <= length / kLongRatio && now - its.asked_at < kLately;
 }
 
 void note_demand(Group& group, Time now) {
-  Group::Standing& its = group.standing;
+  Group::Usage& its = group.usage;
   if (now >= its.window_end) {
     its.earlier = std::exchange(its.recent, {});
     if (now >= its.window_end + kLately) its.earlier = {};
@@ -57,8 +57,8 @@ Group& FairShare::join(const GroupSpec& spec, Time now) {
   if (group.waiting == 0) {
     // What it did not ask for is not owed to it.
     count(group, now);
-    group.standing.service = std::max(group.standing.service, front_);
-    group.standing.progress_at = now;
+    group.usage.service = std::max(group.usage.service, front_);
+    group.usage.progress_at = now;
   }
   return group;
 }
@@ -81,13 +81,13 @@ Group& FairShare::find(const GroupSpec& spec, Time now) {
   group->class_name = spec.class_name;
   group->totals = {};
   group->incidents.errors = group->incidents.shed = group->incidents.warnings = 0;
-  group->standing = {};
+  group->usage = {};
   return *group;
 }
 
 Group* FairShare::vacancy(bool may_add, Time now) {
   const auto idle_since = [](const auto& group) {
-    return group->held + group->waiting == 0 ? group->standing.progress_at : kNever;
+    return group->held + group->waiting == 0 ? group->usage.progress_at : kNever;
   };
   if (groups_.size() >= kMostGroups) {
     const auto& idlest = *std::ranges::min_element(groups_, {}, idle_since);
@@ -97,7 +97,7 @@ Group* FairShare::vacancy(bool may_add, Time now) {
 }
 
 void FairShare::count(Group& group, Time now) const {
-  Group::Standing& its = group.standing;
+  Group::Usage& its = group.usage;
   if (now <= its.counted_at) return;  // each worker has a time of its own
   const Seconds had = Seconds(now - std::exchange(its.counted_at, now)) * group.held;
   group.totals.server_time += had;
@@ -108,11 +108,11 @@ void FairShare::count(Group& group, Time now) const {
 
 void FairShare::lend(Loan& loan, Group& group, int requests, Time now) {
   count(group, now);
-  front_ = std::max(front_, group.standing.service);
+  front_ = std::max(front_, group.usage.service);
   loan = {&group, now, requests};
   ++group.held;
   ++lent_;
-  group.standing.progress_at = now;
+  group.usage.progress_at = now;
 }
 
 void FairShare::settle(Loan& loan, Time now) {
@@ -121,7 +121,7 @@ void FairShare::settle(Loan& loan, Time now) {
   count(*group, now);
   --group->held;
   --lent_;
-  Group::Standing& its = group->standing;
+  Group::Usage& its = group->usage;
   const Seconds took = std::max<Seconds>(now - loan.since, {});
   its.ages = group->held > 0 ? std::max(its.ages - took, {}) : Seconds::zero();
   its.progress_at = now;
@@ -134,7 +134,7 @@ void FairShare::settle(Loan& loan, Time now) {
 
 // A group that has finished nothing yet may be of either kind. It gets one server to show which.
 bool FairShare::may_borrow(const Group& group, int free, Time now) const {
-  const Group::Standing& its = group.standing;
+  const Group::Usage& its = group.usage;
   const int servers = lent_ + free;
   if (groups_.size() == 1 || servers == 1 || (group.held == 0 && !is_known(its.typical)))
     return true;
@@ -145,7 +145,7 @@ bool FairShare::may_borrow(const Group& group, int free, Time now) const {
   int room = free - 1;
   for (const auto& other : groups_) {
     if (other.get() == &group || !is_short_beside(*other, length, now)) continue;
-    wanted += std::max(other->standing.recent.demand, other->standing.earlier.demand);
+    wanted += std::max(other->usage.recent.demand, other->usage.earlier.demand);
     room += other->held;
   }
   if (room >= std::min(wanted, std::max(servers * kReservePercent / 100, 1))) return true;
@@ -155,7 +155,7 @@ bool FairShare::may_borrow(const Group& group, int free, Time now) const {
 
 Seconds FairShare::rank(Group& group, Time now) const {
   count(group, now);
-  const Group::Standing& its = group.standing;
+  const Group::Usage& its = group.usage;
   if (group.held == 0 && now - its.progress_at >= kPatience)
     return its.progress_at - now - kHorizon * (lent_ + 1);
   // With what its loans will yet take, or long work would get many servers before one has told.

@@ -71,7 +71,7 @@ struct Group {
   GroupIncidents incidents;
 
   // FairShare's own.
-  struct Standing {
+  struct Usage {
     Seconds service{};  // its server time over its weight, on a scale that all groups share
     Seconds ages{};     // of its present loans, summed
     Time counted_at;    // up to when those two and `server_time` have been counted
@@ -86,7 +86,7 @@ struct Group {
       Seconds typical = Seconds::max();  // the least
     } recent, earlier;
     Time window_end;
-  } standing;
+  } usage;
 
   // How many more servers its class lets it have, of the `wanted`.
   int room_for(int wanted) const {

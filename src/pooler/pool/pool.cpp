@@ -189,9 +189,9 @@ PooledServer* Pool::take_for_waiter(Time now) {
 
 void Pool::note_unused(std::span<const PooledServer* const> servers) {
   const std::lock_guard lock(mutex_);
-  for (const auto& group : queue_.share().groups()) group->standing.stuck = false;
+  for (const auto& group : queue_.share().groups()) group->usage.stuck = false;
   for (const PooledServer* server : servers) {
-    if (server->loan.group != nullptr) server->loan.group->standing.stuck = true;
+    if (server->loan.group != nullptr) server->loan.group->usage.stuck = true;
   }
 }
 
