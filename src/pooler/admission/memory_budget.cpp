@@ -32,18 +32,18 @@ void MemoryBudget::add(std::int64_t bytes) {
 
 void MemoryAccount::charge(MemoryCharge& charge, const ClientSession& session,
                            std::size_t buffered) {
-  const std::int64_t seen = charge.statements_seen_;
+  const std::int64_t seen = charge.statements_seen;
   if (std::abs(narrowed(session.statement_bytes) - seen) > seen / 8) {
-    charge.statements_seen_ = narrowed(session.statement_bytes);
-    charge.shared_ = narrowed(shared_bytes(session));
+    charge.statements_seen = narrowed(session.statement_bytes);
+    charge.shared = narrowed(shared_bytes(session));
   }
   const std::size_t held = buffered + session.state_bytes() + session.unnamed.size();
-  set(charge, static_cast<std::int64_t>(held - std::min<std::size_t>(charge.shared_, held)));
+  set(charge, static_cast<std::int64_t>(held - std::min<std::size_t>(charge.shared, held)));
 }
 
 void MemoryAccount::set(MemoryCharge& charge, std::int64_t bytes) {
   constexpr std::int64_t kWorthReporting = 64 << 10;
-  unreported_ += bytes - std::exchange(charge.bytes_, bytes);
+  unreported_ += bytes - std::exchange(charge.bytes, bytes);
   if (std::abs(unreported_) >= kWorthReporting) budget_.add(std::exchange(unreported_, 0));
 }
 

@@ -32,18 +32,12 @@ class MemoryBudget {
   std::atomic<bool> overdrawn_{false};
 };
 
-// What one client is charged with.
-class MemoryCharge {
- public:
-  std::int64_t bytes() const { return bytes_; }
-
- private:
-  friend class MemoryAccount;
-
-  std::int64_t bytes_ = 0;
+// What one client is charged with. Only its MemoryAccount changes it.
+struct MemoryCharge {
+  std::int64_t bytes = 0;
   // Its statement_bytes when they were last looked through, and how much of that others share.
-  std::uint32_t statements_seen_ = 0;
-  std::uint32_t shared_ = 0;
+  std::uint32_t statements_seen = 0;
+  std::uint32_t shared = 0;
 };
 
 // One worker's part of the budget. It passes on only larger changes, so that a query writes to

@@ -740,8 +740,11 @@ void Client::update_flow() {
   stalled |= mode.suspended ||
              (linked != nullptr ? linked->batch_sent
                                 : mode.handover != HandoverPhase::None && is<LoggingIn>());
-  host_.memory.charge(memory_, session_,
-                      in.capacity() + backlog() + (held != nullptr ? (*held)->backlog() : 0));
+  // Logins have a limit of their own, and must not push out a client that has logged in.
+  if (!is<LoggingIn>()) {
+    host_.memory.charge(memory_, session_,
+                        in.capacity() + backlog() + (held != nullptr ? (*held)->backlog() : 0));
+  }
   stalled |= host_.memory.budget().is_overdrawn();
   set_reading(!stalled || in.size() < kHighWater);
   set_alarm(host_.worker.loop(), deadline().when);

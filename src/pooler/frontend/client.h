@@ -78,7 +78,7 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
   Time connected_at() const { return connected_at_; }
   Time active_at() const { return active_at_; }
   // The bytes that it counts for in max_client_memory.
-  std::int64_t memory() const { return memory_.bytes(); }
+  std::int64_t memory() const { return memory_.bytes; }
   const RelayedTls* relayed_tls() const {
     return extras_ && extras_->relayed ? &*extras_->relayed : nullptr;
   }
