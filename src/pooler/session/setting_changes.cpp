@@ -23,10 +23,13 @@ void SettingChanges::begin_link() {
   guesses_.clear();
   reset_.clear();
   set_commands_ = 0;
-  rolled_back_ = hidden_reset_ = unexplained_report_ = was_mightier_ = false;
+  rolled_back_ = hidden_reset_ = unexplained_report_ = was_mightier_ = discarded_ = false;
 }
 
-void SettingChanges::begin_transaction() { reported_at_start_ = talk_.client->reported->hash(); }
+void SettingChanges::begin_transaction() {
+  reported_at_start_ = talk_.client->reported->hash();
+  discarded_ = false;
+}
 
 void SettingChanges::note(const SqlEffects& request) {
   constexpr std::size_t kMostGuesses = 1000;
@@ -42,6 +45,8 @@ void SettingChanges::note(const SqlEffects& request) {
       include(guesses_, fact.text);
     }
   }
+  // What is found out only now ran before the DISCARD ALL.
+  if (discarded_) forget_changes_to_login();
   // Where one request both sets and resets a name, the probe's value decides as well as it can.
   for (const SqlEffects::Reset& reset : request.resets) {
     if (reset.local || request.set_commands > reset.ordinal) continue;
@@ -58,14 +63,19 @@ bool SettingChanges::is_mightier() const {
          client.reported_at_login->find("is_superuser") == "off";
 }
 
+void SettingChanges::forget_changes_to_login() {
+  for (auto* list : {&names_, &guesses_}) {
+    std::erase_if(*list, [this](const std::string& name) {
+      return is_identity_setting(name) || talk_.client->startup.find(name);
+    });
+  }
+}
+
 effect::Flags SettingChanges::on_discard_all() {
   ClientSession& client = *talk_.client;
   talk_.server.settings = {};
-  for (auto* list : {&names_, &guesses_}) {
-    std::erase_if(*list, [&](const std::string& name) {
-      return is_identity_setting(name) || client.startup.find(name);
-    });
-  }
+  discarded_ = true;
+  forget_changes_to_login();
   // A custom setting, once named, stays defined and empty.
   client.settings.for_each([&](std::string_view name, std::string_view) {
     if (is_custom_setting(name) && !client.startup.find(name) && talk_.tracks)

@@ -34,6 +34,7 @@ class SettingChanges {
 
  private:
   bool is_mightier() const;
+  void forget_changes_to_login();
   void drop_others_definitions(Parameters& found);
 
   Conversation& talk_;
@@ -46,6 +47,7 @@ class SettingChanges {
   bool hidden_reset_ = false;
   bool unexplained_report_ = false;  // of a parameter that the SQL did not name
   bool was_mightier_ = false;        // it has had a role that is a superuser, as its login is not
+  bool discarded_ = false;           // by DISCARD ALL, and nothing has run since
 };
 
 }  // namespace cistern

@@ -120,6 +120,19 @@ def test_a_reset_in_a_block_does_not_bring_back_the_startup_role(cistern):
     assert client.value("select current_user") == "bob"
 
 
+def test_discard_all_brings_back_the_startup_role_after_code_that_was_not_known(cistern):
+    pooler = cistern()
+    client = pooler.client(options="-c role=alice")
+    pooler.client().query(
+        "create function become() returns void language plpgsql as 'begin set role bob; end'"
+    )
+    client.query("begin")
+    client.begin("select become(), set_config('app.tenant', 'a', false)")
+    client.ask(m.extended("commit"), m.extended("discard all"), SYNC).checked()
+    client.reply().checked()
+    assert client.value("select current_user") == "alice"
+
+
 def test_a_name_that_a_library_refuses_harms_nobody(cistern):
     pooler = cistern(default_pool_size=1)
     first, second = pooler.client(), pooler.client()
