@@ -56,7 +56,10 @@ void CatalogBuilder::add_data_row(std::string_view body) {
 
 void CatalogBuilder::add(const Row& row) {
   if (row.kind == 'k') return add_bookmark(row);
-  if (row.kind == 'o') return graph_.add_operator(row.name, row.b);
+  if (row.kind == 'o') {
+    graph_.add_effects({Reach::Function, row.b}, reading_effects_of_call(row.b));
+    return graph_.add_operator(row.name, row.b);
+  }
   const Ref node{reach_of(row.kind), row.name};
   if (!kReaches.contains(static_cast<char>(node.reach))) return;
   SqlEffects effects;
@@ -75,6 +78,8 @@ void CatalogBuilder::add(const Row& row) {
     case 's': effects.add_setting(text::to_lower(row.a), true, true); break;
     case 'n': scan_code(stateful_calls(row.a), effects); break;
     case 'c': return graph_.add_effects(node, reading_effects_of_call(row.a));
+    case 'h': return graph_.add_effects(node, kHostBound);
+    case 'w': return graph_.add_effects(node, kWrites);
     case '>': return add_edge(row);
     case 'q': {
       Sequence& sequence = sequences_.try_emplace(std::string(row.b)).first->second;

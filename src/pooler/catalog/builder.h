@@ -27,6 +27,8 @@ class CatalogBuilder {
   //   s     a setting in its SET clause
   //   n     a tree of nodes
   //   c     a built-in function that such a tree calls
+  //   h                                            such a tree reads PostgreSQL's own relations
+  //   w                                            such a tree writes, or locks rows
   //   >     how the other is reached               the other's name
   //   q     a schema                               a sequence that it advances
   //

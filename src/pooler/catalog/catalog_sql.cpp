@@ -25,6 +25,7 @@ constexpr std::string_view kOwnPath = "SET LOCAL search_path = pg_catalog, pg_te
 
 // `part` is each piece of an object that has dependencies of its own or a tree of nodes. Its kind
 // is a Reach, or for a piece whose relations may be written as well as read, that in capitals.
+// In a tree, command type 1 is SELECT, and only a row lock has a strength.
 // OIDs below 16384 are PostgreSQL's own. 1646 to 1653 are the triggers of foreign keys' actions.
 constexpr std::string_view kObjects = R"sql(
 SET LOCAL enable_seqscan = off;
@@ -77,10 +78,14 @@ UNION ALL SELECT DISTINCT 'f', proname, 'b', concat_ws(' ',
 UNION ALL SELECT DISTINCT 'f', proname, 's', split_part(unnest(proconfig), '=', 1), '' FROM fn
   WHERE oid >= 16384
 UNION ALL SELECT DISTINCT kind, name, 'n', tree, '' FROM part WHERE tree COLLATE "C" ~ '{pattern}'
-UNION ALL SELECT DISTINCT kind, name, 'c', proname, '' FROM (SELECT DISTINCT kind, name, m[1]::oid
-    FROM part, regexp_matches(tree COLLATE "C", ':funcid ([0-9]+)', 'g') m
-    WHERE kind IN ('v', 'r', 'f', 'F')) c (kind, name, called), LATERAL (SELECT proname FROM pg_proc
-    WHERE oid = called AND oid < 16384 AND proname ~ '{notable}' OFFSET 0) p
+UNION ALL SELECT DISTINCT kind, name, u.* FROM (SELECT DISTINCT kind, name, m[1], m[2]::oid FROM part,
+    regexp_matches(tree COLLATE "C", '(funcid|:relid|:commandType|:strength) ([0-9]+)', 'g') m
+    WHERE kind IN ('v', 'r', 'f', 'F', 't')) f (kind, name, field, n), LATERAL (
+    SELECT 'c', proname, '' FROM pg_proc
+      WHERE field = 'funcid' AND oid = n AND oid < 16384 AND proname ~ '{notable}'
+    UNION ALL SELECT 'h', '', '' WHERE field = ':relid' AND n BETWEEN 1 AND 16383
+    UNION ALL SELECT 'w', '', '' WHERE field = ':strength' OR field = ':commandType' AND n <> 1
+    OFFSET 0) u
 UNION ALL SELECT DISTINCT kind, name, t.* FROM part, LATERAL (
     SELECT refclassid, refobjid FROM pg_depend WHERE classid = class AND objid = object
     AND refobjid >= 16384 AND refobjid <> owner AND refclassid <> 'pg_namespace'::regclass
@@ -120,7 +125,8 @@ UNION ALL SELECT DISTINCT u.kind, u.name, '>', 'f', proname FROM (
     SELECT oprname, oprcode::oid, oprleft, oprright FROM pg_operator WHERE oid >= 16384
     UNION ALL SELECT NULL, castfunc, castsource, casttarget FROM pg_cast WHERE oid >= 16384
   ) o (symbols, code, a, b), LATERAL (SELECT proname FROM pg_proc
-    WHERE oid = code AND oid >= 16384 AND (prolang > 13 OR provolatile = 'v') OFFSET 0) p, LATERAL (
+    WHERE oid = code AND (oid >= 16384 AND prolang > 13 OR provolatile = 'v'
+      OR oid < 16384 AND proname ~ '^pg_') OFFSET 0) p, LATERAL (
     SELECT 'o', coalesce(symbols, '') WHERE symbols IS NOT NULL OR greatest(a, b) < 16384
     UNION ALL SELECT 't', typname FROM pg_type WHERE oid IN (a, b) AND oid >= 16384
   ) u (kind, name)

@@ -35,14 +35,17 @@ class BatchReader {
         return parsed_.push_back({name, reader.text(), scan});
       }
       case frontend::kBind: {
+        require_execution();
+        portal_ = reader.text();
+        executed_ = false;
         // A portal that outlasts its batch could not follow its transaction to the writer.
-        if (!reader.text().empty() && in_transaction_) keep(WriterReason::Transaction);
+        if (!portal_.empty() && in_transaction_) keep(WriterReason::Transaction);
         return bind(reader.text());
       }
       case frontend::kExecute:
-        if (!bound_) return refuse(WriterReason::Transaction);
-        reader.text();
-        if (reader.u32() != 0 && in_transaction_ && *bound_ == Control::Query)
+        executed_ = bound_ && reader.text() == portal_;
+        require_execution();
+        if (reader.u32() != 0 && in_transaction_ && bound_ == Control::Query)
           keep(WriterReason::Transaction);
         return;
       default: return;
@@ -51,6 +54,7 @@ class BatchReader {
 
   // Even parsing a statement is for the writer, if running it is.
   BatchFacts finish() && {
+    require_execution();
     for (const Parsed& each : parsed_) {
       if (!each.bound && (!in_transaction_ || control_in(each.sql) == Control::Other))
         keep(WriterReason::Incomplete);
@@ -74,6 +78,13 @@ class BatchReader {
   void refuse(WriterReason reason) {
     keep(reason);
     facts_.repeatable = false;
+  }
+
+  // Statements are taken to run as they are bound. Where they do not, nothing is known.
+  void require_execution() {
+    if (executed_) return;
+    refuse(WriterReason::Incomplete);
+    facts_.may_end = true;
   }
 
   void bind(std::string_view name) {
@@ -152,6 +163,8 @@ class BatchReader {
   absl::InlinedVector<Parsed, 2> parsed_;
   SqlEffects scanned_;
   std::optional<Control> bound_;  // of the last statement
+  std::string_view portal_;       // the last that was bound
+  bool executed_ = true;
   int statements_ = 0;
 };
 

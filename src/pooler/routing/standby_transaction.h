@@ -26,6 +26,7 @@ class StandbyTransaction {
   static constexpr std::size_t kLongest = 8 << 10;
 
   std::string opening_;
+  bool has_read_ = false;
   bool failed_ = false;
 };
 

@@ -210,6 +210,7 @@ void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view boun
     if (sql.contains("pg_class") || bound == std::to_string(host_.code_version)) return;
     throw SqlError{"22P02", "the catalog has changed"};
   }
+  if (function.is("where")) return;  // SELECT WHERE false
   if (function.is("report"))
     return report(tokens[3].text, std::stoi(text_of(tokens[5])), bound, out);
   if (function.is("writes") && (host_.standby || setting("default_transaction_read_only") == "on"))

@@ -77,7 +77,9 @@ effect::Flags reading_effects_of_call(std::string_view name) {
   if (has_prefix(name, "pg_")) return effects_of_pg_call(name);
   const Token word{TokenKind::Word, name};
   if (word.is("set_config")) return kSetsLocally;
-  if (has_any_prefix(name, {"lo_", "brin_", "gin_clean", "binary_upgrade_", "cursor_to_"}) ||
+  // Those that make XML read whatever their argument names.
+  if (has_any_prefix(name, {"lo_", "brin_", "gin_clean", "binary_upgrade_", "cursor_to_",
+                            "query_to_xml", "table_to_xml", "schema_to_xml", "database_to_xml"}) ||
       is_any(word, {"loread", "lowrite", "nextval", "setval"})) {
     return kWrites;
   }

@@ -54,7 +54,8 @@ Control control_in(std::string_view statement) {
   if (verb.is("rollback") || verb.is("abort")) return end_with(rest, Control::Rollback);
   if (verb.is("savepoint") || verb.is("release")) return Control::Savepoint;
   if (verb.is("set")) return set_with(rest);
-  return verb.is("reset") || verb.is("show") ? Control::Setting : Control::Other;
+  const bool of_session = verb.is("reset") || verb.is("show") || verb.is("deallocate");
+  return of_session ? Control::Setting : Control::Other;
 }
 
 }  // namespace cistern

@@ -19,7 +19,7 @@ enum class Control : std::uint8_t {
   RollbackTo,
   Savepoint,  // or RELEASE
   SetLocal,   // of anything but the transaction's own modes and the pooler's settings
-  Setting,    // any other SET, RESET or SHOW
+  Setting,    // any other SET, or RESET, SHOW or DEALLOCATE
   Other,
 };
 Control control_in(std::string_view statement);

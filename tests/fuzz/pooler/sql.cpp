@@ -4,11 +4,14 @@
 #include "common/sql_shape.h"
 #include "pooler/admin/command.h"
 #include "pooler/catalog/builder.h"
+#include "pooler/routing/read_choice.h"
 #include "pooler/session/rewrites.h"
 #include "pooler/session/short_read.h"
 #include "pooler/sql/editor.h"
 #include "pooler/sql/long_sql.h"
+#include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
+#include "pooler/sql/transaction_control.h"
 #include "pooler/wire/writer.h"
 #include "targets.h"
 
@@ -60,6 +63,31 @@ void check_rewrites(std::string_view sql, const Dialect& dialect) {
   }
 }
 
+void check_routing(std::string_view sql, bool standard_strings) {
+  for (std::string_view rest = sql; !rest.empty();) {
+    const std::size_t before = rest.size();
+    const std::string_view statement = take_statement(rest, standard_strings);
+    require(statement.size() + rest.size() <= before && rest.size() < before,
+            "statements follow one another inside the text");
+    SqlLexer lexer(statement, standard_strings);
+    while (const Token token = lexer.next()) require(!token.is(';'), "a statement is only one");
+    require(control_in(" /* c */ " + std::string(statement)) == control_in(statement),
+            "a comment leaves a statement's kind alone");
+  }
+  for (const bool is_body : {false, true}) {
+    require((reading_effects(sql, standard_strings, is_body) & ~effect::kOfReads) == 0,
+            "reading gives only its own flags");
+    const std::string after_write = "DELETE FROM t;" + std::string(sql);
+    require(!is_repeatable(reading_effects(after_write, standard_strings, is_body)),
+            "nothing that follows hides a write");
+  }
+  std::optional<ReadRoute> route;
+  std::optional<ReadConsistency> consistency;
+  read_comments("/* cistern.route=writer */ SELECT " + std::string(sql), standard_strings, route,
+                consistency);
+  require(route == ReadRoute::Writer, "no later comment overrules a choice of the writer");
+}
+
 // As a row's bytes, and as a function's body and a view's tree.
 void check_catalog(std::string_view input) {
   CatalogBuilder builder;
@@ -87,6 +115,7 @@ void sql_lexer(std::string_view input) {
     check_tokens(input, standard_strings);
     check_quoted(quote_literal(input), standard_strings);
     check_quoted(quote_identifier(input), standard_strings);
+    check_routing(input, standard_strings);
 
     const Dialect dialect{standard_strings};
     for (const Dialect& each : {dialect, Dialect{standard_strings, Dialect::Multibyte::ShiftJis}}) {
