@@ -52,7 +52,8 @@ def test_each_client_gets_what_can_be_known(pooler, server, how):
     idle.ask(m.parse("insert into t values ($1)", "add"), m.SYNC).checked()
     idle.query("begin; set work_mem = '1MB'; insert into t values (-1)")
     inserting.query("begin")
-    inserting.send(m.parse("insert into t select slow()", "s"), m.call("s"), m.SYNC, m.query("table t"))
+    inserting.send(m.parse("insert into t select slow()", "s"), m.call("s"), m.SYNC)
+    inserting.begin("table t")
     starting.begin("begin; insert into t select slow()")
     writing.begin("insert into t select slow()")
     committing.query("begin; insert into deferred values (1)")
@@ -129,3 +130,81 @@ def test_a_read_whose_code_has_come_to_write_is_not_run_again(pooler, server):
     )
     server.restart()
     assert client.last_words().error and server.sql("table t") == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "begin atomic insert into t values (1); select slow(); end",
+        "begin atomic with x as (insert into t values (1)) select slow(); end",
+    ],
+)
+def test_a_write_in_a_function_with_an_sql_body_is_not_run_again(pooler, server, body):
+    client = pooler.client()
+    client.query(f"create function adds() returns int {body}")
+    client.query("select adds() where false")
+    pooler.wait_for("CATALOGS", state="current")
+    client.begin("select adds()")
+    sleepers(server)
+    server.restart()
+    assert client.last_words().error and server.sql("table t") == []
+
+
+def test_a_begin_that_was_only_bound_does_not_make_a_write_look_rolled_back(pooler, server):
+    client = pooler.client()
+    client.send(m.parse("begin"), m.bind(), m.extended("insert into t select slow()"), m.SYNC)
+    sleepers(server)
+    server.restart()
+    assert client.last_words().error.sqlstate == "57P01"
+
+
+def test_a_lost_transaction_keeps_track_of_statements(pooler, server):
+    client = pooler.client()
+    client.ask(m.parse("select 1", "gone"), m.parse("select 2", "kept"), m.SYNC).checked()
+    client.query("begin")
+    client.query("deallocate gone")
+    server.restart()
+    pooler.wait_for_log("outlives its server")
+    reply = client.ask(m.parse("commit", "end"), m.call("end"), m.SYNC)
+    assert (reply.error.sqlstate, reply.status) == ("40001", "I")
+    assert client.query("select name from pg_prepared_statements").rows == [("kept",)]
+
+
+def test_no_commit_in_any_form_is_repeated_or_reported_as_rolled_back(cistern, server):
+    pooler = cistern(server=server, max_session_state="64kB")
+    pooler.client().query("table deferred")
+    pooler.wait_for("CATALOGS", state="current")
+    add = "insert into deferred values (1)"
+    padding = f"/* {'x' * 100_000} */"
+    endings = [
+        m.query("end"),
+        m.query("commit and chain"),
+        m.query("commit; begin"),
+        m.query(f"select 1 {padding}; commit"),
+        m.query("select 1") + m.query("commit") + m.query("begin"),
+        m.query("savepoint s") + m.query("rollback to s") + m.query("commit"),
+        m.query(f"rollback; {add}"),
+        m.query("rollback") + m.query(add),
+        m.call("finish") + m.SYNC,
+        m.call("finish") + m.FLUSH,
+        m.extended(f"{padding} commit") + m.SYNC,
+        m.extended("rollback") + m.extended(add) + m.SYNC,
+    ]
+    clients = []
+    for ending in endings:
+        clients.append(client := pooler.client())
+        client.ask(m.parse("commit", "finish"), m.SYNC).checked()
+        client.query(f"begin; {add}")
+        client.send(ending)
+    for request in (
+        m.query(f"begin; {add}; commit"),
+        m.query("select 1") + m.query(add),
+        m.query("begin") + m.query(add) + m.query("commit"),
+        m.extended("select 1") + m.extended(add) + m.SYNC,
+    ):
+        clients.append(client := pooler.client())
+        client.send(request)
+    sleepers(server, len(clients))
+    server.restart()
+    for client in clients:
+        assert client.last_words().error.sqlstate == "57P01"

@@ -81,6 +81,7 @@ void Link::give_up_server(Time now) {
   if (state_.sequences().in_doubt()) client.change_rare().sequences = {};
   if (!in_transaction() || !client.rare().opening.empty()) return;
   client.unread += relay_.streaming();
+  named_.forget_deallocated();
   const bool told = router_.fail_requests(lost_transaction_error());
   lose_transaction(client, router_.in_failed_transaction() || client.awaits_sync, told);
 }

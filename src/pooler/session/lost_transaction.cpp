@@ -21,13 +21,13 @@ std::string_view sql_of_request(const ClientSession& client, const Message& requ
   return found != client.statements.end() ? sql_of(*found->second->definition) : "";
 }
 
-// The messages at the start of `bytes` that run one statement and name none, if they are all there.
+// The messages at the start of `bytes` that run one statement, if they are all there.
 std::string_view first_execution(std::string_view bytes) {
   std::string_view rest = bytes;
   auto message = take_message(rest);
   const auto is = [&](char type) { return message && message->type == type; };
   if (is(frontend::kQuery)) return message->bytes;
-  if (is(frontend::kParse) && message->body().starts_with('\0')) message = take_message(rest);
+  if (is(frontend::kParse)) message = take_message(rest);
   if (!is(frontend::kBind)) return {};
   message = take_message(rest);
   if (is(frontend::kDescribe) && message->body().starts_with('P')) message = take_message(rest);
@@ -72,14 +72,19 @@ void lose_transaction(ClientSession& client, bool failed, bool told) {
 bool answer_in_lost_transaction(ClientSession& client, std::string_view bytes,
                                 const SessionRules& rules, Buffer& to_client) {
   using enum Control;
-  std::string_view rest = sql_of_request(client, *peek_message(bytes));
+  const Message first = *peek_message(bytes);
+  std::string_view rest = sql_of_request(client, first);
   const Control control = control_in(take_statement(rest, true));
   const std::string_view execution = rest.empty() ? first_execution(bytes) : "";
   RareState& rare = client.change_rare();
   const bool told = std::exchange(rare.loss, Loss::None) == Loss::Told;
-  const bool ends = !execution.empty() && (control == Commit || control == Rollback);
+  const bool fails = control == RollbackTo || (!told && control != Rollback);
+  // Only a server can make a named statement.
+  const bool names = first.type == frontend::kParse && !first.body().starts_with('\0');
+  const bool ends =
+      !execution.empty() && (control == Commit || control == Rollback) && (fails || !names);
   rare.opening = ends ? "" : Opening::kFailed;
-  if (control == RollbackTo || (!told && control != Rollback)) {
+  if (fails) {
     if (!ends) rare.loss = Loss::Told;
     fail_first_request(client, bytes, rules, lost_transaction_error(), to_client);
     return true;

@@ -355,6 +355,16 @@ void NamedStatements::distrust_copies() {
   });
 }
 
+void NamedStatements::note_deallocated(std::string_view name) {
+  for (Contest& contest : contested_) contest.deallocated |= contest.name == name;
+}
+
+void NamedStatements::forget_deallocated() {
+  for (const Contest& contest : contested_) {
+    if (contest.deallocated) remove(contest.name);
+  }
+}
+
 void NamedStatements::forget_all() {
   ServerStatements& server = talk_.server.statements;
   server.copies.clear();
@@ -397,8 +407,9 @@ void NamedStatements::observe(std::string_view name, std::string_view sql, std::
 }
 
 void NamedStatements::reconcile() {
-  for (const auto& [name, request] : contested_) {
-    if (std::ranges::find(observed_, name, &Literal::name) == observed_.end()) remove(name);
+  for (const Contest& contest : contested_) {
+    if (std::ranges::find(observed_, contest.name, &Literal::name) == observed_.end())
+      remove(contest.name);
   }
   contested_.clear();
   talk_.server.statements.literals = std::exchange(observed_, {});

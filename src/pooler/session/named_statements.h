@@ -52,6 +52,10 @@ class NamedStatements {
 
   // A Bind found its copy out of date. Which copy is not recorded, so all are replaced.
   void distrust_copies();
+  // The server ran a DEALLOCATE of that name, and no other SQL has named a statement since the last
+  // probe. `forget_deallocated` then does that probe's work, for a server that has gone.
+  void note_deallocated(std::string_view name);
+  void forget_deallocated();
   // The server ran DEALLOCATE ALL or DISCARD ALL.
   void forget_all();
 
@@ -97,6 +101,7 @@ class NamedStatements {
   struct Contest {
     std::string name;
     std::uint64_t request;  // the SQL runs only if this one does
+    bool deallocated = false;
   };
 
   std::uint64_t first_change() const { return changes_.front().request; }

@@ -34,6 +34,11 @@ Flags effect_of_tag(std::string_view tag) {
   return of_access || tag == "GRANT" || tag == "REVOKE" ? kChangesAccess : 0;
 }
 
+bool is_lone_deallocate(const SqlEffects& request, std::string_view sql) {
+  return request.flags == (kStatements | kUtility) && request.statements.size() == 1 &&
+         SqlLexer(sql).next().is("deallocate");
+}
+
 // Whether the request may look at its session, or go on to.
 bool looks_at_session(const SqlEffects& request) {
   bool looks = request.flags != 0;
@@ -51,6 +56,7 @@ void StateTracker::begin_link() {
   committed_ = false;
   fingerprint_ = 0;
   culprit_.clear();
+  deallocating_.clear();
   libraries_.clear();
   loaded_ = failed_ = discarded_ = channels_on_server_ = probe_failed_ = has_new_values_ = false;
   talk_.parse_epoch = 0;
@@ -254,7 +260,13 @@ void StateTracker::before(const SqlEffects& request, std::string_view sql, bool 
   opening_.note(request, sql);
   if (!request.mentions.empty()) note_reader();
   if (request.flags == 0 && request.facts.empty()) return;
-  resolver_.note_running(request);
+  // Its tag tells all that it has done, so its client can do without the server afterwards.
+  if (simple && deallocating_.empty() && is_lone_deallocate(request, sql)) {
+    deallocating_ = request.statements.front().name;
+    deallocating_at_ = talk_.queue.sent();
+  } else {
+    resolver_.note_running(request);
+  }
   note(request, sql);
 }
 
@@ -328,6 +340,8 @@ void StateTracker::on_command_tag(std::string_view tag) {
   committed_ |= commits && has_state_to_find();
   if (tag == "ROLLBACK") {
     settings_.on_rollback();
+  } else if (tag == "DEALLOCATE" && talk_.queue.answered() >= deallocating_at_) {
+    named_.note_deallocated(deallocating_);
   } else if (tag == "DEALLOCATE ALL") {
     named_.forget_all();
     talk_.server.tainted |= !talk_.server.baseline.statements.empty();
@@ -375,6 +389,7 @@ bool StateTracker::should_forward(std::string_view notification) const {
 }
 
 void StateTracker::on_ready(char status) {
+  if (talk_.queue.answered() > deallocating_at_) deallocating_.clear();
   if ((status == 'I' || end_seen_) && talk_.queue.answered() >= last_end_) last_end_ = 0;
   committed_ |= status == 'I' && has_state_to_find();
   if (talk_.client->rare_state) talk_.client->rare_state->rereads = false;

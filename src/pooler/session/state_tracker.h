@@ -154,9 +154,11 @@ class StateTracker {
   effect::Flags flags_ = 0;        // the effects of this transaction, and those still to be probed
   std::uint64_t fingerprint_ = 0;  // of the last statement that may pin, and what in it would
   std::string culprit_;
+  std::string deallocating_;            // the name in a lone DEALLOCATE that has yet to be answered
   std::vector<std::string> libraries_;  // that this transaction may load
   std::uint64_t last_run_ = 0;          // the number of the last Bind or Query, plus one
   std::uint64_t last_end_ = 0;          // no more than that of the last that may end a transaction
+  std::uint64_t deallocating_at_ = 0;   // the number of its Query
   Time last_probe_;
   Time held_since_;  // for sequences, without a break
   bool loaded_ = false;
