@@ -4,6 +4,8 @@ import pytest
 
 from harness import messages as m
 from harness.client import ServerError
+from harness.monitoring import Scrape, metrics_address
+from harness.reads import Router, pause_replay
 from harness.replicas import catch_up, host_list, replicated
 from harness.system import wait_until
 
@@ -44,29 +46,6 @@ def cluster(shared_cluster):
     return shared_cluster
 
 
-class Router:
-    """A pooler in front of the cluster, and what it says of where requests went."""
-
-    def __init__(self, pooler):
-        self.pooler = pooler
-
-    def client(self, **parameters):
-        return self.pooler.client(user="alice", **parameters)
-
-    def counts(self):
-        return {row["host"] or row["reason"]: row["requests"] for row in self.pooler.show("READS")}
-
-    def where(self, action):
-        """`standby`, or the reasons why the requests of `action` were kept on the writer."""
-        before = self.counts()
-        action()
-        gained = {key for key, count in self.counts().items() if count != before.get(key)}
-        return " ".join(sorted({"standby" if ":" in key else key for key in gained}))
-
-    def ran(self, client, sql):
-        return self.where(lambda: client.query(sql))
-
-
 @pytest.fixture
 def router(cistern, cluster):
     def start(entry=None, **settings):
@@ -88,12 +67,6 @@ def test_work_on_standbys_counts_for_its_application_and_has_sizes_of_its_own(ro
     [group] = routed.pooler.show("APPLICATIONS", application_name="reader")
     assert group["server_time_us"] >= 50_000
     wait_until(lambda: any(row["standby"] for row in routed.pooler.show("POOL_SIZES")))
-
-
-def pause(cluster):
-    for standby in cluster[1:]:
-        standby.sql("select pg_wal_replay_pause()")
-        wait_until(lambda: standby.value("select pg_get_wal_replay_pause_state()") == "paused")
 
 
 def test_each_statement_goes_where_it_gets_the_writers_answer(router, cluster):
@@ -151,10 +124,11 @@ def test_a_read_sees_what_another_client_has_just_written(router, consistency, s
 def test_standbys_that_are_behind_cost_one_wait_and_are_taken_back(router, cluster):
     routed = router(max_standby_wait=0.5)
     client = routed.client()
-    pause(cluster)
+    pause_replay(*cluster[1:])
     cluster[0].sql("insert into t values (10)")
-    assert routed.where(lambda: client.query("select 1")) == "behind"
+    assert [routed.ran(client, "select 1") for _ in range(2)] == ["behind"] * 2
     routed.pooler.reload(max_standby_wait=600)
+    assert client.silent(2.2)  # A lull does not make it forget.
     assert [client.value("select total()") for _ in range(20)] == ["11"] * 20
 
     client.query("set cistern.read_consistency = eventual")
@@ -177,7 +151,7 @@ def test_an_open_write_elsewhere_holds_no_read_up(router, cluster):
 def test_instance_asks_the_writer_only_after_a_write(router, cluster):
     routed = router(read_consistency="instance", workers=1)
     client = routed.client()
-    pause(cluster)
+    pause_replay(*cluster[1:])
     cluster[0].sql("insert into t values (10)")
     assert client.value("select total()") == "1"
     routed.pooler.reload(max_standby_wait=0.05)
@@ -217,17 +191,20 @@ def test_settings_and_statements_follow_and_a_pinned_client_stays(router):
 def test_a_write_that_the_catalog_has_yet_to_show_runs_again_unseen(router, cluster):
     routed = router()
     client = routed.client()
-    changed = "'insert into t values (2); select sum(n) from t'"
+
+    def define(body):
+        cluster[0].sql(f"create or replace function total() returns int8 language sql as '{body}'")
 
     def call_changed():
-        cluster[0].sql(f"create or replace function total() returns bigint language sql as {changed}")
-        reply = client.ask(m.parse("select total()", "s"), m.call("s"), m.close_statement("s"), m.SYNC)
+        define("insert into t values (2); select sum(n) from t")
+        batch = m.parse("select total()", "s"), m.call("s"), m.close_statement("s"), m.SYNC
+        reply = client.ask(*batch)
         assert reply.kinds == "12DC3Z"
         assert reply.rows == [(str(cluster[0].value("select sum(n) from t")),)]
 
     def is_met():
         place = routed.where(call_changed)
-        cluster[0].sql("create or replace function total() returns bigint language sql as 'select 1'")
+        define("select 1")
         wait_until(lambda: routed.ran(client, "select total()") == "standby")
         return place == "standby_failed"
 
@@ -238,8 +215,8 @@ def test_a_users_own_error_comes_from_the_standby(router):
     routed = router()
     client = routed.client()
     replies = []
-    assert routed.where(lambda: replies.append(client.ask(m.query("select n / 0 from t")))) == "standby"
-    assert replies[0].error.sqlstate == "22012"
+    place = routed.where(lambda: replies.append(client.ask(m.query("select n / 0 from t"))))
+    assert (place, replies[0].error.sqlstate) == ("standby", "22012")
 
 
 def sleeper_on(cluster):
@@ -289,12 +266,16 @@ def test_a_read_only_transaction_is_fresh_at_each_statement_and_can_move(router,
 def test_a_transaction_moves_for_a_lock_or_a_standby_that_falls_behind(router, cluster):
     routed = router(max_standby_wait=0.5)
     locker, reader = routed.client(), routed.client()
-    for client in (locker, reader):
-        batch = m.parse("begin read only") + m.call() + m.parse("table t") + m.call() + m.SYNC
-        wait_until(lambda: client.query("rollback") and routed.where(lambda: client.ask(batch)) == "standby")
+    batch = m.parse("begin read only") + m.call() + m.parse("table t") + m.call() + m.SYNC
+
+    def begins_on_standby(client):
+        client.query("rollback")
+        return routed.where(lambda: client.ask(batch)) == "standby"
+
+    wait_until(lambda: begins_on_standby(locker) and begins_on_standby(reader))
     assert routed.ran(locker, "select pg_advisory_xact_lock(1)") == "write"
     assert cluster[0].value("select locks()") is False
-    pause(cluster)
+    pause_replay(*cluster[1:])
     cluster[0].sql("insert into t values (10)")
     reply = reader.query("select total()")
     assert (reply.rows, reply.status) == ([("11",)], "T")
@@ -310,16 +291,21 @@ def test_a_transaction_with_one_snapshot_stays_on_the_writer(router):
 
 @pytest.mark.threaded
 def test_reads_are_spread_shared_and_counted(router, cluster):
-    routed = router(shared_pipelines="on", metrics_listen=None, default_pool_size=2)
+    routed = router(shared_pipelines="on", metrics_listen=metrics_address(), default_pool_size=2)
     script = routed.pooler.write_file("read.sql", "select n from t")
 
     def is_shared():
-        cluster[0].run("pgbench", "-n", "-c16", "-t50", "-f", script, routed.pooler.dsn(user="alice"))
+        dsn = routed.pooler.dsn(user="alice")
+        cluster[0].run("pgbench", "-n", "-c16", "-t50", "-f", script, dsn)
         return sum(row["total_shared_reads"] for row in routed.pooler.show("WORKERS")) > 0
 
     wait_until(is_shared, 60)
-    on_standbys = [count for key, count in routed.counts().items() if ":" in key]
+    on_standbys = [row["requests"] for row in routed.pooler.show("READS", target="standby")]
     assert len(on_standbys) == 2 and min(on_standbys) > 100
+    routed.client().query("select add()")
+    metrics = Scrape(routed.pooler)
+    assert metrics("standby_reads_total", database="app") == sum(on_standbys)
+    assert metrics("writer_requests_total", reason="write") == 1
     assert len(routed.pooler.show("POOLS", database="app", user="alice")) == 1
 
 

@@ -114,9 +114,9 @@ class InternalQuery final : Borrower, Alarm, public std::enable_shared_from_this
     QueryResult result =
         std::unexpected(QueryFailure{failure.value_or(Refusal{}), static_cast<bool>(lease_)});
     if (!failed)
-      result = {std::string(replies_.view()), session_.reported,
+      result = {std::string(replies_.view()),        session_.reported,
                 elapsed(started_at_, worker_.now()), lease_->identity.connected_at,
-                lease_->identity.endpoint.address};
+                lease_->identity.endpoint.address,   lease_->identity.defaults->postmaster};
     if (plan_.bystander && plan_.done)
       std::exchange(plan_.done, nullptr)(std::exchange(result, {}));
     if (lease_) end_lease(failed);

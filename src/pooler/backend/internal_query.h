@@ -15,8 +15,9 @@ struct QueryAnswer {
   std::string replies;  // whole messages, none of them an error
   std::shared_ptr<const Parameters> reported;
   Duration took;
-  Time connected_at;  // the server's, like its address
+  Time connected_at;  // the server's, like the rest
   Address address;
+  std::uint64_t postmaster = 0;  // see Defaults
 };
 struct QueryFailure {
   Refusal refusal;

@@ -13,6 +13,11 @@ constexpr Duration kDisused = 2s;
 constexpr Duration kPausePerRead = 60us;
 constexpr Duration kLongestPause = 1500us;
 
+std::shared_ptr<void> take_slot(const RoutePtr& standby) {
+  ++standby->slots;
+  return {nullptr, [standby](void*) { --standby->slots; }};
+}
+
 }  // namespace
 
 void ReadGate::Ticket::move_to(IntrusiveList<Ticket>* other) {
@@ -99,7 +104,7 @@ void ReadGate::sort_newcomers() {
     if (ticket->consistency == ReadConsistency::Eventual) known = 0;
     if (ticket->consistency == ReadConsistency::Instance) known = writer_.covering_own_commits();
     const bool needs_position = known != 0;
-    if (std::ranges::none_of(standbys_, [&](auto& each) { return is_usable(each, *ticket); })) {
+    if (!has_standby(*ticket)) {
       answer(*ticket, std::unexpected(WriterReason::NoStandby));
     } else if (needs_position && published_->timeline == 0) {
       answer(*ticket, std::unexpected(WriterReason::NoPosition));
@@ -112,7 +117,7 @@ void ReadGate::sort_newcomers() {
       answer(*ticket, std::unexpected(WriterReason::Behind));
     }
     const auto is_due = [&](const Standby& each) {
-      return each.behind && each.target == 0 && worker_.now() >= each.next_trial;
+      return is_behind(each) && each.target == 0 && worker_.now() >= each.next_trial;
     };
     wants_trial_ |= needs_position && std::ranges::any_of(standbys_, is_due);
   }
@@ -142,24 +147,40 @@ void ReadGate::on_writer_position(std::optional<std::uint64_t> position) {
     ticket->move_to(&waiting_);
   }
   for (Standby& standby : standbys_) {
-    if (standby.target != 0 || (standby.behind && now < standby.next_trial)) continue;
+    if (standby.target != 0 || (is_behind(standby) && now < standby.next_trial)) continue;
     standby.target = *position;
     standby.target_since = now;
   }
+}
+
+// That outlasts the gate, or reads that come seldom would each wait.
+bool ReadGate::is_behind(const Standby& standby) const {
+  return worker_.shard(*standby.member.route).behind;
 }
 
 std::uint64_t ReadGate::replayed_by(const Standby& standby) const {
   return worker_.shard(*standby.member.route).replayed.position;
 }
 
+// Transactions keep their servers while they wait here, so they must leave one for the questions.
+bool ReadGate::has_slot(const Route& standby) const {
+  const int size = worker_.shard(*route_).settings.pool_size;
+  return size == 0 || standby.slots < std::max(size - 1, 1);
+}
+
 bool ReadGate::is_usable(const Standby& standby, const Ticket& ticket) const {
   const Route& route = *standby.member.route;
-  return ticket.only != nullptr ? ticket.only == &route : !route.failure(worker_.now());
+  if (ticket.only != nullptr) return ticket.only == &route;
+  return !route.failure(worker_.now()) && (!ticket.begins || has_slot(route));
+}
+
+bool ReadGate::has_standby(const Ticket& ticket) const {
+  return std::ranges::any_of(standbys_, [&](auto& each) { return is_usable(each, ticket); });
 }
 
 bool ReadGate::is_worth_waiting(const Ticket& ticket) {
-  return std::ranges::any_of(standbys_,
-                             [&](auto& each) { return !each.behind && is_usable(each, ticket); });
+  return std::ranges::any_of(
+      standbys_, [&](auto& each) { return !is_behind(each) && is_usable(each, ticket); });
 }
 
 // The one with the least to do, and among those the next in turn.
@@ -183,7 +204,7 @@ void ReadGate::pass_reads() {
     const bool reached = replayed_by(standby) >= standby.target;
     if (!reached && worker_.now() < standby.target_since + worker_.settings().max_standby_wait)
       continue;
-    standby.behind = !reached;
+    worker_.shard(*standby.member.route).behind = !reached;
     standby.target = 0;
     standby.next_trial = worker_.now() + kBetweenTrials;
   }
@@ -191,9 +212,12 @@ void ReadGate::pass_reads() {
     next = ticket->list_after;
     if (Standby* standby = choose(*ticket)) {
       ++standby->passes;
-      answer(*ticket, StandbyPass{standby->member.route, ticket->position});
+      const RoutePtr& route = standby->member.route;
+      answer(*ticket,
+             StandbyPass{route, ticket->position, ticket->begins ? take_slot(route) : nullptr});
     } else if (worker_.now() >= ticket->deadline || !is_worth_waiting(*ticket)) {
-      answer(*ticket, std::unexpected(WriterReason::Behind));
+      answer(*ticket, std::unexpected(has_standby(*ticket) ? WriterReason::Behind
+                                                           : WriterReason::NoStandby));
     }
   }
 }
@@ -202,7 +226,7 @@ void ReadGate::pass_reads() {
 void ReadGate::ask(Standby& standby) {
   const Time now = worker_.now();
   const Ticket* first = waiting_.front();
-  if (standby.target == 0 && !standby.behind && first != nullptr &&
+  if (standby.target == 0 && !is_behind(standby) && first != nullptr &&
       replayed_by(standby) < first->position) {
     standby.target = first->position;
     standby.target_since = now;

@@ -12,6 +12,7 @@ namespace cistern {
 struct StandbyPass {
   RoutePtr standby;
   std::uint64_t position = 0;
+  std::shared_ptr<void> slot;  // counts a transaction among the standby's, while it is held
 };
 
 // A client whose read is at a gate. It is out of the gate by the time of the call.
@@ -34,11 +35,12 @@ class ReadGate final : Alarm {
   // A read's place at the gate. Destroying it gives the place up.
   struct Ticket {
     Ticket(StandbyReader& its_reader, ReadConsistency its_consistency, Time its_deadline,
-           const Route* its_standby)
+           const Route* its_standby, bool begins_transaction)
         : reader(its_reader),
           consistency(its_consistency),
           deadline(its_deadline),
-          only(its_standby) {}
+          only(its_standby),
+          begins(begins_transaction) {}
     Ticket(const Ticket&) = delete;
     ~Ticket() { move_to(nullptr); }
     void move_to(IntrusiveList<Ticket>* other);
@@ -47,6 +49,7 @@ class ReadGate final : Alarm {
     const ReadConsistency consistency;
     const Time deadline;
     const Route* const only;  // the standby that has its transaction, if one has
+    const bool begins;
     std::uint64_t position = 0;
     std::expected<StandbyPass, WriterReason> answer;
     IntrusiveList<Ticket>* list = nullptr;
@@ -69,7 +72,6 @@ class ReadGate final : Alarm {
     Time next_question;
     Time next_trial;
     bool asking = false;
-    bool behind = false;
     int passes = 0;  // in this pass of the loop
   };
 
@@ -83,8 +85,11 @@ class ReadGate final : Alarm {
   void pass_reads();
   void ask(Standby& standby);
   Standby* choose(const Ticket& ticket);
+  bool has_standby(const Ticket& ticket) const;
   bool is_worth_waiting(const Ticket& ticket);
+  bool has_slot(const Route& standby) const;
   bool is_usable(const Standby& standby, const Ticket& ticket) const;
+  bool is_behind(const Standby& standby) const;
   std::uint64_t replayed_by(const Standby& standby) const;
   void wake_at(Time when) { set_alarm(worker_.loop(), when); }
 

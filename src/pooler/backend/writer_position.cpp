@@ -65,18 +65,20 @@ void ask_replay_position(Lender& lender, const RoutePtr& standby, Task done) {
               if (answer) {
                 replayed = {
                     parse_wal_position(first_row(answer->replies).value().value_or("")).value_or(0),
-                    std::max(asked_at, answer->connected_at), answer->address};
+                    std::max(asked_at, answer->connected_at), answer->address, answer->postmaster};
               }
               done();
             });
 }
 
 // A standby that has been restarted may be further back, but then has only newer connections.
+// And a load balancer may put several standbys behind one address.
 bool has_replayed(Server& server, std::uint64_t position) {
   if (position == 0) return true;
   Route::Replayed& replayed = server.lender().worker().shard(*server.route).replayed;
   if (server.identity.connected_at > replayed.known_at ||
-      server.identity.endpoint.address != replayed.address)
+      server.identity.endpoint.address != replayed.address ||
+      server.identity.defaults->postmaster != replayed.postmaster)
     replayed = {};
   return replayed.position >= position;
 }

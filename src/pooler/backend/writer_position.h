@@ -39,8 +39,8 @@ class WriterPosition {
 // Asks a standby how far it has replayed, and notes that in this worker's shard of its route.
 void ask_replay_position(Lender& lender, const RoutePtr& standby, Task done);
 
-// Whether a standby's server is known to show all up to `position`, of which 0 asks nothing. If it
-// is too new to tell, what was known is dropped, so that the standby is asked again.
+// Whether a standby's server is known to show all up to `position`, of which 0 asks nothing. If
+// that cannot be told, what was known is dropped, so that the standby is asked again.
 bool has_replayed(Server& server, std::uint64_t position);
 
 }  // namespace cistern

@@ -62,10 +62,16 @@ struct Defaults {
   bool by_password = false;
   Access access;  // as of the login
 
-  // With read_from=standbys: a hash of kAnswerSettings, and two facts among them.
+  // With read_from=standbys: a hash of kAnswerSettings, and some facts among them.
   std::uint64_t answer_settings = 0;
   bool reads_committed = false;
+  bool serializable = false;
   bool has_usual_wal_pages = false;
+  // What the role or the database has for cistern.route and cistern.read_consistency.
+  std::string read_route;
+  std::string read_consistency;
+  // A hash of its host's start time, which tells the hosts behind one address apart.
+  std::uint64_t postmaster = 0;
 
   // The same for servers that answer alike. A standby can make no temporary table.
   std::uint64_t likeness() const { return (fingerprint ^ answer_settings) + baseline.temp_objects; }

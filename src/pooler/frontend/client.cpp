@@ -128,6 +128,7 @@ void Client::on_data(std::string_view bytes) {
 
 void Client::advance() {
   if (std::exchange(advancing_, true)) return;
+  gathering_ = false;
   while (step() || (subscribed() != nullptr && step_subscription())) continue;
   advancing_ = false;
   if (!is_closed() && !is<Leaving>() && !is<Arriving>()) update_flow();
@@ -233,7 +234,7 @@ bool Client::step_idle() {
   Attempt& attempt = request->attempt;
   if (mine.rules.mode != PoolMode::Session && mine.rules.tracking && session_.channels.empty() &&
       session_.rare().opening.empty()) {
-    attempt.begin(session_, in.view());
+    if (!attempt.begin(session_, in.view()) && routes_reads(mine) && gathers_batch()) return false;
   }
   request->facts.analyse(
       session_, mine.rules, attempt.holds() ? attempt.requests() : in.view(),
@@ -332,11 +333,18 @@ void Client::on_pass(std::expected<StandbyPass, WriterReason> pass) {
   advance();
 }
 
+bool Client::gathers_batch() {
+  const Duration patience = Attempt::patience_for(in.view());
+  gathering_ = elapsed(active_at_, host_.worker.now()) < patience;
+  return gathering_;
+}
+
 // Between two batches of a transaction.
 bool Client::step_on_standby(PendingRequest& request) {
   if (request.visit.ticket || lease()->link().running() || holds_back(*lease()))
     return settle_link();
   if (!request.visit.transaction.is_open()) return settle_link();
+  if (gathers_batch()) return false;
   const auto stays = host_.worker.mode().handover == HandoverPhase::Moving
                          ? std::unexpected(WriterReason::Transaction)
                          : host_.reads.continue_transaction(*this, session_, membership_.route(),
@@ -400,6 +408,10 @@ void Client::on_server(Lease lease) {
   }
   if (!has_replayed(*lease, request->visit.pass.position)) {
     lease.put_back();
+    if (++request->visit.misses > ReadRouter::kMostMisses) {
+      turn_to_writer(std::move(request), WriterReason::Behind);
+      return advance();
+    }
     PendingRequest& at_gate = *state_.emplace<AtGate>(std::move(request)).request;
     return host_.reads.return_to_gate(*this, membership_.route(), at_gate);
   }
@@ -757,7 +769,10 @@ Deadline Client::deadline() const {
                                : route && !is_console()       ? host_.worker.shard(*route).settings
                                                               : none;
   const Clocks clocks{host_.worker.settings(), limits, connected_at_, active_at_};
-  return std::visit([&](const auto& state) { return state.deadline(clocks); }, state_);
+  Deadline next = std::visit([&](const auto& state) { return state.deadline(clocks); }, state_);
+  if (gathering_ && !is_closed())
+    next.consider(active_at_, Attempt::patience_for(in.view()), nullptr);
+  return next;
 }
 
 void Client::on_alarm() {
@@ -779,7 +794,7 @@ void Client::on_alarm() {
   } else if (waiting != nullptr) {
     waiting->request->told_of_wait = true;
     write_notice(out(), "No server connection available in postgres backend, client being queued");
-  } else {
+  } else if (!gathering_) {
     lease()->link().end_sequence_pin();
   }
   advance();

@@ -117,6 +117,7 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
   bool step_console();
   bool step_linked(client_state::Linked& linked);
   bool step_on_standby(PendingRequest& request);
+  bool gathers_batch();
   bool step_subscription();
   bool settle_link();
   bool follow_attempt(client_state::Linked& linked);
@@ -167,6 +168,7 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
   bool cancel_next_ = false;    // a cancel came before its request could be sent
   bool gone_ = false;           // it has hung up after its goodbye, which is still buffered
   bool may_outlive_ = false;    // its present server
+  bool gathering_ = false;      // the rest of a batch, which may then go to a standby
   bool advancing_ = false;
 };
 

@@ -34,6 +34,7 @@ PendingRequest::Ptr PendingRequest::make(Time now) {
   request->since = now;
   request->shed_at = request->lost_at = kNever;
   request->trial = 0;
+  request->visit.misses = 0;
   request->unsent = request->told_of_wait = false;
   return request;
 }

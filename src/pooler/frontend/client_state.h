@@ -31,6 +31,7 @@ struct StandbyVisit {
   StandbyPass pass;  // empty on the writer
   StandbyTransaction transaction;
   bool running = false;  // the batch may be sent, and has yet to end
+  int misses = 0;        // servers that it has had which were not known to be fresh
 
   bool is_between_batches() const { return pass.standby && !running; }
   void end() {

@@ -41,8 +41,8 @@ void ReadRouter::return_to_gate(StandbyReader& reader, const RoutePtr& route,
                                 PendingRequest& request) {
   StandbyVisit& visit = request.visit;
   if (!visit.transaction.is_open()) visit.pass = {};
-  gates_.of(route).enter(
-      visit.ticket.emplace(reader, visit.consistency, visit.deadline, visit.pass.standby.get()));
+  gates_.of(route).enter(visit.ticket.emplace(reader, visit.consistency, visit.deadline,
+                                              visit.pass.standby.get(), visit.batch.begins));
 }
 
 std::expected<void, WriterReason> ReadRouter::continue_transaction(StandbyReader& reader,

@@ -13,7 +13,9 @@ class ReadRouter {
   // to the pool's gate, or else is for the writer.
   bool send_to_gate(StandbyReader& reader, const ClientSession& client, const RoutePtr& route,
                     PendingRequest& request);
-  // Again, as the standby's server was too new to be known fresh.
+  // Again, as the standby's server was not known to be fresh. That need never change, if the
+  // questions keep meeting another host at its address.
+  static constexpr int kMostMisses = 3;
   void return_to_gate(StandbyReader& reader, const RoutePtr& route, PendingRequest& request);
 
   // The same for the next batch in `bytes` of a transaction on a standby. Unless the transaction

@@ -14,15 +14,15 @@ constexpr std::string_view kRouteSetting = "cistern.route";
 constexpr std::string_view kConsistencySetting = "cistern.read_consistency";
 
 template <typename Enum>
-std::optional<Enum> choice_in(std::optional<std::string_view> value, Enum safest) {
-  if (!value || value->empty()) return std::nullopt;
-  return values::parse_keyword<Enum>(*value).value_or(safest);
+std::optional<Enum> choice_in(std::string_view value, Enum safest) {
+  if (value.empty()) return std::nullopt;
+  return values::parse_keyword<Enum>(value).value_or(safest);
 }
 
 // In `name=value`, `name: value`, or sqlcommenter's `name='value'`.
-std::optional<std::string_view> value_in_comment(std::string_view comment, std::string_view name) {
+std::string_view value_in_comment(std::string_view comment, std::string_view name) {
   const std::size_t at = comment.find(name);
-  if (at == std::string_view::npos) return std::nullopt;
+  if (at == std::string_view::npos) return {};
   comment.remove_prefix(at + name.size());
   comment.remove_prefix(std::min(comment.find_first_not_of(" =:'"), comment.size()));
   return comment.substr(0, comment.find_first_of(" ,'*\r\n"));
@@ -64,22 +64,28 @@ void read_comments(std::string_view sql, bool standard_strings, std::optional<Re
     const Token token = lexer.next();
     const std::string_view gap(from, token ? token.text.begin() : sql.end());
     from = token ? token.text.end() : sql.end();
-    if (const auto found = choice_in(value_in_comment(gap, kRouteSetting), ReadRoute::Writer)) {
+    if (const auto found = route_named(value_in_comment(gap, kRouteSetting))) {
       if (route != ReadRoute::Writer) route = found;
     }
-    if (const auto found =
-            choice_in(value_in_comment(gap, kConsistencySetting), ReadConsistency::Strong))
+    if (const auto found = consistency_named(value_in_comment(gap, kConsistencySetting)))
       consistency = std::min(consistency.value_or(*found), *found);
   }
 }
 
-ReadRoute route_set_by(const ClientSession& client) {
-  return choice_in(client.settings.find(kRouteSetting), ReadRoute::Writer)
-      .value_or(ReadRoute::Auto);
+std::optional<ReadRoute> route_named(std::string_view value) {
+  return choice_in(value, ReadRoute::Writer);
+}
+
+std::optional<ReadConsistency> consistency_named(std::string_view value) {
+  return choice_in(value, ReadConsistency::Strong);
+}
+
+std::optional<ReadRoute> route_set_by(const ClientSession& client) {
+  return route_named(client.settings.find(kRouteSetting).value_or(""));
 }
 
 std::optional<ReadConsistency> consistency_set_by(const ClientSession& client) {
-  return choice_in(client.settings.find(kConsistencySetting), ReadConsistency::Strong);
+  return consistency_named(client.settings.find(kConsistencySetting).value_or(""));
 }
 
 bool refuse_bad_choice(ClientSession& client, std::string_view bytes, const SessionRules& rules,

@@ -15,7 +15,11 @@ namespace cistern {
 void read_comments(std::string_view sql, bool standard_strings, std::optional<ReadRoute>& route,
                    std::optional<ReadConsistency>& consistency);
 
-ReadRoute route_set_by(const ClientSession& client);
+// By a setting's value, which may be empty.
+std::optional<ReadRoute> route_named(std::string_view value);
+std::optional<ReadConsistency> consistency_named(std::string_view value);
+
+std::optional<ReadRoute> route_set_by(const ClientSession& client);
 std::optional<ReadConsistency> consistency_set_by(const ClientSession& client);
 
 // Answers the first request in `bytes` with an error, if it sets one of them to a value that it

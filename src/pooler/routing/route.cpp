@@ -1,5 +1,6 @@
 #include "pooler/routing/route.h"
 
+#include "pooler/routing/read_choice.h"
 #include "pooler/wire/hash.h"
 
 namespace cistern {
@@ -30,7 +31,10 @@ void Route::set_defaults(std::shared_ptr<const Defaults> defaults) {
   if (defaults) {
     access_ = defaults->access;
     reads_committed = defaults->reads_committed;
+    serializable = defaults->serializable;
     has_usual_wal_pages = defaults->has_usual_wal_pages;
+    read_route = route_named(defaults->read_route);
+    read_consistency = consistency_named(defaults->read_consistency);
   }
   defaults_.swap(defaults);
 }

@@ -32,11 +32,12 @@ struct Standbys {
 // read_from=standbys, that is the home of a further route for each standby, which has only servers.
 class Route : public std::enable_shared_from_this<Route> {
  public:
-  // How far a standby had replayed by a moment, and at which address.
+  // How far a standby had replayed by a moment, and which one it was.
   struct Replayed {
     std::uint64_t position = 0;
     Time known_at;
     Address address;
+    std::uint64_t postmaster = 0;  // see Defaults
   };
 
   // One worker's own part.
@@ -50,6 +51,7 @@ class Route : public std::enable_shared_from_this<Route> {
     ReadCounts reads;
     Congestion congestion;
     Replayed replayed;
+    bool behind = false;  // a standby's: it did not catch up when it was last waited for
     // The last login's settings and what they made of `defaults`, for the next one like it.
     struct {
       std::shared_ptr<const Defaults> defaults;
@@ -117,11 +119,15 @@ class Route : public std::enable_shared_from_this<Route> {
   std::atomic<int> tls_clients{0};  // among those
   std::atomic<int> observed{0};     // servers that the pooler is using for a moment
   std::atomic<bool> has_servers{false};
+  std::atomic<int> slots{0};        // on a standby: its read-only transactions
   std::atomic<bool> proven{false};  // it has had a server, so its database exists
   // Of its present defaults, as in Defaults. The first is 0 while it has none.
   std::atomic<std::uint64_t> likeness{0};
   std::atomic<bool> reads_committed{false};
+  std::atomic<bool> serializable{false};
   std::atomic<bool> has_usual_wal_pages{false};
+  std::atomic<std::optional<ReadRoute>> read_route;
+  std::atomic<std::optional<ReadConsistency>> read_consistency;
   ControlOwned<std::map<std::string, std::shared_ptr<Route>>> standby_routes;
   ControlOwned<ServerCounts> server_counts;
   ControlOwned<int> found_size;  // with pool_size = auto, once it has been looked for; or else 0

@@ -10,8 +10,10 @@ bool needs_writers_session(const ClientSession& client) {
   return !client.rare().temp_tables.empty() || !client.rare().libraries.empty();
 }
 
-// A standby refuses SERIALIZABLE, and a transaction with one snapshot could not leave it.
+// A standby refuses SERIALIZABLE, and a transaction with one snapshot could not leave it. Where
+// SERIALIZABLE is the default, it also refuses to say how far it has replayed.
 bool suits_isolation(const BatchFacts& batch, const ClientSession& client, const Route& route) {
+  if (route.serializable) return false;
   const auto own = client.settings.find("default_transaction_isolation");
   const std::string_view level = own.value_or(route.reads_committed ? "read committed" : "");
   return batch.begins ? level == "read committed" : level != "serializable";
@@ -31,7 +33,8 @@ std::expected<ReadConsistency, WriterReason> choose_standby(const BatchFacts& ba
                                                             const ClientSession& client,
                                                             const Route& route,
                                                             const Route::Shard& shard) {
-  const ReadRoute choice = batch.route.value_or(route_set_by(client));
+  const ReadRoute choice = batch.route.value_or(
+      route_set_by(client).value_or(route.read_route.load().value_or(ReadRoute::Auto)));
   if (choice == ReadRoute::Writer) return std::unexpected(WriterReason::Chosen);
   if (batch.obstacle) return std::unexpected(*batch.obstacle);
   if (batch.host_bound && choice != ReadRoute::Standby)
@@ -41,8 +44,9 @@ std::expected<ReadConsistency, WriterReason> choose_standby(const BatchFacts& ba
       (batch.begins && shard.rules.mode == PoolMode::Statement)) {
     return std::unexpected(WriterReason::Transaction);
   }
-  return batch.consistency.value_or(
-      consistency_set_by(client).value_or(shard.settings.read_consistency));
+  const ReadConsistency usual =
+      route.read_consistency.load().value_or(shard.settings.read_consistency);
+  return batch.consistency.value_or(consistency_set_by(client).value_or(usual));
 }
 
 bool is_standbys_fault(std::string_view code, const BatchFacts& batch) {

@@ -31,7 +31,10 @@ class BaselineReader {
     const PoolSettings pool = resolve_pool_settings(*plan_.config, plan_.database, plan_.user);
     if (pool.session_tracking && version_ >= kOldestTrackedVersion && !plan_.host_check)
       read_access();
-    if (plan_.database.reads_from_standbys() && !plan_.host_check) read_answer_settings();
+    if (plan_.database.reads_from_standbys() && !plan_.host_check) {
+      read_answer_settings();
+      read_routing_facts();
+    }
     const std::string& connect_query = plan_.database.connect_query;
     if (!connect_query.empty()) {
       query(connect_query);
@@ -104,8 +107,23 @@ class BaselineReader {
       const std::string_view value = Reader(body.substr(2)).value().value_or("");
       if (std::exchange(first, false)) defaults_.has_usual_wal_pages = value == "8192";
       defaults_.reads_committed |= value == "read committed";
+      defaults_.serializable |= value == "serializable";
       defaults_.answer_settings = stable_hash(value, defaults_.answer_settings);
     });
+  }
+
+  void read_routing_facts() {
+    const auto select = [this](std::string_view columns) {
+      query(fmt::format("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT {}", columns));
+      return first_row(replies_);
+    };
+    Reader choices = select(
+        "pg_catalog.current_setting('cistern.route', true),"
+        " pg_catalog.current_setting('cistern.read_consistency', true)");
+    defaults_.read_route = choices.value().value_or("");
+    defaults_.read_consistency = choices.value().value_or("");
+    defaults_.postmaster =
+        stable_hash(select("pg_catalog.pg_postmaster_start_time()").value().value_or(""));
   }
 
   // Adds what the code's names reach. Returns false if that cannot be found.

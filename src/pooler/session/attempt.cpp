@@ -36,11 +36,37 @@ bool Attempt::begin(const ClientSession& client, std::string_view bytes) {
         break;
       }
       case frontend::kExecute: break;
-      default: clear(); return false;  // such as a Flush, after which the client may wait
+      case frontend::kFlush:  // after which the client may wait, unless the batch ends here
+        if (rest.starts_with(frontend::kSync)) break;
+        [[fallthrough]];
+      default: clear(); return false;
     }
   }
   clear();
   return false;
+}
+
+Duration Attempt::patience_for(std::string_view bytes) {
+  using namespace std::chrono_literals;
+  if (bytes.empty() || bytes.size() >= kLongest) return {};
+  bool ran_to_end = false;
+  while (const auto message = take_message(bytes)) {
+    Reader reader(message->body());
+    switch (message->type) {
+      case frontend::kParse:
+      case frontend::kBind:
+      case frontend::kDescribe:
+      case frontend::kClose: ran_to_end = false; break;
+      case frontend::kExecute:
+        reader.text();
+        ran_to_end = reader.u32() == 0;
+        break;
+      // node-postgres sends one just before its Sync. Any other client loses only a moment.
+      case frontend::kFlush: return ran_to_end && bytes.empty() ? 1ms : 0ms;
+      default: return {};
+    }
+  }
+  return 10ms;
 }
 
 void Attempt::remember_statement(const ClientSession& client, std::string_view name) {

@@ -34,7 +34,11 @@ void encode_defaults(const Defaults& defaults, handover::Defaults& to) {
   to.set_resettable(defaults.baseline.resettable);
   to.set_answer_settings(defaults.answer_settings);
   to.set_reads_committed(defaults.reads_committed);
+  to.set_serializable(defaults.serializable);
   to.set_has_usual_wal_pages(defaults.has_usual_wal_pages);
+  to.set_read_route(defaults.read_route);
+  to.set_read_consistency(defaults.read_consistency);
+  to.set_postmaster(defaults.postmaster);
 }
 
 // Its access counts as never asked, so the next login asks.
@@ -53,7 +57,11 @@ Defaults decode_defaults(const handover::Defaults& from) {
           .access = {.checkable = from.access_checkable(), .epoch = UINT64_MAX},
           .answer_settings = from.answer_settings(),
           .reads_committed = from.reads_committed(),
-          .has_usual_wal_pages = from.has_usual_wal_pages()};
+          .serializable = from.serializable(),
+          .has_usual_wal_pages = from.has_usual_wal_pages(),
+          .read_route = from.read_route(),
+          .read_consistency = from.read_consistency(),
+          .postmaster = from.postmaster()};
 }
 
 Digest decode_digest(std::string_view bytes) {
