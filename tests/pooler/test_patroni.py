@@ -1,10 +1,12 @@
-"""Patroni switches the writer under pgbench, and every acknowledged commit is there once."""
+"""Patroni switches the writer under load, and every acknowledged commit is there once."""
 
 import json
 import shutil
 import subprocess
+import sys
 import urllib.request
 from contextlib import suppress
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -105,6 +107,15 @@ class Cluster:
 
         return wait_until(roles, 180, "a leader and a synchronous standby")
 
+    def entry(self):
+        """The options of a [databases] entry."""
+        return {
+            "host": f"{LOOPBACK},{LOOPBACK}",
+            "port": ",".join(map(str, self.ports.values())),
+            "dbname": "postgres",
+            "target_session_attrs": "read-write",
+        }
+
     def switch_over(self, leader, candidate):
         request(f"{url(self._apis[leader])}/switchover", {"leader": leader, "candidate": candidate})
 
@@ -133,13 +144,7 @@ def acknowledged(pooler, round_number):
 def test_every_acknowledged_commit_survives_a_switchover_once(cistern, cleanup):
     cluster = Cluster(cleanup)
     cluster.settled()
-    entry = {
-        "host": f"{LOOPBACK},{LOOPBACK}",
-        "port": ",".join(map(str, cluster.ports.values())),
-        "dbname": "postgres",
-        "target_session_attrs": "read-write",
-    }
-    pooler = cistern(databases={"app": entry}, host_check_timeout=30)
+    pooler = cistern(databases={"app": cluster.entry()}, host_check_timeout=30)
     idle = pooler.client()
     columns = "round int, client int, n int, port int default inet_server_port()"
     idle.query(f"create table ledger ({columns})")
@@ -160,3 +165,29 @@ def test_every_acknowledged_commit_survives_a_switchover_once(cistern, cleanup):
         assert acks <= set(found)
         assert len(found) - len(acks) <= CLIENTS  # The one in flight may have been committed.
         assert cluster.sql(candidate, f"select count(distinct port) {rows}") == [(2,)]
+
+
+def test_django_reads_its_writes_from_the_standby_through_a_switchover(cistern, cleanup):
+    cluster = Cluster(cleanup)
+    leader, candidate = cluster.settled()
+    entry = {**cluster.entry(), "read_from": "standbys"}
+    pooler = cistern(databases={"app": entry}, host_check_timeout=30)
+    command = [sys.executable, Path(__file__).with_name("django_shop.py"), str(pooler.port)]
+    shop = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    cleanup.callback(shop.kill)
+
+    def wait_for_reads_on(name):
+        def is_enough():
+            assert shop.poll() is None, "the application has failed"
+            rows = pooler.show("READS", host=f"{LOOPBACK}:{cluster.ports[name]}")
+            return sum(row["requests"] for row in rows) > 200
+
+        wait_until(is_enough, 180, f"reads on {name}")
+
+    wait_for_reads_on(candidate)
+    cluster.switch_over(leader, candidate)
+    wait_for_reads_on(leader)
+    added = shop.communicate(timeout=60)[0].split()
+    assert shop.returncode == 0
+    found = {name for (name,) in cluster.sql(candidate, "select username from auth_user")}
+    assert set(added) <= found and len(found) - len(added) <= 1

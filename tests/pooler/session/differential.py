@@ -16,7 +16,7 @@ import random_code
 from harness import messages as m
 from harness.client import Client
 from harness.pooler import Pooler
-from harness.postgres import Postgres
+from harness.replicas import catch_up, host_list, replicated
 from harness.system import wait_until
 from random_programs import SCHEMA, SHOW, STARTUPS, Program
 
@@ -126,7 +126,8 @@ def legible(request):
 class Stage:
     """Two like databases: `direct` is the oracle, and `pooled` stands behind the pooler."""
 
-    def __init__(self, server, cleanup, **settings):
+    def __init__(self, server, cleanup, standbys=(), **settings):
+        self._routes_reads = bool(standbys)
         self._server = server
         self._cleanup = cleanup
         self._janitors = []
@@ -146,8 +147,12 @@ class Stage:
             "log_disconnections": 0,
             **settings,
         }
-        target = {"pooled": {"host": server.host, "port": server.port}}
-        self.pooler = cleanup.enter_context(Pooler(settings, target))
+        entry = {"host": server.host, "port": server.port}
+        if standbys:
+            catch_up(server, *standbys)
+            entry = host_list([server, *standbys], "primary", dbname="pooled", read_from="standbys")
+            settings["host_check_timeout"] = 30
+        self.pooler = cleanup.enter_context(Pooler(settings, {"pooled": entry}))
         self._migrator = self._connect(self.pooler.address, "pooled", 0)
         self._crowd = [self._connect(self.pooler.address, "pooled", 0) for _ in range(POOL_SIZE)]
         self._stamps = 0
@@ -175,7 +180,7 @@ class Stage:
             janitor.query(FRESH_TABLES)
         history = []
         self._migrate(random_code.all_code(chance), history)
-        actors = [self._actor(Program(chance)) for _ in range(CLIENTS)]
+        actors = [self._actor(Program(chance, self._routes_reads)) for _ in range(CLIENTS)]
         try:
             self._interleave(actors, chance, history)
         except (Difference, OSError) as error:
@@ -257,6 +262,7 @@ def main():
         "--seed", type=int, default=random.randrange(10**9), help="of the first round; a new one"
     )
     parser.add_argument("--differences", type=int, default=1, help="stop after this many")
+    parser.add_argument("--standbys", type=int, default=0, help="send reads to this many")
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the pooler"
     )
@@ -265,8 +271,9 @@ def main():
     programs = differences = 0
     print(f"seed {options.seed}", flush=True)
     with ExitStack() as cleanup:
-        server = cleanup.enter_context(Postgres({"autovacuum_naptime": 5}))
-        stage = Stage(server, cleanup, **settings)
+        vacuum = {"autovacuum": True, "autovacuum_naptime": 5}
+        server, *standbys = cleanup.enter_context(replicated(options.standbys, vacuum))
+        stage = Stage(server, cleanup, standbys, **settings)
         while programs < options.programs and differences < options.differences:
             try:
                 stage.play_round(options.seed + programs // CLIENTS)

@@ -85,18 +85,26 @@ USES_PIN = [
 ]
 TRANSACTIONS = ["begin", "begin", "commit", "commit", "rollback", "commit and chain"]
 TRANSACTIONS += ["savepoint s", "rollback to s", "release s", "select 1/0"]
+READ_ONLY = ["begin read only"] * 3 + ["start transaction isolation level read committed read only"]
+READ_ONLY += ["set transaction read write", "set local app.tenant = 'local'", "commit", "rollback"]
+READS = ["select origin from item", "select count(*) from public.log", "table public.shaped"]
+READS += ["select coalesce(current_setting('app.tenant', true), ''), current_user"]
+READS += ["table public.window"]
+READS += ["select date '2001-02-03', timestamptz 'epoch', 'é'", "select pg_is_in_recovery()"]
 
 
 class Program:
     """One client's requests. Each is its bytes and the number of ReadyForQuery that answer it."""
 
-    def __init__(self, random):
+    def __init__(self, random, reads_much=False):
         self.random = random
         self.pick = random.choice
         self.startup = random.randrange(len(STARTUPS))
         # A program dwells on a few features, so that its requests meet.
         topics = [self._setting, self._statement, self._channel, self._pin, self._data]
         self._topics = [*random.sample([*topics, self._code], 2), self._transaction]
+        self._topics += [self._reading] * reads_much
+        self._reads_much = reads_much
         self._uses_statements = self._statement in self._topics
 
     def request(self, alone):
@@ -115,6 +123,9 @@ class Program:
         return m.query(sql), 1
 
     def _batch(self):
+        if self._reads_much and self.random.random() < 0.6:
+            sql = self._reading()
+            return self.pick([m.query(sql), m.extended(sql) + SYNC])
         roll = self.random.random()
         if roll < 0.03:
             table = self.pick(["log", "events"])
@@ -179,12 +190,15 @@ class Program:
 
     def _fits_a_block(self, sql):
         """Whether PL/pgSQL takes it as a statement."""
-        if sql in TRANSACTIONS or sql.startswith(("fetch", "close", "declare", "copy", "execute")):
+        if sql.startswith(("fetch", "close", "declare", "copy", "execute", "table")):
             return False
-        return " into temporary" not in sql
+        return sql not in TRANSACTIONS + READ_ONLY and " into temporary" not in sql
 
     def _transaction(self):
         return self.pick(TRANSACTIONS)
+
+    def _reading(self):
+        return self.pick(self.pick([READS, READS, READS, READ_ONLY]))
 
     def _setting(self):
         name = self.pick(list(VALUES))

@@ -5,6 +5,8 @@ import os
 import pytest
 
 from differential import Stage
+from harness.reads import places
+from harness.replicas import replicated
 
 ROUNDS = 25
 
@@ -19,3 +21,16 @@ def test_random_programs_get_the_replies_of_direct_connections(pg, cleanup, stat
     for seed in range(ROUNDS):
         stage.play_round(statements * 1000 + seed)
     assert stage.waits > 0
+
+
+@pytest.mark.threaded
+def test_they_do_so_too_when_reads_go_to_standbys(cleanup):
+    primary, *standbys = cleanup.enter_context(replicated(2))
+    backend = os.environ.get("CISTERN_IO_BACKEND", "auto")
+    stage = Stage(primary, cleanup, standbys, shared_pipelines="on", io_backend=backend)
+    # A busy machine keeps more reads on the writer.
+    for seed in range(4 * ROUNDS):
+        stage.play_round(seed)
+        if places(stage.pooler)["standby"] >= 50:
+            return
+    pytest.fail(f"too few reads went to standbys: {places(stage.pooler)}")
