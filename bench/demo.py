@@ -16,11 +16,14 @@ from dataclasses import dataclass
 from bench.insights.programs import fetch, insights, serving
 from harness.pooler import Pooler
 from harness.postgres import Postgres
+from harness.reads import pause_replay, places
+from harness.replicas import catch_up, host_list, replicated
 from harness.system import run
 
 PASSWORD = secrets.token_hex(6)
 MAX_CONNECTIONS = 100
 CLIENTS = 1000
+READS = 200
 STEADY_LOAD = "-C -c 4 -j 2 -R 40"
 
 # Over TCP the server demands a password. The demo's own set-up goes through the Unix socket.
@@ -91,6 +94,33 @@ def compare(server: Postgres, pooler: Pooler) -> bool:
         carried = carried and not pooled.failure
     print("", "-" * 72, *summary, "-" * 72, sep="\n")
     return carried
+
+
+def route_reads() -> bool:
+    """Reads each row just written, with standbys of their own. Returns whether none was missed."""
+    print("\nOne client writes a row and reads it back, with two standbys (read_from=standbys)")
+    with replicated(2) as servers:
+        servers[0].sql("create table t (n int)")
+        catch_up(*servers)
+        databases = {"app": host_list(servers, "read-write", read_from="standbys")}
+        with Pooler({"pool_mode": "transaction"}, databases) as pooler:
+            client = pooler.client()
+
+            def count_stale(title: str) -> int:
+                before, stale = places(pooler), 0
+                for _ in range(READS):
+                    row = client.value("insert into t select count(*) from t returning n")
+                    stale += client.value("select max(n) from t") != row
+                routed = (places(pooler) - before)["standby"]
+                print(f"  {title:24}{routed:4} of {READS} reads on standbys, {stale} stale")
+                return stale
+
+            stale = count_stale("standbys that keep up")
+            pause_replay(*servers[1:])
+            stale += count_stale("standbys that are stuck")
+            client.query("set cistern.read_consistency = eventual")
+            count_stale("stuck, with `eventual`")
+    return stale == 0
 
 
 def new_pooler(server: Postgres) -> Pooler:
@@ -164,7 +194,8 @@ def main() -> int:
             print(f"PostgreSQL {server.version} is on port {server.port}, Cistern on {pooler.port}")
             print(f"The dashboard is at {address}")
             seconds = 6 if arguments.once else 20
-            if not (compare(server, pooler) and hand_over(server, pooler, address, seconds)):
+            carried = compare(server, pooler) and route_reads()
+            if not (carried and hand_over(server, pooler, address, seconds)):
                 print(f"Cistern's log ends:\n{pooler.log()[-2000:]}", file=sys.stderr)
                 return 1
             if not arguments.once:

@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from bench.pooler import failover
+from bench.pooler import failover, reads
 from bench.pooler.lines import LINES
 from bench.pooler.method import measure
 from bench.pooler.report import report
@@ -17,7 +17,8 @@ from harness.pooler import pooler_binary
 
 
 def parse_arguments() -> argparse.Namespace:
-    titles = {line.name: line.title for line in LINES} | {"failover": failover.TITLE}
+    titles = {line.name: line.title for line in LINES}
+    titles |= {"failover": failover.TITLE, "reads": reads.TITLE}
     listing = (f"  {name:18}{title}" for name, title in titles.items())
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
@@ -78,7 +79,10 @@ def main() -> None:
 
     if "failover" in chosen or "all" in chosen:
         print(f"## failover: {failover.TITLE}\n\n{failover.report(arguments.rounds)}\n", flush=True)
-    if chosen == ["failover"]:
+    if "reads" in chosen or "all" in chosen:
+        table = reads.report(arguments.rounds, arguments.seconds)
+        print(f"## reads: {reads.TITLE}\n\n{table}\n", flush=True)
+    if set(chosen) <= {"failover", "reads"}:
         return
     with set_stage(arguments.seconds) as stage:
         print(

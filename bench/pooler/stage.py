@@ -38,6 +38,15 @@ def peer(binary: Path) -> Contender:
     return Contender(f"{program} {found[0] if found else ''}".strip(), binary, {}, not too_old)
 
 
+def cpu_seconds_of(server: Postgres) -> float:
+    """Of its present processes."""
+    total = 0
+    for process in psutil.Process(server.pid).children():
+        with suppress(OSError):
+            total += int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0])
+    return total / 1e9
+
+
 class Odyssey(Pooler):
     """Writes the settings that the benchmark uses in Odyssey's own format."""
 
@@ -140,12 +149,7 @@ class Stage:
             pooler.destroy()
 
     def server_cpu_seconds(self) -> float:
-        """Of the server's present processes."""
-        total = 0
-        for process in psutil.Process(self.server.pid).children():
-            with suppress(OSError):
-                total += int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0])
-        return total / 1e9
+        return cpu_seconds_of(self.server)
 
     def tls_settings(self) -> Options:
         return {
