@@ -148,9 +148,13 @@ void CatalogBuilder::add_edge(const Row& row) {
   if (row.a.size() != 1) return;
   const Ref from{reach_of(row.kind), row.name};
   if (row.a == "d") {
-    // A column's domain is checked when it is written.
-    const Reach when = row.kind == 'r' ? Reach::Write : from.reach;
-    return graph_.add_edge({when, row.name}, {Reach::Type, row.b});
+    const Ref domain{Reach::Type, row.b};
+    if (row.kind != 'r') return graph_.add_edge(from, domain);
+    // A column's domain is checked when it is written, and by a cast to the relation's rows. That
+    // counts as a call without parentheses, so that a read of the relation stays plain.
+    graph_.add_edge({Reach::Write, row.name}, domain);
+    graph_.declare(row.name).takes_row = true;
+    return graph_.add_edge({Reach::Function, row.name}, domain);
   }
   const auto to = static_cast<Reach>(row.a[0]);
   if (!kReaches.contains(row.a[0])) return;

@@ -54,4 +54,14 @@ std::optional<Refusal> check_request(const Message& message, const SessionRules&
   return std::nullopt;
 }
 
+bool declares_users_type(std::string_view fields) {
+  constexpr std::uint32_t kFirstUserOid = 16384;
+  Reader reader(fields);
+  reader.text();
+  for (int left = reader.u16(); left > 0 && reader.ok(); --left) {
+    if (reader.u32() >= kFirstUserOid) return true;
+  }
+  return false;
+}
+
 }  // namespace cistern

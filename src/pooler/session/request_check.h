@@ -15,4 +15,8 @@ constexpr std::size_t kMaxSmallMessage = 10000 + 1;
 // Why a client may not send this message, judged by its first bytes.
 std::optional<Refusal> check_request(const Message& message, const SessionRules& rules);
 
+// Whether a Parse, from its SQL on, gives a parameter a user's type. If that is a domain, a Bind
+// runs its check.
+bool declares_users_type(std::string_view fields);
+
 }  // namespace cistern

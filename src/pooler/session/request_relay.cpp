@@ -513,6 +513,7 @@ bool RequestRelay::on_bind(const Message& message) {
                                        ? bound.types
                                        : bound.fields.substr(sql.size() + 1);
     target = sender_.before_bind(sql, types, *effects, values).value_or(*target);
+    if (declares_users_type(bound.fields)) state_.note({.flags = effect::kRunsCode}, {});
     if (name.empty()) state_.set_long_statement(false);
   }
   if (target->empty()) return pass(message, Request::Bind);

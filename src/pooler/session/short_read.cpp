@@ -7,6 +7,7 @@
 #include "common/absl_text.h"
 #include "common/sql_shape.h"
 #include "pooler/config/text.h"
+#include "pooler/session/request_check.h"
 #include "pooler/session/rewrites.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/transaction_control.h"
@@ -70,17 +71,6 @@ class ExtendedRequest {
   std::string_view parsed_;
   bool bound_ = false;
 };
-
-// A parameter of a user's type may run code that no name in the text leads to.
-bool declares_users_type(std::string_view definition) {
-  constexpr std::uint32_t kFirstUserOid = 16384;
-  Reader reader(definition);
-  reader.text();
-  bool found = false;
-  for (int count = reader.u16(); count > 0 && reader.ok(); --count)
-    found |= reader.u32() >= kFirstUserOid;
-  return found;
-}
 
 // To its server a pipeline is another client, after which this one's currval would be gone.
 bool needs_own_server(const ClientSession& client) {

@@ -77,6 +77,10 @@ ROADS = {
         "create domain d as int check (mark('mine')); alter table t add d d",
         "insert into t values (1, 1)",
     ),
+    "domain in a row": (
+        "create domain d as int check (mark('mine')); alter table t add d d",
+        "select '(1,1)'::t",
+    ),
     "operator": ("create operator @#@ (rightarg = text, function = mark)", "select @#@ 'mine'"),
     "variable's domain": (
         "create domain d as int check (mark('mine')); create function f() returns int"
@@ -137,6 +141,16 @@ def test_a_setting_that_an_event_trigger_makes_follows_its_client(pooler, direct
     owner.query(statement)
     assert other.value(WHO) == ""
     assert owner.value(WHO) == "mine"
+
+
+def test_what_the_domain_of_a_parameter_sets_reaches_no_other_client(pooler, direct):
+    admin = direct()
+    admin.query(f"{MARK} create domain d as int check (mark('mine'))")
+    domain = int(admin.value("select 'd'::regtype::oid"))
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.ask(m.parse("select $1", types=[domain]), m.call("", 1), SYNC).checked()
+    assert other.value(WHO) == ""
 
 
 TRACES = """select current_setting('work_mem'), current_user, to_regclass('pg_temp.x'),
