@@ -154,7 +154,7 @@ def test_a_probe_obeys_query_timeout(cistern, direct):
     pooler = cistern(query_timeout=1)
     client, locker = pooler.client(), direct()
     client.query("begin; create temp table t (n int)")
-    locker.begin("begin; lock pg_depend")
+    locker.query("begin; lock pg_depend")
     client.query("commit")
     assert "query timeout" in str(client.last_words().error)
 
