@@ -190,7 +190,7 @@ void Pooler::publish_mode() {
     // Waiters first, so that in a live upgrade no newer request overtakes them.
     for (const bool waiters : {true, false}) {
       parts.clients.for_each([&](Client& client) {
-        if (client.is<client_state::Waiting>() == waiters) client.advance();
+        if ((client.place_in_queue() != nullptr) == waiters) client.advance();
       });
     }
   });

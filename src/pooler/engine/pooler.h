@@ -21,8 +21,14 @@ struct WorkerParts {
       : worker(its_lender.worker()),
         lender(its_lender),
         memory(budget),
-        host{worker,  clients, lender, pipelines, catalogs, audiences, listeners,
-             cancels, console, events, gate,      reads,    memory} {}
+        host{{worker, lender, pipelines, events, gate, reads},
+             clients,
+             catalogs,
+             audiences,
+             listeners,
+             cancels,
+             console,
+             memory} {}
 
   Worker& worker;
   Lender& lender;

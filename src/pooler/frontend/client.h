@@ -1,7 +1,7 @@
 #pragma once
 
 #include "pooler/admission/memory_budget.h"
-#include "pooler/frontend/gate.h"
+#include "pooler/frontend/client_state.h"
 
 namespace cistern {
 
@@ -9,30 +9,18 @@ class AudienceSchedule;
 class CatalogReaders;
 class ClientTable;
 class ConsolePort;
-class ReadRouter;
-class SharedPipelines;
-class SqlEvents;
 struct Intake;
 
 // What one worker's clients work with.
-struct ClientHost {
-  Worker& worker;
+struct ClientHost : RequestServices {
   ClientTable& clients;
-  Lender& lender;
-  SharedPipelines& pipelines;
   CatalogReaders& catalogs;
   AudienceSchedule& audiences;
   Listeners& listeners;
   CancelRouter& cancels;
   ConsolePort& console;
-  SqlEvents& events;
-  Gate& gate;
-  ReadRouter& reads;
   MemoryAccount& memory;
-
-  // In a live upgrade: who takes the clients, and whether those that listen may go yet.
-  Successor* successor = nullptr;
-  bool listeners_have_left = false;
+  bool listeners_have_left = false;  // in a live upgrade: clients that listen may go now
 };
 
 // A client's connection: a transport, a session, and one of the states in client_state.h. This
@@ -75,8 +63,9 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
   bool is_console() const { return membership().console != ConsoleRole::None; }
   bool is_closed() const { return is<client_state::Closed>(); }
   const Server* server() const;
-  Time connected_at() const { return connected_at_; }
-  Time active_at() const { return active_at_; }
+  const ServerRequest* place_in_queue() const;
+  Time connected_at() const { return status_.connected_at; }
+  Time active_at() const { return status_.active_at; }
   // The bytes that it counts for in max_client_memory.
   std::int64_t memory() const { return memory_.bytes; }
   const RelayedTls* relayed_tls() const {
@@ -115,28 +104,19 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
   bool step_login(Login& login);
   bool step_idle();
   bool step_console();
-  bool step_linked(client_state::Linked& linked);
-  bool step_on_standby(PendingRequest& request);
-  bool gathers_batch();
   bool step_subscription();
-  bool settle_link();
-  bool follow_attempt(client_state::Linked& linked);
-  bool dispatch(PendingRequest::Ptr request);
+  bool follow(const Exchange::Outcome& outcome);
 
   void begin_session(LoggedIn logged_in);
   void register_process();
   bool needs_server(const Intake& intake);
-  void wait_for_server(PendingRequest::Ptr request, bool urgent = false);
-  void check_access_on(Lease lease, PendingRequest::Ptr request);
-  void link(Lease lease, PendingRequest::Ptr request);
-  void turn_to_writer(PendingRequest::Ptr request, WriterReason reason);
+  Exchange& link(Lease lease, PendingRequest::Ptr request);
+  void await_channels();
   void leave_standby(WriterReason reason);
-  void show_replies();
   void on_host_failed();
   void end_with_server();
   void release_server();
   Lease take_lease();
-  void cancel_buffered_request();
   void update_flow();
   void shut(std::string_view reason, std::optional<Refusal> refusal, bool is_failure = false);
   void count_failure();
@@ -146,13 +126,12 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
 
   Extras& extras();
   Subscription* subscribed() const { return extras_ ? extras_->subscription.get() : nullptr; }
-  Lease* lease();
-  PendingRequest* linked_request();
-  bool on_standby() const { return server() != nullptr && server()->session.on_standby; }
-  bool holds_back(const Lease& lease) const;
+  Party party();
+  ServerSearch& search() { return std::get<ServerSearch>(state_); }
+  Exchange* exchange() { return const_cast<Exchange*>(std::as_const(*this).exchange()); }
+  const Exchange* exchange() const;
   bool between_transactions() const;
   Route::Shard& shard() const { return host_.worker.shard(*membership_.route()); }
-  Gate::Asker asker() { return {*this, session_, membership_}; }
   Deadline deadline() const;
 
   ClientHost& host_;
@@ -160,15 +139,10 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
   ClientSession session_;
   Membership membership_;
   std::unique_ptr<Extras> extras_;
-  Time connected_at_;
-  Time active_at_;  // the last request or reply
+  ClientStatus status_;
   MemoryCharge memory_;
   CancelKey key_;
-  bool access_checked_ = true;  // see Welcome
-  bool cancel_next_ = false;    // a cancel came before its request could be sent
-  bool gone_ = false;           // it has hung up after its goodbye, which is still buffered
-  bool may_outlive_ = false;    // its present server
-  bool gathering_ = false;      // the rest of a batch, which may then go to a standby
+  bool gone_ = false;  // it has hung up after its goodbye, which is still buffered
   bool advancing_ = false;
 };
 

@@ -26,8 +26,8 @@ const QueryRecord* statement_of(const Client& client, Worker& worker) {
 
 const Group* group_of(const Client& client) {
   if (const Server* server = client.server()) return server->loan.group;
-  const auto* waiting = std::get_if<client_state::Waiting>(&client.state());
-  return waiting != nullptr ? waiting->place.group : nullptr;
+  const ServerRequest* place = client.place_in_queue();
+  return place != nullptr ? place->group : nullptr;
 }
 
 }  // namespace

@@ -4,9 +4,8 @@ namespace cistern {
 
 std::optional<Time> waiting_since(const client_state::State& state) {
   using namespace client_state;
-  if (const auto* waiting = std::get_if<Waiting>(&state)) return waiting->request->since;
-  if (const auto* checking = std::get_if<CheckingAccess>(&state)) return checking->request->since;
-  if (const auto* at_gate = std::get_if<AtGate>(&state)) return at_gate->request->since;
+  if (const auto* search = std::get_if<ServerSearch>(&state); search && !search->is_shared())
+    return search->request().since;
   const auto* logging_in = std::get_if<LoggingIn>(&state);
   return logging_in != nullptr ? logging_in->login->waiting_since() : std::nullopt;
 }

@@ -48,25 +48,23 @@ GroupSpec Gate::admit(const Asker& asker, PendingRequest& request) const {
   return group_for(its, application, worker_.settings());
 }
 
-void Gate::on_served(const client_state::Waiting& waiting) {
-  const PendingRequest& request = *waiting.request;
+void Gate::on_served(const PendingRequest& request, const ServerRequest& place) {
   if (!request.only_warns) return;
-  const Time since = std::max(request.since, waiting.place.route().pool.steady_since());
+  const Time since = std::max(request.since, place.route().pool.steady_since());
   const bool late = since != kNever && worker_.now() > expiry(since, request.max_wait);
-  if (!late && !waiting.place.over_limit) return;
-  ++waiting.place.group->incidents.warnings;
-  warn(waiting, late ? "would have shed a request for max_wait"
-                     : "would have made a request wait for max_servers");
+  if (!late && !place.over_limit) return;
+  ++place.group->incidents.warnings;
+  warn(place, late ? "would have shed a request for max_wait"
+                   : "would have made a request wait for max_servers");
 }
 
 // Every request that the client has sent fails, or one that was to follow a BEGIN would run outside
 // its transaction.
-bool Gate::sheds(const Asker& asker, client_state::Waiting& waiting) {
+bool Gate::sheds(const Asker& asker, PendingRequest& request, const ServerRequest& place) {
   constexpr Duration kLookAgain = std::chrono::milliseconds(100);
-  PendingRequest& request = *waiting.request;
   Buffer& in = asker.transport.in;
   const Time now = worker_.now();
-  const Time steady_since = waiting.place.route().pool.steady_since();
+  const Time steady_since = place.route().pool.steady_since();
   const WorkerMode& mode = worker_.mode();
   const bool is_held = steady_since == kNever || mode.suspended ||
                        mode.handover != HandoverPhase::None || has_unread_pipeline(in);
@@ -74,7 +72,7 @@ bool Gate::sheds(const Asker& asker, client_state::Waiting& waiting) {
                             : expiry(steady_since, request.max_wait);
   if (request.shed_at > now) return false;
 
-  Group& group = *waiting.place.group;
+  Group& group = *place.group;
   const Duration wait = elapsed(request.since, now);
   const Refusal error{std::string(sqlstate::kInsufficientResources),
                       fmt::format("the database is overloaded: no server came free in {} ms "
@@ -82,7 +80,7 @@ bool Gate::sheds(const Asker& asker, client_state::Waiting& waiting) {
                                   in_milliseconds(wait), group.class_name)};
   ++group.incidents.shed;
   count_error(asker, error.code, wait);
-  warn(waiting, "is shedding requests that wait past max_wait");
+  warn(place, "is shedding requests that wait past max_wait");
   const SessionRules& rules = worker_.shard(*asker.membership.route()).rules;
   while (true) {
     const Intake intake = take_in(asker.session, in.view(), rules, asker.transport.out());
@@ -126,13 +124,13 @@ void Gate::count_error(const Asker& asker, std::string_view code, Duration wait)
   counts.wait += wait;
 }
 
-void Gate::warn(const client_state::Waiting& waiting, std::string_view what) {
+void Gate::warn(const ServerRequest& place, std::string_view what) {
   constexpr auto kQuietFor = std::chrono::seconds(10);
-  const std::string& name = waiting.place.group->class_name;
+  const std::string& name = place.group->class_name;
   const auto [last, is_first] = warned_at_.try_emplace(name, worker_.now());
   if (!is_first && worker_.now() - last->second < kQuietFor) return;
   last->second = worker_.now();
-  const Route& route = waiting.place.route();
+  const Route& route = place.route();
   log_warning("{}/{}: class \"{}\" {}; see SHOW APPLICATIONS", route.database->name,
               route.user->name, name, what);
 }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "pooler/admission/classes.h"
-#include "pooler/frontend/client_state.h"
+#include "pooler/frontend/membership.h"
+#include "pooler/frontend/pending_request.h"
+#include "pooler/frontend/transport.h"
 
 namespace cistern {
 
@@ -28,17 +30,17 @@ class Gate {
   // The group in which the request is to queue. Also sets when it is to be shed.
   GroupSpec admit(const Asker& asker, PendingRequest& request) const;
   // Reports the limits that a class which only warns would have applied.
-  void on_served(const client_state::Waiting& waiting);
+  void on_served(const PendingRequest& request, const ServerRequest& place);
   // For when `shed_at` has come. Returns whether the request has been answered with an error, or
   // else puts that moment off.
-  bool sheds(const Asker& asker, client_state::Waiting& waiting);
+  bool sheds(const Asker& asker, PendingRequest& request, const ServerRequest& place);
 
  private:
   const ClassConfig* class_of(const Asker& asker, std::string_view application) const;
   bool refuse_if_blocked(const Asker& asker);
   void fail(const Asker& asker, const Message& request, const Refusal& error) const;
   void count_error(const Asker& asker, std::string_view code, Duration wait);
-  void warn(const client_state::Waiting& waiting, std::string_view what);
+  void warn(const ServerRequest& place, std::string_view what);
 
   Worker& worker_;
   std::map<std::string, Time, std::less<>> warned_at_;  // by class

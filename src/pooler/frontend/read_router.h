@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pooler/frontend/client_state.h"
+#include "pooler/frontend/pending_request.h"
 
 namespace cistern {
 

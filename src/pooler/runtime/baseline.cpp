@@ -19,7 +19,7 @@ namespace {
 
 class BaselineReader {
  public:
-  BaselineReader(const DialPlan& plan, std::string_view label, const Exchange& exchange,
+  BaselineReader(const DialPlan& plan, std::string_view label, const RoundTrip& exchange,
                  Defaults& defaults)
       : plan_(plan),
         label_(label),
@@ -203,7 +203,7 @@ class BaselineReader {
 
   const DialPlan& plan_;
   std::string_view label_;
-  const Exchange& exchange_;
+  const RoundTrip& exchange_;
   Defaults& defaults_;
   int version_;
   std::string code_;  // SQL that does what the login did
@@ -215,7 +215,7 @@ class BaselineReader {
 }  // namespace
 
 std::expected<void, DialError> read_baseline(const DialPlan& plan, std::string_view label,
-                                             const Exchange& exchange, Defaults& defaults) {
+                                             const RoundTrip& exchange, Defaults& defaults) {
   return BaselineReader(plan, label, exchange, defaults).read();
 }
 

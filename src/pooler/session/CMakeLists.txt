@@ -1,1 +1,1 @@
-cistern_library(DEPENDS pooler_catalog pooler_auth)
+cistern_library(DEPENDS pooler_catalog pooler_auth pooler_base)

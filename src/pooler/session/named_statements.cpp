@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/base/overloaded.h"
 #include "pooler/wire/hash.h"
 #include "pooler/wire/writer.h"
 
@@ -28,11 +29,6 @@ bool replaced_before(const SqlEffects::StatementUse& use, const SqlEffects& effe
     return earlier.replaces && earlier.name == use.name;
   });
 }
-
-template <typename... Cases>
-struct Overloaded : Cases... {
-  using Cases::operator()...;
-};
 
 }  // namespace
 

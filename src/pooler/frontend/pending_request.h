@@ -1,0 +1,52 @@
+#pragma once
+
+#include "pooler/backend/read_gate.h"
+#include "pooler/routing/standby_transaction.h"
+#include "pooler/session/attempt.h"
+#include "pooler/session/request_facts.h"
+
+namespace cistern {
+
+// A request's way to a standby, and its stay there.
+struct StandbyVisit {
+  BatchFacts batch;  // the present one
+  ReadConsistency consistency{};
+  Time deadline = kNever;  // for a standby to be found, and then one of its servers
+  std::optional<ReadGate::Ticket> ticket;
+  StandbyPass pass;  // empty on the writer
+  StandbyTransaction transaction;
+  bool running = false;  // the batch may be sent, and has yet to end
+  int misses = 0;        // servers that it has had which were not known to be fresh
+
+  bool is_between_batches() const { return pass.standby && !running; }
+  void end() {
+    ticket.reset();
+    pass = {};
+    transaction.clear();
+    running = false;
+  }
+};
+
+// A request, from when it is analysed until its server is released.
+struct PendingRequest {
+  // Takes one of this thread's spares, so that the path of a query allocates nothing.
+  struct Recycle {
+    void operator()(PendingRequest* request) const;
+  };
+  using Ptr = std::unique_ptr<PendingRequest, Recycle>;
+  static Ptr make(Time now);
+
+  Attempt attempt;
+  RequestFacts facts;
+  StandbyVisit visit;
+  Time since;
+  Time lost_at = kNever;  // when it first lost a server
+  Duration max_wait{};    // its class's
+  Time shed_at = kNever;
+  std::uint64_t trial = 0;  // the history key of a short read, for if it has a server of its own
+  bool unsent = false;      // `facts` describe the first of the client's buffered messages
+  bool told_of_wait = false;
+  bool only_warns = false;  // its class does
+};
+
+}  // namespace cistern
