@@ -9,9 +9,9 @@ import random
 import sys
 import time
 
-import django
-from django.conf import settings
-from django.db import connection, models
+import django  # type: ignore[import]
+from django.conf import settings  # type: ignore[import]
+from django.db import connection, models  # type: ignore[import]
 
 READS_A_REQUEST = 5
 
