@@ -59,7 +59,10 @@ Exchange::Outcome Exchange::step(const Party& party) {
   batch_sent_ &= its.running() && !its.copying_in();
   if (in.empty() || lease_->congested() || holds_back(party) || batch_sent_) return settle(party);
 
-  if (party.status.cancel_next && its.at_rest()) party.cancel_buffered_request();
+  if (party.status.cancel_next && its.at_rest()) {
+    show_replies(party);  // once the client has had the error, the request must never run
+    party.cancel_buffered_request();
+  }
   // In a live upgrade a pipeline goes one batch at a time, so that it comes to rest.
   const bool by_batch = party.is_moving() && party.membership.replication == Replication::None;
   const std::size_t batch =

@@ -23,7 +23,6 @@ std::expected<void, WriterReason> ReadRouter::judge(const ClientSession& client,
   // The new process may have acknowledged commits by now.
   if (worker_.mode().handover == HandoverPhase::Moving)
     return std::unexpected(WriterReason::NoPosition);
-  request.attempt.remember_reports(client);
   visit.consistency = *consistency;
   visit.deadline = worker_.now() + worker_.settings().max_standby_wait;
   return {};

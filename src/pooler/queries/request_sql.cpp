@@ -24,12 +24,18 @@ std::optional<std::string_view> sql_in(const Message& message, const ClientSessi
 std::optional<std::string_view> first_work_in(std::string_view bytes, const ClientSession& client) {
   constexpr int kMostLooks = 16;
   std::optional<std::string_view> first;
+  std::optional<std::string_view> closed;
   bool parsed = false;  // so a Bind means that statement, which the session does not have yet
   for (int looks = 0; looks < kMostLooks; ++looks) {
     const auto message = peek_message(bytes);
     if (!message || !message->valid()) break;
     bytes.remove_prefix(message->bytes.size());
-    if (message->type == frontend::kBind && std::exchange(parsed, false)) continue;
+    Reader reader(message->body());
+    if (message->type == frontend::kClose && reader.byte() == 'S') closed = reader.text();
+    if (message->type == frontend::kBind) {
+      reader.text();
+      if (std::exchange(parsed, false) || reader.text() == closed) continue;
+    }
     const auto sql = sql_in(*message, client);
     if (!sql) continue;
     if (!only_begins(*sql)) return sql;

@@ -17,6 +17,7 @@ bool Attempt::begin(const ClientSession& client, std::string_view bytes) {
         size_ = bytes.size() - rest.size();
         requests_.append(bytes.substr(0, size_));
         statement_bytes_ = client.statement_bytes;
+        reported_ = client.reported;
         return true;
       case frontend::kParse:
         if (const std::string_view name = reader.text(); name.empty()) {
@@ -120,7 +121,7 @@ void Attempt::rewind(ClientSession& client, Buffer& unread) {
   }
   client.statement_bytes = statement_bytes_;
   if (unnamed_) client.unnamed = *unnamed_;
-  if (reported_) client.reported = reported_;
+  client.reported = reported_;
   client.awaits_sync = false;
 }
 

@@ -20,8 +20,6 @@ class Attempt {
   // How long the rest of that batch is worth waiting for, as some drivers write each message by
   // itself. Zero if it is whole, could never be kept, or has a client that waits for replies.
   static Duration patience_for(std::string_view bytes);
-  // For a batch that may be run again even after its ReadyForQuery.
-  void remember_reports(const ClientSession& client) { reported_ = client.reported; }
   void clear();
 
   std::string_view requests() const { return requests_.view(); }

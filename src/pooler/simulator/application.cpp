@@ -250,6 +250,8 @@ void Application::check_cancellable_read() {
   } while (reply->type != backend::kReady);
 
   const bool hit = !error.empty();
+  // A request that the pooler turns away is no transaction, and so waits for no notification.
+  if (hit && !ran) committed_before_turn_ = 0;
   if (error == sqlstate::kInsufficientResources || error == sqlstate::kInsufficientPrivilege) {
     require(expendable_, "a request that nothing limits was shed or blocked");
     require(!ran, "a request that was shed or blocked has run");

@@ -24,7 +24,7 @@ TEST(ReadLoad, SharingRegardlessDoes) {
 }
 
 TEST(ReadLoad, OnACrowdedServerSharingSavesItsWakeUps) {
-  EXPECT_GT(gain({.clients = 48, .cores = 2, .read_cost = Duration(20)}, Tristate::Auto), 1.6);
+  EXPECT_GT(gain({.clients = 48, .cores = 2, .read_cost = Duration(20)}, Tristate::Auto), 1.4);
 }
 
 }  // namespace

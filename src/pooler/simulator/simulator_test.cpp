@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 namespace cistern::simulator {
 namespace {
 
@@ -13,7 +15,8 @@ constexpr std::uint64_t kSeeds = 200;
 
 TEST(Simulator, EveryAssertionHoldsUnderEveryFault) {
   Outcome total;
-  for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
+  const auto lacks_any = [&] { return std::ranges::count(total.counts, 0U) > 0; };
+  for (std::uint64_t seed = 1; seed <= kSeeds || (lacks_any() && seed <= 2000); ++seed) {
     const Outcome outcome = simulate(seed);
     ASSERT_EQ(outcome.violation, "") << "to replay it: cistern-simulator " << seed;
     for (std::size_t n = 0; n < total.counts.size(); ++n) total.counts[n] += outcome.counts[n];
