@@ -9,11 +9,14 @@ import sys
 from pathlib import Path
 
 from bench.pooler import failover, reads
+from bench.pooler.chart import chart
 from bench.pooler.lines import LINES
 from bench.pooler.method import measure
 from bench.pooler.report import report
 from bench.pooler.stage import POOL_SIZE, Contender, peer, set_stage
 from harness.pooler import pooler_binary
+
+CHARTED = ["select1", "select", "extended", "prepared", "tpcb", "connect", "one-client"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -47,6 +50,9 @@ def parse_arguments() -> argparse.Namespace:
         type=Path,
         metavar="BINARY",
         help="the cistern that the cost-* lines compare with (default: this one, not tracking)",
+    )
+    parser.add_argument(
+        "--chart", type=Path, metavar="FILE", help=f"an SVG of the rates of {', '.join(CHARTED)}"
     )
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument(
@@ -84,6 +90,7 @@ def main() -> None:
         print(f"## reads: {reads.TITLE}\n\n{table}\n", flush=True)
     if set(chosen) <= {"failover", "reads"}:
         return
+    charted = {}
     with set_stage(arguments.seconds) as stage:
         print(
             f"PostgreSQL {stage.server.version}, a pool of {POOL_SIZE}, one core. Medians of "
@@ -94,6 +101,9 @@ def main() -> None:
                 print(f"\n## {line.name}: {line.title}\n", flush=True)
                 result = measure(stage, line, peers, arguments.rounds, before)
                 print(report(line, result), flush=True)
+                if arguments.chart and line.name in CHARTED and result.baseline:
+                    charted[line.name] = result
+                    arguments.chart.write_text(chart(charted))
 
 
 if __name__ == "__main__":

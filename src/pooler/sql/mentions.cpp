@@ -83,6 +83,9 @@ void MentionFinder::see(const Token& token, const Token& next) {
     qualifier_ = token;
   } else if (const bool qualified = previous_.is('.'); qualified || !see_keyword(token, next)) {
     Mentions::Use use = std::exchange(expected_, kNothing);
+    // In a list of a record's columns, a type follows each name.
+    if (use == Maybe && (previous_.is('(') || previous_.is(',') || previous_.is("columns")))
+      expected_ = Maybe;
     if (use == Write) updated_ = token;
     if (use == Write || use == Insert) {
       writes_ = true;
@@ -155,6 +158,7 @@ bool MentionFinder::see_keyword(const Token& word, const Token& next) {
              lead(kNothing);
     case 7:
       if (word.is("default") && updated_) found_.add(Insert, updated_);
+      if (word.is("columns") && expected_ == kNothing && !next.is('(')) return lead(Maybe);
       return word.is("lateral");
     case 8:
       if (!word.is("truncate") || expected_ != kNothing) return false;

@@ -81,6 +81,14 @@ ROADS = {
         "create domain d as int check (mark('mine')); alter table t add d d",
         "select '(1,1)'::t",
     ),
+    "domain in a record": (
+        "create domain d as int check (mark('mine'))",
+        """select * from json_to_record('{"a": 1, "b": 2}') r (a int, b d)""",
+    ),
+    "domain in XML's columns": (
+        "create domain d as int check (mark('mine'))",
+        "select * from xmltable('/r' passing '<r><a>1</a></r>' columns a d)",
+    ),
     "operator": ("create operator @#@ (rightarg = text, function = mark)", "select @#@ 'mine'"),
     "variable's domain": (
         "create domain d as int check (mark('mine')); create function f() returns int"
