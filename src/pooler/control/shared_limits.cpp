@@ -28,6 +28,8 @@ const Quota& SharedLimits::budget_of(Host& host) const {
     room.max_connections = host.max_connections;
     int cap = connection_budget(room);
     if (!host.room) cap = std::min(cap, std::max(host.budget.used, kFirstAutoSize / 4));
+    // Other clients of the host must not cost ours their notifications.
+    if (host.budget.listeners > 0) cap = std::max(cap, host.budget.listeners + 2);
     host.budget.cap = host.budget.cap > 0 ? std::min(host.budget.cap, cap) : cap;
   }
   return host.budget;

@@ -416,7 +416,8 @@ bool RequestRelay::on_query(const Message& message) {
   if (effects.has(effect::kEnds) && !queue.batch_open() && talk_.query_sent == 0 &&
       (names_statements(effects) ||
        effects.has(effect::kSequences | effect::kReadsSequence | effect::kCodeReadsSequence))) {
-    if (!queue.empty() || (queue.status() == 'E' && split_query(sql))) {
+    if (!queue.empty() ||
+        (queue.status() == 'E' && (state_.await_reopening() || split_query(sql)))) {
       return stop_for(Stop::NeedsReplies);
     }
   }

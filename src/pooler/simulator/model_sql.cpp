@@ -89,12 +89,13 @@ std::string ModelSql::run_command(std::string_view sql, Tokens tokens) {
   } else if (verb.is("savepoint")) {
     savepoint_ = current_;
   } else if (verb.is("rollback") && tokens[1].is("to")) {
-    require(status_ != 'I' && savepoint_, "there was no savepoint to return to");
+    if (!savepoint_) throw SqlError{"3B001", "savepoint does not exist"};
     current_ = *savepoint_;
     status_ = 'T';
   } else if (verb.is("commit") || verb.is("rollback")) {
     const bool commit = verb.is("commit") && status_ != 'E';
     end_transaction(commit);
+    savepoint_.reset();
     return commit ? "COMMIT" : "ROLLBACK";
   } else if (verb.is("set") && tokens[1].is("transaction")) {
     return "SET";
