@@ -1,5 +1,6 @@
 """Runs the image's files as a container engine would, but on this machine's loopback."""
 
+import contextlib
 import json
 import random
 import shlex
@@ -69,5 +70,10 @@ class Container:
         return self._unshare.wait(60)
 
     def destroy(self):
+        # --kill-child does not reach a child that has changed its user.
+        if self._unshare.poll() is None:
+            for child in psutil.Process(self._unshare.pid).children():
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    child.kill()
         self._unshare.kill()
         self._unshare.wait()
