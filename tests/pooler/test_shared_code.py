@@ -175,8 +175,9 @@ def test_a_parameter_of_a_domain_sees_its_own_clients_settings(pooler, admin):
         assert [reply.rows for reply in together(pooler, clients, requests)] == [[("a",)], [("b",)]]
 
 
-def test_a_role_that_may_not_read_the_catalog_is_still_answered(pooler, admin):
+def test_a_role_that_may_not_read_the_catalog_is_still_answered(pooler, admin, pg, cleanup):
     admin.query("revoke select on pg_class from public")
+    cleanup.callback(pg.sql, "grant select on pg_class to public", dbname="app")
     reader = pooler.client()
     pooler.wait_for("CATALOGS", state="current")
     clients = [pooler.client("app", "alice") for _ in range(2)]
