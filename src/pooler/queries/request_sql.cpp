@@ -1,5 +1,8 @@
 #include "pooler/queries/request_sql.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "common/sql_lexer.h"
 #include "common/sql_shape.h"
 #include "pooler/config/text.h"
@@ -24,17 +27,17 @@ std::optional<std::string_view> sql_in(const Message& message, const ClientSessi
 std::optional<std::string_view> first_work_in(std::string_view bytes, const ClientSession& client) {
   constexpr int kMostLooks = 16;
   std::optional<std::string_view> first;
-  std::optional<std::string_view> closed;
+  std::vector<std::string_view> closed;
   bool parsed = false;  // so a Bind means that statement, which the session does not have yet
   for (int looks = 0; looks < kMostLooks; ++looks) {
     const auto message = peek_message(bytes);
     if (!message || !message->valid()) break;
     bytes.remove_prefix(message->bytes.size());
     Reader reader(message->body());
-    if (message->type == frontend::kClose && reader.byte() == 'S') closed = reader.text();
+    if (message->type == frontend::kClose && reader.byte() == 'S') closed.push_back(reader.text());
     if (message->type == frontend::kBind) {
       reader.text();
-      if (std::exchange(parsed, false) || reader.text() == closed) continue;
+      if (std::exchange(parsed, false) || std::ranges::count(closed, reader.text()) > 0) continue;
     }
     const auto sql = sql_in(*message, client);
     if (!sql) continue;

@@ -1,5 +1,6 @@
 #include "pooler/session/intake.h"
 
+#include "pooler/session/lost_transaction.h"
 #include "pooler/session/opening.h"
 #include "pooler/session/request_check.h"
 #include "pooler/wire/writer.h"
@@ -41,7 +42,7 @@ Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules
     switch (message->type) {
       case frontend::kSync:
         client.awaits_sync = false;
-        write_ready(to_client, status_of(client));
+        write_own_ready(client, status_of(client), to_client);
         break;
       case frontend::kFlush:
       case frontend::kCopyData:
@@ -87,7 +88,7 @@ void fail_first_request(ClientSession& client, std::string_view bytes, const Ses
   if (status_of(client) == 'T') client.change_rare().opening.append("\n").append(Opening::kFailure);
   if (!simple) return;
   client.unread = message->size;
-  write_ready(to_client, status_of(client));
+  write_own_ready(client, status_of(client), to_client);
 }
 
 std::size_t first_batch_size(std::string_view requests, std::size_t begun) {

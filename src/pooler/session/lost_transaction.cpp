@@ -48,7 +48,7 @@ void answer_as_rollback(ClientSession& client, std::string_view execution, Buffe
     }
     if (request->type != frontend::kQuery) continue;
     client.unnamed.clear();
-    write_ready(to_client, 'I');
+    write_own_ready(client, 'I', to_client);
   }
 }
 
@@ -65,6 +65,16 @@ void lose_transaction(ClientSession& client, bool failed, bool told) {
   RareState& rare = client.change_rare();
   rare.opening = failed ? Opening::kFailed : "BEGIN";
   rare.loss = told ? Loss::Told : Loss::Untold;
+}
+
+void write_own_ready(ClientSession& client, char status, Buffer& to_client) {
+  if (client.rare().reverted) {
+    const auto told = std::exchange(client.reported, std::move(client.change_rare().reverted));
+    client.reported->for_each([&](std::string_view name, std::string_view value) {
+      if (told->find(name) != value) write_parameter_status(to_client, name, value);
+    });
+  }
+  write_ready(to_client, status);
 }
 
 // A ROLLBACK is answered here too if it can be, so that it does not wait for the next writer. A

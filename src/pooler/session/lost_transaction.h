@@ -14,6 +14,9 @@ const Refusal& lost_transaction_error();
 // had that error.
 void lose_transaction(ClientSession& client, bool failed, bool told);
 
+// A ReadyForQuery that comes from no server. It follows word of what such a transaction has undone.
+void write_own_ready(ClientSession& client, char status, Buffer& to_client);
+
 // For a client in such a transaction: answers the first request in `bytes` and has it dropped,
 // unless that takes a server. Returns whether it has.
 bool answer_in_lost_transaction(ClientSession& client, std::string_view bytes,

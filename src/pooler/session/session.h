@@ -66,7 +66,9 @@ struct RareState {
   SequenceValues sequences;
   std::optional<ServerNeeds> needs;  // set when a server did not suit its next request
   std::string opening;               // of a transaction that is between two servers; see Opening
-  bool restore_failed = false;       // on the last server that it was given
+  // The ParameterStatus values that a lost transaction has brought back, until it has been told.
+  std::shared_ptr<const Parameters> reverted;
+  bool restore_failed = false;  // on the last server that it was given
   Loss loss = Loss::None;
   bool rereads = false;  // its request may have run on a server that was lost, so must not write
 };

@@ -99,6 +99,7 @@ class StateTracker {
   Probe& probe() { return probe_; }
   void on_probe_answered();
 
+  const SettingChanges& settings() const { return settings_; }
   Sequences& sequences() { return sequences_; }
   const Pins& pins() const { return pins_; }
   // The client has not come back for its sequences' values in time.
