@@ -25,7 +25,7 @@ Duration ReadHistory::Entry::note_round_trip(Duration took, Time now) {
     turned_at_ = now;
   }
   quickest_[0] = std::min(quickest_[0], took);
-  cost_ = std::min(cost_, took);
+  limit_cost(took);
   return took - std::ranges::min(quickest_);
 }
 

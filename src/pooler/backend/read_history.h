@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -26,6 +27,7 @@ class ReadHistory {
     Duration note_round_trip(Duration took, Time now);
     // For one that was behind another: the time between their replies.
     void note_cost(Duration took) { cost_ += (took - cost_) / 8; }
+    void limit_cost(Duration most) { cost_ = std::min(cost_, most); }
 
    private:
     static constexpr int kProof = 8;

@@ -74,7 +74,7 @@ void SharedBatch::on_server(Lease lease) {
   shard.stats.observe(Stat::WaitTime, elapsed(request_->since, worker_.now()), members_.size());
   lease_ = std::move(lease);
   server.used = true;
-  served_at_ = progress_at_ = worker_.now();
+  sent_at_ = served_at_ = progress_at_ = worker_.now();
   server.link_to(*this, session_.client(), replies_, session_.rules(), shard.stats);
   if (shard.rules.tracking) server.link().carry(session_.reads());
   server.begin_metering(session_.client(), session_.rules(), request_->since, request_->requests);
@@ -156,8 +156,12 @@ void SharedBatch::deliver_replies() {
 void SharedBatch::note_reply(const Member& member) {
   const Time now = worker_.now();
   const Duration took = elapsed(progress_at_, now);
+  if (answered_ == 0) first_reply_at_ = now;
   if (ReadHistory::Entry* entry = history_.find(member.history_key); entry && answered_ == 0) {
-    congestion().note(elapsed(request_->since, progress_at_), entry->note_round_trip(took, now));
+    congestion().note(elapsed(request_->since, sent_at_), entry->note_round_trip(took, now));
+  } else if (entry != nullptr && now == first_reply_at_) {
+    // Replies that come all at once do not show how much of their time was work.
+    entry->limit_cost(elapsed(sent_at_, now) / static_cast<Duration::rep>(answered_ + 1));
   } else if (entry != nullptr) {
     entry->note_cost(std::min(took, Congestion::kSlowRead));
   }

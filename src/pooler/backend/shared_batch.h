@@ -125,6 +125,8 @@ class SharedBatch final : Borrower, Alarm {
   std::size_t answered_ = 0;
   std::size_t delivered_ = 0;  // of those, to a reader that was still there
   Buffer replies_;
+  Time sent_at_;
+  Time first_reply_at_;
   Time progress_at_;        // of the last reply
   Time served_at_;          // of the last reply that a client wanted
   bool in_flight_ = false;  // started, and counted against its group
