@@ -55,6 +55,7 @@ def test_it_grows_to_a_cap_says_so_and_keeps_its_size_through_an_upgrade(cistern
         assert pooler.show("DATABASES", name="app")[0]["current_connections"] <= 42
         pooler.wait_for_log(r"app/alice: pool size \d\d, was 20: more servers")
     pooler.upgrade()
+    pooler.client("app", "alice").query("select 1")  # Its servers may all have gone with pgbench.
     assert wait_until(lambda: size_of(pooler)) > 25
 
 
