@@ -111,8 +111,8 @@ class InternalQuery final : Borrower, Alarm, public std::enable_shared_from_this
     clear_alarm();
     request_.reset();
     const bool failed = failure.has_value();
-    QueryResult result =
-        std::unexpected(QueryFailure{failure.value_or(Refusal{}), static_cast<bool>(lease_)});
+    QueryResult result = std::unexpected(
+        QueryFailure{std::move(failure).value_or(Refusal{}), static_cast<bool>(lease_)});
     if (!failed)
       result = {std::string(replies_.view()),        session_.reported,
                 elapsed(started_at_, worker_.now()), lease_->identity.connected_at,

@@ -100,7 +100,7 @@ int Sizer::ceiling_of(const ManagedPool& pool) const {
   return ceiling;
 }
 
-void Sizer::resize(ManagedPool& pool, Sized& sized, SearchFacts facts) {
+void Sizer::resize(ManagedPool& pool, Sized& sized, const SearchFacts& facts) {
   constexpr auto kKeptOpen = std::chrono::seconds(10);
   SizeReport& report = sized.report;
   const int pinned = pool.pool().pinned();

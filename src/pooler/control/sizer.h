@@ -46,7 +46,7 @@ class Sizer final : Alarm {
   };
 
   void on_alarm() override;
-  void resize(ManagedPool& pool, Sized& sized, SearchFacts facts);
+  void resize(ManagedPool& pool, Sized& sized, const SearchFacts& facts);
   int ceiling_of(const ManagedPool& pool) const;
   void log_change(const Route& route, Sized& sized) const;
 
