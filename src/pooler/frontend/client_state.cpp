@@ -13,7 +13,10 @@ Deadline Idle::deadline(const Clocks& clocks) const {
 }
 
 Deadline Subscribing::deadline(const Clocks& clocks) const {
-  return Deadline::while_running(clocks.limits, since);
+  Deadline next = Deadline::while_running(clocks.limits, since);
+  // The listener may be waiting for this very server.
+  if (exchange) exchange->add_hold_to(next);
+  return next;
 }
 
 Deadline Closed::deadline(const Clocks& /*clocks*/) const {

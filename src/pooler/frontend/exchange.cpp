@@ -39,6 +39,11 @@ void Exchange::resume(const Link::Rest& rest) {
 }
 
 Lease Exchange::end(const Party& party) {
+  // A client that ends with its standby is not to hear of an error that the writer would not give.
+  if (holds_replies() && withholds_fatal_ && request_->visit.running &&
+      is_standbys_fault(request_->attempt.error(), request_->visit.batch)) {
+    request_->attempt.replies().clear();
+  }
   show_replies(party);
   return std::move(lease_);
 }
@@ -247,8 +252,6 @@ Exchange::Sequel Exchange::recover_unseen(const Party& party) {
 }
 
 Deadline Exchange::deadline(const Clocks& clocks) const {
-  // How long a client keeps its server after an INSERT, where code may read what that advanced.
-  constexpr Duration kSequencePin = std::chrono::seconds(1);
   const PoolSettings& limits = clocks.limits;
   const Link& its = link();
   Deadline next;
@@ -262,9 +265,16 @@ Deadline Exchange::deadline(const Clocks& clocks) const {
   } else {
     next.consider(clocks.active_at, limits.client_idle_timeout, "client_idle_timeout");
   }
-  if (its.pins().has(Pin::Sequence))
-    next.consider(its.pins().cause(Pin::Sequence).since, kSequencePin, nullptr);
+  add_hold_to(next);
   return next;
+}
+
+void Exchange::add_hold_to(Deadline& next) const {
+  // How long a client keeps its server after an INSERT, where code may read what that advanced.
+  constexpr Duration kSequencePin = std::chrono::seconds(1);
+  const Pins& pins = link().pins();
+  if (pins.has(Pin::Sequence))
+    next.consider(pins.cause(Pin::Sequence).since, kSequencePin, nullptr);
 }
 
 }  // namespace cistern

@@ -63,6 +63,7 @@ class Exchange {
 
   // Its deadline with no error ends a hold for its sequences' values.
   Deadline deadline(const Clocks& clocks) const;
+  void add_hold_to(Deadline& next) const;
   Server& server() const { return *lease_; }
   Link& link() const { return lease_.link(); }
   Lease& lease() { return lease_; }

@@ -31,7 +31,9 @@ PendingRequest::Ptr ServerSearch::analyse(const Party& party) {
 void ServerSearch::begin(const Party& party) {
   ReadRouter& reads = party.services.reads;
   if (routes_reads(party.shard())) {
-    if (!party.status.access_checked) {
+    // One that has turned a server down would forget why on a standby, and could come back for
+    // ever.
+    if (!party.status.access_checked || party.session.rare().needs) {
       reads.count_on_writer(*party.route(), WriterReason::SessionState);
     } else if (reads.send_to_gate(party.standby_reader, party.session, party.route(), *request_)) {
       return;

@@ -57,6 +57,11 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
     start_lookup();
     if (looking_up()) return nullptr;
   }
+  // After a guess its lastval could not be answered, so it waits until it can be looked up.
+  if (!unknown_.empty() && request.may_wait && !looked_up_ && scanned.has(kReadsSequence) &&
+      !talk_.queue.empty() && !talk_.queue.batch_open()) {
+    return nullptr;
+  }
   add_listed_functions();
 
   // The request may run code that it, or its transaction, has only just made.

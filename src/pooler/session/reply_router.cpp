@@ -378,7 +378,7 @@ void ReplyRouter::on_ready(char status) {
   }
   kept_error_.clear();
   Buffer& out = client_output();
-  state_.on_ready(status);
+  state_.on_ready(status, !is_part || failed);
   if (is_part && !failed) return;
   if (is_part) talk_.query_sent = std::string_view::npos;  // the rest is dropped
   count_ready(status);

@@ -95,7 +95,7 @@ bool RequestRelay::dispatch(const Message& message) {
        (queue.idle() && (state_.wants_probe() || router_.needs_fence())))) {
     return stop_for(Stop::NeedsReplies);
   }
-  if (queue.answered() < reset_end_ && message.type != frontend::kSync) {
+  if (queue.answered() < reset_end_ && (message.type != frontend::kSync || !queue.batch_open())) {
     return stop_for(Stop::NeedsReplies);
   }
   return talk_.observer != nullptr ? begin_observed(message, *talk_.observer)

@@ -388,13 +388,13 @@ bool StateTracker::should_forward(std::string_view notification) const {
          });
 }
 
-void StateTracker::on_ready(char status) {
+void StateTracker::on_ready(char status, bool is_shown) {
   if (talk_.queue.answered() > deallocating_at_) deallocating_.clear();
   if ((status == 'I' || end_seen_) && talk_.queue.answered() >= last_end_) last_end_ = 0;
   committed_ |= status == 'I' && has_state_to_find();
   if (talk_.client->rare_state) talk_.client->rare_state->rereads = false;
   // DISCARD ALL took the server to its own defaults; the next prelude brings back the client's.
-  settings_.report_parameters(std::exchange(discarded_, false));
+  if (is_shown) settings_.report_parameters(std::exchange(discarded_, false));
   if (talk_.queue.empty()) talk_.dialect_in_doubt = false;
   if (status == 'I' && (flags_ & kChangesCatalog) != 0) {
     talk_.server.pool->knowledge.outdate();

@@ -76,8 +76,8 @@ class StateTracker {
   void on_command_tag(std::string_view tag);
   // Whether a notification from the linked server is for the client and will come no other way.
   bool should_forward(std::string_view notification) const;
-  // Comes before each ReadyForQuery of the client's.
-  void on_ready(char status);
+  // Comes before each ReadyForQuery of the client's, whether or not that `is_shown`.
+  void on_ready(char status, bool is_shown);
 
   // Whether the client's channels must be settled with the pool's listener before it hears that
   // its transaction is over.

@@ -124,6 +124,10 @@ void Application::send_cancellable_read() {
 }
 
 void Application::submit(Buffer& requests) {
+  // The pooler answers a lone Sync itself, so that is no transaction either.
+  using namespace std::literals;
+  if (requests.view() == "S\0\0\0\4"sv || requests.view() == "H\0\0\0\4S\0\0\0\4"sv)
+    committed_before_turn_ = 0;
   ask_oracle(requests.view());
   out().append(requests.view());
   requests.clear();
