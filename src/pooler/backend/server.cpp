@@ -57,6 +57,7 @@ void Server::enter(Lender& lender) {
 void Server::link_to(Borrower& borrower, ClientSession& client, Buffer& to_client,
                      const SessionRules& rules, Stats& stats) {
   DCHECK(!cancelling());
+  end_metering();  // a reset follows a client on the same lease
   borrower_ = &borrower;
   last_request = lender_->worker().now();
   received = 0;
@@ -82,6 +83,10 @@ void Server::unlink() {
   borrower_ = nullptr;
   set_pinned(false);
   unused_since.store(kNever, std::memory_order_relaxed);
+  end_metering();
+}
+
+void Server::end_metering() {
   if (!std::exchange(metered_, false)) return;
   link_.set_observer(nullptr);
   meter_.end(link_.broken(), lender_->worker().now());

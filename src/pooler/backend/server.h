@@ -109,6 +109,7 @@ class Server final : public Stream, public PooledServer {
     if (std::exchange(pinned_, pinned) != pinned) route->pool.add_pinned(pinned ? 1 : -1);
   }
   void set_constants();
+  void end_metering();
   void end_streak();
   void on_data(std::string_view bytes) override;
   void on_closed(int error) override;

@@ -426,7 +426,7 @@ void Client::cancel(CancelReceipt receipt) {
   if (is<ServerSearch>()) state_.emplace<Idle>();
   if (its != nullptr) {
     its->cancel(party(), std::move(receipt));
-  } else if (!is_console()) {
+  } else if (!is_console() && session_.unread == 0 && !session_.awaits_sync) {
     status_.cancel_next |= peek_message(in.view()).has_value();
   }
   if (status_.cancel_next) advance();
@@ -436,6 +436,7 @@ void Client::follow_blocks() {
   if (const Server* held = server(); held != nullptr && held->meter().runs_only_blocked())
     return cancel(nullptr);
   if (place_in_queue() == nullptr || !host_.gate.turns_away(party().asker())) return;
+  status_.cancel_next = false;
   state_.emplace<Idle>();
   advance();
 }

@@ -84,7 +84,8 @@ void MentionFinder::see(const Token& token, const Token& next) {
   } else if (const bool qualified = previous_.is('.'); qualified || !see_keyword(token, next)) {
     Mentions::Use use = std::exchange(expected_, kNothing);
     // In a list of a record's columns, a type follows each name.
-    if (use == Maybe && (previous_.is('(') || previous_.is(',') || previous_.is("columns")))
+    if (use == Maybe && depth_ > 0 &&
+        (previous_.is('(') || previous_.is(',') || previous_.is("columns")))
       expected_ = Maybe;
     if (use == Write) updated_ = token;
     if (use == Write || use == Insert) {
@@ -102,6 +103,7 @@ void MentionFinder::see(const Token& token, const Token& next) {
 }
 
 void MentionFinder::see_symbol(const Token& symbol, const Token& next) {
+  depth_ += static_cast<int>(symbol.is('(')) - static_cast<int>(symbol.is(')'));
   switch (symbol.text[0]) {
     case '.': return;
     case ',': expected_ = truncates_ ? Write : has_from_ ? Maybe : kNothing; return;
@@ -171,6 +173,7 @@ bool MentionFinder::see_keyword(const Token& word, const Token& next) {
 bool MentionFinder::end_statement() {
   expected_ = kNothing;
   previous_ = qualifier_ = updated_ = {};
+  depth_ = 0;
   has_from_ = has_cast_ = truncates_ = false;
   return std::exchange(writes_, false);
 }

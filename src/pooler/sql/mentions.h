@@ -76,6 +76,7 @@ class MentionFinder {
   Token previous_;
   Token qualifier_;
   Token updated_;  // the table of an UPDATE
+  int depth_ = 0;  // of parentheses
   bool has_from_ = false;
   bool has_cast_ = false;
   bool truncates_ = false;

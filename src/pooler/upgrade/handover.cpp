@@ -245,10 +245,10 @@ void Handover::commit() {
   process_.on_committed();
 }
 
-void Handover::send_listeners(std::vector<SavedListener> listeners) {
+void Handover::send_listeners(const std::vector<SavedListener>& listeners) {
   OutgoingFrame frame(*link_);
   handover::MovedListeners& all = *frame->mutable_listeners();
-  for (SavedListener& listener : listeners) {
+  for (const SavedListener& listener : listeners) {
     handover::MovedListeners::Listener& saved = *all.add_listeners();
     encode(*pooler_.supervisor().disown(*listener.server), *saved.mutable_server(), frame);
     for (const auto& [client, channels] : listener.subscribers) {

@@ -63,7 +63,7 @@ class Handover final : HandoverLink::Receiver, Successor, Alarm {
   void send_outline(const std::vector<ClientIdentity>& clients, const Survey& survey);
 
   void commit();
-  void send_listeners(std::vector<SavedListener> listeners);
+  void send_listeners(const std::vector<SavedListener>& listeners);
   void report_when_caught_up();
   void report_closed(std::uint64_t id, bool is_server);
   void cancel(std::uint64_t client);
