@@ -16,7 +16,7 @@ from bench.pooler.report import report
 from bench.pooler.stage import POOL_SIZE, Contender, peer, set_stage
 from harness.pooler import pooler_binary
 
-CHARTED = ["select1", "select", "extended", "prepared", "tpcb", "connect", "one-client"]
+CHARTED = ["select1", "select", "extended", "prepared"]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -26,7 +26,7 @@ def sysbench_read_only(stage: Stage, port: int) -> Sequence[str]:
         where = [f"--pgsql-{name}={value}" for name, value in options.items()]
         return ["sysbench", "oltp_read_only", "--db-driver=pgsql", *where]
 
-    if not stage.server.sql("select from pg_class where relname = 'sbtest1'"):
+    if not stage.server.sql("select 1 from pg_class where relname = 'sbtest1'"):
         run([*command(stage.server.port), "prepare"])
     load = ["--skip-trx=on", "--threads=64", "--time=600", "--report-interval=1"]
     return [*command(port), *load, "run"]

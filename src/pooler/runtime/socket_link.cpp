@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <filesystem>
+#include <thread>
 
 namespace cistern {
 namespace {
@@ -56,23 +57,24 @@ void SocketLink::start(Receiver& receiver) {
       [&receiver](Frame frame) { receiver.on_frame(frame.bytes, std::move(frame.sockets)); });
   auto on_end =
       lifetime_.guard([&receiver](const std::string& reason) { receiver.on_link_ended(reason); });
-  writer_ = std::thread([this] { write_frames(); });
-  reader_ = std::thread([this, on_frame, on_end] {
+  // Detached, as the process may exit at any moment. The destructor waits for their last words.
+  std::thread([this] { write_frames(); }).detach();
+  std::thread([this, on_frame, on_end] {
     auto frame = read_frame();
     for (; frame; frame = read_frame()) control_.callback(on_frame)(std::move(*frame));
     control_.callback(on_end)(frame.error());
-  });
+    const std::lock_guard lock(mutex_);
+    read_ = true;
+    changed_.notify_all();
+  }).detach();
 }
 
 SocketLink::~SocketLink() {
   end_output();
-  {
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, std::chrono::milliseconds(100), [this] { return written_; });
-  }
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::milliseconds(100), [this] { return written_; });
   shutdown(socket_.get(), SHUT_RDWR);
-  writer_.join();
-  reader_.join();
+  changed_.wait(lock, [this] { return written_ && read_; });
 }
 
 void SocketLink::send(std::string frame, std::vector<Fd> sockets) {

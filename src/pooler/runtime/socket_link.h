@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <deque>
-#include <thread>
 
 #include "pooler/base/lifetime.h"
 #include "pooler/runtime/tls_relay.h"
@@ -46,8 +45,7 @@ class SocketLink final : public HandoverLink {
   std::deque<Frame> unsent_;
   bool ending_ = false;
   bool written_ = false;
-  std::thread reader_;
-  std::thread writer_;
+  bool read_ = false;
 };
 
 }  // namespace cistern
