@@ -49,10 +49,12 @@ WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastr
       UNION ALL SELECT (SELECT CASE attgenerated WHEN '' THEN 'i' ELSE 'w' END FROM pg_attribute
           WHERE attrelid = adrelid AND attnum = adnum), 'pg_attrdef', oid, adbin::text
         FROM pg_attrdef WHERE adrelid = own.oid
-      UNION ALL SELECT 'w', 'pg_constraint', oid, conbin::text FROM pg_constraint
-        WHERE relchecks > 0 AND conrelid = own.oid AND contype = 'c'
-      UNION ALL SELECT 'w', 'pg_class', indexrelid, NULL FROM pg_index
-        WHERE indrelid = own.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
+      UNION ALL SELECT CASE WHEN tree COLLATE "C" ~ '{foldable}' THEN 'r' ELSE 'w' END, e.* FROM (
+        SELECT 'pg_constraint'::regclass, oid, conbin::text FROM pg_constraint
+          WHERE relchecks > 0 AND conrelid = own.oid AND contype = 'c'
+        UNION ALL SELECT 'pg_class', indexrelid, concat(indexprs, indpred) FROM pg_index
+          WHERE indrelid = own.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
+      ) e (class, oid, tree)
       OFFSET 0) p (kind, class, oid, tree)
     UNION ALL SELECT CASE provolatile WHEN 'v' THEN 'F' ELSE 'f' END, proname, oid, 'pg_proc', oid,
       tree FROM fn WHERE oid >= 16384 AND prolang <> 13
@@ -116,14 +118,21 @@ UNION ALL SELECT DISTINCT p.kind, relname, p.what, p.a, p.b FROM own, LATERAL (
     OFFSET 0) p (kind, what, a, b)
 )sql";
 
-// What no name in a statement leads to: event triggers, operators and casts. An extension's
-// operators and casts in C are left out.
+// A call of a user's function that does not begin with a column. It may have only constants, and
+// the planner then runs it for a read too.
+constexpr std::string_view kFoldableCall =
+    "funcid [0-9]{5,} [^{]*:args (?![(]([{]RELABELTYPE :arg )?[{]VAR )";
+
+// What no name in a statement leads to: event triggers, operators, casts, and the support functions
+// of operator classes. An extension's own in C are left out.
 constexpr std::string_view kAmbient = R"sql(
 UNION ALL SELECT 'f', {events}, '>', 'f', proname FROM pg_event_trigger, pg_proc p
   WHERE p.oid = evtfoid AND evtenabled <> 'D' AND evtevent <> 'login'
 UNION ALL SELECT DISTINCT u.kind, u.name, '>', 'f', proname FROM (
     SELECT oprname, oprcode::oid, oprleft, oprright FROM pg_operator WHERE oid >= 16384
     UNION ALL SELECT NULL, castfunc, castsource, casttarget FROM pg_cast WHERE oid >= 16384
+    UNION ALL SELECT NULL, amproc, amproclefttype, amprocrighttype FROM pg_amproc s
+      WHERE oid >= 16384 AND (SELECT prolang > 13 FROM pg_proc WHERE oid = s.amproc)
   ) o (symbols, code, a, b), LATERAL (SELECT proname FROM pg_proc
     WHERE oid = code AND (oid >= 16384 AND prolang > 13 OR provolatile = 'v'
       OR oid < 16384 AND proname ~ '^pg_') OFFSET 0) p, LATERAL (
@@ -166,6 +175,7 @@ SELECT pg_catalog.concat_ws(' ', pg_catalog.count(*),
   SELECT xmin, oid FROM pg_catalog.pg_proc UNION ALL SELECT xmin, oid FROM pg_catalog.pg_rewrite
   UNION ALL SELECT xmin, oid FROM pg_catalog.pg_operator
   UNION ALL SELECT xmin, oid FROM pg_catalog.pg_cast
+  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_opclass
   UNION ALL SELECT xmin, oid FROM pg_catalog.pg_policy
   UNION ALL SELECT xmin, contypid FROM pg_catalog.pg_constraint
   UNION ALL SELECT xmin, oid FROM pg_catalog.pg_event_trigger) t (x, id)
@@ -189,7 +199,7 @@ std::string objects_sql(std::string_view relations, std::string_view functions,
          fmt::format(fmt::runtime(kObjects), fmt::arg("relations", relations),
                      fmt::arg("functions", functions), fmt::arg("types", types),
                      fmt::arg("sql_body", server_version >= 14 ? "prosqlbody" : "''"),
-                     fmt::arg("notable", kNotableCalls),
+                     fmt::arg("notable", kNotableCalls), fmt::arg("foldable", kFoldableCall),
                      fmt::arg("pattern", stateful_tree_pattern()));
 }
 

@@ -103,6 +103,23 @@ ROADS = {
         )
         for syntax, symbols in [("not like", "!~~"), ("in", "="), ("!=", "<>")]
     },
+    "operator class": (
+        "create type mood as enum ('a', 'b'); create function f(mood, mood) returns int"
+        " return case when mark('mine') then enum_cmp($1, $2) end;"
+        " create function less(mood, mood) returns bool language internal as 'enum_lt';"
+        " create function same(mood, mood) returns bool language internal as 'enum_eq';"
+        " create operator < (leftarg = mood, rightarg = mood, function = less);"
+        " create operator = (leftarg = mood, rightarg = mood, function = same);"
+        " create operator class moods default for type mood using btree"
+        " as operator 1 <, operator 3 =, function 1 f(mood, mood);"
+        " alter table t add m mood; insert into t values (1, 'b'), (2, 'a')",
+        "select n from t order by m",
+    ),
+    "constant part of an index": (
+        "create function f(int) returns int immutable language plpgsql"
+        " as $$ begin return mark('mine')::int; end $$; create index on t ((n + f(1)))",
+        "select from t",
+    ),
     "cast": (
         "create type mood as enum ('ok'); create function f(int) returns mood"
         " return case when mark('mine') then 'ok'::mood end;"
