@@ -54,13 +54,15 @@ std::expected<ConfigPtr, std::string> prepare(LoadResult loaded) {
   return config;
 }
 
-ConfigEditor::ConfigEditor(Pooler& pooler, CommandLine command_line,
-                           std::function<void(ConfigPtr)> apply)
-    : pooler_(pooler),
+ConfigEditor::ConfigEditor(Loop& loop, const ConfigPtr& config, Workers& workers,
+                           CommandLine command_line, std::function<void(ConfigPtr)> apply)
+    : loop_(loop),
+      config_(config),
+      workers_(workers),
       command_line_(std::move(command_line)),
       apply_(std::move(apply)),
-      auth_file_seen_(stamp_of({pooler.config()->settings.auth_file})),
-      certificates_read_(stamp_of_certificates(pooler.config()->settings)) {}
+      auth_file_seen_(stamp_of({config->settings.auth_file})),
+      certificates_read_(stamp_of_certificates(config->settings)) {}
 
 void ConfigEditor::submit(Edit edit, Callback<Result> done) {
   queue_.emplace_back(std::move(edit), std::move(done));
@@ -68,15 +70,16 @@ void ConfigEditor::submit(Edit edit, Callback<Result> done) {
 }
 
 void ConfigEditor::start_next() {
-  auto finish = pooler_.loop().callback([this](const std::expected<ConfigPtr, Refusal>& config) {
+  auto finish = loop_.callback([this](const std::expected<ConfigPtr, Refusal>& config) {
     if (config && *config) apply_(*config);
     Callback<Result> done = std::move(queue_.front().second);
     queue_.pop_front();
     if (!queue_.empty()) start_next();
     done(config ? Result{} : std::unexpected(config.error()));
   });
-  thread_.run([edit = std::move(queue_.front().first), running = pooler_.config(),
-               finish]() mutable { finish(edit(*running)); });
+  thread_.run([edit = std::move(queue_.front().first), running = config_, finish]() mutable {
+    finish(edit(*running));
+  });
 }
 
 void ConfigEditor::reopen_log(const Settings& settings) const {
@@ -105,7 +108,7 @@ void ConfigEditor::reload(Callback<Result> done) {
                                        "RELOAD failed, see logs for additional details"});
       },
       [this, done = std::move(done)](Result result) mutable {
-        pooler_.ask_workers([](WorkerParts&) {}, systemd::notify_ready);
+        workers_.catch_up(systemd::notify_ready);
         done(std::move(result));
       });
 }
@@ -134,7 +137,7 @@ void ConfigEditor::set(std::string key, std::string value, Callback<Result> done
 }
 
 void ConfigEditor::tick() {
-  const Time now = pooler_.loop().now();
+  const Time now = loop_.now();
   if (now < look_at_ || !queue_.empty()) return;
   look_at_ = now + std::chrono::milliseconds(330);
   submit(
@@ -173,7 +176,7 @@ ConfigPtr ConfigEditor::follow_certificates(const ActiveConfig& running) {
 }
 
 void ConfigEditor::record(Reloaded what, bool worked) {
-  pooler_.loop().post([this, what, worked] {
+  loop_.post([this, what, worked] {
     ReloadRecord& its = records_[static_cast<std::size_t>(what)];
     its.failures += worked ? 0 : 1;
     its.failing = !worked;

@@ -4,7 +4,7 @@
 
 #include "pooler/admin/reload_record.h"
 #include "pooler/config/load.h"
-#include "pooler/engine/pooler.h"
+#include "pooler/engine/workers.h"
 #include "pooler/kernel/task_pool.h"
 #include "pooler/process/command_line.h"
 #include "pooler/session/session.h"
@@ -21,8 +21,9 @@ class ConfigEditor {
  public:
   using Result = std::expected<void, Refusal>;
 
-  // `apply` puts a new configuration in force.
-  ConfigEditor(Pooler& pooler, CommandLine command_line, std::function<void(ConfigPtr)> apply);
+  // `config` is the one in force, which `apply` replaces.
+  ConfigEditor(Loop& loop, const ConfigPtr& config, Workers& workers, CommandLine command_line,
+               std::function<void(ConfigPtr)> apply);
 
   void reload(Callback<Result> done);
   void set(std::string key, std::string value, Callback<Result> done);
@@ -43,7 +44,9 @@ class ConfigEditor {
   ConfigPtr follow_certificates(const ActiveConfig& running);
   void record(Reloaded what, bool worked);
 
-  Pooler& pooler_;
+  Loop& loop_;
+  const ConfigPtr& config_;
+  Workers& workers_;
   const CommandLine command_line_;
   std::function<void(ConfigPtr)> apply_;
   std::deque<std::pair<Edit, Callback<Result>>> queue_;  // the first is running

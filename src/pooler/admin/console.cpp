@@ -76,13 +76,14 @@ void send_success(ConsoleRequest request, Buffer messages, std::string_view tag)
 
 }  // namespace
 
-Console::Console(Pooler& pooler, LinuxEnvironment& environment, const Acceptor& acceptor,
-                 Operations& operations)
-    : pooler_(pooler),
-      environment_(environment),
+Console::Console(Loop& loop, const ReportSources& sources, Resolver& resolver,
+                 const Acceptor& acceptor, Operations& operations)
+    : loop_(loop),
+      sources_(sources),
+      resolver_(resolver),
       acceptor_(acceptor),
       operations_(operations),
-      statistics_(pooler) {}
+      statistics_(loop, sources.config, sources.surveyor) {}
 
 void Console::run(ConsoleRequest request) {
   const auto command = parse_command(request.text);
@@ -94,7 +95,7 @@ void Console::run(ConsoleRequest request) {
 
 void Console::finish(const JobPtr& job, Result result) {
   job->result = std::move(result);
-  pooler_.ask_workers([](WorkerParts&) {}, [job] { job->in_force = true; });
+  operations_.when_in_force([job] { job->in_force = true; });
 }
 
 Callback<Operations::Result> Console::finisher(const JobPtr& job) {
@@ -133,7 +134,7 @@ void Console::cancel(std::uint64_t client) {
 
 void Console::on_left(std::uint64_t client) {
   jobs_.remove_if([&](const JobPtr& job) { return job->request.client == client; });
-  if (client == suspended_by_ && pooler_.mode().suspended) {
+  if (client == suspended_by_ && sources_.steering.mode().suspended) {
     log_info("the console connection that suspended the pooler has gone; resuming");
     if (const auto done = operations_.resume({}); !done) log_warning("{}", done.error().message);
   }
@@ -142,7 +143,7 @@ void Console::on_left(std::uint64_t client) {
 std::optional<Console::Result> Console::dispatch(const JobPtr& job, const Command& command) {
   const ConsoleRequest& request = job->request;
   // By today's configuration: a reload takes a privilege away from an open connection too.
-  const Config::Privilege privilege = pooler_.config()->privilege_of(request.user);
+  const Config::Privilege privilege = sources_.config->privilege_of(request.user);
   const bool admin = request.owner || privilege == Config::Privilege::Admin;
   if (!admin && privilege == Config::Privilege::None) return console_error("not allowed");
 
@@ -176,10 +177,9 @@ std::optional<Console::Result> Console::show(const JobPtr& job, std::string_view
   } else if (command->admin_only && !admin) {
     return console_error("admin access needed");
   } else {
-    Survey::take(pooler_, command->needs, [this, job, command](const Survey& survey) {
+    sources_.surveyor.take(command->needs, [this, job, command](const Survey& survey) {
       Outcome table;
-      command->write(
-          {pooler_, environment_.resolver(), acceptor_, statistics_, survey, table.messages});
+      command->write({sources_, resolver_, acceptor_, statistics_, survey, table.messages});
       job->result = std::move(table);
       job->in_force = true;
     });
@@ -206,13 +206,13 @@ Console::Result Console::block(const Command& command, bool admin) {
   const auto fingerprint = values::parse_fingerprint(words[1]);
   if (!fingerprint) return console_error(fingerprint.error());
   log_info("{} QUERY {:016x} command issued", verb, *fingerprint);
-  std::set<std::uint64_t> blocks = pooler_.blocks();
+  std::set<std::uint64_t> blocks = sources_.steering.blocks();
   if (verb == "BLOCK") {
     blocks.insert(*fingerprint);
   } else if (blocks.erase(*fingerprint) == 0) {
     return console_error(fmt::format("query {:016x} is not blocked", *fingerprint));
   }
-  pooler_.set_blocks(std::move(blocks));
+  operations_.set_blocks(std::move(blocks));
   return Outcome{};
 }
 
@@ -228,9 +228,10 @@ std::optional<Console::Result> Console::steer(const JobPtr& job, std::string_vie
   if (verb == "pause") {
     done = operations_.pause(argument);
     outcome.until = [this, argument] {
-      const auto account = pooler_.directory().find_database(argument);
-      const bool resumed = argument.empty() ? !pooler_.paused() : !account || !*account->paused;
-      return resumed || pooler_.supervisor().count_servers(argument) == 0;
+      const auto account = sources_.directory.find_database(argument);
+      const bool resumed =
+          argument.empty() ? !sources_.steering.paused() : !account || !*account->paused;
+      return resumed || sources_.supervisor.count_servers(argument) == 0;
     };
   } else if (verb == "resume") {
     done = operations_.resume(argument);
@@ -245,7 +246,7 @@ std::optional<Console::Result> Console::steer(const JobPtr& job, std::string_vie
   } else if (verb == "wait_close") {
     done = operations_.check_database(argument);
     outcome.until = [this, argument] {
-      return pooler_.supervisor().count_servers(argument, true) == 0;
+      return sources_.supervisor.count_servers(argument, true) == 0;
     };
   } else if (verb == "kill") {
     done = operations_.kill(argument);
@@ -266,10 +267,10 @@ std::function<bool()> Console::until_flushed() {
     bool flushed = false;
   };
   const auto progress = std::make_shared<Progress>(
-      Progress{expiry(pooler_.loop().now(), pooler_.config()->settings.suspend_timeout)});
+      Progress{expiry(loop_.now(), sources_.config->settings.suspend_timeout)});
   return [this, progress] {
-    if (progress->flushed || !pooler_.mode().suspended) return true;
-    const Time now = pooler_.loop().now();
+    if (progress->flushed || !sources_.steering.mode().suspended) return true;
+    const Time now = loop_.now();
     if (now < progress->ask_at) return false;
     progress->ask_at = now + std::chrono::milliseconds(50);
     operations_.ask_if_flushed(now >= progress->force_at,

@@ -10,7 +10,7 @@ namespace cistern {
 // Answers the queries sent to the database "pgbouncer", on the control thread.
 class Console final : public ConsoleHandler {
  public:
-  Console(Pooler& pooler, LinuxEnvironment& environment, const Acceptor& acceptor,
+  Console(Loop& loop, const ReportSources& sources, Resolver& resolver, const Acceptor& acceptor,
           Operations& operations);
 
   Statistics& statistics() { return statistics_; }
@@ -50,8 +50,9 @@ class Console final : public ConsoleHandler {
   Callback<Operations::Result> finisher(const JobPtr& job);
   void finish(const JobPtr& job, Result result);
 
-  Pooler& pooler_;
-  LinuxEnvironment& environment_;
+  Loop& loop_;
+  const ReportSources sources_;
+  Resolver& resolver_;
   const Acceptor& acceptor_;
   Operations& operations_;
   Statistics statistics_;

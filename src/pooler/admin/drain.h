@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pooler/engine/pooler.h"
+#include "pooler/engine/steering.h"
 #include "pooler/runtime/acceptor.h"
 
 namespace cistern {
@@ -9,12 +9,14 @@ namespace cistern {
 // set. It belongs to the control thread.
 class Drain {
  public:
-  Drain(Pooler& pooler, Acceptor& acceptor) : pooler_(pooler), acceptor_(acceptor) {}
+  Drain(Loop& loop, const ConfigPtr& config, Steering& steering, const Workers& workers,
+        Acceptor& acceptor)
+      : loop_(loop), config_(config), steering_(steering), workers_(workers), acceptor_(acceptor) {}
 
   void begin();
   bool begun() const { return stage_ != Stage::NotBegun; }
   // Another kind of shutdown has been ordered.
-  void abandon() { enter(Stage::Over, {}); }
+  void cut_short();
   // Call it often.
   void tick();
 
@@ -25,7 +27,10 @@ class Drain {
   void enter(Stage stage, Duration length);
   void wait_for_clients();
 
-  Pooler& pooler_;
+  Loop& loop_;
+  const ConfigPtr& config_;
+  Steering& steering_;
+  const Workers& workers_;
   Acceptor& acceptor_;
   Stage stage_ = Stage::NotBegun;
   Time stage_ends_ = kNever;

@@ -7,6 +7,7 @@
 #include "pooler/admin/metrics.h"
 #include "pooler/log/log.h"
 #include "pooler/net/listener.h"
+#include "pooler/net/tls_context.h"
 
 namespace cistern {
 namespace {
@@ -15,9 +16,9 @@ constexpr auto kAnswerTimeout = std::chrono::seconds(5);
 
 // Why new clients should go elsewhere; empty if they need not. A pause or a database that is down
 // is no reason: every instance would say it at once, and clients would fail instead of waiting.
-std::string_view unreadiness(const Pooler& pooler, const Operations& operations) {
+std::string_view unreadiness(const ReportSources& sources, const Operations& operations) {
   if (operations.shutting_down()) return "shutting down";
-  return pooler.mode().suspended ? "suspended" : "";
+  return sources.steering.mode().suspended ? "suspended" : "";
 }
 
 std::map<std::string_view, std::time_t> certificates_end(const ActiveConfig& config) {
@@ -46,13 +47,13 @@ HttpResponse plain_text(unsigned status, std::string body) {
 }  // namespace
 
 std::expected<std::unique_ptr<MetricsServer>, std::string> MetricsServer::start(
-    Pooler& pooler, const Operations& operations, IoBackend backend) {
-  const Settings& settings = pooler.config()->settings;
+    Loop& loop, const ReportSources& sources, const Operations& operations, IoBackend backend) {
+  const Settings& settings = sources.config->settings;
   if (settings.metrics_listen.empty()) return nullptr;
   const auto listeners =
       open_shared_listeners(*HostAndPort::parse(settings.metrics_listen), settings);
   if (!listeners) return std::unexpected("metrics_listen: " + listeners.error());
-  std::unique_ptr<MetricsServer> server(new MetricsServer(pooler, operations, backend));
+  std::unique_ptr<MetricsServer> server(new MetricsServer(loop, sources, operations, backend));
   for (const Listener& listener : *listeners) {
     auto http = HttpServer::start(Fd(fcntl(listener.fd(), F_DUPFD_CLOEXEC, 0)), http_options(),
                                   std::bind_front(&MetricsServer::respond, server.get()));
@@ -74,11 +75,11 @@ template <typename Answer, typename Question>
 std::optional<Answer> MetricsServer::ask(unsigned parts, Question question) const {
   std::promise<Answer> promise;
   std::future<Answer> answer = promise.get_future();
-  pooler_.loop().post([&pooler = pooler_, parts, question, promise = std::move(promise)]() mutable {
-    Survey::take(pooler, parts,
-                 [&pooler, question, promise = std::move(promise)](const Survey& survey) mutable {
-                   promise.set_value(question(pooler, survey));
-                 });
+  loop_.post([sources = sources_, parts, question, promise = std::move(promise)]() mutable {
+    sources.surveyor.take(
+        parts, [sources, question, promise = std::move(promise)](const Survey& survey) mutable {
+          promise.set_value(question(sources, survey));
+        });
   });
   // In short steps, as the control thread may be in the destructor, waiting for this thread.
   for (const Time end = Clock::now() + kAnswerTimeout; !stopping_ && Clock::now() < end;) {
@@ -94,19 +95,20 @@ HttpResponse MetricsServer::respond(const HttpRequest& request) const {
   if (request.method != "GET" && request.method != "HEAD") return plain_text(405, "use GET\n");
   if (path == "/metrics") {
     const auto take_snapshot = [backend = keyword(backend_), &operations = operations_](
-                                   Pooler& pooler, const Survey& survey) {
-      MetricsSnapshot snapshot = MetricsSnapshot::make(pooler, survey, backend);
-      snapshot.ready = unreadiness(pooler, operations).empty();
+                                   const ReportSources& sources, const Survey& survey) {
+      MetricsSnapshot snapshot = MetricsSnapshot::make(sources, survey, backend);
+      snapshot.ready = unreadiness(sources, operations).empty();
       snapshot.reloads = operations.config().records();
-      snapshot.certificates_end = certificates_end(*pooler.config());
+      snapshot.certificates_end = certificates_end(*sources.config);
       return snapshot;
     };
     if (const auto snapshot = ask<MetricsSnapshot>(Survey::kRoutes, take_snapshot)) {
       return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = write_metrics(*snapshot)};
     }
   } else if (path == "/healthz" || path == "/readyz") {
-    const auto check_health = [&operations = operations_](const Pooler& pooler, const Survey&) {
-      return unreadiness(pooler, operations);
+    const auto check_health = [&operations = operations_](const ReportSources& sources,
+                                                          const Survey&) {
+      return unreadiness(sources, operations);
     };
     if (const auto reason = ask<std::string_view>(0, check_health)) {
       if (path == "/healthz" || reason->empty()) return plain_text(200, "ok\n");

@@ -4,7 +4,7 @@
 
 #include "common/http/http_server.h"
 #include "pooler/admin/operations.h"
-#include "pooler/engine/survey.h"
+#include "pooler/engine/views.h"
 
 namespace cistern {
 
@@ -17,21 +17,23 @@ class MetricsServer {
  public:
   // Null if metrics_listen is empty.
   static std::expected<std::unique_ptr<MetricsServer>, std::string> start(
-      Pooler& pooler, const Operations& operations, IoBackend backend);
+      Loop& loop, const ReportSources& sources, const Operations& operations, IoBackend backend);
   ~MetricsServer();
 
  private:
   // Blocks. Not for the control thread.
   HttpResponse respond(const HttpRequest& request) const;
 
-  MetricsServer(Pooler& pooler, const Operations& operations, IoBackend backend)
-      : pooler_(pooler), operations_(operations), backend_(backend) {}
+  MetricsServer(Loop& loop, const ReportSources& sources, const Operations& operations,
+                IoBackend backend)
+      : loop_(loop), sources_(sources), operations_(operations), backend_(backend) {}
 
   // What `question` makes of a survey on the control thread, or nothing if that takes too long.
   template <typename Answer, typename Question>
   std::optional<Answer> ask(unsigned parts, Question question) const;
 
-  Pooler& pooler_;
+  Loop& loop_;
+  const ReportSources sources_;
   const Operations& operations_;
   const IoBackend backend_;
   std::atomic<bool> stopping_{false};

@@ -5,11 +5,12 @@
 namespace cistern {
 namespace {
 
-MetricsSnapshot::Pool describe_route(Pooler& pooler, const Survey::OfRoute& surveyed) {
+MetricsSnapshot::Pool describe_route(const ReportSources& sources,
+                                     const Survey::OfRoute& surveyed) {
   Route& route = *surveyed.route;
   const Account& database = *route.database;
-  const PoolSettings settings = pooler.settings_of(route);
-  const auto hosts = pooler.supervisor().hosts().list_for(database.name);
+  const PoolSettings settings = sources.supervisor.settings_of(route);
+  const auto hosts = sources.supervisor.hosts().list_for(database.name);
   const Pool::Census census = route.pool.census();
   const int tls_clients = route.tls_clients;
   return {
@@ -26,7 +27,7 @@ MetricsSnapshot::Pool describe_route(Pooler& pooler, const Survey::OfRoute& surv
       .pinned = surveyed.pinned,
       .pins = surveyed.pins,
       .max_servers = settings.pool_size > 0 ? settings.pool_size + settings.reserve_pool_size : 0,
-      .available = !pooler.paused() && !*database.paused && !database.disabled && hosts &&
+      .available = !sources.steering.paused() && !*database.paused && !database.disabled && hosts &&
                    hosts->group.any_fit(),
   };
 }
@@ -53,34 +54,34 @@ void describe_hosts(const Hosts& hosts, MetricsSnapshot& snapshot) {
 
 }  // namespace
 
-MetricsSnapshot MetricsSnapshot::make(Pooler& pooler, const Survey& survey,
+MetricsSnapshot MetricsSnapshot::make(const ReportSources& sources, const Survey& survey,
                                       std::string_view io_backend) {
   MetricsSnapshot snapshot{
-      .groups = report_groups(pooler),
-      .client_memory = std::max<std::int64_t>(pooler.memory().budget().used(), 0),
-      .max_client_memory = pooler.memory().budget().limit(),
-      .dropped_for_memory = pooler.memory().dropped(),
-      .blocks = pooler.blocks().size(),
+      .groups = sources.surveyor.report_groups(),
+      .client_memory = std::max<std::int64_t>(sources.memory.budget().used(), 0),
+      .max_client_memory = sources.memory.budget().limit(),
+      .dropped_for_memory = sources.memory.dropped(),
+      .blocks = sources.steering.blocks().size(),
       .client_counts = survey.client_counts,
-      .clients = pooler.directory().clients(),
-      .max_clients = pooler.config()->settings.max_client_conn,
-      .logging_in = pooler.directory().logging_in(),
+      .clients = sources.directory.clients(),
+      .max_clients = sources.config->settings.max_client_conn,
+      .logging_in = sources.directory.logging_in(),
       .workers = static_cast<int>(survey.workers.size()),
       .io_backend = io_backend,
   };
   absl::flat_hash_map<std::uint64_t, Pool*> pools;
   snapshot.pools.reserve(survey.routes.size());
   for (const Survey::OfRoute& each : survey.routes) {
-    if (each.route == pooler.directory().console()) continue;
-    pools[each.route->id] = &snapshot.pools.emplace_back(describe_route(pooler, each));
+    if (each.route == sources.directory.console()) continue;
+    pools[each.route->id] = &snapshot.pools.emplace_back(describe_route(sources, each));
   }
-  for (const auto& account : pooler.directory().databases()) {
+  for (const auto& account : sources.directory.databases()) {
     if (account->name == kConsoleDatabase) continue;
     snapshot.databases.push_back({account->name, account->servers->used, account->servers->cap,
-                                  *account->paused || pooler.paused()});
+                                  *account->paused || sources.steering.paused()});
   }
-  describe_hosts(pooler.supervisor().hosts(), snapshot);
-  for (const ConnectionInfo& server : pooler.supervisor().describe_servers()) {
+  describe_hosts(sources.supervisor.hosts(), snapshot);
+  for (const ConnectionInfo& server : sources.supervisor.describe_servers()) {
     if (const auto pool = pools.find(server.route); pool != pools.end()) {
       pool->second->servers.add(!server.tls.empty());
     }

@@ -8,6 +8,7 @@
 
 #include "pooler/admin/reload_record.h"
 #include "pooler/engine/survey.h"
+#include "pooler/engine/views.h"
 #include "pooler/routing/connection_counts.h"
 #include "pooler/routing/read_counts.h"
 #include "pooler/session/session.h"
@@ -68,7 +69,8 @@ struct MetricsSnapshot {
   };
 
   // For the control thread, with Survey::kRoutes.
-  static MetricsSnapshot make(Pooler& pooler, const Survey& survey, std::string_view io_backend);
+  static MetricsSnapshot make(const ReportSources& sources, const Survey& survey,
+                              std::string_view io_backend);
 
   std::vector<Pool> pools;  // without the console's
   std::vector<Database> databases;

@@ -2,8 +2,6 @@
 
 #include "pooler/admin/config_editor.h"
 #include "pooler/admin/drain.h"
-#include "pooler/runtime/acceptor.h"
-#include "pooler/runtime/linux_environment.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -21,8 +19,15 @@ class Operations {
  public:
   using Result = std::expected<void, Refusal>;
 
-  Operations(Pooler& pooler, LinuxEnvironment& environment, Acceptor& acceptor,
-             CommandLine command_line);
+  Operations(const ConfigPtr& config, Directory& directory, Supervisor& supervisor,
+             Steering& steering, Workers& workers, ConfigEditor& editor, Drain& drain)
+      : config_(config),
+        directory_(directory),
+        supervisor_(supervisor),
+        steering_(steering),
+        workers_(workers),
+        editor_(editor),
+        drain_(drain) {}
 
   ConfigEditor& config() { return editor_; }
   const ConfigEditor& config() const { return editor_; }
@@ -33,27 +38,30 @@ class Operations {
   Result reconnect(std::string_view database);
   Result kill(std::string_view database);
   void kill_client(std::uint64_t id, Callback<Result> done);
+  void set_blocks(std::set<std::uint64_t> fingerprints) {
+    steering_.set_blocks(std::move(fingerprints));
+  }
   void shut_down(Shutdown how);
   // From the order on, which drain_delay may put before any change in the pooler's mode.
-  bool shutting_down() const { return drain_.begun() || pooler_.mode().shutdown != Shutdown::No; }
+  bool shutting_down() const { return drain_.begun() || steering_.mode().shutdown != Shutdown::No; }
 
+  // Calls `done` once every worker has followed all that has been asked.
+  void when_in_force(Task done) { workers_.catch_up(std::move(done)); }
   // Tells `done` whether every client's output has been sent. With `force`, drops those whose has
   // not.
   void ask_if_flushed(bool force, Callback<bool> done);
   Result check_database(std::string_view database) const;
 
-  // Notices changed files, a drain's deadlines, and pins that take most of a pool. Call it often.
-  void tick();
-
  private:
-  bool suspended() const { return pooler_.mode().suspended; }
-  void warn_of_pins();
+  bool suspended() const { return steering_.mode().suspended; }
 
-  Pooler& pooler_;
-  Acceptor& acceptor_;
-  ConfigEditor editor_;
-  Drain drain_{pooler_, acceptor_};
-  Time pins_due_at_;
+  const ConfigPtr& config_;
+  Directory& directory_;
+  Supervisor& supervisor_;
+  Steering& steering_;
+  Workers& workers_;
+  ConfigEditor& editor_;
+  Drain& drain_;
 };
 
 }  // namespace cistern

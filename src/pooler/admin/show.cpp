@@ -171,8 +171,8 @@ void show_pools(const ShowContext& context) {
       "database user cl_active:i cl_waiting:i cl_active_cancel_req:i cl_waiting_cancel_req:i "
       "sv_active:i sv_active_cancel:i sv_being_canceled:i sv_idle:i sv_used:i sv_tested:i "
       "sv_login:i maxwait:i maxwait_us:i pool_mode load_balance_hosts");
-  const Config& config = *context.pooler.config();
-  for (const RoutePtr& route : context.pooler.directory().routes()) {
+  const Config& config = *context.sources.config;
+  for (const RoutePtr& route : context.sources.directory.routes()) {
     Counts& its = counts[route->id];
     const std::string& user = route->user->name;
     const DatabaseConfig database = entry_for(config, route->database->name);
@@ -180,7 +180,7 @@ void show_pools(const ShowContext& context) {
     table.row({route->database->name, user, its.active, its.waiting, its.cancelling, 0,
                its.servers["active"], its.cancelling, its.servers["being_canceled"],
                its.servers["idle"], its.servers["used"], its.servers["tested"],
-               context.pooler.supervisor().is_dialling(*route) ? 1 : 0, longest_wait / seconds(1),
+               context.sources.supervisor.is_dialling(*route) ? 1 : 0, longest_wait / seconds(1),
                (longest_wait % seconds(1)).count(),
                keyword(resolve_pool_settings(config, database, user).pool_mode),
                host_balancing(database)});
@@ -203,22 +203,23 @@ AccountsByName accounts(const std::vector<std::shared_ptr<Account>>& in_use,
   return all;
 }
 
-AccountsByName all_databases(Pooler& pooler) {
-  return accounts(pooler.directory().databases(), pooler.config()->databases);
+AccountsByName all_databases(const ReportSources& sources) {
+  return accounts(sources.directory.databases(), sources.config->databases);
 }
 
-AccountsByName all_users(Pooler& pooler) {
-  const Config& config = *pooler.config();
-  return accounts(pooler.directory().users(), config.users, config.user_list);
+AccountsByName all_users(const ReportSources& sources) {
+  const Config& config = *sources.config;
+  return accounts(sources.directory.users(), config.users, config.user_list);
 }
 
 // With pool_size = auto, a database or a user is shown with the largest of its pools' sizes.
-int size_in_force(Pooler& pooler, const PoolSettings& settings, const Account& account) {
+int size_in_force(const ReportSources& sources, const PoolSettings& settings,
+                  const Account& account) {
   int size = 0;
   for (const RoutePtr& route :
-       settings.auto_size ? pooler.directory().routes() : std::vector<RoutePtr>()) {
+       settings.auto_size ? sources.directory.routes() : std::vector<RoutePtr>()) {
     if (route->database.get() != &account && route->user.get() != &account) continue;
-    const PoolSettings its = pooler.settings_of(*route);
+    const PoolSettings its = sources.supervisor.settings_of(*route);
     if (its.auto_size) size = std::max(size, its.pool_size);
   }
   return size > 0 ? size : settings.pool_size;
@@ -229,14 +230,14 @@ void show_pool_sizes(const ShowContext& context) {
       context.out,
       "database user pool_size:i lendable:i ceiling:i rate:q hold_us:q gain:n reason standby");
   const auto add_row = [&](const Route& route) {
-    const auto its = context.pooler.supervisor().sizer().report(route);
+    const auto its = context.sources.supervisor.sizer().report(route);
     if (!its) return;
     table.row({route.database->name, route.user->name, its->size, its->limit, its->ceiling,
                std::llround(its->rate), std::chrono::round<Duration>(its->hold).count(),
                its->gain ? Cell(fmt::format("{:.2f}", *its->gain)) : std::nullopt, its->reason,
                route.standby.empty() ? std::nullopt : Cell(route.standby)});
   };
-  for (const RoutePtr& route : context.pooler.directory().routes()) {
+  for (const RoutePtr& route : context.sources.directory.routes()) {
     add_row(*route);
     for (const auto& [host, standby] : *route->standby_routes) add_row(*standby);
   }
@@ -249,14 +250,14 @@ void show_databases(const ShowContext& context) {
       "server_lifetime:i pool_mode load_balance_hosts max_connections:i "
       "current_connections:i max_client_connections:i current_client_connections:i "
       "paused:i disabled:i");
-  const Config& config = *context.pooler.config();
-  for (const auto& [name, account] : all_databases(context.pooler)) {
+  const Config& config = *context.sources.config;
+  for (const auto& [name, account] : all_databases(context.sources)) {
     const DatabaseConfig database = entry_for(config, name);
     const PoolSettings pool = resolve_pool_settings(config, database, "");
     std::string hosts;
     for (const std::string& host : database.hosts) hosts += (hosts.empty() ? "" : ",") + host;
     table.row({name, or_null(hosts), database.ports.front(), database.dbname,
-               or_null(database.user), size_in_force(context.pooler, pool, *account),
+               or_null(database.user), size_in_force(context.sources, pool, *account),
                pool.min_pool_size, pool.reserve_pool_size, pool.server_lifetime / seconds(1),
                or_null(database.pool_mode), host_balancing(database), pool.max_db_connections,
                account->servers->used, pool.max_db_client_connections, account->clients.load(),
@@ -268,16 +269,16 @@ void show_users(const ShowContext& context) {
   Table table(context.out,
               "name pool_size reserve_pool_size pool_mode max_user_connections:i "
               "current_connections:i max_user_client_connections:i current_client_connections:i");
-  const Config& config = *context.pooler.config();
+  const Config& config = *context.sources.config;
   const auto padded = [](std::optional<int> size) {
     return size ? fmt::format("{:9}", *size) : "";
   };
-  for (const auto& [name, account] : all_users(context.pooler)) {
+  for (const auto& [name, account] : all_users(context.sources)) {
     const UserConfig* listed = config.find_user(name);
     UserConfig user = listed != nullptr ? *listed : UserConfig{};
     const PoolSettings pool = resolve_pool_settings(config, {}, name);
     if (user.pool_size == kAutoPoolSize)
-      user.pool_size = size_in_force(context.pooler, pool, *account);
+      user.pool_size = size_in_force(context.sources, pool, *account);
     table.row({name, padded(user.pool_size), padded(user.reserve_pool_size),
                or_null(user.pool_mode), pool.max_user_connections, account->servers->used,
                pool.max_user_client_connections, account->clients.load()});
@@ -286,7 +287,7 @@ void show_users(const ShowContext& context) {
 
 void show_peers(const ShowContext& context) {
   Table table(context.out, "peer_id:i host port:i pool_size:i");
-  const Config& config = *context.pooler.config();
+  const Config& config = *context.sources.config;
   for (const auto& [id, peer] : config.peers) {
     table.row(
         {id, peer.host, peer.port, peer.pool_size.value_or(config.settings.nominal_pool_size())});
@@ -297,8 +298,8 @@ void show_peer_pools(const ShowContext& context) {
   Table table(
       context.out,
       "peer_id:i cl_active_cancel_req:i cl_waiting_cancel_req:i sv_active_cancel:i sv_login:i");
-  for (const auto& entry : context.pooler.config()->peers) {
-    const auto [active, waiting] = context.pooler.cancels().forwards_to(entry.first);
+  for (const auto& entry : context.sources.config->peers) {
+    const auto [active, waiting] = context.sources.cancels.forwards_to(entry.first);
     table.row({entry.first, active, waiting, active, 0});
   }
 }
@@ -306,21 +307,21 @@ void show_peer_pools(const ShowContext& context) {
 // The process
 
 void show_lists(const ShowContext& context) {
-  Pooler& pooler = context.pooler;
+  const ReportSources& sources = context.sources;
   const std::vector<ConnectionInfo>& clients = context.survey.clients;
   const Resolver::Counts dns = context.resolver.counts();
-  const std::size_t peers = pooler.config()->peers.size();
+  const std::size_t peers = sources.config->peers.size();
   Table table(context.out, "list items:i");
-  table.row({"databases", all_databases(pooler).size()});
-  table.row({"users", all_users(pooler).size()});
+  table.row({"databases", all_databases(sources).size()});
+  table.row({"users", all_users(sources).size()});
   table.row({"peers", peers});
-  table.row({"pools", pooler.directory().routes().size()});
+  table.row({"pools", sources.directory.routes().size()});
   table.row({"peer_pools", peers});
   table.row({"free_clients", 0});
   table.row({"used_clients", clients.size()});
   table.row({"login_clients", std::ranges::count(clients, "login", &ConnectionInfo::state)});
   table.row({"free_servers", 0});
-  table.row({"used_servers", pooler.supervisor().count_servers({})});
+  table.row({"used_servers", sources.supervisor.count_servers({})});
   table.row({"dns_names", dns.names});
   table.row({"dns_zones", dns.zones});
   table.row({"dns_queries", dns.queries});
@@ -328,17 +329,17 @@ void show_lists(const ShowContext& context) {
 }
 
 void show_mem(const ShowContext& context) {
-  Pooler& pooler = context.pooler;
+  const ReportSources& sources = context.sources;
   Table table(context.out, "name size:i used:i free:i memtotal:q");
   const auto row = [&](const char* name, std::size_t size, std::size_t used) {
     table.row({name, size, used, 0, size * used});
   };
-  row("user_cache", sizeof(Account), pooler.directory().users().size());
-  row("db_cache", sizeof(Account), pooler.directory().databases().size());
-  row("pool_cache", sizeof(Route) + pooler.workers().size() * sizeof(Route::Shard),
-      pooler.directory().routes().size());
-  row("server_cache", sizeof(Server), pooler.supervisor().count_servers({}));
-  row("client_cache", sizeof(Client), pooler.directory().clients().load());
+  row("user_cache", sizeof(Account), sources.directory.users().size());
+  row("db_cache", sizeof(Account), sources.directory.databases().size());
+  row("pool_cache", sizeof(Route) + context.survey.workers.size() * sizeof(Route::Shard),
+      sources.directory.routes().size());
+  row("server_cache", sizeof(Server), sources.supervisor.count_servers({}));
+  row("client_cache", sizeof(Client), sources.directory.clients().load());
 }
 
 void show_workers(const ShowContext& context) {
@@ -354,7 +355,7 @@ void show_workers(const ShowContext& context) {
 
 void show_config(const ShowContext& context) {
   Table table(context.out, "key value default changeable");
-  for (const SettingRow& row : show_settings(context.pooler.config()->settings)) {
+  for (const SettingRow& row : show_settings(context.sources.config->settings)) {
     table.row({row.key, row.value, row.default_value, row.changeable ? "yes" : "no"});
   }
 }
@@ -372,8 +373,8 @@ void show_dns_zones(const ShowContext& context) {
 }
 
 void show_state(const ShowContext& context) {
-  const bool paused = context.pooler.paused();
-  const bool suspended = context.pooler.mode().suspended;
+  const bool paused = context.sources.steering.paused();
+  const bool suspended = context.sources.steering.mode().suspended;
   Table table(context.out, "key value");
   table.row({"active", paused || suspended ? "no" : "yes"});
   table.row({"paused", paused ? "yes" : "no"});
@@ -389,7 +390,7 @@ const ShowCommand kShowCommands[] = {
     {"activity busy", show_activity, Survey::kActivity | Survey::kOnlyBusy},
     {"applications", show_applications},
     {"blocks", show_blocks, Survey::kQueries},
-    {"catalogs", [](Context c) { show_catalogs(c.pooler.directory(), Clock::now(), c.out); }},
+    {"catalogs", [](Context c) { show_catalogs(c.sources.directory, Clock::now(), c.out); }},
     {"client_memory", show_client_memory},
     {"clients", [](Context c) { write_connections(c.out, pooled_clients(c.survey)); },
      Survey::kClients},
@@ -398,7 +399,7 @@ const ShowCommand kShowCommands[] = {
     {"dns_hosts", show_dns_hosts},
     {"dns_zones", show_dns_zones},
     {"fds", show_fds, kConnections, true},
-    {"hosts", [](Context c) { show_hosts(c.pooler.supervisor().hosts(), c.out); }},
+    {"hosts", [](Context c) { show_hosts(c.sources.supervisor.hosts(), c.out); }},
     {"lists", show_lists, Survey::kClients},
     {"mem", show_mem},
     {"peer_pools", show_peer_pools},
@@ -413,7 +414,7 @@ const ShowCommand kShowCommands[] = {
     {"servers", [](Context c) { write_connections(c.out, c.survey.servers); }, Survey::kServers},
     {"sockets", [](Context c) { write_sockets(c, false); }, kConnections},
     {"state", show_state},
-    {"stateful", [](Context c) { show_stateful(c.pooler.directory(), c.out); }},
+    {"stateful", [](Context c) { show_stateful(c.sources.directory, c.out); }},
     {"stats", [](Context c) { c.statistics.show_stats(c.survey, c.out); }, Survey::kRoutes},
     {"stats_averages", [](Context c) { c.statistics.show_stats_averages(c.survey, c.out); },
      Survey::kRoutes},

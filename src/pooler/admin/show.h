@@ -4,11 +4,13 @@
 
 #include "pooler/admin/operations.h"
 #include "pooler/admin/statistics.h"
+#include "pooler/engine/views.h"
+#include "pooler/net/resolver.h"
 
 namespace cistern {
 
 struct ShowContext {
-  Pooler& pooler;
+  const ReportSources& sources;
   Resolver& resolver;
   const Acceptor& acceptor;
   Statistics& statistics;

@@ -30,7 +30,7 @@ std::string histogram_text(const Latencies& latencies) {
 
 void show_queries(const ShowContext& context) {
   std::vector<const QueryLedger::Entry*> entries;
-  for (const auto& [key, entry] : context.pooler.ledger().entries()) entries.push_back(&entry);
+  for (const auto& [key, entry] : context.sources.ledger.entries()) entries.push_back(&entry);
   std::ranges::sort(entries, std::greater(), [](auto* each) { return each->row.counts.time; });
   Table table(context.out,
               "database fingerprint query calls:q errors:q rows:q bytes:q total_time_us:q "
@@ -49,11 +49,11 @@ void show_queries(const ShowContext& context) {
 
 void show_blocks(const ShowContext& context) {
   std::map<std::uint64_t, std::string> texts;
-  for (const auto& [key, entry] : context.pooler.ledger().entries()) {
-    if (context.pooler.blocks().contains(key.second)) texts[key.second] = entry.row.text;
+  for (const auto& [key, entry] : context.sources.ledger.entries()) {
+    if (context.sources.steering.blocks().contains(key.second)) texts[key.second] = entry.row.text;
   }
   Table table(context.out, "fingerprint query");
-  for (const std::uint64_t fingerprint : context.pooler.blocks())
+  for (const std::uint64_t fingerprint : context.sources.steering.blocks())
     table.row({fingerprint_cell(fingerprint), unless_empty(texts[fingerprint])});
 }
 
@@ -78,7 +78,7 @@ void show_applications(const ShowContext& context) {
   Table table(context.out,
               "database user application_name class servers:i waiting:i requests:q delayed:q "
               "server_time_us:q wait_time_us:q errors:q shed:q warnings:q");
-  for (const GroupsOfPool& pool : report_groups(context.pooler)) {
+  for (const GroupsOfPool& pool : context.sources.surveyor.report_groups()) {
     for (const GroupReport& its : pool.groups) {
       table.row({pool.database, pool.user, its.application, unless_empty(its.class_name), its.held,
                  its.waiting, its.totals.served, its.totals.delayed, micros(its.totals.server_time),
@@ -88,7 +88,7 @@ void show_applications(const ShowContext& context) {
 }
 
 void show_client_memory(const ShowContext& context) {
-  MemoryWarden& warden = context.pooler.memory();
+  MemoryWarden& warden = context.sources.memory;
   Table(context.out, "used:q max:q dropped_clients:q")
       .row({std::max<std::int64_t>(warden.budget().used(), 0), warden.budget().limit(),
             warden.dropped()});

@@ -53,16 +53,16 @@ Stats Statistics::averages(const Stats& in_period) const {
 }
 
 void Statistics::begin_period() {
-  period_start_ = pooler_.loop().now();
-  Survey::take(pooler_, Survey::kRoutes,
-               [this](const Survey& survey) { at_period_start_ = totals(survey); });
+  period_start_ = loop_.now();
+  surveyor_.take(Survey::kRoutes,
+                 [this](const Survey& survey) { at_period_start_ = totals(survey); });
 }
 
 void Statistics::tick() {
-  const Time now = pooler_.loop().now();
-  if (now < expiry(period_start_, pooler_.config()->settings.stats_period)) return;
+  const Time now = loop_.now();
+  if (now < expiry(period_start_, config_->settings.stats_period)) return;
   period_length_ = elapsed(std::exchange(period_start_, now), now);
-  Survey::take(pooler_, Survey::kRoutes, [this](const Survey& survey) { end_period(survey); });
+  surveyor_.take(Survey::kRoutes, [this](const Survey& survey) { end_period(survey); });
 }
 
 void Statistics::end_period(const Survey& survey) {
@@ -74,7 +74,7 @@ void Statistics::end_period(const Survey& survey) {
       stats.counts[i] -= std::min(stats.counts[i], before[database].counts[i]);
     }
   }
-  if (!pooler_.config()->settings.log_stats) return;
+  if (!config_->settings.log_stats) return;
   const Stats all = averages(sum(in_last_period_));
   log_info(
       "stats: {} xacts/s, {} queries/s, {} client parses/s, {} server parses/s, {} binds/s, "
@@ -86,7 +86,7 @@ void Statistics::end_period(const Survey& survey) {
 
 void Statistics::show_stats(const Survey& survey, Buffer& out) {
   static_assert(kStatTable[kShownStats - 1].stat == Stat::ClientLogins);
-  const std::size_t count = kShownStats - (pooler_.config()->settings.stats_login_counts ? 0 : 1);
+  const std::size_t count = kShownStats - (config_->settings.stats_login_counts ? 0 : 1);
   Table table(out, "database" + stat_columns(&StatColumns::total, "total_", Stat{}, count) +
                        stat_columns(&StatColumns::average, "avg_", Stat{}, count));
   for (const auto& [database, stats] : totals(survey)) {

@@ -10,7 +10,8 @@ namespace cistern {
 // Sums the pools' counters by database, keeps their averages over stats_period, and shows both.
 class Statistics {
  public:
-  explicit Statistics(Pooler& pooler) : pooler_(pooler), period_start_(pooler.loop().now()) {}
+  Statistics(Loop& loop, const ConfigPtr& config, Surveyor& surveyor)
+      : loop_(loop), config_(config), surveyor_(surveyor), period_start_(loop.now()) {}
 
   // After a live upgrade the totals do not start at zero.
   void begin_period();
@@ -30,7 +31,9 @@ class Statistics {
   void end_period(const Survey& survey);
   Stats averages(const Stats& in_period) const;
 
-  Pooler& pooler_;
+  Loop& loop_;
+  const ConfigPtr& config_;
+  Surveyor& surveyor_;
   Time period_start_;
   Duration period_length_{};
   ByDatabase at_period_start_;

@@ -16,10 +16,16 @@ Service::Service(std::unique_ptr<LinuxEnvironment> environment, ConfigPtr config
     : command_line_(command_line),
       environment_(std::move(environment)),
       pooler_(*environment_, std::move(config)),
-      acceptor_(pooler_, environment_->worker(0)),
-      operations_(pooler_, *environment_, acceptor_, command_line),
-      console_(pooler_, *environment_, acceptor_, operations_),
-      upgrades_(pooler_, *environment_, acceptor_,
+      acceptor_(pooler_.workers(), pooler_.directory(), environment_->worker(0)),
+      editor_(pooler_.loop(), pooler_.config(), pooler_.workers(), command_line,
+              std::bind_front(&Service::reconfigure, this)),
+      drain_(pooler_.loop(), pooler_.config(), pooler_.steering(), pooler_.workers(), acceptor_),
+      pin_watch_(pooler_.directory(), pooler_.supervisor(), pooler_.surveyor()),
+      operations_(pooler_.config(), pooler_.directory(), pooler_.supervisor(), pooler_.steering(),
+                  pooler_.workers(), editor_, drain_),
+      console_(pooler_.loop(), pooler_.report_sources(), environment_->resolver(), acceptor_,
+               operations_),
+      upgrades_(pooler_.upgraded_parts(), *environment_, acceptor_,
                 {.on_taking_over =
                      [this] {
                        auto pid_file = PidFile::take_over(pooler_.config()->settings.pidfile);
@@ -37,14 +43,21 @@ Service::Service(std::unique_ptr<LinuxEnvironment> environment, ConfigPtr config
   };
 }
 
+void Service::reconfigure(ConfigPtr config) {
+  environment_->configure(config->settings);
+  pooler_.reconfigure(std::move(config));
+  acceptor_.tune();
+}
+
 std::expected<void, std::string> Service::start() {
-  auto metrics = MetricsServer::start(pooler_, operations_, environment_->backend());
+  auto metrics = MetricsServer::start(pooler_.loop(), pooler_.report_sources(), operations_,
+                                      environment_->backend());
   if (!metrics) return std::unexpected(metrics.error());
   metrics_ = std::move(*metrics);
   if (auto started = command_line_.reboot ? start_by_takeover() : start_afresh(); !started)
     return started;
   log_info("process up: {}, {} workers on {}, adns: {}, tls: {}", kVersionText,
-           pooler_.workers().size(), keyword(environment_->backend()), dns_library_version(),
+           pooler_.workers().all().size(), keyword(environment_->backend()), dns_library_version(),
            tls_library_version());
   return {};
 }
@@ -61,7 +74,7 @@ std::expected<void, std::string> Service::start_afresh() {
   pid_file_ = std::move(*pid_file);
   upgrades_.listen(std::move(upgrade_socket).value_or(Fd()));
   acceptor_.start(std::move(*listeners));
-  pooler_.set_opening_servers(true);
+  pooler_.steering().set_opening_servers(true);
   return {};
 }
 
@@ -88,10 +101,9 @@ std::expected<void, std::string> Service::start_by_takeover() {
 void Service::watch_signals(const Fd& signals) {
   environment_->control().watch(signals.get(), [this, &signals] {
     signalfd_siginfo info{};
-    while (pooler_.mode().shutdown != Shutdown::Stopped &&
-           read(signals.get(), &info, sizeof info) > 0) {
+    while (shutdown() != Shutdown::Stopped && read(signals.get(), &info, sizeof info) > 0) {
       if (!upgrades_.handed_over() || info.ssi_signo == SIGQUIT)
-        obey_signal(info.ssi_signo, pooler_, operations_, command_line_);
+        obey_signal(info.ssi_signo, shutdown(), operations_, command_line_);
     }
     watch_signals(signals);
   });
@@ -102,10 +114,12 @@ void Service::serve(const Fd& signals) {
   watch_signals(signals);
   const auto watchdog_period = systemd::watchdog_period();
   Time watchdog_due;
-  while (pooler_.mode().shutdown != Shutdown::Stopped && !upgrades_.finished()) {
+  while (shutdown() != Shutdown::Stopped && !upgrades_.finished()) {
     loop.run_once(kNever);
     if (upgrades_.handed_over()) continue;
-    operations_.tick();
+    editor_.tick();
+    drain_.tick();
+    pin_watch_.tick(loop.now());
     console_.tick();
     upgrades_.tick();
     if (watchdog_period && loop.now() >= watchdog_due) {

@@ -2,7 +2,9 @@
 
 #include "pooler/admin/console.h"
 #include "pooler/admin/metrics_server.h"
+#include "pooler/admin/pin_watch.h"
 #include "pooler/app/upgrades.h"
+#include "pooler/engine/pooler.h"
 #include "pooler/process/pid_file.h"
 
 namespace cistern {
@@ -22,12 +24,17 @@ class Service {
  private:
   std::expected<void, std::string> start_afresh();
   std::expected<void, std::string> start_by_takeover();
+  void reconfigure(ConfigPtr config);
+  Shutdown shutdown() const { return pooler_.steering().mode().shutdown; }
   void watch_signals(const Fd& signals);
 
   const CommandLine command_line_;
   std::unique_ptr<LinuxEnvironment> environment_;
   Pooler pooler_;
   Acceptor acceptor_;
+  ConfigEditor editor_;
+  Drain drain_;
+  PinWatch pin_watch_;
   Operations operations_;
   Console console_;
   Upgrades upgrades_;

@@ -9,7 +9,7 @@
 
 namespace cistern {
 
-void obey_signal(unsigned signal, const Pooler& pooler, Operations& operations,
+void obey_signal(unsigned signal, Shutdown shutdown, Operations& operations,
                  const CommandLine& command_line) {
   Operations::Result result;
   if (signal == SIGHUP) {
@@ -20,7 +20,7 @@ void obey_signal(unsigned signal, const Pooler& pooler, Operations& operations,
   } else if (signal == SIGUSR1) {
     log_info("got SIGUSR1, pausing all activity");
     result = operations.pause({});
-  } else if (signal == SIGUSR2 && pooler.mode().shutdown != Shutdown::No) {
+  } else if (signal == SIGUSR2 && shutdown != Shutdown::No) {
     log_info("got SIGUSR2 while shutting down, ignoring");
   } else if (signal == SIGUSR2) {
     log_info("got SIGUSR2, continuing from PAUSE");

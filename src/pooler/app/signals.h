@@ -8,7 +8,7 @@ namespace cistern {
 // thread starts, so that all inherit the mask.
 Fd capture_signals();
 
-void obey_signal(unsigned signal, const Pooler& pooler, Operations& operations,
+void obey_signal(unsigned signal, Shutdown shutdown, Operations& operations,
                  const CommandLine& command_line);
 
 }  // namespace cistern

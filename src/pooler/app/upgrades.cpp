@@ -13,8 +13,9 @@
 
 namespace cistern {
 
-Upgrades::Upgrades(Pooler& pooler, LinuxEnvironment& environment, Acceptor& acceptor, Events events)
-    : pooler_(pooler),
+Upgrades::Upgrades(const UpgradedParts& parts, LinuxEnvironment& environment, Acceptor& acceptor,
+                   Events events)
+    : parts_(parts),
       loop_(environment.control()),
       acceptor_(acceptor),
       events_(std::move(events)),
@@ -25,7 +26,7 @@ Upgrades::Upgrades(Pooler& pooler, LinuxEnvironment& environment, Acceptor& acce
 void Upgrades::take_over(Fd socket) {
   Takeover::Process& process = *this;
   takeover_ = std::make_unique<Takeover>(
-      pooler_, std::make_unique<SocketLink>(std::move(socket), loop_, relays_), process);
+      parts_, std::make_unique<SocketLink>(std::move(socket), loop_, relays_), process);
 }
 
 // Signals are blocked, and read only by a process that serves. Whoever interrupts a slow upgrade
@@ -50,7 +51,7 @@ void Upgrades::on_committed(std::vector<ListeningSocket> sockets) {
     }
     Listener& listener = listeners.emplace_back(std::move(fd));
     if (role == ListeningSocket::Role::ClientsOwningFile) listener.own_file();
-    listener.tune(pooler_.config()->settings);
+    listener.tune(parts_.config->settings);
     log_info("listening on {}", listener.name());
   }
   acceptor_.start(std::move(listeners));
@@ -70,12 +71,12 @@ void Upgrades::watch() {
 
 void Upgrades::tick() {
   if (handover_ || handed_over_) return;
-  if (pooler_.mode().shutdown != Shutdown::No) {
+  if (parts_.steering.mode().shutdown != Shutdown::No) {
     if (socket_) loop_.unwatch(socket_.get());
     socket_.reset();
   } else if (!socket_ && loop_.now() - tried_at_ >= std::chrono::seconds(1)) {
     tried_at_ = loop_.now();
-    listen(listen_for_upgrades(pooler_.config()->settings).value_or(Fd()));
+    listen(listen_for_upgrades(parts_.config->settings).value_or(Fd()));
   }
 }
 
@@ -91,7 +92,7 @@ void Upgrades::on_successor() {
   if (objection.empty()) log_info("handing over to process {}", successor_);
   Handover::Process& process = *this;
   handover_ = std::make_unique<Handover>(
-      pooler_, std::make_unique<SocketLink>(std::move(socket), loop_, relays_), process);
+      parts_, std::make_unique<SocketLink>(std::move(socket), loop_, relays_), process);
   if (!objection.empty()) handover_->give_up(std::move(objection));
 }
 
@@ -117,12 +118,12 @@ void Upgrades::on_caught_up(Duration took) {
   log_info(
       "handed over to process {} after a pause of {:.1f} ms; relaying {} TLS connections; {} "
       "clients have yet to move",
-      successor_, took.count() / 1e3, relays_.size(), pooler_.connections());
+      successor_, took.count() / 1e3, relays_.size(), parts_.workers.connections());
 }
 
 void Upgrades::on_ended(std::expected<void, std::string> result) {
   handover_.reset();
-  if (result) return pooler_.supervisor().stop_checking_hosts();
+  if (result) return parts_.supervisor.stop_checking_hosts();
   log_warning("process {} did not take over, so this one carries on: {}", successor_,
               result.error());
   acceptor_.resume();

@@ -17,7 +17,8 @@ class Upgrades final : Handover::Process, Takeover::Process {
     Task on_taking_over;
     Task on_handing_over;
   };
-  Upgrades(Pooler& pooler, LinuxEnvironment& environment, Acceptor& acceptor, Events events);
+  Upgrades(const UpgradedParts& parts, LinuxEnvironment& environment, Acceptor& acceptor,
+           Events events);
 
   // Takes over from the process at the other end of `socket`. Run the control loop until there is
   // a result; after a failure, the process can only exit.
@@ -51,7 +52,7 @@ class Upgrades final : Handover::Process, Takeover::Process {
     takeover_result_ = std::move(result);
   }
 
-  Pooler& pooler_;
+  const UpgradedParts parts_;
   KernelLoop& loop_;
   Acceptor& acceptor_;
   Events events_;

@@ -314,6 +314,15 @@ void Supervisor::give_up_on(Server& server) {
 
 // Reporting
 
+PoolSettings Supervisor::settings_of(const Route& route) const {
+  PoolSettings settings = resolve_pool_settings(
+      *config_, config_->find_database(route.database->name).value_or(DatabaseConfig{}),
+      route.user->name);
+  if (const auto sized = sizer_.report(route))
+    settings.pool_size = std::max(sized->size, sized->limit);
+  return settings;
+}
+
 int Supervisor::count_servers(std::string_view database, bool only_retired) const {
   const auto is_retired = [](const auto& each) {
     return each.second.server->close_reason != nullptr;

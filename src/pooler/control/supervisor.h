@@ -60,6 +60,8 @@ class Supervisor final : public Supervision {
   // What can be said of each server without asking the worker that holds it.
   std::vector<ConnectionInfo> describe_servers();
   bool is_dialling(const Route& route) const { return opener_.is_dialling(route); }
+  // The pool's settings, with the size that is now in force.
+  PoolSettings settings_of(const Route& route) const;
   const Sizer& sizer() const { return sizer_; }
   void stop_sizing() { sizer_.stop(); }
   Hosts& hosts() { return hosts_; }

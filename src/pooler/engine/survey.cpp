@@ -71,33 +71,28 @@ std::vector<GroupReport> groups_of(Route& home, Time now) {
 
 // The first round lets the workers catch up, so that a client that has left is not counted, and a
 // server that they have given back is idle.
-void Survey::take(Pooler& pooler, unsigned parts, Callback<Survey> done) {
-  pooler.ask_workers([](WorkerParts&) {},
-                     [&pooler, parts, done = std::move(done)]() mutable {
-                       const auto survey = std::make_shared<Survey>();
-                       if ((parts & kServers) != 0)
-                         survey->servers = pooler.supervisor().describe_servers();
-                       std::ranges::sort(survey->servers, {}, &ConnectionInfo::id);
-                       if ((parts & kRoutes) != 0) {
-                         for (RoutePtr& route : pooler.directory().routes())
-                           survey->routes.push_back({std::move(route)});
-                       }
-                       pooler.ask_workers(
-                           [survey, parts](WorkerParts& worker) { visit(worker, parts, *survey); },
-                           [&pooler, survey, done = std::move(done)]() mutable {
-                             pooler.ledger().add(std::exchange(survey->queries, {}),
-                                                 pooler.loop().now());
-                             std::ranges::sort(survey->activity, {}, &Activity::id);
-                             std::ranges::sort(survey->clients, {}, &ConnectionInfo::id);
-                             done(std::move(*survey));
-                           });
-                     });
+void Surveyor::take(unsigned parts, Callback<Survey> done) {
+  workers_.catch_up([this, parts, done = std::move(done)]() mutable {
+    const auto survey = std::make_shared<Survey>();
+    if ((parts & Survey::kServers) != 0) survey->servers = supervisor_.describe_servers();
+    std::ranges::sort(survey->servers, {}, &ConnectionInfo::id);
+    if ((parts & Survey::kRoutes) != 0) {
+      for (RoutePtr& route : directory_.routes()) survey->routes.push_back({std::move(route)});
+    }
+    workers_.ask([survey, parts](WorkerParts& worker) { visit(worker, parts, *survey); },
+                 [this, survey, done = std::move(done)]() mutable {
+                   ledger_.add(std::exchange(survey->queries, {}), loop_.now());
+                   std::ranges::sort(survey->activity, {}, &Activity::id);
+                   std::ranges::sort(survey->clients, {}, &ConnectionInfo::id);
+                   done(std::move(*survey));
+                 });
+  });
 }
 
-std::vector<GroupsOfPool> report_groups(Pooler& pooler) {
+std::vector<GroupsOfPool> Surveyor::report_groups() const {
   std::vector<GroupsOfPool> pools;
-  for (const RoutePtr& route : pooler.directory().routes()) {
-    std::vector<GroupReport> groups = groups_of(*route, pooler.loop().now());
+  for (const RoutePtr& route : directory_.routes()) {
+    std::vector<GroupReport> groups = groups_of(*route, loop_.now());
     std::ranges::sort(groups, {}, [](const GroupReport& each) {
       return std::tie(each.application, each.class_name);
     });

@@ -1,7 +1,9 @@
 #pragma once
 
-#include "pooler/engine/pooler.h"
+#include "pooler/control/supervisor.h"
+#include "pooler/engine/workers.h"
 #include "pooler/frontend/client_activity.h"
+#include "pooler/queries/query_ledger.h"
 
 namespace cistern {
 
@@ -37,10 +39,6 @@ struct Survey {
     std::uint64_t shared_reads = 0;
   };
 
-  // Calls `done` on the control thread. Whatever `parts` is, every worker has by then dealt with
-  // all that was posted to it before.
-  static void take(Pooler& pooler, unsigned parts, Callback<Survey> done);
-
   std::vector<ConnectionInfo> clients;  // in the order of their ids, like the servers
   std::vector<ConnectionInfo> servers;
   std::vector<Activity> activity;
@@ -56,7 +54,30 @@ struct GroupsOfPool {
   std::string user;
   std::vector<GroupReport> groups;  // in the order of their names
 };
-// For the control thread. The pools know these, so no worker is asked.
-std::vector<GroupsOfPool> report_groups(Pooler& pooler);
+
+// Takes surveys. It belongs to the control thread.
+class Surveyor {
+ public:
+  Surveyor(Loop& loop, Directory& directory, Supervisor& supervisor, Workers& workers,
+           QueryLedger& ledger)
+      : loop_(loop),
+        directory_(directory),
+        supervisor_(supervisor),
+        workers_(workers),
+        ledger_(ledger) {}
+
+  // Whatever `parts` is, by the time of `done` every worker has dealt with all that was posted to
+  // it before.
+  void take(unsigned parts, Callback<Survey> done);
+  // The pools know these, so no worker is asked.
+  std::vector<GroupsOfPool> report_groups() const;
+
+ private:
+  Loop& loop_;
+  Directory& directory_;
+  Supervisor& supervisor_;
+  Workers& workers_;
+  QueryLedger& ledger_;
+};
 
 }  // namespace cistern

@@ -33,8 +33,12 @@ void refuse_socket(Fd socket, std::string_view why) {
 
 }  // namespace
 
-Acceptor::Acceptor(Pooler& pooler, KernelLoop& first_worker)
-    : pooler_(pooler), home_(pooler.workers().front()), loop_(first_worker), spare_(open_spare()) {}
+Acceptor::Acceptor(Workers& workers, Directory& directory, KernelLoop& first_worker)
+    : workers_(workers),
+      directory_(directory),
+      home_(workers.all().front()),
+      loop_(first_worker),
+      spare_(open_spare()) {}
 
 void Acceptor::start(std::vector<Listener> listeners) {
   for (const Listener& listener : listeners)
@@ -121,10 +125,10 @@ void Acceptor::accept_all(const Listener& listener) {
     if (!reserve.allows_client(socket.get())) {
       warn(std::generic_category().message(EMFILE));
       home_.clients.expect_client();
-      callers.push_back({pooler_.accept(home_, std::move(socket), peer), loop_.now()});
+      callers.push_back({workers_.accept(home_, std::move(socket), peer), loop_.now()});
       continue;
     }
-    pooler_.accept(pooler_.reserve_worker(), std::move(socket), peer);
+    workers_.accept(workers_.reserve(), std::move(socket), peer);
   }
   watch(listener);
 }
@@ -149,8 +153,9 @@ bool Acceptor::make_room(std::deque<Caller>& callers, const DescriptorReserve& r
 // that a flood over TCP leaves the console in reach.
 bool Acceptor::too_many_logins(const Listener& listener) const {
   constexpr int kLocalPlaces = 100;
-  const int unseated = pooler_.connections() - pooler_.directory().clients();
-  return unseated >= login_limit(home_.worker.settings()) + (listener.is_unix() ? kLocalPlaces : 0);
+  const int logging_in = workers_.connections() - directory_.clients();
+  return logging_in >=
+         login_limit(home_.worker.settings()) + (listener.is_unix() ? kLocalPlaces : 0);
 }
 
 void Acceptor::warn(std::string_view why) {

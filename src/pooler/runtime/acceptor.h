@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "pooler/engine/pooler.h"
+#include "pooler/engine/workers.h"
 #include "pooler/kernel/kernel_loop.h"
 #include "pooler/net/listener.h"
 #include "pooler/runtime/descriptor_reserve.h"
@@ -14,7 +14,7 @@ namespace cistern {
 // and is steered from the control thread, where no call waits.
 class Acceptor final : Alarm {
  public:
-  Acceptor(Pooler& pooler, KernelLoop& first_worker);
+  Acceptor(Workers& workers, Directory& directory, KernelLoop& first_worker);
 
   void start(std::vector<Listener> listeners);
   // Follows a reload.
@@ -48,7 +48,8 @@ class Acceptor final : Alarm {
   bool turn_away(const Listener& listener);
   void on_alarm() override { set_accepting(true); }
 
-  Pooler& pooler_;
+  Workers& workers_;
+  Directory& directory_;
   WorkerParts& home_;
   KernelLoop& loop_;
   std::vector<Listener> listeners_;

@@ -71,12 +71,12 @@ void Process::steer(const std::function<void(Pooler&)>& action) {
 
 void Process::serve() {
   serves_ = true;
-  steer([](Pooler& pooler) { pooler.set_opening_servers(true); });
+  steer([](Pooler& pooler) { pooler.steering().set_opening_servers(true); });
 }
 
 void Process::accept(Fd socket) {
   const Address peer = Address::from(std::array<std::uint8_t, 4>{10, 0, 0, 2}, 1000);
-  pooler_->accept(pooler_->reserve_worker(), std::move(socket), peer);
+  pooler_->workers().accept(pooler_->workers().reserve(), std::move(socket), peer);
 }
 
 void Process::upgrade_to(Process& successor, bool refuses) {
@@ -87,13 +87,13 @@ void Process::upgrade_to(Process& successor, bool refuses) {
   steer([&](Pooler& pooler) {
     Handover::Process& process = *this;
     handover_ = std::make_unique<Handover>(
-        pooler, std::make_unique<SimulatedLink>(world_, ours, theirs), process);
+        pooler.upgraded_parts(), std::make_unique<SimulatedLink>(world_, ours, theirs), process);
   });
   successor.refuses_ = refuses;
   successor.steer([&](Pooler& pooler) {
     Takeover::Process& process = successor;
     successor.takeover_ = std::make_unique<Takeover>(
-        pooler, std::make_unique<SimulatedLink>(world_, theirs, ours), process);
+        pooler.upgraded_parts(), std::make_unique<SimulatedLink>(world_, theirs, ours), process);
   });
 }
 
@@ -103,14 +103,14 @@ void Process::stop_accepting(Callback<std::vector<ListeningSocket>> done) {
 }
 
 void Process::on_caught_up(Duration /*took*/) {
-  if (pooler_->connections() > 0) world_.count(Count::LateMoves);
+  if (pooler_->workers().connections() > 0) world_.count(Count::LateMoves);
 }
 
 void Process::on_ended(std::expected<void, std::string> result) {
   world_.note("an old process", result ? "exits" : "carries on: " + result.error());
   handover_.reset();
   accepts_ = true;
-  if (result) pooler_->shut_down(Shutdown::Stopped);
+  if (result) pooler_->steering().shut_down(Shutdown::Stopped);
 }
 
 void Process::on_committed(std::vector<ListeningSocket> /*sockets*/) {
@@ -122,7 +122,7 @@ void Process::on_committed(std::vector<ListeningSocket> /*sockets*/) {
 void Process::on_result(std::expected<void, std::string> result) {
   if (result) return;
   world_.count(Count::FailedUpgrades);
-  pooler_->shut_down(Shutdown::Stopped);
+  pooler_->steering().shut_down(Shutdown::Stopped);
 }
 
 void Process::check_idle_servers(ModelCluster& cluster) {
@@ -145,7 +145,8 @@ void Process::check_idle_servers(ModelCluster& cluster) {
 
 void Process::check_nothing_is_left() {
   steer([this](Pooler& pooler) {
-    require(pooler.connections() == 0 && pooler.directory().clients() == 0, "a client has leaked");
+    require(pooler.workers().connections() == 0 && pooler.directory().clients() == 0,
+            "a client has leaked");
     require(pooler.supervisor().count_servers({}) == 0, "a permit has leaked");
     for (const RoutePtr& route : pooler.directory().routes()) {
       const Pool::Census census = route->pool.census();
@@ -160,12 +161,12 @@ void Process::check_nothing_is_left() {
       require(quota.used == 0 && quota.closing == 0 && quota.listeners == 0,
               "a quota is not empty");
     }
-    for (const WorkerParts& parts : pooler.workers()) {
+    for (const WorkerParts& parts : pooler.workers().all()) {
       require(parts.lender.servers().empty(), "a worker still has a server");
       world_.count(Count::SharedReads, parts.pipelines.reads());
     }
   });
-  for (int worker = 0; worker < std::ssize(pooler_->workers()); ++worker) {
+  for (int worker = 0; worker < std::ssize(pooler_->workers().all()); ++worker) {
     environment_.worker(worker).run_now([&] {
       for (const RoutePtr& route : pooler_->directory().routes()) {
         for (const auto& [host, reads] : route->shard(worker).reads.by_standby)

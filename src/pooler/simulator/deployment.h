@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/engine/pooler.h"
 #include "pooler/simulator/simulated_environment.h"
 #include "pooler/upgrade/handover.h"
 #include "pooler/upgrade/takeover.h"
@@ -24,7 +25,7 @@ class Process final : Handover::Process, Takeover::Process {
   void upgrade_to(Process& successor, bool refuses);
   bool is_upgrading() const { return handover_ != nullptr; }
 
-  bool stopped() const { return pooler_->mode().shutdown == Shutdown::Stopped; }
+  bool stopped() const { return pooler_->steering().mode().shutdown == Shutdown::Stopped; }
   void check_idle_servers(ModelCluster& cluster);
   void check_nothing_is_left();
 

@@ -68,7 +68,7 @@ double ReadLoad::reads_a_second() const {
   const std::chrono::duration<double> took = time_of(wanted) - start;
 
   while (!std::ranges::all_of(readers, &Socket::closed)) world.step();
-  pooler.steer([](Pooler& each) { each.shut_down(Shutdown::WaitForServers); });
+  pooler.steer([](Pooler& each) { each.steering().shut_down(Shutdown::WaitForServers); });
   while (world.step()) continue;
   return kMeasured / took.count();
 }

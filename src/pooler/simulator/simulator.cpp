@@ -83,10 +83,10 @@ class Simulation {
     pooler_.steer([this, database, kills](Pooler& pooler) {
       --pending_;
       world_.note("the pooler", kills ? "kills its clients" : "pauses");
-      pooler.set_paused(database, true);
-      if (kills) pooler.disconnect_clients(database, "database killed");
+      pooler.steering().set_paused(database, true);
+      if (kills) pooler.workers().disconnect_clients(database, "database killed");
       later(40ms, [this, database] {
-        pooler_.steer([database](Pooler& next) { next.set_paused(database, false); });
+        pooler_.steer([database](Pooler& next) { next.steering().set_paused(database, false); });
       });
     });
   }
@@ -94,7 +94,7 @@ class Simulation {
   void block() {
     pooler_.steer([this](Pooler& pooler) {
       world_.note("the pooler", "blocks a query");
-      pooler.set_blocks({fingerprint_sql(kExpendable)});
+      pooler.steering().set_blocks({fingerprint_sql(kExpendable)});
     });
   }
 
@@ -112,8 +112,9 @@ class Simulation {
   void suspend() {
     pooler_.steer([this](Pooler& pooler) {
       world_.note("the pooler", "is suspended");
-      pooler.set_suspended(true);
-      later(20ms, [this] { pooler_.steer([](Pooler& same) { same.set_suspended(false); }); });
+      pooler.steering().set_suspended(true);
+      later(20ms,
+            [this] { pooler_.steer([](Pooler& same) { same.steering().set_suspended(false); }); });
     });
   }
 
@@ -122,7 +123,8 @@ class Simulation {
     pooler_.check_idle_servers();
     if (pending_ == 0 && !pooler_.is_busy() &&
         std::ranges::all_of(applications_, &Application::closed)) {
-      return pooler_.steer([](Pooler& pooler) { pooler.shut_down(Shutdown::WaitForServers); });
+      return pooler_.steer(
+          [](Pooler& pooler) { pooler.steering().shut_down(Shutdown::WaitForServers); });
     }
     require(world_.age() < 30s, "a client was neither served nor timed out");
     world_.after(20ms, [this] { stop_when_finished(); });

@@ -36,8 +36,8 @@ void drop_if_silent(Client& client) {
 
 }  // namespace
 
-Handover::Handover(Pooler& pooler, std::unique_ptr<HandoverLink> link, Process& process)
-    : pooler_(pooler), loop_(pooler.loop()), process_(process), link_(std::move(link)) {
+Handover::Handover(const UpgradedParts& parts, std::unique_ptr<HandoverLink> link, Process& process)
+    : parts_(parts), loop_(parts.loop), process_(process), link_(std::move(link)) {
   link_->start(*this);
   enter(Stage::AwaitsHello, kNewProcessPatience);
   set_alarm(loop_, deadline_);
@@ -57,11 +57,10 @@ void Handover::on_frame(std::string_view bytes, std::vector<Fd> /*sockets*/) {
   if (stage_ == Stage::Moving) {
     if (frame.has_cancel()) cancel(frame.cancel());
     if (!frame.has_disconnect()) return;
-    return pooler_.ask_workers(
-        [id = frame.disconnect().client(),
-         refusal = decode(frame.disconnect().refusal())](WorkerParts& parts) {
-          if (Client* client = parts.clients.find(id)) client->refuse(refusal);
-        });
+    return parts_.workers.ask([id = frame.disconnect().client(),
+                               refusal = decode(frame.disconnect().refusal())](WorkerParts& parts) {
+      if (Client* client = parts.clients.find(id)) client->refuse(refusal);
+    });
   }
   if (parsed && frame.has_refusal()) return give_up(frame.refusal());
   if (parsed && frame.has_hello() && stage_ == Stage::AwaitsHello) return begin(frame.hello());
@@ -88,8 +87,9 @@ void Handover::on_alarm() {
 // Preparing
 
 std::string Handover::obstacle() const {
-  if (pooler_.mode().shutdown != Shutdown::No) return "the running process is shutting down";
-  return pooler_.mode().suspended ? "the running process is suspended" : "";
+  if (parts_.steering.mode().shutdown != Shutdown::No)
+    return "the running process is shutting down";
+  return parts_.steering.mode().suspended ? "the running process is suspended" : "";
 }
 
 void Handover::begin(unsigned version) {
@@ -103,7 +103,7 @@ void Handover::begin(unsigned version) {
   process_.stop_accepting(lifetime_.guard([this](std::vector<ListeningSocket> sockets) {
     if (stage_ != Stage::AwaitsLogins) return;
     listening_ = std::move(sockets);
-    pooler_.set_handover(HandoverPhase::Preparing, this);
+    parts_.steering.set_handover(HandoverPhase::Preparing, this);
     on_alarm();
   }));
 }
@@ -112,7 +112,7 @@ void Handover::look_at_logins() {
   const bool overdue = loop_.now() >= deadline_;
   const bool drops = overdue && !std::exchange(dropped_logins_, true);
   const auto found = std::make_shared<std::string>();
-  pooler_.ask_workers(
+  parts_.workers.ask(
       [found, drops](WorkerParts& parts) {
         parts.clients.for_each([&](Client& client) {
           if (drops) drop_if_silent(client);
@@ -123,7 +123,7 @@ void Handover::look_at_logins() {
       lifetime_.guard([this, found, overdue, drops] {
         if (stage_ != Stage::AwaitsLogins) return;
         if (found->empty()) {
-          pooler_.set_opening_servers(false);
+          parts_.steering.set_opening_servers(false);
           enter(Stage::AwaitsDials, kDialPatience);
           return look_at_dials();
         }
@@ -133,8 +133,8 @@ void Handover::look_at_logins() {
 }
 
 void Handover::look_at_dials() {
-  for (const RoutePtr& route : pooler_.directory().routes()) {
-    if (!pooler_.supervisor().is_dialling(*route)) continue;
+  for (const RoutePtr& route : parts_.directory.routes()) {
+    if (!parts_.supervisor.is_dialling(*route)) continue;
     if (loop_.now() < deadline_) return set_alarm(loop_, loop_.now() + kLookAgain);
     return give_up(fmt::format("{}/{} is still connecting to its server; try again later",
                                route->database->name, route->user->name));
@@ -144,22 +144,22 @@ void Handover::look_at_dials() {
 
 void Handover::gather_outline() {
   const auto clients = std::make_shared<std::vector<ClientIdentity>>();
-  pooler_.ask_workers([clients](WorkerParts& parts) {
+  parts_.workers.ask([clients](WorkerParts& parts) {
     parts.clients.for_each([&](const Client& client) {
       if (client.is_closed() || client.is<client_state::LoggingIn>()) return;
       clients->push_back(identify_client(client, parts.worker.environment()));
     });
   });
-  Survey::take(pooler_, Survey::kRoutes, lifetime_.guard([this, clients](const Survey& survey) {
+  parts_.surveyor.take(Survey::kRoutes, lifetime_.guard([this, clients](const Survey& survey) {
     if (stage_ == Stage::AwaitsDials) send_outline(*clients, survey);
   }));
 }
 
 void Handover::send_outline(const std::vector<ClientIdentity>& clients, const Survey& survey) {
-  const ActiveConfig& config = *pooler_.config();
+  const ActiveConfig& config = *parts_.config;
   OutgoingFrame frame(*link_);
   handover::Outline& outline = *frame->mutable_outline();
-  outline.set_last_id(pooler_.ids().last());
+  outline.set_last_id(parts_.ids.last());
   for (SettingRow& row : show_settings(config.settings))
     (*outline.mutable_settings())[std::string(row.key)] = std::move(row.value);
   for (ListeningSocket& socket : listening_) {
@@ -167,7 +167,7 @@ void Handover::send_outline(const std::vector<ClientIdentity>& clients, const Su
     saved.set_role(encode_enum<handover::ListeningSocket::Role>(socket.role));
     saved.set_descriptor_place(frame.attach(std::move(socket.fd)));
   }
-  encode_hosts(pooler_.supervisor().hosts(), outline);
+  encode_hosts(parts_.supervisor.hosts(), outline);
   for (const auto& [host, user] : config.downgrade_guard->protected_logins()) {
     handover::ProtectedLogin& saved = *outline.add_protected_logins();
     saved.set_host(host);
@@ -177,13 +177,13 @@ void Handover::send_outline(const std::vector<ClientIdentity>& clients, const Su
 
   OutlineWriter writer(outline);
   std::size_t with_tls = 0;
-  for (const RoutePtr& route : pooler_.directory().routes()) writer.add(*route, config);
+  for (const RoutePtr& route : parts_.directory.routes()) writer.add(*route, config);
   for (const ClientIdentity& client : clients) {
     writer.add(client);
     with_tls += client.tls ? 1 : 0;
   }
   for (const ServerOutline& server :
-       pooler_.supervisor().outline([this](std::uint64_t id) { report_closed(id, true); })) {
+       parts_.supervisor.outline([this](std::uint64_t id) { report_closed(id, true); })) {
     writer.add(server);
     with_tls += server.identity.tls.empty() ? 0 : 1;
   }
@@ -201,16 +201,16 @@ void Handover::give_up(std::string reason) {
   frame->set_refusal(reason);
   frame.send();
   link_->end_output();
-  pooler_.supervisor().outline(nullptr);
-  pooler_.set_opening_servers(true);
-  pooler_.set_handover(HandoverPhase::None, nullptr);
+  parts_.supervisor.outline(nullptr);
+  parts_.steering.set_opening_servers(true);
+  parts_.steering.set_handover(HandoverPhase::None, nullptr);
   end(std::unexpected(std::move(reason)));
 }
 
 // No worker refers to this by the time that they have all answered.
 void Handover::end(std::expected<void, std::string> result) {
   enter(Stage::Ended, {});
-  pooler_.ask_workers(
+  parts_.workers.ask(
       [](WorkerParts& parts) { parts.host.successor = nullptr; },
       [&process = process_, result = std::move(result)] { process.on_ended(result); });
 }
@@ -222,22 +222,23 @@ void Handover::commit() {
   enter(Stage::Moving, {});
   OutgoingFrame frame(*link_);
   handover::Go& go = *frame->mutable_go();
-  go.set_paused(pooler_.paused());
-  go.mutable_blocked_queries()->Add(pooler_.blocks().begin(), pooler_.blocks().end());
-  for (const auto& database : pooler_.directory().databases()) {
+  go.set_paused(parts_.steering.paused());
+  go.mutable_blocked_queries()->Add(parts_.steering.blocks().begin(),
+                                    parts_.steering.blocks().end());
+  for (const auto& database : parts_.directory.databases()) {
     if (*database->paused) go.add_paused_databases(database->name);
     if (database->disabled) go.add_disabled_databases(database->name);
   }
   frame.send();
   for (const auto& [id, is_server] : std::exchange(closed_early_, {})) report_closed(id, is_server);
 
-  pooler_.supervisor().hand_over([this](Server& server) {
+  parts_.supervisor.hand_over([this](Server& server) {
     OutgoingFrame moved(*link_);
-    encode(*pooler_.supervisor().disown(server), *moved->mutable_server(), moved);
+    encode(*parts_.supervisor.disown(server), *moved->mutable_server(), moved);
     moved.send();
   });
-  pooler_.set_handover(HandoverPhase::Moving, this);
-  Listeners& listeners = pooler_.listeners();
+  parts_.steering.set_handover(HandoverPhase::Moving, this);
+  Listeners& listeners = parts_.listeners;
   listeners.loop().post(
       [&listeners, done = loop_.callback(std::bind_front(&Handover::send_listeners, this))] {
         listeners.hand_over(done);
@@ -250,7 +251,7 @@ void Handover::send_listeners(const std::vector<SavedListener>& listeners) {
   handover::MovedListeners& all = *frame->mutable_listeners();
   for (const SavedListener& listener : listeners) {
     handover::MovedListeners::Listener& saved = *all.add_listeners();
-    encode(*pooler_.supervisor().disown(*listener.server), *saved.mutable_server(), frame);
+    encode(*parts_.supervisor.disown(*listener.server), *saved.mutable_server(), frame);
     for (const auto& [client, channels] : listener.subscribers) {
       handover::MovedListeners::Subscriber& subscriber = *saved.add_subscribers();
       subscriber.set_client(client);
@@ -262,7 +263,7 @@ void Handover::send_listeners(const std::vector<SavedListener>& listeners) {
   frame.send();
 
   // A subscriber takes along all that its listener heard here.
-  pooler_.ask_workers(
+  parts_.workers.ask(
       [](WorkerParts& parts) {
         parts.audiences.sort_all();
         parts.host.listeners_have_left = true;
@@ -273,7 +274,7 @@ void Handover::send_listeners(const std::vector<SavedListener>& listeners) {
 
 void Handover::report_when_caught_up() {
   const auto leaving = std::make_shared<bool>(false);
-  pooler_.ask_workers(
+  parts_.workers.ask(
       [leaving](WorkerParts& parts) {
         parts.clients.for_each(
             [&](const Client& client) { *leaving |= client.is<client_state::Leaving>(); });
@@ -293,7 +294,7 @@ void Handover::take(SavedClient client) {
     OutgoingFrame frame(*link_);
     handover::MovedClient& moved = *frame->mutable_client();
     if (client.link)
-      encode(*pooler_.supervisor().disown(*client.link->server),
+      encode(*parts_.supervisor.disown(*client.link->server),
              *moved.mutable_link()->mutable_server(), frame);
     encode(std::move(client), moved, frame);
     frame.send();
@@ -335,7 +336,7 @@ void Handover::cancel(std::uint64_t client) {
     frame->set_cancel_done(client);
     if (!sent_all_) frame.send();
   }));
-  pooler_.ask_workers([client, answer](WorkerParts& parts) {
+  parts_.workers.ask([client, answer](WorkerParts& parts) {
     Client* found = parts.clients.find(client);
     if (found == nullptr || found->is_closed() || found->is<client_state::Leaving>()) return;
     found->cancel({nullptr, [done = answer](void*) mutable { done(); }});
@@ -344,11 +345,11 @@ void Handover::cancel(std::uint64_t client) {
 
 void Handover::look_at_progress() {
   constexpr Duration kPeriod = 20ms;
-  const bool finished = pooler_.connections() == 0 && pooler_.supervisor().count_servers({}) == 0 &&
-                        !process_.has_predecessor();
+  const bool finished = parts_.workers.connections() == 0 &&
+                        parts_.supervisor.count_servers({}) == 0 && !process_.has_predecessor();
   if (!finished && loop_.now() < totals_due_) return set_alarm(loop_, loop_.now() + kPeriod);
   totals_due_ = loop_.now() + 1s;
-  Survey::take(pooler_, Survey::kRoutes, [this, finished, kPeriod](const Survey& survey) {
+  parts_.surveyor.take(Survey::kRoutes, [this, finished, kPeriod](const Survey& survey) {
     OutgoingFrame frame(*link_);
     totals_.write(survey, *frame->mutable_totals());
     frame.send();

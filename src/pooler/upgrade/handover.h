@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooler/base/lifetime.h"
+#include "pooler/engine/views.h"
 #include "pooler/upgrade/link.h"
 #include "pooler/upgrade/totals.h"
 
@@ -32,7 +33,7 @@ class Handover final : HandoverLink::Receiver, Successor, Alarm {
     ~Process() = default;
   };
 
-  Handover(Pooler& pooler, std::unique_ptr<HandoverLink> link, Process& process);
+  Handover(const UpgradedParts& parts, std::unique_ptr<HandoverLink> link, Process& process);
   // Tells the other side why. Not after the commit.
   void give_up(std::string reason);
 
@@ -70,7 +71,7 @@ class Handover final : HandoverLink::Receiver, Successor, Alarm {
   void look_at_progress();
   void end(std::expected<void, std::string> result);
 
-  Pooler& pooler_;
+  const UpgradedParts parts_;
   Loop& loop_;
   Process& process_;
   Stage stage_ = Stage::AwaitsHello;

@@ -22,8 +22,8 @@ bool any_setting_differs(const handover::Outline& outline, const Settings& setti
 
 }  // namespace
 
-Takeover::Takeover(Pooler& pooler, std::unique_ptr<HandoverLink> link, Process& process)
-    : pooler_(pooler), process_(process), link_(std::move(link)) {
+Takeover::Takeover(const UpgradedParts& parts, std::unique_ptr<HandoverLink> link, Process& process)
+    : parts_(parts), process_(process), link_(std::move(link)) {
   link_->start(*this);
   OutgoingFrame frame(*link_);
   frame->set_hello(kHandoverVersion);
@@ -61,20 +61,20 @@ void Takeover::read(const handover::Frame& frame, std::vector<Fd>& sockets) {
     case Frame::kClientClosed: return on_client_closed(frame.client_closed());
     case Frame::kServerClosed: return on_server_closed(frame.server_closed());
     case Frame::kCaughtUp: return catch_up();
-    case Frame::kTotals: return add_totals(frame.totals(), pooler_);
+    case Frame::kTotals: return add_totals(frame.totals(), parts_.directory, parts_.workers);
     case Frame::kNewcomer: {
       Newcomer newcomer = decode(frame.newcomer(), sockets);
-      pooler_.accept(pooler_.reserve_worker(), std::move(newcomer));
+      parts_.workers.accept(parts_.workers.reserve(), std::move(newcomer));
       return;
     }
     case Frame::kServer: {
       Server& server = receive(frame.server(), sockets);
-      return pooler_.lenders().return_server(server, server.idle_since);
+      return parts_.lenders.return_server(server, server.idle_since);
     }
     case Frame::kEvent:
       if (const auto event = decode(frame.event())) {
-        pooler_.events().act_on(*event, decode(frame.event().route(), pooler_.directory()),
-                                *pooler_.config());
+        parts_.events.act_on(*event, decode(frame.event().route(), parts_.directory),
+                             *parts_.config);
       }
       return;
     case Frame::kCancelDone:
@@ -98,16 +98,16 @@ void Takeover::read_outline(const handover::Outline& outline, std::vector<Fd>& s
     listening_.push_back({take_socket(sockets, saved.descriptor_place()),
                           decode_enum(saved.role(), ListeningSocket::Role::Upgrades)});
   }
-  const ActiveConfig& config = *pooler_.config();
-  Supervisor& supervisor = pooler_.supervisor();
-  pooler_.ids().continue_after(outline.last_id());
+  const ActiveConfig& config = *parts_.config;
+  Supervisor& supervisor = parts_.supervisor;
+  parts_.ids.continue_after(outline.last_id());
   listening_changed_ = any_setting_differs(outline, config.settings, "listen_") ||
                        any_setting_differs(outline, config.settings, "unix_socket_");
   for (const auto& login : outline.protected_logins())
     config.downgrade_guard->note_protected_login(login.host(), login.user());
   restore_hosts(outline, supervisor.hosts());
 
-  const OutlineReader reader(outline, pooler_.directory());
+  const OutlineReader reader(outline, parts_.directory);
   const bool tls_changed = any_setting_differs(outline, config.settings, "server_tls");
   for (const handover::Route& saved : outline.routes()) {
     const RoutePtr& route = routes_.emplace_back(reader.restore(saved));
@@ -117,15 +117,14 @@ void Takeover::read_outline(const handover::Outline& outline, std::vector<Fd>& s
       changed_routes_.push_back(route);
   }
   supervisor.on_hosts_restored();
-  add_totals(outline.totals(), pooler_);
+  add_totals(outline.totals(), parts_.directory, parts_.workers);
   for (const handover::Server& saved : outline.servers()) {
     expect_intact(!servers_.contains(saved.id()) && saved.id() <= outline.last_id());
     Server& server = supervisor.expect(reader.read(saved));
     servers_[server.id] = &server;
   }
   expects_listeners_ = true;
-  pooler_.listeners().loop().post(
-      [&listeners = pooler_.listeners()] { listeners.expect_listeners(); });
+  parts_.listeners.loop().post([&listeners = parts_.listeners] { listeners.expect_listeners(); });
   for (const handover::Client& saved : outline.clients()) {
     expect_intact(!clients_.contains(saved.id()) && saved.id() <= outline.last_id());
     expect(reader.read(saved));
@@ -144,12 +143,12 @@ void Takeover::expect(const ClientIdentity& client) {
   Membership membership;
   membership.replication = client.replication;
   membership.console = client.console;
-  membership.join_process(pooler_.directory(), 0);
+  membership.join_process(parts_.directory, 0);
   membership.join_route(client.route, client.tls.has_value());
   membership.join_database(0);
-  membership.join_user(pooler_.directory().user(client.user), 0);
+  membership.join_user(parts_.directory.user(client.user), 0);
 
-  WorkerParts& parts = pooler_.reserve_worker();
+  WorkerParts& parts = parts_.workers.reserve();
   clients_[client.id] = {&parts, client.route, client.reported_at_login};
   Predecessor& predecessor = *this;
   parts.worker.loop().post(
@@ -162,16 +161,16 @@ void Takeover::expect(const ClientIdentity& client) {
 // Whatever differs from the old process's configuration is treated as a reload would treat it.
 void Takeover::commit(const handover::Go& go) {
   stage_ = Stage::CatchingUp;
-  Directory& directory = pooler_.directory();
+  Directory& directory = parts_.directory;
   for (const std::string& name : go.paused_databases()) *directory.database(name)->paused = true;
   for (const std::string& name : go.disabled_databases()) directory.database(name)->disabled = true;
-  pooler_.set_blocks({go.blocked_queries().begin(), go.blocked_queries().end()});
+  parts_.steering.set_blocks({go.blocked_queries().begin(), go.blocked_queries().end()});
   for (const RoutePtr& route : std::exchange(changed_routes_, {})) {
-    const bool removed = pooler_.config()->find_entry(route->database->name) == nullptr;
-    if (removed) pooler_.disconnect_clients(route->database->name, "database removed");
-    pooler_.supervisor().reconnect(route, removed ? "database removed" : kConfigurationChanged);
+    const bool removed = parts_.config->find_entry(route->database->name) == nullptr;
+    if (removed) parts_.workers.disconnect_clients(route->database->name, "database removed");
+    parts_.supervisor.reconnect(route, removed ? "database removed" : kConfigurationChanged);
   }
-  pooler_.supervisor().follow({.opens_servers = true, .paused = go.paused()});
+  parts_.supervisor.follow({.opens_servers = true, .paused = go.paused()});
   routes_.clear();
   if (listening_changed_)
     log_warning("the listening sockets stay as they were; changing them takes a restart");
@@ -204,19 +203,17 @@ void Takeover::on_link_ended(std::string_view reason) {
 
 void Takeover::catch_up() {
   if (std::exchange(stage_, Stage::CaughtUp) == Stage::CaughtUp) return;
-  pooler_.ask_workers([](WorkerParts&) {},
-                      [this] {
-                        log_info("took over {} clients and {} servers", outlined_.first,
-                                 outlined_.second);
-                        process_.on_result({});
-                      });
+  parts_.workers.catch_up([this] {
+    log_info("took over {} clients and {} servers", outlined_.first, outlined_.second);
+    process_.on_result({});
+  });
 }
 
 Server& Takeover::receive(const handover::MovedServer& moved, std::vector<Fd>& sockets) {
   const auto found = servers_.find(moved.id());
   expect_intact(found != servers_.end());
   Server& server = *found->second;
-  pooler_.supervisor().receive(server, decode(moved, sockets));
+  parts_.supervisor.receive(server, decode(moved, sockets));
   servers_.erase(found);
   const char* none = nullptr;
   if (moved.retired())
@@ -243,15 +240,15 @@ void Takeover::receive(const handover::MovedClient& moved, std::vector<Fd>& sock
 // Each subscriber joins its audience before the listener reads on, so that it misses nothing.
 void Takeover::receive(const handover::MovedListeners& moved, std::vector<Fd>& sockets) {
   expect_intact(std::exchange(expects_listeners_, false));
-  Listeners& listeners = pooler_.listeners();
+  Listeners& listeners = parts_.listeners;
   std::vector<Listeners::Arrival> arrivals;
   for (const handover::MovedListeners::Listener& saved : moved.listeners()) {
     Listeners::Arrival& arrival = arrivals.emplace_back();
-    arrival.id = pooler_.ids().next();
+    arrival.id = parts_.ids.next();
     arrival.saved = {.server = &receive(saved.server(), sockets),
                      .deserted = decode(saved.deserted()),
                      .position = saved.position()};
-    pooler_.supervisor().expect_listener(arrival.saved.server->route);
+    parts_.supervisor.expect_listener(arrival.saved.server->route);
     for (const handover::MovedListeners::Subscriber& subscriber : saved.subscribers()) {
       const std::vector<std::string> channels = decode(subscriber.channels());
       const auto found = clients_.find(subscriber.client());
@@ -282,12 +279,11 @@ void Takeover::on_client_closed(std::uint64_t id) {
 }
 
 void Takeover::on_server_closed(std::uint64_t id) {
-  if (const auto expected = servers_.extract(id))
-    pooler_.supervisor().give_up_on(*expected.mapped());
+  if (const auto expected = servers_.extract(id)) parts_.supervisor.give_up_on(*expected.mapped());
 }
 
 void Takeover::cancel(std::uint64_t client) {
-  pooler_.loop().post([this, client] {
+  parts_.loop.post([this, client] {
     if (!link_) return;
     OutgoingFrame frame(*link_);
     frame->set_cancel(client);
@@ -296,7 +292,7 @@ void Takeover::cancel(std::uint64_t client) {
 }
 
 void Takeover::disconnect(std::uint64_t client, Refusal refusal) {
-  pooler_.loop().post([this, client, refusal = std::move(refusal)] {
+  parts_.loop.post([this, client, refusal = std::move(refusal)] {
     if (!link_) return;
     OutgoingFrame frame(*link_);
     frame->mutable_disconnect()->set_client(client);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pooler/engine/pooler.h"
+#include "pooler/engine/views.h"
 #include "pooler/upgrade/link.h"
 
 namespace cistern {
@@ -36,7 +36,7 @@ class Takeover final : HandoverLink::Receiver, Predecessor {
   };
 
   // The pooler must be new.
-  Takeover(Pooler& pooler, std::unique_ptr<HandoverLink> link, Process& process);
+  Takeover(const UpgradedParts& parts, std::unique_ptr<HandoverLink> link, Process& process);
   ~Takeover();
 
   // Whether the old process has nothing more to say.
@@ -69,7 +69,7 @@ class Takeover final : HandoverLink::Receiver, Predecessor {
   void on_server_closed(std::uint64_t id);
   void catch_up();
 
-  Pooler& pooler_;
+  const UpgradedParts parts_;
   Process& process_;
   Stage stage_ = Stage::AwaitsOutline;
   std::map<std::uint64_t, ExpectedClient> clients_;

@@ -47,11 +47,11 @@ void TotalsWriter::write(const Survey& survey, handover::Totals& to) {
   write_gains(counts.failed_logins, sent.failed_logins, *to.mutable_failed_logins());
 }
 
-void add_totals(const handover::Totals& from, Pooler& pooler) {
+void add_totals(const handover::Totals& from, Directory& directory, Workers& workers) {
   std::vector<std::tuple<RoutePtr, Stats, ReadCounts>> gains;
   for (const handover::Totals::OfRoute& saved : from.routes()) {
     auto& [route, stats, reads] =
-        gains.emplace_back(decode(saved.route(), pooler.directory()), Stats{}, ReadCounts{});
+        gains.emplace_back(decode(saved.route(), directory), Stats{}, ReadCounts{});
     for (const auto& each : saved.standby_reads()) reads.by_standby[each.first] = each.second;
     for (const auto& each : saved.writer_requests()) reads.by_reason[each.first] = each.second;
     read_numbers(saved.counts(), stats.counts);
@@ -63,7 +63,7 @@ void add_totals(const handover::Totals& from, Pooler& pooler) {
   ClientCounts counts{from.accepted(), from.closed()};
   read_numbers(from.failed_logins(), counts.failed_logins);
 
-  WorkerParts& first = pooler.workers().front();
+  WorkerParts& first = workers.all().front();
   first.worker.loop().post([&first, gains = std::move(gains), counts] {
     for (const auto& [route, stats, reads] : gains) {
       first.worker.shard(*route).stats += stats;

@@ -22,6 +22,6 @@ class TotalsWriter {
 };
 
 // On the control thread.
-void add_totals(const handover::Totals& from, Pooler& pooler);
+void add_totals(const handover::Totals& from, Directory& directory, Workers& workers);
 
 }  // namespace cistern
