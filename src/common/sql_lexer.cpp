@@ -1,6 +1,7 @@
 #include "common/sql_lexer.h"
 
 #include <algorithm>
+#include <array>
 
 namespace cistern {
 namespace {
@@ -12,11 +13,19 @@ constexpr bool starts_word(char c) {
   return (fold(c) >= 'a' && fold(c) <= 'z') || c == '_' || static_cast<unsigned char>(c) >= 0x80;
 }
 
+constexpr auto kInWord = [] {
+  std::array<bool, 256> table{};
+  for (std::size_t byte = 0; byte < table.size(); ++byte) {
+    const auto c = static_cast<char>(byte);
+    table[byte] = starts_word(c) || is_digit(c) || c == '$';
+  }
+  return table;
+}();
+
 }  // namespace
 
-bool Token::is(std::string_view lower) const {
-  return kind == TokenKind::Word && text.size() == lower.size() &&
-         std::equal(lower.begin(), lower.end(), text.begin(),
+bool Token::spells(std::string_view lower) const {
+  return std::equal(lower.begin(), lower.end(), text.begin(),
                     [](char a, char b) { return a == fold(b); });
 }
 
@@ -65,7 +74,9 @@ TokenKind SqlLexer::scan_word() {
     skip_string(false);
     return TokenKind::String;
   }
-  while (starts_word(peek()) || is_digit(peek()) || peek() == '$') ++pos_;
+  std::size_t end = pos_ + 1;
+  while (end < sql_.size() && kInWord[static_cast<unsigned char>(sql_[end])]) ++end;
+  pos_ = end;
   return TokenKind::Word;
 }
 

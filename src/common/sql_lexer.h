@@ -23,9 +23,14 @@ struct Token {
   std::string_view text;
 
   // Whether this is the unquoted word `lower`, in any letter case.
-  bool is(std::string_view lower) const;
+  bool is(std::string_view lower) const {
+    return text.size() == lower.size() && kind == TokenKind::Word && spells(lower);
+  }
   bool is(char symbol) const { return kind == TokenKind::Symbol && text[0] == symbol; }
   explicit operator bool() const { return kind != TokenKind::End; }
+
+ private:
+  bool spells(std::string_view lower) const;
 };
 
 // Splits SQL into tokens by PostgreSQL's rules, skipping white space and comments. It never

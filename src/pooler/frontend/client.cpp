@@ -70,8 +70,7 @@ Party Client::party() {
 
 const Exchange* Client::exchange() const {
   const auto* subscribing = std::get_if<Subscribing>(&state_);
-  return subscribing != nullptr && subscribing->exchange ? &*subscribing->exchange
-                                                         : std::get_if<Exchange>(&state_);
+  return subscribing != nullptr ? subscribing->exchange.get() : std::get_if<Exchange>(&state_);
 }
 
 const Server* Client::server() const {
@@ -165,13 +164,8 @@ void Client::begin_session(LoggedIn logged_in) {
   key_ = host_.clients.issue_key(*this, logged_in.takes_long_key);
   register_process();
 
-  session_.reported->for_each(
-      [&](auto name, auto value) { write_parameter_status(out(), name, value); });
-  if (!is_console()) describe_pooler(shard().rules, out());
-  Writer(out(), backend::kBackendKeyData).bytes(key_.bytes());
-  const std::string& message = host_.worker.settings().login_notify_message;
-  if (!message.empty()) write_notice(out(), message);
-  write_ready(out(), 'I');
+  write_welcome(*session_.reported, is_console() ? nullptr : &shard().rules, key_,
+                host_.worker.settings().login_notify_message, out());
   ++shard().stats[Stat::ClientLogins];
   if (welcome.server) {
     ++shard().stats[Stat::ServerAssignments];
@@ -188,7 +182,7 @@ void Client::register_process() {
       session_.pid, {.key_index = key_.index(),
                      .cluster = shard().cluster,
                      .user = {route.user, &route.user->name},
-                     .worker = host_.worker.index(),
+                     .worker = static_cast<std::uint16_t>(host_.worker.index()),
                      .superuser = session_.reported_at_login->find("is_superuser") == "on"});
 }
 
@@ -314,8 +308,8 @@ bool Client::follow(const Exchange::Outcome& outcome) {
 }
 
 void Client::await_channels() {
-  std::optional<Exchange> kept;
-  if (Exchange* its = exchange()) kept.emplace(std::move(*its));
+  Exchange* its = exchange();
+  auto kept = its != nullptr ? std::make_unique<Exchange>(std::move(*its)) : nullptr;
   subscription().settle(kept ? &kept->server() : nullptr);
   state_.emplace<Subscribing>(std::move(kept), host_.worker.now());
 }
@@ -339,7 +333,7 @@ void Client::release_server() {
     host_.pipelines.observe(request->trial, request->since, *server());
   Lease lease = take_lease();
   if (debug_logging()) log_debug("{} released {}", label(), lease->label());
-  lease->awaited = session_.wants_server == lease->id;
+  lease->awaited = session_.rare().wants_server == lease->id;
   const Settings& settings = host_.worker.settings();
   const bool resets = settings.server_reset_query_always && !settings.server_reset_query.empty();
   resets ? reset_server(std::move(lease), settings.server_reset_query) : lease.release();
@@ -406,7 +400,7 @@ bool Client::step_subscription() {
   if (is_closed() || is<Leaving>()) return false;
   const Subscription::Verdict verdict = subscribed()->proceed(between_transactions(), gone_);
   if (verdict.settled) {
-    std::optional<Exchange> kept = std::move(std::get<Subscribing>(state_).exchange);
+    const std::unique_ptr<Exchange> kept = std::move(std::get<Subscribing>(state_).exchange);
     kept ? void(state_.emplace<Exchange>(std::move(*kept))) : void(state_.emplace<Idle>());
     status_.active_at = host_.worker.now();
     write_ready(out(), 'I');
@@ -416,10 +410,7 @@ bool Client::step_subscription() {
 }
 
 void Client::cancel(CancelReceipt receipt) {
-  if (auto* arriving = std::get_if<Arriving>(&state_)) {
-    if (arriving->cancels.empty()) arriving->predecessor->cancel(id());
-    return arriving->cancels.push_back(std::move(receipt));
-  }
+  if (is<Arriving>()) return arrival().cancel(std::move(receipt));
   if (is<AtConsole>()) return host_.console.cancel(id());
   Exchange* its = exchange();
   if (is<Subscribing>() && (its == nullptr || !its->link().can_cancel())) subscribed()->cancel();
@@ -536,11 +527,9 @@ void Client::kill() {
 
 void Client::shut(std::string_view reason, std::optional<Refusal> refusal, bool is_failure) {
   if (is_closed() || is<Leaving>()) return;
-  if (auto* arriving = std::get_if<Arriving>(&state_)) {
-    if (arriving->refusal) return;
-    arriving->refusal = std::make_unique<Refusal>(
+  if (is<Arriving>()) {
+    return arrival().disconnect(
         refusal.value_or(Refusal{std::string(sqlstate::kConnectionFailure), std::string(reason)}));
-    return arriving->predecessor->disconnect(id(), *arriving->refusal);
   }
   Worker& worker = host_.worker;
   if (worker.settings().log_disconnections && !reason.empty()) {
@@ -658,7 +647,7 @@ Client::Client(ClientHost& host, const ClientIdentity& identity, Membership memb
                Predecessor& predecessor)
     : Transport(Fd(), identity.peer),
       host_(host),
-      state_(Arriving{&predecessor}),
+      state_(Arriving{std::make_unique<Arrival>(host.worker, predecessor, identity.id)}),
       membership_(std::move(membership)),
       status_{identity.connected_at, host.worker.now()},
       key_(identity.key) {
@@ -667,13 +656,11 @@ Client::Client(ClientHost& host, const ClientIdentity& identity, Membership memb
   session_.reported = session_.reported_at_login = identity.reported_at_login;
   if (identity.tls) extras().relayed = identity.tls;
   host.clients.register_key(*this);
-  host.worker.directory().add_absent_clients(1);
   register_process();
 }
 
 void Client::arrive(SavedClient saved) {
-  end_absence();
-  Arriving asked = std::move(std::get<Arriving>(state_));
+  Arrival::Undone asked = arrival().end();
   state_.emplace<Idle>();
   put_socket(std::move(saved.socket));
   attach(host_.worker.loop());
@@ -709,20 +696,14 @@ void Client::arrive(SavedClient saved) {
   advance();
 }
 
-// The old process may have acknowledged its commits.
-void Client::end_absence() {
-  host_.worker.directory().note_write(host_.worker.index());
-  host_.worker.directory().add_absent_clients(-1);
-}
-
 void Client::never_arrives() {
-  end_absence();
+  arrival().end();
   give_up_place();
   host_.clients.destroy(*this);
 }
 
 void Client::on_cancels_done() {
-  if (auto* arriving = std::get_if<Arriving>(&state_)) arriving->cancels.clear();
+  if (is<Arriving>()) arrival().on_cancels_done();
 }
 
 }  // namespace cistern

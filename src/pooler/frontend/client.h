@@ -122,12 +122,12 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
   void count_failure();
   void give_up_place();
   bool try_to_leave();
-  void end_absence();
 
   Extras& extras();
   Subscription* subscribed() const { return extras_ ? extras_->subscription.get() : nullptr; }
   Party party();
   ServerSearch& search() { return std::get<ServerSearch>(state_); }
+  Arrival& arrival() { return *std::get<client_state::Arriving>(state_).arrival; }
   Exchange* exchange() { return const_cast<Exchange*>(std::as_const(*this).exchange()); }
   const Exchange* exchange() const;
   bool between_transactions() const;
@@ -137,13 +137,14 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
   ClientHost& host_;
   client_state::State state_;
   ClientSession session_;
-  Membership membership_;
   std::unique_ptr<Extras> extras_;
-  ClientStatus status_;
   MemoryCharge memory_;
-  CancelKey key_;
+  // There may be many idle clients, so these fill each other's padding.
+  [[no_unique_address]] Membership membership_;
   bool gone_ = false;  // it has hung up after its goodbye, which is still buffered
   bool advancing_ = false;
+  [[no_unique_address]] ClientStatus status_;
+  CancelKey key_;
 };
 
 }  // namespace cistern

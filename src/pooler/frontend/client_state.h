@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "pooler/frontend/arrival.h"
 #include "pooler/frontend/exchange.h"
 #include "pooler/frontend/login.h"
 #include "pooler/frontend/migration.h"
@@ -24,7 +25,7 @@ struct Idle {
 
 // Its transaction is over, but the listener has yet to confirm its channels.
 struct Subscribing {
-  std::optional<Exchange> exchange;  // until its server has been released
+  std::unique_ptr<Exchange> exchange;  // until its server has been released
   Time since;
   Deadline deadline(const Clocks& clocks) const;
 };
@@ -40,12 +41,9 @@ struct Leaving {
   Deadline deadline(const Clocks& /*clocks*/) const { return {}; }
 };
 
-// It is still with the old process, whose timeouts apply. What is asked of it is passed on, and is
-// done here if it arrives first.
+// It is still with the old process, whose timeouts apply.
 struct Arriving {
-  Predecessor* predecessor;
-  std::vector<CancelReceipt> cancels;
-  std::unique_ptr<Refusal> refusal;
+  std::unique_ptr<Arrival> arrival;
   Deadline deadline(const Clocks& /*clocks*/) const { return {}; }
 };
 

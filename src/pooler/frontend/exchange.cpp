@@ -113,7 +113,7 @@ Exchange::Outcome Exchange::on_pass(std::expected<StandbyPass, WriterReason> pas
 
 void Exchange::cancel(const Party& party, CancelReceipt receipt) {
   if (link().can_cancel()) return lease_->cancel(std::move(receipt));
-  if (cancel_must_wait()) return early_cancels_.push_back(std::move(receipt));
+  if (cancel_must_wait()) return early_cancels_.push_front(std::move(receipt));
   party.status.cancel_next |= peek_message(party.transport.in.view()) && !link().in_transaction();
 }
 

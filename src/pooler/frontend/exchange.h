@@ -1,5 +1,7 @@
 #pragma once
 
+#include <forward_list>
+
 #include "pooler/frontend/deadline.h"
 #include "pooler/frontend/party.h"
 
@@ -90,7 +92,7 @@ class Exchange {
 
   Lease lease_;
   PendingRequest::Ptr request_;
-  std::vector<CancelReceipt> early_cancels_;  // see Link::cancel_must_wait
+  std::forward_list<CancelReceipt> early_cancels_;  // see Link::cancel_must_wait
   bool batch_sent_ = false;
   bool withholds_fatal_ = false;  // the link does, so the client can outlive the server
   bool lost_ = false;             // the server is, and it is being found out why

@@ -15,8 +15,7 @@ std::shared_ptr<const Parameters> guess_reported(const Defaults& defaults,
   return reported;
 }
 
-}  // namespace
-
+// By the pgbouncer.* parameters, a driver can tell what works through the pooler.
 void describe_pooler(const SessionRules& rules, Buffer& to_client) {
   // A driver takes 0 to mean that named statements do not work, but with tracking they always do.
   const int statements = std::max(rules.max_prepared_statements, rules.tracking ? 1 : 0);
@@ -24,6 +23,17 @@ void describe_pooler(const SessionRules& rules, Buffer& to_client) {
   write_parameter_status(to_client, "pgbouncer.pool_mode", keyword(rules.mode));
   write_parameter_status(to_client, "pgbouncer.max_prepared_statements",
                          std::to_string(statements));
+}
+
+}  // namespace
+
+void write_welcome(const Parameters& reported, const SessionRules* rules, const CancelKey& key,
+                   std::string_view notice, Buffer& to_client) {
+  reported.for_each([&](auto name, auto value) { write_parameter_status(to_client, name, value); });
+  if (rules != nullptr) describe_pooler(*rules, to_client);
+  Writer(to_client, backend::kBackendKeyData).bytes(key.bytes());
+  if (!notice.empty()) write_notice(to_client, notice);
+  write_ready(to_client, 'I');
 }
 
 Greeting::Greeting(LoginContext& login, RoutePtr route, Parameters wanted)

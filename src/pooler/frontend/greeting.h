@@ -2,6 +2,7 @@
 
 #include "pooler/backend/internal_query.h"
 #include "pooler/frontend/login_context.h"
+#include "pooler/session/cancel_key.h"
 
 namespace cistern {
 
@@ -17,8 +18,9 @@ struct Welcome {
 // The release of PgBouncer that this answers as. Monitoring tools and drivers read it.
 #define CISTERN_PGBOUNCER_VERSION "1.26.2"
 
-// Writes the pgbouncer.* parameters, by which a driver can tell what works through the pooler.
-void describe_pooler(const SessionRules& rules, Buffer& to_client);
+// Writes all that follows a login's authentication. `rules` is null at the console.
+void write_welcome(const Parameters& reported, const SessionRules* rules, const CancelKey& key,
+                   std::string_view notice, Buffer& to_client);
 
 // The part of a login that may need a server: whether PostgreSQL would let the client in, and what
 // it would report.

@@ -29,9 +29,6 @@ class Membership {
   const RoutePtr& route() const { return route_; }
   const std::shared_ptr<Account>& user() const { return user_; }
 
-  Replication replication = Replication::None;
-  ConsoleRole console = ConsoleRole::None;
-
  private:
   RoutePtr route_;
   std::shared_ptr<Account> user_;
@@ -40,6 +37,10 @@ class Membership {
   ClientSlot with_tls_;
   ClientSlot in_database_;
   ClientSlot in_user_;
+
+ public:
+  Replication replication = Replication::None;
+  ConsoleRole console = ConsoleRole::None;
 };
 
 }  // namespace cistern

@@ -26,6 +26,7 @@ PendingRequest::Ptr PendingRequest::make(Time now) {
 void PendingRequest::Recycle::operator()(PendingRequest* request) const {
   constexpr std::size_t kMostSpares = 128;
   std::unique_ptr<PendingRequest> owned(request);
+  request->stage.emplace<AtGate>();
   request->attempt.clear();
   request->visit.end();
   if (spare_requests().size() < kMostSpares) spare_requests().push_back(std::move(owned));

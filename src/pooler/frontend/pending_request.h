@@ -1,6 +1,9 @@
 #pragma once
 
+#include <variant>
+
 #include "pooler/backend/read_gate.h"
+#include "pooler/backend/shared_batch.h"
 #include "pooler/routing/standby_transaction.h"
 #include "pooler/session/attempt.h"
 #include "pooler/session/request_facts.h"
@@ -27,6 +30,12 @@ struct StandbyVisit {
   }
 };
 
+// For a standby that is fresh enough, which the gate does not wait for long.
+struct AtGate {};
+// Where a ServerSearch waits. With a Lifetime, the client's first server is showing whether
+// PostgreSQL would still let it log in.
+using SearchStage = std::variant<AtGate, SharedBatch::Ticket, ServerRequest, Lifetime>;
+
 // A request, from when it is analysed until its server is released.
 struct PendingRequest {
   // Takes one of this thread's spares, so that the path of a query allocates nothing.
@@ -39,6 +48,7 @@ struct PendingRequest {
   Attempt attempt;
   RequestFacts facts;
   StandbyVisit visit;
+  SearchStage stage;  // here, so that a client without a request needs no room for it
   Time since;
   Time lost_at = kNever;  // when it first lost a server
   Duration max_wait{};    // its class's

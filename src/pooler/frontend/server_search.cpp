@@ -68,7 +68,7 @@ bool ServerSearch::joins_pipeline(const Party& party, const ShortRead& read) {
   auto ticket = party.services.pipelines.join(
       party.shared_reader, route, request_->visit.pass,
       {party.session, read, *kind, effects.mentions, *shard.knowledge});
-  if (ticket) stage_.emplace<SharedBatch::Ticket>(std::move(*ticket));
+  if (ticket) request_->stage.emplace<SharedBatch::Ticket>(std::move(*ticket));
   return ticket.has_value();
 }
 
@@ -86,7 +86,8 @@ bool ServerSearch::takes_shared_reply(const Party& party, std::string_view repli
 
 void ServerSearch::turn_to_writer(const Party& party, WriterReason reason) {
   party.services.reads.count_on_writer(*party.route(), reason);
-  stage_.emplace<AtGate>();  // its place is in the queue of a route that the pass keeps alive
+  request_->stage
+      .emplace<AtGate>();  // its place is in the queue of a route that the pass keeps alive
   request_->visit.end();
   request_->trial = 0;
   queue(party);
@@ -96,12 +97,12 @@ void ServerSearch::queue(const Party& party, bool urgent) {
   const ClientSession& session = party.session;
   const GroupSpec group = party.services.gate.admit(party.asker(), *request_);
   const RoutePtr& standby = request_->visit.pass.standby;
-  ServerRequest& its = stage_.emplace<ServerRequest>(standby ? *standby : *party.route(),
-                                                     party.borrower, request_->since);
+  ServerRequest& its = request_->stage.emplace<ServerRequest>(standby ? *standby : *party.route(),
+                                                              party.borrower, request_->since);
   its.listens = !session.channels.empty();
   const auto& needs = session.rare().needs;
   if (needs) its.require(*needs);
-  party.services.lender.borrow(its, {session.wants_server, session.settings.hash(), &group},
+  party.services.lender.borrow(its, {session.rare().wants_server, session.settings.hash(), &group},
                                urgent || needs);
 }
 
@@ -141,7 +142,7 @@ bool ServerSearch::suits_standby(const Party& party, Lease& lease) {
   if (++request_->visit.misses > ReadRouter::kMostMisses) {
     turn_to_writer(party, WriterReason::Behind);
   } else {
-    stage_.emplace<AtGate>();
+    request_->stage.emplace<AtGate>();
     party.services.reads.return_to_gate(party.standby_reader, party.route(), *request_);
   }
   return false;
@@ -149,7 +150,7 @@ bool ServerSearch::suits_standby(const Party& party, Lease& lease) {
 
 // The client queues again at the front, as the check may have the server replaced.
 void ServerSearch::check_access_on(const Party& party, Lease lease) {
-  auto resume = stage_.emplace<Lifetime>().guard([this, party] {
+  auto resume = request_->stage.emplace<Lifetime>().guard([this, party] {
     party.status.access_checked = true;
     if (const auto denial = party.route()->access().denial)
       return party.borrower.on_no_server(*denial);
@@ -162,9 +163,14 @@ void ServerSearch::check_access_on(const Party& party, Lease lease) {
   resume();
 }
 
+PendingRequest::Ptr ServerSearch::take_request() {
+  request_->stage.emplace<AtGate>();
+  return std::move(request_);
+}
+
 Deadline ServerSearch::deadline(const Clocks& clocks) const {
   const PendingRequest& request = *request_;
-  if (std::holds_alternative<AtGate>(stage_)) return {};
+  if (std::holds_alternative<AtGate>(request_->stage)) return {};
   if (is_shared()) return Deadline::while_running(clocks.limits, request.since);
   Deadline next = Deadline::while_queued(clocks.limits, request.since);
   if (place() == nullptr) return next;

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <variant>
-
-#include "pooler/backend/shared_batch.h"
 #include "pooler/frontend/deadline.h"
 #include "pooler/frontend/party.h"
 
@@ -35,24 +32,19 @@ class ServerSearch {
 
   Deadline deadline(const Clocks& clocks) const;
   // Its place in a pool's queue, if it has one.
-  const ServerRequest* place() const { return std::get_if<ServerRequest>(&stage_); }
-  bool is_shared() const { return std::holds_alternative<SharedBatch::Ticket>(stage_); }
-  bool is_checking_access() const { return std::holds_alternative<Lifetime>(stage_); }
+  const ServerRequest* place() const { return std::get_if<ServerRequest>(&request_->stage); }
+  bool is_shared() const { return std::holds_alternative<SharedBatch::Ticket>(request_->stage); }
+  bool is_checking_access() const { return std::holds_alternative<Lifetime>(request_->stage); }
   const PendingRequest& request() const { return *request_; }
-  PendingRequest::Ptr take_request() { return std::move(request_); }
+  PendingRequest::Ptr take_request();
 
  private:
-  // For a standby that is fresh enough, which the gate does not wait for long.
-  struct AtGate {};
-
   void dispatch(const Party& party);
   bool joins_pipeline(const Party& party, const ShortRead& read);
   bool suits_standby(const Party& party, Lease& lease);
   void check_access_on(const Party& party, Lease lease);
 
   PendingRequest::Ptr request_;
-  // With a Lifetime, its first server is showing whether PostgreSQL would still let it log in.
-  std::variant<AtGate, SharedBatch::Ticket, ServerRequest, Lifetime> stage_;
 };
 
 }  // namespace cistern

@@ -48,10 +48,6 @@ std::optional<std::string_view> first_work_in(std::string_view bytes, const Clie
   return first;
 }
 
-std::uint64_t fingerprint_of(std::string_view sql) {
-  return fingerprint_sql(sql.substr(0, kLongestFingerprinted));
-}
-
 std::string display_text(std::string_view sql) {
   constexpr std::size_t kLongest = 4096;
   const std::string text = text::as_utf8(normalize_sql(sql.substr(0, kLongestFingerprinted)));

@@ -3,11 +3,9 @@
 #include <optional>
 
 #include "pooler/session/request_check.h"
+#include "pooler/sql/analysis.h"
 
 namespace cistern {
-
-// A longer statement is known by this much of it, which a link waits for even where it streams.
-constexpr std::size_t kLongestFingerprinted = kMaxNames;
 
 // The SQL that a Query, Parse or Bind is about, as far as it has arrived. Nothing for any other
 // message, or for a statement that the pooler does not hold. It borrows from both arguments.
@@ -17,7 +15,6 @@ std::optional<std::string_view> sql_in(const Message& message, const ClientSessi
 // sent along with what follows it.
 std::optional<std::string_view> first_work_in(std::string_view bytes, const ClientSession& client);
 
-std::uint64_t fingerprint_of(std::string_view sql);
 // The statement without its literals, as at most 4 kB of UTF-8.
 std::string display_text(std::string_view sql);
 // Whether it is only a BEGIN or START TRANSACTION.

@@ -7,6 +7,7 @@
 #include "common/absl_text.h"
 #include "pooler/routing/read_choice.h"
 #include "pooler/session/conversation.h"
+#include "pooler/sql/analysis.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/transaction_control.h"
 #include "pooler/wire/writer.h"
@@ -104,6 +105,11 @@ class BatchReader {
     std::string storage;
     const std::string_view masked = dialect.mask(sql, storage);
     read_comments(masked, dialect.standard_strings, facts_.route, facts_.consistency);
+    const SqlAnalysis* analysis = dialect == Dialect{} ? analyse_sql(sql) : nullptr;
+    if (analysis != nullptr && analysis->is_one_query) {
+      begin_statement(Control::Query);
+      return query(scan != nullptr ? *scan : analysis->effects, analysis->reading);
+    }
     std::string_view rest = masked;
     do {
       const std::string_view statement = take_statement(rest, dialect.standard_strings);
@@ -112,13 +118,17 @@ class BatchReader {
         scan_for(client_, own, scanned_);
         scan = &scanned_;
       }
-      bound_ = control_in(statement);
-      if (facts_.may_end) keep(WriterReason::Transaction);
+      begin_statement(control_in(statement));
       *bound_ == Control::Query
           ? query(*scan, reading_effects(statement, dialect.standard_strings, false))
           : command(*bound_, own, *scan);
-      ++statements_;
     } while (!rest.empty());
+  }
+
+  void begin_statement(Control control) {
+    bound_ = control;
+    ++statements_;
+    if (facts_.may_end) keep(WriterReason::Transaction);
   }
 
   void query(const SqlEffects& scanned, Flags of_text) {
@@ -142,7 +152,7 @@ class BatchReader {
     if (control == Other) return refuse(WriterReason::Write);
     if (control == Setting) return keep(WriterReason::SessionState);
     if (control == Begin || control == BeginReadOnly) {
-      const bool first = statements_ == 0 && !in_transaction_;
+      const bool first = statements_ == 1 && !in_transaction_;
       facts_.begins |= first;
       in_transaction_ = true;
       return first && control == BeginReadOnly ? void() : keep(WriterReason::Transaction);

@@ -1,5 +1,6 @@
 #include "pooler/session/conversation.h"
 
+#include "pooler/sql/analysis.h"
 #include "pooler/sql/scanner.h"
 
 namespace cistern {
@@ -13,10 +14,15 @@ Dialect dialect_of(const ClientSession& client) {
 
 void scan_for(const ClientSession& client, std::string_view sql, SqlEffects& effects,
               bool dialect_in_doubt) {
-  effects.clear();
-  if (is_dialect_free(sql)) return scan_sql(sql, {}, effects);
-  scan_sql(sql, dialect_of(client), effects);
-  if (!dialect_in_doubt) return;
+  const bool is_free = is_dialect_free(sql);
+  const Dialect dialect = is_free ? Dialect{} : dialect_of(client);
+  if (const SqlAnalysis* analysis = dialect == Dialect{} ? analyse_sql(sql) : nullptr) {
+    effects = analysis->effects;
+  } else {
+    effects.clear();
+    scan_sql(sql, dialect, effects);
+  }
+  if (is_free || !dialect_in_doubt) return;
   using enum Dialect::Multibyte;
   for (const auto multibyte : {None, ShiftJis, Pairs}) {
     for (const bool standard : {true, false}) {

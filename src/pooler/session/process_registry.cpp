@@ -6,7 +6,7 @@ void ProcessRegistry::add(std::uint32_t pid, Process process) {
   Shard& shard = shards_[pid % shards_.size()];
   const std::lock_guard lock(shard.mutex);
   Entry& entry = shard.entries[pid];
-  entry.process = ++entry.holders == 1 ? std::optional(std::move(process)) : std::nullopt;
+  entry.process = ++entry.holders == 1 ? std::move(process) : Process{};
 }
 
 void ProcessRegistry::remove(std::uint32_t pid) {
@@ -26,7 +26,8 @@ std::optional<ProcessRegistry::Process> ProcessRegistry::find(std::uint32_t pid)
   const Shard& shard = shards_[pid % shards_.size()];
   const std::lock_guard lock(shard.mutex);
   const auto found = shard.entries.find(pid);
-  return found != shard.entries.end() ? found->second.process : std::nullopt;
+  if (found == shard.entries.end() || !found->second.process.user) return std::nullopt;
+  return found->second.process;
 }
 
 }  // namespace cistern

@@ -18,7 +18,7 @@ class ProcessRegistry {
     std::uint64_t key_index = 0;  // see CancelKey
     std::uint64_t cluster = 0;    // the same for clients whose databases have the same hosts
     std::shared_ptr<const std::string> user;
-    int worker = 0;
+    std::uint16_t worker = 0;
     bool superuser = false;
   };
 
@@ -30,7 +30,7 @@ class ProcessRegistry {
 
  private:
   struct Entry {
-    std::optional<Process> process;
+    [[no_unique_address]] Process process;  // with no user, once two clients have had the id
     int holders = 0;
   };
   struct alignas(64) Shard {

@@ -64,6 +64,7 @@ struct RareState {
   std::vector<std::string> libraries;    // in the order of their LOADs
   std::vector<std::string> temp_tables;  // see TempTables
   SequenceValues sequences;
+  std::uint64_t wants_server = 0;    // its `sequence_server`, if SQL may have set them there
   std::optional<ServerNeeds> needs;  // set when a server did not suit its next request
   std::string opening;               // of a transaction that is between two servers; see Opening
   // The ParameterStatus values that a lost transaction has brought back, until it has been told.
@@ -81,6 +82,8 @@ struct ClientSession {
 
   std::uint64_t id = 0;
   std::uint32_t pid = 0;  // the process id that it was given at login
+  bool tls = false;
+  bool awaits_sync = false;  // after an error, requests are dropped up to the next Sync
 
   // Settings are named in lower case, and hold what differs from a new server's defaults.
   Parameters startup;
@@ -96,12 +99,9 @@ struct ClientSession {
   std::vector<std::string> channels;  // sorted, in the server's encoding
 
   std::uint64_t sequence_server = 0;  // the server that has this client's currval and lastval
-  std::uint64_t wants_server = 0;     // the same, if SQL may have set them there
   std::unique_ptr<RareState> rare_state;
 
-  bool tls = false;
-  bool awaits_sync = false;  // after an error, requests are dropped up to the next Sync
-  std::size_t unread = 0;    // bytes still to come of a request that is being dropped
+  std::size_t unread = 0;  // bytes still to come of a request that is being dropped
 
   const RareState& rare() const {
     static const RareState none;

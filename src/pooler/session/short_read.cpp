@@ -1,16 +1,12 @@
 #include "pooler/session/short_read.h"
 
-#include <absl/strings/str_replace.h>
-
 #include <algorithm>
 
 #include "common/absl_text.h"
-#include "common/sql_shape.h"
 #include "pooler/config/text.h"
 #include "pooler/session/request_check.h"
 #include "pooler/session/rewrites.h"
-#include "pooler/sql/reading.h"
-#include "pooler/sql/transaction_control.h"
+#include "pooler/sql/analysis.h"
 
 namespace cistern {
 namespace {
@@ -75,7 +71,7 @@ class ExtendedRequest {
 // To its server a pipeline is another client, after which this one's currval would be gone.
 bool needs_own_server(const ClientSession& client) {
   const RareState& rare = client.rare();
-  return !client.channels.empty() || client.wants_server != 0 || !rare.opening.empty() ||
+  return !client.channels.empty() || rare.wants_server != 0 || !rare.opening.empty() ||
          !rare.libraries.empty() || !rare.temp_tables.empty();
 }
 
@@ -119,24 +115,6 @@ std::optional<ReadKind> ShortRead::kind(const SqlEffects& effects, const Knowled
   return ReadKind::Code;
 }
 
-std::optional<std::uint64_t> fingerprint_read_only(std::string_view sql) {
-  const Token verb = SqlLexer(sql).next();
-  if (!verb.is("select") && !verb.is("with")) return std::nullopt;
-  // What a backslash means depends on a setting.
-  if (sql.size() > kLongestShortRead || sql.contains('\\')) return std::nullopt;
-  if (const std::size_t end = sql.find(';'); end < sql.size() - 1) {
-    std::string_view rest = sql;
-    take_statement(rest, true);
-    if (!rest.empty()) return std::nullopt;
-  }
-  Flags flags = reading_effects(sql, true, false);
-  // A pool makes no promise of which process runs a transaction.
-  if (flags == kHostBound)
-    flags = reading_effects(absl::StrReplaceAll(to_absl(sql), {{"pg_backend_pid(", " ("}}), true,
-                            false);
-  return flags == 0 ? std::optional(fingerprint_sql(sql)) : std::nullopt;
-}
-
 std::optional<ShortRead> find_short_read(const ClientSession& client, std::string_view bytes) {
   if (needs_own_server(client)) return std::nullopt;
   bytes = bytes.substr(0, kLongestShortRead);
@@ -162,7 +140,10 @@ std::optional<ShortRead> find_short_read(const ClientSession& client, std::strin
 
   std::optional<std::uint64_t> unnamed;
   auto& fingerprint = read.statement != nullptr ? (*read.statement)->read_fingerprint : unnamed;
-  if (!fingerprint) fingerprint = fingerprint_read_only(read.sql).value_or(0);
+  if (!fingerprint) {
+    const SqlAnalysis* analysis = analyse_sql(read.sql);
+    fingerprint = analysis != nullptr && analysis->only_reads ? analysis->fingerprint : 0;
+  }
   if (*fingerprint == 0) return std::nullopt;
   read.fingerprint = *fingerprint;
   read.bytes = bytes.substr(0, bytes.size() - rest.size());

@@ -34,8 +34,4 @@ std::optional<ShortRead> find_short_read(const ClientSession& client, std::strin
 // Brings the client's unnamed statement up to date, once `request` has had `replies`.
 void note_short_read(ClientSession& client, std::string_view request, std::string_view replies);
 
-// The fingerprint of `sql`, if it is one query whose own text writes and locks nothing, and asks
-// nothing about its server.
-std::optional<std::uint64_t> fingerprint_read_only(std::string_view sql);
-
 }  // namespace cistern

@@ -7,34 +7,6 @@
 namespace cistern {
 namespace {
 
-TEST(ShortRead, PlainReadsQualify) {
-  for (const char* sql :
-       {"select 1", "SELECT count(*) FROM t WHERE a IN (1, 2) AND (b OR c);",
-        "with x as (select 'update') select * from x -- into", "select f(1); ",
-        "select 1, pg_backend_pid()", "select \"t\".\"update\", t.*, 1.5 from s.t"}) {
-    EXPECT_TRUE(fingerprint_read_only(sql)) << sql;
-  }
-}
-
-TEST(ShortRead, WhatMayWriteLockOrAskAboutItsServerDoesNot) {
-  for (const char* sql :
-       {"", "insert into t values (1)", "select 1; select 2", "select * into u from t",
-        "select * from t for share", "with d as (delete from t returning *) select * from d",
-        "select set_config('a.b', 'c', false)", "select * from pg_prepared_statements",
-        "select '\\'", "select current_setting('transaction_read_only')", "select txid_current()",
-        "select pg_backend_pid(), pg_is_in_recovery()", "select n.nextval from n",
-        "select n.PG_advisory_lock from n", "select U&\"f\" uescape '!' (1)",
-        "select * from pg_catalog.\"pg_cursors\""}) {
-    EXPECT_FALSE(fingerprint_read_only(sql)) << sql;
-  }
-}
-
-TEST(ShortRead, TheFingerprintIgnoresConstantsOnly) {
-  EXPECT_EQ(fingerprint_read_only("select a from t where b = 1"),
-            fingerprint_read_only("SELECT a  FROM t WHERE b='x'"));
-  EXPECT_NE(fingerprint_read_only("select a from t"), fingerprint_read_only("select a from u"));
-}
-
 // A letter for each message: d describes the statement, and D the portal.
 bool is_short_read(std::string_view messages) {
   Buffer bytes;

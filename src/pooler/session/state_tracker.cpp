@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "common/sql_shape.h"
 #include "pooler/session/encoding.h"
 #include "pooler/session/server_version.h"
+#include "pooler/sql/analysis.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -280,7 +280,7 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   }
   server.has_plans |= request.has(kRunsFunction);
   if (request.has(kPins | kLasting | kSettings | kSequences) && !sql.empty()) {
-    if (request.has(kPins | kLasting) || fingerprint_ == 0) fingerprint_ = fingerprint_sql(sql);
+    if (request.has(kPins | kLasting) || fingerprint_ == 0) fingerprint_ = fingerprint_of(sql);
   }
   if (!request.culprit.empty() || request.has(kLasting)) culprit_ = request.culprit;
   talk_.dialect_in_doubt |= request.has(kAffectsLexing);
@@ -434,7 +434,8 @@ void StateTracker::end_transaction() {
     if ((flags_ & kAdvancesSequence) != 0) hold_sequences();
     sequences_.begin_link();
   }
-  if (!sequences_.owns_server()) talk_.client->wants_server = 0;
+  if (talk_.client->rare_state && !sequences_.owns_server())
+    talk_.client->rare_state->wants_server = 0;
   flags_ &= (flags_ & kProbed) != 0 ? kProbed | kDynamicSql : 0;
   if ((flags_ & kSettings) == 0) talk_.parse_epoch = 0;
 }
@@ -485,7 +486,7 @@ void StateTracker::on_probe_answered() {
   flags_ = 0;
   committed_ = false;
   if (std::exchange(has_new_values_, false) && sequences_.owns_server()) {
-    talk_.client->wants_server = talk_.server.id;
+    talk_.client->change_rare().wants_server = talk_.server.id;
     if (should_hold_sequences()) hold_sequences();
   }
   if (talk_.client->state_bytes() > talk_.rules->max_session_state) {

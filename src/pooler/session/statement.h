@@ -51,7 +51,7 @@ struct Statement {
   std::string resolved_types;  // the server's ParameterDescription; empty until known
   Shape shape;
   SqlEffects effects;  // of its text alone: what its names reach is found each time that it runs
-  // See fingerprint_read_only. Nothing until it is needed, and then 0 if it has none.
+  // Nothing until it is needed, and then 0 unless it only reads; see SqlAnalysis.
   std::optional<std::uint64_t> read_fingerprint;
   std::string source;  // the query string with its PREPARE, if that made it
   // Its Parse failed or was skipped. Without tracking it can be bound all the same, as through

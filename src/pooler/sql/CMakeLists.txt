@@ -1,1 +1,3 @@
-cistern_library(DEPENDS common pooler_config LINKS absl::strings fmt::fmt)
+cistern_library(
+  DEPENDS common pooler_base pooler_config pooler_wire
+  LINKS absl::flat_hash_map absl::hash absl::strings fmt::fmt)

@@ -50,6 +50,16 @@ constexpr auto kBuiltIns = std::to_array<BuiltIn>({
     {"ts_rewrite", kOpaque},
 });
 
+const BuiltIn* find_built_in(const Token& word) {
+  const auto found = std::ranges::find_if(kBuiltIns, [&](auto& it) { return word.is(it.name); });
+  return found != kBuiltIns.end() ? &*found : nullptr;
+}
+
+bool makes_slot(const Token& word) {
+  return word.is("pg_create_logical_replication_slot") ||
+         word.is("pg_create_physical_replication_slot");
+}
+
 // One argument of a call.
 struct Argument {
   Token first;
@@ -144,6 +154,10 @@ void scan_sequence(const Argument& sequence, bool indirect, SqlEffects& effects)
 
 }  // namespace
 
+bool touches_session(const Token& word) {
+  return word.is("set_config") || makes_slot(word) || find_built_in(word) != nullptr;
+}
+
 bool takes_empty_as_unset(SqlLexer rest) {
   ArgumentReader arguments(rest);
   arguments.next();
@@ -158,13 +172,12 @@ void scan_built_in(const Token& word, const Token& next, const SqlLexer& rest, b
     if (called) scan_set_config(ArgumentReader(rest), indirect, effects);
     return;
   }
-  if (called && (word.is("pg_create_logical_replication_slot") ||
-                 word.is("pg_create_physical_replication_slot"))) {
+  if (called && makes_slot(word)) {
     if (makes_temporary_slot(ArgumentReader(rest))) effects.flags |= kPrivateState;
     return;
   }
-  const auto found = std::ranges::find_if(kBuiltIns, [&](auto& it) { return word.is(it.name); });
-  if (found == kBuiltIns.end()) return;
+  const BuiltIn* found = find_built_in(word);
+  if (found == nullptr) return;
   Flags flags = found->flags;
   if ((flags & kReadsSequence) != 0 && (indirect || !called)) flags = kCodeReadsSequence;
   effects.flags |= flags;

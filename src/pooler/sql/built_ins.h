@@ -5,8 +5,11 @@
 
 namespace cistern {
 
-// Adds what the name `word` does, if it is one of PostgreSQL's own functions that touch the
-// session. `rest` reads on from `next`, the token after the name. `indirect` is as in Fact.
+// Whether `word` names one of PostgreSQL's own functions that touch the session.
+bool touches_session(const Token& word);
+
+// Adds what the name `word` does, if it is one of those. `rest` reads on from `next`, the token
+// after the name. `indirect` is as in Fact.
 void scan_built_in(const Token& word, const Token& next, const SqlLexer& rest, bool indirect,
                    SqlEffects& effects);
 

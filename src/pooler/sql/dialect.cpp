@@ -1,6 +1,6 @@
 #include "pooler/sql/dialect.h"
 
-#include <algorithm>
+#include <cstring>
 
 namespace cistern {
 
@@ -30,15 +30,17 @@ std::string_view Dialect::mask(std::string_view sql, std::string& storage) const
   return storage;
 }
 
+// Eight bytes at a time, as every request passes here.
 bool is_ascii(std::string_view text) {
-  return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; });
+  std::uint64_t bits = 0;
+  for (std::uint64_t eight = 0; text.size() >= sizeof eight; text.remove_prefix(sizeof eight)) {
+    std::memcpy(&eight, text.data(), sizeof eight);
+    bits |= eight;
+  }
+  for (const unsigned char c : text) bits |= c;
+  return (bits & 0x8080'8080'8080'8080) == 0;
 }
 
-// No branch, so that the compiler can take many bytes at a time.
-bool is_dialect_free(std::string_view sql) {
-  unsigned char found = 0;
-  for (const unsigned char c : sql) found |= c | (c == '\\' ? 0x80 : 0);
-  return found < 0x80;
-}
+bool is_dialect_free(std::string_view sql) { return is_ascii(sql) && !sql.contains('\\'); }
 
 }  // namespace cistern

@@ -18,6 +18,8 @@ struct Dialect {
   // that the server finds after converting it. It is `sql` itself, or lies in `storage`.
   std::string_view mask(std::string_view sql, std::string& storage) const;
 
+  bool operator==(const Dialect&) const = default;
+
   bool standard_strings = true;
   Multibyte multibyte = Multibyte::None;
   bool converted = false;  // the server's bytes for a name that is not ASCII are other ones

@@ -102,6 +102,7 @@ struct SqlEffects {
     std::string name;
     bool executes;          // or else prepares or deallocates
     bool replaces = false;  // outside a DO block, so later statements run only if it succeeds
+    bool operator==(const StatementUse&) const = default;
   };
   // A top-level RESET or SET TO DEFAULT.
   struct Reset {
@@ -109,6 +110,7 @@ struct SqlEffects {
     bool local;
     std::size_t end;      // the offset after the statement's last token
     std::size_t ordinal;  // among the statements that `set_commands` counts, from 1
+    bool operator==(const Reset&) const = default;
   };
 
   effect::Flags flags = 0;
@@ -121,6 +123,7 @@ struct SqlEffects {
   std::size_t set_commands = 0;  // statements whose command tag is SET or RESET
   std::string culprit;           // the function or relation by which it leaves state, if one
 
+  bool operator==(const SqlEffects&) const = default;
   bool has(effect::Flags any) const { return (flags & any) != 0; }
   bool has(Fact::Kind kind, std::string_view text) const;
   void clear();

@@ -27,6 +27,8 @@ class Mentions {
     operators_ = 0;
   }
 
+  bool operator==(const Mentions&) const = default;
+
   void add(Use use, const Token& name);
   void add(Use use, std::string_view name);
   void merge(const Mentions& other);

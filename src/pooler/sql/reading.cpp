@@ -106,7 +106,8 @@ effect::Flags reading_effects(std::string_view sql, bool standard_strings, bool 
     if (next.is('.')) continue;
     if (next.is('(')) {
       flags |= reading_effects_of_call(name);
-      if (has_prefix(name, "current_setting") && !names_a_setting_of_the_session(rest))
+      if (Token{TokenKind::Word, name}.is("current_setting") &&
+          !names_a_setting_of_the_session(rest))
         flags |= effect::kHostBound;
     } else if (previous.is('.') && !is_relation) {
       // `x.f` may be f(x).

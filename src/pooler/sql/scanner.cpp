@@ -197,11 +197,9 @@ class Scanner {
   }
 
   void word(const Token& first) {
-    Token name = token_;
-    if (name.kind == TokenKind::QuotedName && name.text.size() > 2) {
-      if (!is_spelt_plainly(name)) flag(kOpaque | (next_.is('(') ? kUntraceable : 0));
-      name = {TokenKind::Word, name.text.substr(1, name.text.size() - 2)};
-    }
+    const Token name = without_quotes(token_);
+    if (name.kind != token_.kind && !is_spelt_plainly(token_))
+      flag(kOpaque | (next_.is('(') ? kUntraceable : 0));
     if (previous_.is("execute") && !first.is("create") && (!nested() || depth_ > 1)) {
       effects_.statements.push_back({identifier(token_), true});
     }

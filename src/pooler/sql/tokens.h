@@ -15,6 +15,12 @@ inline bool is_string(const Token& token) {
   return token.kind == TokenKind::String || token.kind == TokenKind::DollarString;
 }
 
+// A quoted name as the word that it holds, and any other token as it is.
+inline Token without_quotes(const Token& token) {
+  const bool is_quoted = token.kind == TokenKind::QuotedName && token.text.size() > 2;
+  return is_quoted ? Token{TokenKind::Word, token.text.substr(1, token.text.size() - 2)} : token;
+}
+
 // The contents of a string or a quoted name. Escapes are undone as far as finding keywords needs.
 std::string unquote(const Token& token);
 

@@ -60,7 +60,6 @@ void encode_session(const ClientSession& session, handover::ClientSession& to) {
   to.set_unnamed(session.unnamed);
   encode(session.channels, *to.mutable_channels());
   to.set_sequence_server(session.sequence_server);
-  to.set_wants_server(session.wants_server);
   to.set_awaits_sync(session.awaits_sync);
   to.set_dropping(session.unread);
   if (!session.rare_state) return;
@@ -68,6 +67,7 @@ void encode_session(const ClientSession& session, handover::ClientSession& to) {
   encode(rare.defined, *to.mutable_defined());
   encode(rare.libraries, *to.mutable_libraries());
   encode(rare.temp_tables, *to.mutable_temp_tables());
+  to.set_wants_server(rare.wants_server);
   to.set_opening(rare.opening);
   to.set_loss(encode_enum<handover::ClientSession::Loss>(rare.loss));
   to.set_rereads(rare.rereads);
@@ -84,7 +84,6 @@ void decode_session(const handover::ClientSession& from, ClientSession& session)
   session.unnamed = from.unnamed();
   session.channels = decode(from.channels());
   session.sequence_server = from.sequence_server();
-  session.wants_server = from.wants_server();
   session.awaits_sync = from.awaits_sync();
   session.unread = from.dropping();
   if (!from.has_defined()) return;
@@ -92,6 +91,7 @@ void decode_session(const handover::ClientSession& from, ClientSession& session)
   rare.defined = decode(from.defined());
   rare.libraries = decode(from.libraries());
   rare.temp_tables = decode(from.temp_tables());
+  rare.wants_server = from.wants_server();
   rare.opening = from.opening();
   rare.loss = decode_enum(from.loss(), Loss::Told);
   rare.rereads = from.rereads();

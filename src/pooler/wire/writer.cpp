@@ -2,36 +2,6 @@
 
 namespace cistern {
 
-Writer::Writer(Buffer& out, char type) : out_(out), start_(out.size() + (type != '\0' ? 1 : 0)) {
-  if (type != '\0') byte(type);
-  u32(0);
-}
-
-Writer::~Writer() {
-  const std::uint32_t length = __builtin_bswap32(out_.size() - start_ + promised_);
-  std::memcpy(out_.data() + start_, &length, sizeof length);
-}
-
-Writer& Writer::bytes(std::string_view raw) {
-  out_.append(raw);
-  return *this;
-}
-
-Writer& Writer::u16(std::uint16_t value) {
-  value = __builtin_bswap16(value);
-  return bytes({reinterpret_cast<const char*>(&value), sizeof value});
-}
-
-Writer& Writer::u32(std::uint32_t value) {
-  value = __builtin_bswap32(value);
-  return bytes({reinterpret_cast<const char*>(&value), sizeof value});
-}
-
-Writer& Writer::promise(std::size_t count) {
-  promised_ += count;
-  return *this;
-}
-
 void write_error(Buffer& out, std::string_view severity, std::string_view code,
                  std::string_view text) {
   Writer error(out, backend::kError);

@@ -15,22 +15,39 @@ namespace cistern {
 class Writer {
  public:
   // A type of zero writes no type byte, as for a startup packet.
-  Writer(Buffer& out, char type);
+  Writer(Buffer& out, char type) : out_(out), start_(out.size() + (type != '\0' ? 1 : 0)) {
+    if (type != '\0') byte(type);
+    u32(0);
+  }
   Writer(const Writer&) = delete;
-  ~Writer();
+  ~Writer() {
+    const std::uint32_t length = __builtin_bswap32(out_.size() - start_ + promised_);
+    std::memcpy(out_.data() + start_, &length, sizeof length);
+  }
 
-  Writer& bytes(std::string_view raw);
+  Writer& bytes(std::string_view raw) {
+    out_.append(raw);
+    return *this;
+  }
   Writer& byte(char value) { return bytes({&value, 1}); }
-  Writer& u16(std::uint16_t value);
-  Writer& u32(std::uint32_t value);
+  Writer& u16(std::uint16_t value) { return as_stored(__builtin_bswap16(value)); }
+  Writer& u32(std::uint32_t value) { return as_stored(__builtin_bswap32(value)); }
   Writer& text(std::string_view value) { return bytes(value).byte('\0'); }
   Writer& value(std::string_view raw) { return u32(raw.size()).bytes(raw); }
   Writer& null() { return u32(0xffff'ffffU); }
 
   // Counts `count` bytes that the caller appends later as part of this message.
-  Writer& promise(std::size_t count);
+  Writer& promise(std::size_t count) {
+    promised_ += count;
+    return *this;
+  }
 
  private:
+  template <typename Integer>
+  Writer& as_stored(Integer value) {
+    return bytes({reinterpret_cast<const char*>(&value), sizeof value});
+  }
+
   Buffer& out_;
   std::size_t start_;
   std::size_t promised_ = 0;

@@ -6,7 +6,7 @@
 #include "pooler/catalog/builder.h"
 #include "pooler/routing/read_choice.h"
 #include "pooler/session/rewrites.h"
-#include "pooler/session/short_read.h"
+#include "pooler/sql/analysis.h"
 #include "pooler/sql/editor.h"
 #include "pooler/sql/long_sql.h"
 #include "pooler/sql/reading.h"
@@ -135,7 +135,9 @@ void sql_lexer(std::string_view input) {
             "a prepared statement is part of its PREPARE");
   }
   check_catalog(input);
-  fingerprint_read_only(input);
+  const SqlAnalysis* remembered = analyse_sql(input);
+  require(remembered == nullptr || *remembered == SqlAnalysis::of(input),
+          "what is remembered of a statement is what a fresh look finds");
   require(fingerprint_sql(" /* c */ " + std::string(input)) == fingerprint_sql(input),
           "a comment leaves the fingerprint alone");
 }
