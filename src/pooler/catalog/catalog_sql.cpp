@@ -49,12 +49,14 @@ WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastr
       UNION ALL SELECT (SELECT CASE attgenerated WHEN '' THEN 'i' ELSE 'w' END FROM pg_attribute
           WHERE attrelid = adrelid AND attnum = adnum), 'pg_attrdef', oid, adbin::text
         FROM pg_attrdef WHERE adrelid = own.oid
-      UNION ALL SELECT CASE WHEN tree COLLATE "C" ~ '{foldable}' THEN 'r' ELSE 'w' END, e.* FROM (
+      UNION ALL SELECT CASE WHEN {folds_call} THEN 'r' ELSE 'w' END, e.* FROM (
         SELECT 'pg_constraint'::regclass, oid, conbin::text FROM pg_constraint
           WHERE relchecks > 0 AND conrelid = own.oid AND contype = 'c'
         UNION ALL SELECT 'pg_class', indexrelid, concat(indexprs, indpred) FROM pg_index
           WHERE indrelid = own.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
       ) e (class, oid, tree)
+      UNION ALL SELECT 'r', 'pg_statistic_ext', oid, NULL FROM pg_statistic_ext
+        WHERE stxrelid = own.oid
       OFFSET 0) p (kind, class, oid, tree)
     UNION ALL SELECT CASE provolatile WHEN 'v' THEN 'F' ELSE 'f' END, proname, oid, 'pg_proc', oid,
       tree FROM fn WHERE oid >= 16384 AND prolang <> 13
@@ -118,10 +120,14 @@ UNION ALL SELECT DISTINCT p.kind, relname, p.what, p.a, p.b FROM own, LATERAL (
     OFFSET 0) p (kind, what, a, b)
 )sql";
 
-// A call of a user's function that does not begin with a column. It may have only constants, and
-// the planner then runs it for a read too.
-constexpr std::string_view kFoldableCall =
-    "funcid [0-9]{5,} [^{]*:args (?![(]([{]RELABELTYPE :arg )?[{]VAR )";
+// Whether the planner may run a user's function in an index's or a check's `tree`, as it does for a
+// read too. It runs a call that has only constants, after it has inlined functions in SQL and
+// filled in default arguments. So only another call that begins with a column is safe from it.
+constexpr std::string_view kFoldsCall = R"sql(
+  tree COLLATE "C" ~ 'funcid [0-9]{5,} [^{]*:args (?![(]([{]RELABELTYPE :arg )?[{]VAR )' OR EXISTS (
+    SELECT FROM regexp_matches(tree COLLATE "C", 'funcid ([0-9]{5,})', 'g') m, pg_proc f
+    WHERE f.oid = m[1]::oid AND (prolang = 14 OR pronargdefaults > 0))
+)sql";
 
 // What no name in a statement leads to: event triggers, operators, casts, and the support functions
 // of operator classes. An extension's own in C are left out.
@@ -175,7 +181,7 @@ SELECT pg_catalog.concat_ws(' ', pg_catalog.count(*),
   SELECT xmin, oid FROM pg_catalog.pg_proc UNION ALL SELECT xmin, oid FROM pg_catalog.pg_rewrite
   UNION ALL SELECT xmin, oid FROM pg_catalog.pg_operator
   UNION ALL SELECT xmin, oid FROM pg_catalog.pg_cast
-  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_opclass
+  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_amproc
   UNION ALL SELECT xmin, oid FROM pg_catalog.pg_policy
   UNION ALL SELECT xmin, contypid FROM pg_catalog.pg_constraint
   UNION ALL SELECT xmin, oid FROM pg_catalog.pg_event_trigger) t (x, id)
@@ -189,6 +195,7 @@ SELECT 'k', 'relations', 'v', concat_ws(' ', count(*), sum(x)), '' FROM (
     SELECT xmin, tgrelid FROM pg_trigger UNION ALL SELECT xmin, polrelid FROM pg_policy
     UNION ALL SELECT xmin, adrelid FROM pg_attrdef UNION ALL SELECT xmin, seqrelid FROM pg_sequence
     UNION ALL SELECT xmin, conrelid FROM pg_constraint WHERE contype = 'c'
+    UNION ALL SELECT xmin, stxrelid FROM pg_statistic_ext
     UNION ALL SELECT xmin, inhrelid FROM pg_inherits) t (x, relation)
   WHERE relation NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't')) t (x)
 )sql";
@@ -199,7 +206,7 @@ std::string objects_sql(std::string_view relations, std::string_view functions,
          fmt::format(fmt::runtime(kObjects), fmt::arg("relations", relations),
                      fmt::arg("functions", functions), fmt::arg("types", types),
                      fmt::arg("sql_body", server_version >= 14 ? "prosqlbody" : "''"),
-                     fmt::arg("notable", kNotableCalls), fmt::arg("foldable", kFoldableCall),
+                     fmt::arg("notable", kNotableCalls), fmt::arg("folds_call", kFoldsCall),
                      fmt::arg("pattern", stateful_tree_pattern()));
 }
 

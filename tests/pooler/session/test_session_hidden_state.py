@@ -115,11 +115,21 @@ ROADS = {
         " alter table t add m mood; insert into t values (1, 'b'), (2, 'a')",
         "select n from t order by m",
     ),
-    "constant part of an index": (
-        "create function f(int) returns int immutable language plpgsql"
-        " as $$ begin return mark('mine')::int; end $$; create index on t ((n + f(1)))",
-        "select from t",
-    ),
+    **{
+        f"constant call in {place}": (
+            "create function f(int) returns int immutable language plpgsql"
+            f" as $$ begin return mark('mine')::int; end $$; {setup}",
+            "select from t",
+        )
+        for place, setup in {
+            "an index": "create index on t ((n + f(1)))",
+            "an inlined function": "create function g(int) returns int immutable return $1 + f(1);"
+            " create index on t (g(n))",
+            "a default argument": "create function g(n int, k int = f(1)) returns int immutable"
+            " language plpgsql as 'begin return n; end'; create index on t (g(n))",
+            "statistics": "create statistics s on (n + f(1)) from t",
+        }.items()
+    },
     "cast": (
         "create type mood as enum ('ok'); create function f(int) returns mood"
         " return case when mark('mine') then 'ok'::mood end;"
