@@ -72,6 +72,18 @@ def test_each_gets_the_reply_of_a_direct_connection(pooler, direct, read, extend
     assert [reply.transcript() for reply in replies] == expected
 
 
+def test_a_read_that_sleeps_behind_a_view_is_not_shared(pooler, admin):
+    admin.query("create view nap as select pg_sleep(0)::text")
+    clients = [pooler.client() for _ in range(4)]
+    awake, asleep = m.query("select look(1)"), m.query("select * from nap")
+    until_shared(pooler, clients, [awake] * 4, awake)
+    together(pooler, clients, [asleep] * 4)  # A batch is counted a moment after its last reply.
+    before = shared_reads(pooler)
+    for _ in range(20):
+        assert all(reply.rows == [("",)] for reply in together(pooler, clients, [asleep] * 4))
+    assert shared_reads(pooler) == before
+
+
 def test_tenants_see_only_their_own_rows(pooler):
     clients = [as_tenant(pooler.client(), tenant) for tenant in "abab"]
     request = m.query(READS["policy"].format(1))

@@ -94,7 +94,7 @@ def test_a_setting_that_a_view_changes_stays_with_its_client(pooler, direct):
     for _ in range(20):
         mover.query(sql.format(0))
     replies = together(pooler, clients, [m.query(sql.format(1)), m.query(sql.format(0))])
-    assert len(servers_of(replies)) == 2
+    assert shared_reads(pooler) == 0
     assert replies[1].rows[0][0] == home
     assert mover.value("show TimeZone") == mover.parameters["TimeZone"] == "Asia/Tokyo"
     assert other.value("show TimeZone") == other.parameters["TimeZone"] == home

@@ -141,7 +141,8 @@ class BatchReader {
       keep(WriterReason::SessionState);
     if ((flags & (kWrites | kSequences)) != 0) refuse(WriterReason::Write);
     if (!reached || !is_repeatable(flags)) refuse(WriterReason::UnknownCode);
-    const Flags allowed = kOfPlainReads | kHostBound | (in_transaction_ ? 0 : kOfLocalSettings);
+    const Flags allowed =
+        kOfPlainReads | kHostBound | kWaits | (in_transaction_ ? 0 : kOfLocalSettings);
     if ((flags & ~allowed) != 0 || !scanned.setting_arguments.empty())
       keep(WriterReason::SessionState);
   }

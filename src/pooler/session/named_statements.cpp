@@ -110,7 +110,7 @@ std::optional<std::string_view> NamedStatements::resolve(std::string_view name,
                                                          Statement* statement) {
   ServerStatements& server = talk_.server.statements;
   if (statement == nullptr) {
-    if (may_be_stray(name) || std::ranges::count(server.unused_names, name) > 0) {
+    if (may_be_left_by_code(name) || std::ranges::count(server.unused_names, name) > 0) {
       talk_.queue.close(Role::Support, name);
     }
     return harmless(name);
@@ -213,7 +213,7 @@ bool NamedStatements::supply_literals(const SqlEffects& effects, bool only_execu
     }
   }
   for (const auto& use : effects.statements) {
-    if (may_be_stray(use.name)) talk_.queue.close(role, use.name);
+    if (may_be_left_by_code(use.name)) talk_.queue.close(role, use.name);
   }
   // Stand-ins cannot fail, so they go first, where no error can skip them.
   for (const auto& use : effects.statements) {
@@ -258,7 +258,7 @@ bool NamedStatements::supply_literal(const std::string& name, bool real, Role ro
 }
 
 // Code that was replaced a moment ago may have prepared any name for an earlier client, unseen.
-bool NamedStatements::may_be_stray(std::string_view name) const {
+bool NamedStatements::may_be_left_by_code(std::string_view name) const {
   const ServerSession& server = talk_.server;
   return find(name) == nullptr && !is_contested(name) && !name.starts_with(kOwnPrefix) &&
          (server.ran & effect::kDynamicSql) == 0 && !server.baseline.has_statement(name);
@@ -382,8 +382,8 @@ void NamedStatements::observe(std::string_view name, std::string_view sql, std::
   const bool unchanged =
       known != nullptr && !from_sql && (sql.empty() || sql == sql_of(*known->definition));
   // If the client's SQL names no statement, then the server has read it otherwise than we have.
-  const bool is_own =
-      contested_.empty() || !may_be_stray(name) || (talk_.server.ran & effect::kRunsFunction) != 0;
+  const bool is_own = contested_.empty() || !may_be_left_by_code(name) ||
+                      (talk_.server.ran & effect::kRunsFunction) != 0;
   if (!is_contested(name) && supplied != literals.end()) {
     observed_.push_back(*supplied);
   } else if (unchanged) {

@@ -120,7 +120,7 @@ class NamedStatements {
   bool supply_literal(const std::string& name, bool real, Role role);
   void contest(const std::string& name);
   void end_contest(std::string_view name);
-  bool may_be_stray(std::string_view name) const;
+  bool may_be_left_by_code(std::string_view name) const;
   void forget_literal(std::string_view name);
   void add(std::string name, std::shared_ptr<Statement> statement);
   std::shared_ptr<Statement> remove(std::string_view name);

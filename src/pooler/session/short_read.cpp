@@ -75,12 +75,11 @@ bool needs_own_server(const ClientSession& client) {
          !rare.libraries.empty() || !rare.temp_tables.empty();
 }
 
-bool calls_unfit_function(const Mentions& mentions, const SessionRules& rules) {
+bool calls_listed_function(const Mentions& mentions, const SessionRules& rules) {
   bool found = false;
   mentions.for_each([&](Mentions::Use use, std::string_view name) {
     const auto is_it = [&](auto& listed) { return text::equal_ignoring_case(listed, name); };
-    found |= use == Mentions::Use::Call &&
-             (name.starts_with("pg_sleep") || std::ranges::any_of(rules.state_functions, is_it));
+    found |= use == Mentions::Use::Call && std::ranges::any_of(rules.state_functions, is_it);
   });
   return found;
 }
@@ -106,7 +105,7 @@ std::optional<ReadKind> ShortRead::kind(const SqlEffects& effects, const Knowled
   if (effects.has(~kOfText) || (effects.has(kNamesProcess) && is_lone_call(sql)))
     return std::nullopt;
   const auto reached = knowledge.flags_reached_by(effects.mentions);
-  if (!reached || (*reached & ~kOfCode) != 0 || calls_unfit_function(effects.mentions, rules))
+  if (!reached || (*reached & ~kOfCode) != 0 || calls_listed_function(effects.mentions, rules))
     return std::nullopt;
   if (*reached == 0 && !effects.has(kReadsSession)) return ReadKind::Plain;
   // Without tracking a server may hold what its clients rely on, so it cannot be cleaned.

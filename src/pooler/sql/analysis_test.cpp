@@ -23,9 +23,9 @@ TEST(SqlAnalysis, WhatMayWriteLockOrAskAboutItsServerDoesMore) {
         "select * from t for share", "with d as (delete from t returning *) select * from d",
         "select set_config('a.b', 'c', false)", "select * from pg_prepared_statements",
         "select '\\'", "select current_setting('transaction_read_only')", "select txid_current()",
-        "select pg_backend_pid(), pg_is_in_recovery()", "select n.nextval from n",
-        "select n.PG_advisory_lock from n", "select U&\"f\" uescape '!' (1)",
-        "select * from pg_catalog.\"pg_cursors\""}) {
+        "select pg_sleep(0)", "select pg_backend_pid(), pg_is_in_recovery()",
+        "select n.nextval from n", "select n.PG_advisory_lock from n",
+        "select U&\"f\" uescape '!' (1)", "select * from pg_catalog.\"pg_cursors\""}) {
     EXPECT_FALSE(analyse_sql(sql)->only_reads) << sql;
   }
 }

@@ -63,7 +63,8 @@ constexpr Flags kRunsView = 1ULL << 39;      // reaches a view or a policy
 constexpr Flags kWrites = 1ULL << 40;       // or locks, or has an effect outside the database
 constexpr Flags kHostBound = 1ULL << 41;    // a standby would give another answer, or none
 constexpr Flags kSetsLocally = 1ULL << 42;  // changes a setting, for its transaction at least
-constexpr Flags kOfReads = kWrites | kHostBound | kSetsLocally;
+constexpr Flags kWaits = 1ULL << 43;        // on purpose, so no other read may queue behind it
+constexpr Flags kOfReads = kWrites | kHostBound | kSetsLocally | kWaits;
 
 constexpr Flags kSettings = kNamedSettings | kAnySetting;
 constexpr Flags kPins = kTempObjects | kAdvisoryLocks | kHeldCursors;

@@ -25,8 +25,8 @@ bool is_any(const Token& word, Names words) {
 
 // Any other function of this family may change something.
 effect::Flags effects_of_pg_call(std::string_view name) {
-  if (has_any_prefix(name, {"pg_sleep", "pg_typeof", "pg_size_", "pg_column_size", "pg_input_",
-                            "pg_has_role"}))
+  if (has_prefix(name, "pg_sleep")) return effect::kWaits;
+  if (has_any_prefix(name, {"pg_typeof", "pg_size_", "pg_column_size", "pg_input_", "pg_has_role"}))
     return 0;
   const bool only_looks = has_any_prefix(name, {"pg_get_", "pg_is_", "pg_stat_get_", "pg_last_",
                                                 "pg_current_", "pg_backend_pid", "pg_postmaster_",

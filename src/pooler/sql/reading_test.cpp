@@ -13,11 +13,13 @@ effect::Flags of_body(std::string_view code) { return reading_effects(code, true
 TEST(Reading, WordsThatOnlyLookLikeWritesAreNone) {
   for (const char* sql :
        {"select t.update, \"delete\", share, version from t", "select 'insert' -- into",
-        "select pg_sleep(1), pg_catalog.pg_typeof(1), lower(a)",
+        "select pg_catalog.pg_typeof(1), lower(a)",
         "select current_setting('TimeZone'), current_setting('app.tenant'::text, true)"}) {
     EXPECT_EQ(of_statement(sql), 0U) << sql;
   }
 }
+
+TEST(Reading, SleepingOnlyWaits) { EXPECT_EQ(of_statement("select pg_sleep(1)"), effect::kWaits); }
 
 TEST(Reading, WritesLocksAndEffectsAreFound) {
   for (const char* sql :
