@@ -1,8 +1,8 @@
 #include "insights/collect/tags.h"
 
-#include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
+#include "common/percent_encoding.h"
 #include "common/sql_lexer.h"
 #include "insights/history/dimension.h"
 #include "insights/logs/scan.h"
@@ -20,10 +20,8 @@ using Tags = std::map<std::string, std::string>;
 std::string decode_tag_part(std::string_view text) {
   std::string bytes;
   while (!text.empty()) {
-    if (text.size() > 2 && text[0] == '%' && absl::ascii_isxdigit(text[1]) &&
-        absl::ascii_isxdigit(text[2])) {
-      bytes += absl::HexStringToBytes(to_absl(text.substr(1, 2)));
-      text.remove_prefix(3);
+    if (const auto escaped = take_percent_escape(text)) {
+      bytes += *escaped;
     } else {
       if (text.starts_with("\\'")) text.remove_prefix(1);
       bytes += text[0];

@@ -1,7 +1,6 @@
 #include "pooler/admission/tags.h"
 
-#include <charconv>
-
+#include "common/percent_encoding.h"
 #include "pooler/config/text.h"
 
 namespace cistern {
@@ -9,21 +8,11 @@ namespace {
 
 // `encoded` must not be empty.
 char take_decoded(std::string_view& encoded) {
-  unsigned char byte = encoded[0];
-  std::size_t length = 1;
-  if (encoded.size() >= 3 && encoded[0] == '%') {
-    const std::string_view digits = encoded.substr(1, 2);
-    unsigned char decoded = 0;
-    if (std::from_chars(digits.begin(), digits.end(), decoded, 16).ptr == digits.end()) {
-      byte = decoded;
-      length = 3;
-    }
-  } else if (encoded.starts_with("\\'")) {
-    byte = '\'';
-    length = 2;
-  }
-  encoded.remove_prefix(length);
-  return static_cast<char>(byte);
+  if (const auto escaped = take_percent_escape(encoded)) return *escaped;
+  if (encoded.starts_with("\\'")) encoded.remove_prefix(1);
+  const char byte = encoded[0];
+  encoded.remove_prefix(1);
+  return byte;
 }
 
 // A comma in a value is encoded, so each one parts two tags.

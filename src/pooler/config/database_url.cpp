@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "common/percent_encoding.h"
 #include "pooler/config/entries.h"
 #include "pooler/config/text.h"
 
@@ -60,17 +61,13 @@ class UrlReader {
 
   std::string decode(std::string_view text) {
     std::string decoded;
-    for (std::size_t i = 0; i < text.size(); ++i) {
-      unsigned char byte = text[i];
-      if (byte == '%') {
-        const std::string_view digits = text.substr(i + 1, 2);
-        if (digits.size() < 2 ||
-            std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.end())
-          fail("a % is not followed by two hexadecimal digits", kEncodingAdvice);
-        i += 2;
-      }
-      if (absl::ascii_iscntrl(byte)) fail("it holds a control character");
-      decoded += static_cast<char>(byte);
+    while (!text.empty()) {
+      const auto escaped = take_percent_escape(text);
+      if (!escaped && text[0] == '%')
+        fail("a % is not followed by two hexadecimal digits", kEncodingAdvice);
+      decoded += escaped ? *escaped : text[0];
+      if (!escaped) text.remove_prefix(1);
+      if (absl::ascii_iscntrl(decoded.back())) fail("it holds a control character");
     }
     return decoded;
   }

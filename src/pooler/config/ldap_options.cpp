@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <utility>
 
+#include "common/percent_encoding.h"
 #include "pooler/config/hba_fields.h"
 #include "pooler/config/text.h"
 #include "pooler/config/values.h"
@@ -30,12 +30,9 @@ constexpr std::string_view kLdapScopes[] = {"base", "one", "sub"};
 std::optional<std::string> percent_decoded(std::string_view text) {
   std::string result(text::take_until(text, "%"));
   while (!text.empty()) {
-    const std::string_view digits = text.substr(1, 2);
-    unsigned char byte = 0;
-    const char* end = std::from_chars(digits.begin(), digits.end(), byte, 16).ptr;
-    if (end - digits.begin() != 2 || byte == 0) return std::nullopt;
-    result += static_cast<char>(byte);
-    text.remove_prefix(3);
+    const char byte = take_percent_escape(text).value_or('\0');
+    if (byte == '\0') return std::nullopt;
+    result += byte;
     result += text::take_until(text, "%");
   }
   return result;

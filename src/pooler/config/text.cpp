@@ -26,8 +26,11 @@ constexpr std::size_t kMaxFileSize = std::size_t{256} << 20;
 // Bytes with no mark of another encoding stay as they are: a password need not be UTF-8.
 std::expected<std::string, std::string> decode(std::string bytes) {
   UErrorCode status = U_ZERO_ERROR;
-  const auto size = static_cast<std::int32_t>(bytes.size());
-  const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status);
+  auto size = static_cast<std::int32_t>(bytes.size());
+  std::int32_t mark = 0;
+  const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
+  bytes.erase(0, mark);
+  size -= mark;
   if (encoding == nullptr || std::string_view(encoding) == "UTF-8") return bytes;
   const icu::LocalUConverterPointer from(ucnv_open(encoding, &status));
   ucnv_setToUCallBack(from.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
@@ -40,7 +43,7 @@ std::expected<std::string, std::string> decode(std::string bytes) {
 }
 
 std::string with_plain_spaces(std::string_view line) {
-  // The second, of zero width, also serves as the byte-order mark.
+  // The second, of zero width, is also left where files with a byte-order mark were joined.
   static constexpr std::string_view kNoBreakSpaces[] = {"\u00A0", "\uFEFF"};
   std::string result;
   char open_quote = 0;

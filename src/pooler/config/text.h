@@ -54,10 +54,11 @@ struct Line {
 };
 
 // The lines that are not blank. They may end in LF, CRLF or CR. A no-break space outside quotes, as
-// left by pasting from a web page, becomes a plain one, and so does a byte-order mark.
+// left by pasting from a web page, becomes a plain one.
 std::vector<Line> lines_of(std::string_view text);
 
-// A text file's contents, or why it cannot be read. One with a byte-order mark comes as UTF-8.
+// A text file's contents, or why it cannot be read. One with a byte-order mark comes as UTF-8,
+// without the mark.
 std::expected<std::string, std::string> read_file(const std::string& path);
 
 // "; did you mean NAME?" if one of `names` is close to `word`, else empty.

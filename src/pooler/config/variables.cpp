@@ -63,9 +63,7 @@ std::optional<std::string> Variables::read(std::string_view name, Problems& erro
     return std::nullopt;
   }
   // What editors add. Blanks on the value's own line stay, as they may be part of a password.
-  constexpr std::string_view kByteOrderMark = "\uFEFF";
-  std::string_view value = *contents;
-  if (value.starts_with(kByteOrderMark)) value.remove_prefix(kByteOrderMark.size());
+  const std::string_view value = *contents;
   const std::size_t end = value.find_last_not_of(text::kBlanks) + 1;
   return std::string(value.substr(0, value.find_first_of("\r\n", end)));
 }

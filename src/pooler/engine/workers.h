@@ -44,7 +44,7 @@ class Workers {
  public:
   Workers(Loop& control, IdSource& ids) : control_(control), ids_(ids) {}
 
-  // For before any of them runs.
+  // For before any of them has a client.
   void add(Lender& lender, Listeners& listeners, CancelRouter& cancels, ConsolePort& console,
            SqlEvents& events, MemoryBudget& budget);
 
