@@ -96,6 +96,30 @@ def test_the_old_process_carries_on_if_the_new_one_dies_or_refuses(at_work):
     at_work.upgrade()
 
 
+def test_the_first_release_cannot_take_over_and_changes_nothing(at_work):
+    with socket.socket(socket.AF_UNIX) as link:
+        link.connect(upgrade_socket_of(at_work))
+        link.sendall(struct.pack("<cQ", b"H", 1) + b"1")
+        at_work.wait_for_log("carries on: the other process has another hand-over format")
+
+
+def test_the_first_release_cannot_be_taken_over_from(cistern):
+    pooler = cistern()
+    name = upgrade_socket_of(pooler)
+    pooler.process.send_signal(signal.SIGQUIT)
+    pooler.process.wait(30)
+    reason = b"the other process does not follow the hand-over protocol"
+    with socket.socket(socket.AF_UNIX) as first_release:
+        first_release.bind(name)
+        first_release.listen()
+        new = pooler.spawn("-R", pooler.ini_path.name)
+        with first_release.accept()[0] as link:
+            assert link.recv(1) != b"H"  # The only greeting to which 0.1 would give its sockets.
+            link.sendall(struct.pack("<cQ", b"E", len(reason)) + reason)
+            assert new.wait(30) == 1
+    pooler.wait_for_log("as Cistern 0.1 does; restart instead")
+
+
 def test_interrupting_the_new_process_ends_the_upgrade_and_not_the_pooler(at_work):
     login = stalled_login(at_work)
     new = at_work.spawn("-R", at_work.ini_path.name)
