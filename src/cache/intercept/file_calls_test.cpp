@@ -128,6 +128,44 @@ TEST_F(FileCallsTest, AFileInMemoryIsCountedInFullAndLetsTheFillerSleep) {
   EXPECT_EQ(host_.total.storage_reads, 101U);
 }
 
+TEST_F(FileCallsTest, AFileThatIsUsuallyInMemoryIsStillAskedAbout) {
+  host_.verify = false;
+  auto& streak = store_->demand().memory_streak({kTable, 0});
+  for (int reads = 0; reads < 100; ++reads) ASSERT_EQ(read(fd_, 0), 10);
+  EXPECT_EQ(streak, 100);
+  EXPECT_LT(host_.total.os_cache_reads, 100U);
+  EXPECT_EQ(read(fd_, 100), -1);  // The OS has no such page.
+  EXPECT_EQ(streak, 0);
+  EXPECT_EQ(host_.total.os_cache_reads, 100U);
+}
+
+TEST_F(FileCallsTest, APresumptionIsCheckedWithin33Reads) {
+  host_.verify = false;
+  auto& streak = store_->demand().memory_streak({kTable, 0});
+  streak = MemoryStreak::kLongEnough;
+  read(fd_, 0);
+  for (int reads = 0; reads < 33; ++reads) read(fd_, 100);
+  EXPECT_EQ(streak, 0);
+}
+
+TEST_F(FileCallsTest, EveryPageOfAScanReachesTheCurve) {
+  for (int block = 4; block < 100; ++block) write(fd_, block, block);
+  for (int block = 0; block < 100; ++block) {
+    if (block != 50) read(fd_, block);
+  }
+  calls_->close(fd_);
+  EXPECT_EQ(store_->demand().curve().points().reads, 99U);
+}
+
+TEST_F(FileCallsTest, AScanThatIsReadAheadSeesWritesInFrontOfIt) {
+  for (int block = 0; block < 700; ++block) write(fd_, block, block % 100);
+  for (int block = 0; block < 700; ++block) {
+    ASSERT_EQ(read(fd_, block), block >= 50 && block % 7 == 1 ? 200 : block % 100) << block;
+    if (block % 7 == 0 && block + 50 < 700) write(fd_, block + 50, 200);
+  }
+  EXPECT_EQ(host_.total.tier_hits, 700U);
+}
+
 TEST_F(FileCallsTest, RewritesOfAPageInMemoryAreRationedAndNeverStale) {
   host_.verify = false;
   // Under load the budget can be earned back between two calls, so this may take a few tries.

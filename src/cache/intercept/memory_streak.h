@@ -1,4 +1,4 @@
-// Tells when a file has been found in the OS's memory so often that asking is not worth the call.
+// Tells when a file has been found in the OS's memory so often that its reads can take a shortcut.
 #pragma once
 
 #include <atomic>
@@ -9,36 +9,46 @@ namespace cistern::cache {
 // For one descriptor. A wrong guess sends one read to storage that the cache could have answered.
 class MemoryStreak {
  public:
+  // After so many answers, the next is expected to be the same.
+  static constexpr uint16_t kUsual = 32;
   // So many answers cost about as much as one read from storage.
   static constexpr uint16_t kLongEnough = 2048;
 
   // `streak` is shared by all who read the file.
   explicit MemoryStreak(std::atomic<uint16_t>& streak) : streak_(streak) {}
 
-  bool is_long() const { return streak_.load(std::memory_order_relaxed) >= kLongEnough; }
+  bool is_long() const { return length() >= kLongEnough; }
 
-  // Whether to take the next page to be in memory. Now and then it is false regardless.
-  bool presume() {
-    if (!is_long() || guesses_left_ == 0) return false;
+  // Whether the next page is likely to be in memory. Now and then it is false regardless.
+  bool expect() {
+    if (guesses_left_ == 0 || length() < kUsual) return false;
     --guesses_left_;
     return true;
   }
 
-  // Takes the OS's answer.
-  void note(bool in_memory) {
-    const uint16_t before = streak_.load(std::memory_order_relaxed);
-    const uint16_t after = in_memory ? before + (before < kLongEnough ? 1 : 0) : 0;
-    if (after != before) streak_.store(after, std::memory_order_relaxed);
-    guesses_left_ = kGuesses;
+  // Whether it is so likely that asking is not worth the call.
+  bool presume() { return is_long() && expect(); }
+
+  // Takes the OS's yes to what was expected.
+  void extend() {
+    const uint16_t before = length();
+    if (before < kLongEnough) streak_.store(before + 1, std::memory_order_relaxed);
   }
 
-  // A guess was followed by a slow read. The scheduler may be to blame, so this only asks again.
-  void doubt() {
-    if (is_long()) streak_ = kLongEnough - kGuesses;
+  // Takes any other answer of the OS.
+  void note(bool in_memory) {
+    if (in_memory) {
+      extend();
+    } else if (length() != 0) {
+      streak_.store(0, std::memory_order_relaxed);
+    }
+    guesses_left_ = in_memory ? kGuesses : 0;
   }
 
  private:
   static constexpr uint16_t kGuesses = 32;
+
+  uint16_t length() const { return streak_.load(std::memory_order_relaxed); }
 
   std::atomic<uint16_t>& streak_;
   uint16_t guesses_left_ = 0;

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <chrono>
 #include <cstring>
 
 #include "cache/intercept/parts.h"
@@ -17,9 +16,6 @@ constexpr size_t kSegmentBytes = kSegmentPages * kPageSize;
 
 // A process is in one file call at a time.
 std::array<Page, RelationFile::kMostPages> staging;
-
-// No read from memory takes this long unless it is interrupted.
-constexpr Clock::duration kSlowForMemory = std::chrono::microseconds(100);
 
 size_t offset_in_segment(const PageKey& key) { return key.block % kSegmentPages * kPageSize; }
 
@@ -53,7 +49,8 @@ void SegmentChange::invalidate_to_end(size_t offset) {
     invalidate(offset, status.st_size - offset);
     const size_t kept = std::min(offset, kSegmentBytes) / kPageSize;
     const size_t all = std::min<size_t>(status.st_size, kSegmentBytes) / kPageSize;
-    tier_.store.demand().curve().forget(first_page(segment_) + kept, all - kept);
+    tier_.store.demand().curve().forget(
+        {first_page(segment_) + kept, static_cast<uint32_t>(all - kept)});
   }
 }
 
@@ -75,6 +72,7 @@ RelationFile::RelationFile(const Tier& tier, int fd, int flags, const Segment& s
       flags_(flags),
       segment_(segment),
       generation_(generation),
+      demand_(tier.store.demand()),
       streak_(tier.store.demand().memory_streak(segment)) {}
 
 std::optional<PageRun> RelationFile::whole_pages(off_t offset, size_t length) const {
@@ -117,7 +115,13 @@ bool RelationFile::usable() {
   return true;
 }
 
-bool RelationFile::presumed_in_os_cache() { return streak_.presume() && !tier_.host.verifying(); }
+bool RelationFile::in_memory_as_usual(const PageRun& run) {
+  if (!streak_.expect()) return false;
+  if (streak_.is_long()) return true;
+  if (!in_os_cache(run)) return false;
+  streak_.extend();
+  return true;
+}
 
 bool RelationFile::in_os_cache(const PageRun& run) {
   // Verifying wants every hit that it can get, and itself pulls pages into the OS cache.
@@ -155,6 +159,11 @@ bool RelationFile::matches_storage(const Request& request) {
 }
 
 void RelationFile::report_reads() {
+  report_counts();
+  demand_.flush();
+}
+
+void RelationFile::report_counts() {
   if (unreported_ == Usage{}) return;
   tier_.host.count_for_file(segment_.fork, std::exchange(unreported_, {}));
 }
@@ -167,7 +176,7 @@ void RelationFile::count_later(const Usage& usage) {
 
 void RelationFile::count(const Usage& usage) {
   count_later(usage);
-  report_reads();
+  report_counts();
 }
 
 // Nobody needs the few pages of a file that is in memory before the filler wakes by itself.
@@ -179,15 +188,16 @@ bool RelationFile::is_read_ahead(const PageRun& run) const {
   return read_ahead_to_ - run.first.block - run.count < reads_.reach();
 }
 
-// Whole fetches at a time, so that several long reads are in flight ahead of a scan.
+// Keeps several long reads in flight ahead of a scan. They end where a stretch on the disk may end,
+// and are begun two at a time, since telling the disk is costly.
 void RelationFile::read_ahead(const PageKey& first) {
-  constexpr uint32_t kPiece = Disk::kLongestFetch;
-  if (read_ahead_to_ - first.block > reads_.reach()) read_ahead_to_ = first.block;
-  while (read_ahead_to_ - first.block + kPiece <= reads_.reach()) {
-    const uint32_t begun = tier_.store.prefetch({{first.fork, read_ahead_to_}, kPiece});
-    read_ahead_to_ += begun;
-    if (begun < kPiece) break;
-  }
+  const uint32_t reach = reads_.reach();
+  if (read_ahead_to_ - first.block > reach) read_ahead_to_ = first.block;
+  const uint32_t lead = read_ahead_to_ - first.block;
+  const uint32_t wanted = reach - (first.block + reach) % Disk::kLongestFetch;
+  if (lead >= wanted || 3 * lead > 2 * reach) return;
+  tier_.store.disk().release_behind(first);
+  read_ahead_to_ += tier_.store.prefetch({{first.fork, read_ahead_to_}, wanted - lead});
 }
 
 bool RelationFile::read_tier(const Request& request, Access access) {
@@ -196,7 +206,8 @@ bool RelationFile::read_tier(const Request& request, Access access) {
   const auto start = Clock::now();
   tier_.host.begin_tier_wait();
   if (reads_.reach() > 0) read_ahead(request.run.first);
-  const bool intact = store.read(request.run.first, request.probes(), request.pages);
+  const bool intact = store.health().may_wait(start) &&
+                      store.read(request.run.first, request.probes(), request.pages);
   tier_.host.end_tier_wait();
   const auto end = Clock::now();
   // While verifying, storage is timed on pages that are in memory, and is no measure.
@@ -212,14 +223,13 @@ bool RelationFile::read_tier(const Request& request, Access access) {
   return true;
 }
 
+// Leaves out the index, the shared counters and even the clock. Every 33rd read uses them.
 ssize_t RelationFile::read_memory(std::span<const iovec> parts, off_t offset) {
-  const auto start = Clock::now();
   const ssize_t done = read_parts(fd_, parts, offset);
   if (done < 0) return done;
-  const auto time = Clock::now() - start;
-  if (time > kSlowForMemory) streak_.doubt();
   const size_t pages = done / kPageSize;
-  count_later({.storage_reads = pages, .os_cache_reads = pages, .storage_time = nanoseconds(time)});
+  count_later(
+      {.storage_reads = pages, .os_cache_reads = pages, .storage_time = pages * memory_time_});
   return done;
 }
 
@@ -246,10 +256,15 @@ ssize_t RelationFile::read(std::span<const iovec> parts, off_t offset) {
     return read_parts(fd_, parts, offset);
   }
   const Access access = reads_.note(request.run.first.block, request.run.count);
-  const bool random = access == Access::Random;
-  if (random && presumed_in_os_cache()) return read_memory(parts, offset);
+  if (access == Access::Random && in_memory_as_usual(request.run)) {
+    return read_memory(parts, offset);
+  }
+  return read_any(parts, offset, request, access);
+}
 
-  Demand& demand = tier_.store.demand();
+ssize_t RelationFile::read_any(std::span<const iovec> parts, off_t offset, Request& request,
+                               Access access) {
+  const bool random = access == Access::Random;
   const bool cacheable = usable();
   const bool cached = cacheable && probe(request, random ? Index::Touch::Yes : Index::Touch::No);
   // A scan that is well served by the cache disk asks the OS only once for each fetch.
@@ -258,7 +273,7 @@ ssize_t RelationFile::read(std::span<const iovec> parts, off_t offset) {
   const bool in_memory = !under_way && in_os_cache(request.run);
   if (in_memory) read_ahead_to_ = 0;
   if (random || !in_memory) streak_.note(in_memory);
-  if (!in_memory && !tier_.host.reading_for_others()) demand.note_read(request.run, access);
+  if (!in_memory && !tier_.host.reading_for_others()) demand_.note_read(request.run, access);
 
   // When any page is missing, storage supplies them all: the one request is what takes the time.
   if (cached && !in_memory && read_tier(request, access)) {
@@ -270,7 +285,10 @@ ssize_t RelationFile::read(std::span<const iovec> parts, off_t offset) {
   const auto time = Clock::now() - start;
   const size_t pages = done / kPageSize;
   if (!in_memory) reads_.mark_cold();
-  if (random ? !in_memory : reads_.is_cold()) demand.note_storage_time(access, pages, time);
+  if (in_memory && random) memory_time_ = nanoseconds(time) / request.run.count;
+  if (random ? !in_memory : reads_.is_cold()) {
+    tier_.store.demand().note_storage_time(access, pages, time);
+  }
   count({.storage_reads = pages,
          .os_cache_reads = in_memory ? pages : 0,
          .storage_time = nanoseconds(time)});
@@ -289,10 +307,8 @@ ssize_t RelationFile::write(std::span<const iovec> parts, off_t offset) {
   const Access access = writes_.note(first.block, count);
   // A page that came from the cache disk is not in the OS's memory, so it is always written back.
   const bool rationed = tier_.host.writer() == Store::Writer::Filler && access == Access::Random &&
-                        (presumed_in_os_cache() || in_os_cache(request.run));
-  for (size_t at = 0; !rationed && at < count; ++at) {
-    tier_.store.demand().curve().write(first + at, access);
-  }
+                        (streak_.presume() || in_os_cache(request.run));
+  if (!rationed) tier_.store.demand().curve().write(request.run, access);
   const bool keep = usable() && (!rationed || tier_.store.can_spare_write(streak_.is_long()));
   // Other processes may set hint bits meanwhile, so storage and the cache get one private copy.
   const iovec copy{staging.data(), count * kPageSize};
@@ -328,7 +344,7 @@ bool RelationFile::prefetch(off_t offset, size_t length) {
   request.run = *run;
   if (!probe(request, Index::Touch::No)) return false;
   if (is_read_ahead(*run)) return true;
-  if (!presumed_in_os_cache() && !in_os_cache(*run)) tier_.store.prefetch(*run);
+  if (!streak_.presume() && !in_os_cache(*run)) tier_.store.prefetch(*run);
   return true;
 }
 
@@ -352,7 +368,7 @@ bool RelationFile::divert(off_t offset, size_t length, AsyncReader reader) {
   if (wanted) return true;
 
   const bool in_memory = in_os_cache(*run);
-  if (!in_memory) tier_.store.demand().note_read(*run, access);
+  if (!in_memory) demand_.note_read(*run, access);
   count(cached && !in_memory
             ? Usage{.tier_hits = run->count}
             : Usage{.storage_reads = run->count, .os_cache_reads = in_memory ? run->count : 0});

@@ -5,6 +5,7 @@
 
 #include <bitset>
 
+#include "cache/intercept/demand_batch.h"
 #include "cache/intercept/host.h"
 #include "cache/intercept/memory_streak.h"
 #include "cache/intercept/os_cache.h"
@@ -50,8 +51,8 @@ class RelationFile {
 
   const Segment& segment() const { return segment_; }
 
-  // Reads that were presumed to be from memory are counted a few dozen at a time, because the
-  // shared counters would be the larger part of their cost. This counts those that are waiting.
+  // Reads from memory are counted, and scans sampled, a few dozen pages at a time, because shared
+  // memory would be the larger part of their cost. This reports those that are waiting.
   void report_reads();
 
   // As preadv and pwritev, but errno is meaningful only on failure.
@@ -82,14 +83,16 @@ class RelationFile {
   std::optional<PageRun> whole_pages(off_t offset, size_t length) const;
   bool split(std::span<const iovec> parts, off_t offset, Request& request) const;
   bool usable();
-  bool presumed_in_os_cache();
+  bool in_memory_as_usual(const PageRun& run);
   bool in_os_cache(const PageRun& run);
   bool probe(Request& request, Index::Touch touch);
   bool is_read_ahead(const PageRun& run) const;
   void read_ahead(const PageKey& first);
   bool read_tier(const Request& request, Access access);
   ssize_t read_memory(std::span<const iovec> parts, off_t offset);
+  ssize_t read_any(std::span<const iovec> parts, off_t offset, Request& request, Access access);
   void count_later(const Usage& usage);
+  void report_counts();
   void count(const Usage& usage);
   void wake_filler(bool rationed);
   bool matches_storage(const Request& request);
@@ -101,10 +104,13 @@ class RelationFile {
   Segment segment_;
   uint32_t generation_;
   OsCache os_cache_;
-  MemoryStreak streak_;
   uint32_t read_ahead_to_ = 0;  // A block.
-  ScanDetector reads_;
   ScanDetector writes_;
+  DemandBatch demand_;
+  // A read from memory finds the processor's caches cold, so what it uses lies together.
+  ScanDetector reads_;
+  MemoryStreak streak_;
+  uint64_t memory_time_ = 0;  // Of a page, in the last read from memory that was timed.
   Usage unreported_;
 };
 

@@ -34,7 +34,7 @@ class ScanDetector {
   static constexpr uint32_t kLongestSkip = 32;
   static constexpr uint32_t kScanPages = 8;
   static constexpr uint32_t kShortestReach = 32;
-  static constexpr uint32_t kLongestReach = 160;
+  static constexpr uint32_t kLongestReach = 224;
 
   uint32_t next_ = 0;
   uint32_t streak_ = 0;

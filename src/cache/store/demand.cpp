@@ -16,7 +16,7 @@ constexpr int64_t kPagesPerAllowance = 16;
 }  // namespace
 
 void Demand::note_read(const PageRun& run, Access access) {
-  for (uint32_t at = 0; at < run.count; ++at) curve_.read(run.first + at, access);
+  curve_.read(run, access);
   if (access == Access::Random) heat_.note_read(run.first);
 }
 

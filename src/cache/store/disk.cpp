@@ -1,5 +1,7 @@
 #include "cache/store/disk.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <new>
@@ -15,7 +17,9 @@ constexpr uint64_t kFetchLifetime = 256;
 Disk::~Disk() {
   for (Fetch& fetch : fetches_) {
     if (fetch.transfer.running() && !ring_.wait(fetch.transfer, Health::kPatience)) {
-      std::ignore = fetch.pages.release();  // The kernel may yet write to them.
+      // The kernel may yet write to them.
+      std::ignore = short_buffers_.release();
+      std::ignore = long_buffers_.release();
     }
   }
 }
@@ -26,6 +30,20 @@ Disk::Fetch* Disk::find(const Location& location) {
     if (fetch.has(location)) return last_found_ = &fetch;
   }
   return nullptr;
+}
+
+Page* Disk::buffer_of(const Fetch& fetch) {
+  const size_t number = &fetch - fetches_.data();
+  if (number < kShortFetches) {
+    if (!short_buffers_) short_buffers_.reset(new (std::nothrow) ShortBuffers);
+    return short_buffers_ ? &(*short_buffers_)[number] : nullptr;
+  }
+  if (!long_buffers_) {
+    long_buffers_.reset(new (std::nothrow) LongBuffers);
+    if (!long_buffers_) return nullptr;
+    madvise(long_buffers_.get(), sizeof(LongBuffers) / 2, MADV_HUGEPAGE);
+  }
+  return (*long_buffers_)[number - kShortFetches].data();
 }
 
 Disk::Fetch* Disk::spare_fetch(std::span<Fetch> candidates, Need need) {
@@ -39,22 +57,30 @@ Disk::Fetch* Disk::spare_fetch(std::span<Fetch> candidates, Need need) {
   return oldest.transfer.running() ? nullptr : &oldest;
 }
 
-Disk::Fetch* Disk::fetch(std::span<const Location> locations, Need need) {
+Disk::Fetch* Disk::fetch(const PageKey& first, std::span<const Location> locations, Need need) {
   const bool single = locations.size() == 1;
   const std::span<Fetch> all = fetches_;
   Fetch* fetch = spare_fetch(single ? all.first(kShortFetches) : all.last(kLongFetches), need);
   if (fetch == nullptr) return nullptr;
-  if (!fetch->pages) fetch->pages.reset(new (std::nothrow) Page[single ? 1 : kLongestFetch]);
-  if (!fetch->pages) return nullptr;
+  fetch->pages = buffer_of(*fetch);
+  if (fetch->pages == nullptr) return nullptr;
 
   std::ranges::copy(locations, fetch->locations.begin());
   fetch->size = locations.size();
   fetch->begun = pages_read_;
+  fetch->first = first;
   fetch->transfer = {.fd = devices_[locations[0].side].fd(),
-                     .bytes = std::as_writable_bytes(std::span(fetch->pages.get(), fetch->size)),
+                     .bytes = std::as_writable_bytes(std::span(fetch->pages, fetch->size)),
                      .offset = Device::offset_of(locations[0].position)};
   ring_.start(fetch->transfer);
   return fetch;
+}
+
+void Disk::release_behind(const PageKey& position) {
+  for (Fetch& fetch : fetches_) {
+    const uint32_t distance = position.block - (fetch.first + fetch.size).block;
+    if (distance < kFetchLifetime && fetch.first.fork == position.fork) fetch.size = 0;
+  }
 }
 
 // Telling the disk is costly, above all in a virtual machine, so a long queue of hints is topped up

@@ -134,6 +134,23 @@ TEST_F(IndexTest, AReusedSlotIsANewLocation) {
   EXPECT_FALSE(index_.still_holds(kKey, first));
 }
 
+TEST_F(IndexTest, RewrittenPagesGoBackToTheirPlaces) {
+  constexpr uint32_t kCount = kCapacity / 2;
+  const auto positions = [&] {
+    std::vector<uint64_t> all;
+    for (uint32_t block = 0; block < kCount; ++block) {
+      all.push_back(probe({kTable, block}).location.value().position);
+    }
+    return all;
+  };
+  fill_run(kTable, kCount);
+  const auto before = positions();
+  for (uint32_t block = 0; block < kCount; ++block) write({kTable, block});
+  fill_run(kOtherTable, kCount / 2);
+  for (uint32_t block = kCount; block-- > 0;) fill({kTable, block});
+  EXPECT_EQ(positions(), before);
+}
+
 TEST_F(IndexTest, ARelationAsLargeAsTheCacheFits) {
   fill_run(kTable, kCapacity, Admission::IfRoom);
   EXPECT_EQ(index_.used(), kCapacity);

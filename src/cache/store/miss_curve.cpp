@@ -36,73 +36,104 @@ constexpr auto kChosenSets = [] {
 // A longer range is removed by looking at every slot.
 constexpr uint32_t kLongestRemovalByPage = 1024;
 
-template <typename Work>
-void if_free(std::atomic<bool>& busy, Work work) {
-  if (busy.exchange(true, std::memory_order_acquire)) return;
-  work();
-  busy.store(false, std::memory_order_release);
-}
-
 }  // namespace
 
-// Whole sets are sampled, not pages, because the cache spreads a relation evenly over its sets and
-// a sample of pages would not.
-template <typename Visit>
-void MissCurve::for_each_sample(const PageKey& key, Visit visit) {
-  const uint64_t set = set_of(key, kCommonSets);
-#pragma GCC unroll 64  // Each divisor is then a constant.
-  for (size_t size = 0; size < kSizes; ++size) {
-    const auto [groups, shift] = kSamplings[size];
-    const uint64_t group = (set >> shift) % groups;
-    if (((set ^ kChosenSets[group]) & ((uint64_t{1} << shift) - 1)) != 0) continue;
-    SampledSet& sampled = models_[size].sets[group];
-    if_free(sampled.busy, [&] { visit(models_[size], Set(sampled.slots)); });
-  }
+template <typename Work>
+void MissCurve::Model::if_free(size_t set, Work work) {
+  if (busy[set].exchange(true, std::memory_order_acquire)) return;
+  work();
+  busy[set].store(false, std::memory_order_release);
 }
 
-void MissCurve::admit(Model& model, Set set, const PageKey& key, Access access) {
+void MissCurve::Model::admit(size_t set, const PageKey& key, Access access) {
   const Admission admission = admission_for(access);
-  Slot* slot = choose_slot(set, key, admission);
-  if ((!slot || slot->state == SlotState::Valid) && !model.overflowed) model.overflowed = true;
+  Slot* slot = choose_slot(sets[set], key, admission);
+  if (!slot || slot->state == SlotState::Valid) {
+    if (!overflowed) overflowed = true;
+    if (!full[set]) full[set] = true;
+  }
   if (slot != nullptr) slot->take(Slot::for_page(key, admission), SlotState::Valid);
 }
 
-void MissCurve::read(const PageKey& key, Access access) {
-  reads_[0][access].fetch_add(1, std::memory_order_relaxed);
-  for_each_sample(key, [&](Model& model, Set set) {
-    if (Slot* slot = find_slot(set, key)) {
-      if (access == Access::Random) slot->touch();
-      return;
+bool MissCurve::Model::read(size_t set, const PageKey& key, Access access) {
+  bool missed = false;
+  if_free(set, [&] {
+    Slot* slot = find_slot(sets[set], key);
+    missed = slot == nullptr;
+    if (missed) {
+      admit(set, key, access);
+    } else if (access == Access::Random) {
+      slot->touch();
     }
-    model.misses[access].fetch_add(1, std::memory_order_relaxed);
-    admit(model, set, key, access);
   });
+  return missed;
 }
 
-void MissCurve::write(const PageKey& key, Access access) {
-  for_each_sample(key, [&](Model& model, Set set) {
-    if (Slot* slot = find_slot(set, key)) {
+void MissCurve::Model::write(size_t set, const PageKey& key, Access access) {
+  if_free(set, [&] {
+    if (Slot* slot = find_slot(sets[set], key)) {
       slot->take(Slot::for_page(key, Admission::Always), SlotState::Valid);
     } else {
-      admit(model, set, key, access);
+      admit(set, key, access);
     }
   });
 }
 
-void MissCurve::forget(const PageKey& first, uint32_t count) {
-  const auto remove_from = [&](Set set) {
-    for (Slot& slot : set) {
-      if (slot.within(first, count)) slot.state = SlotState::Free;
+void MissCurve::Model::forget(size_t set, const PageRun& run) {
+  if_free(set, [&] {
+    for (Slot& slot : sets[set]) {
+      if (!slot.within(run.first, run.count)) continue;
+      slot.state = SlotState::Free;
+      full[set] = false;
     }
-  };
-  if (count <= kLongestRemovalByPage) {
-    for (uint32_t step = 0; step < count; ++step) {
-      for_each_sample(first + step, [&](Model& /*model*/, Set set) { remove_from(set); });
+  });
+}
+
+// Whole sets are sampled, not pages, because the cache spreads a relation evenly over its sets and
+// a sample of pages would not. One size is visited after another.
+template <typename Visit>
+void MissCurve::for_each_sample(const PageRun& run, Visit visit) {
+  const uint64_t first = set_of(run.first, kCommonSets);
+#pragma GCC unroll 64  // Each divisor is then a constant.
+  for (size_t size = 0; size < kSizes; ++size) {
+    const auto [groups, shift] = kSamplings[size];
+    const uint64_t width = uint64_t{1} << shift;
+    for (uint64_t start = first / width * width; start < first + run.count; start += width) {
+      const uint64_t group = start / width % groups;
+      const uint64_t step = start + kChosenSets[group] % width - first;
+      if (step < run.count) visit(models_[size], group, run.first + step);
     }
+  }
+}
+
+// A scan changes nothing in a full set, so one look into such a set stands for the whole run.
+void MissCurve::read(const PageRun& run, Access access) {
+  reads_[0][access].fetch_add(run.count, std::memory_order_relaxed);
+  const Model* judged = nullptr;
+  bool verdict = false;
+  for_each_sample(run, [&](Model& model, size_t set, const PageKey& key) {
+    const bool unchanging = access == Access::Scan && model.full[set];
+    const bool missed = unchanging && judged == &model ? verdict : model.read(set, key, access);
+    if (missed) model.misses[access].fetch_add(1, std::memory_order_relaxed);
+    if (!unchanging) return;
+    judged = &model;
+    verdict = missed;
+  });
+}
+
+void MissCurve::write(const PageRun& run, Access access) {
+  for_each_sample(
+      run, [&](Model& model, size_t set, const PageKey& key) { model.write(set, key, access); });
+}
+
+void MissCurve::forget(const PageRun& run) {
+  if (run.count <= kLongestRemovalByPage) {
+    for_each_sample(
+        run, [&](Model& model, size_t set, const PageKey& /*key*/) { model.forget(set, run); });
     return;
   }
   for (Model& model : models_.all()) {
-    for (SampledSet& set : model.sets) if_free(set.busy, [&] { remove_from(set.slots); });
+    for (size_t set = 0; set < kMostSets; ++set) model.forget(set, run);
   }
 }
 
@@ -137,7 +168,7 @@ void MissCurve::reset_counts() {
 
 void MissCurve::recover() {
   for (Model& model : models_.all()) {
-    for (SampledSet& set : model.sets) set.busy = false;
+    for (auto& busy : model.busy) busy = false;
   }
 }
 

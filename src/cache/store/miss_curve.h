@@ -34,9 +34,9 @@ class MissCurve {
   explicit operator bool() const { return models_ && reads_; }
 
   // A read that needs a disk, a write, and a removal.
-  void read(const PageKey& key, Access access);
-  void write(const PageKey& key, Access access);
-  void forget(const PageKey& first, uint32_t count);
+  void read(const PageRun& run, Access access);
+  void write(const PageRun& run, Access access);
+  void forget(const PageRun& run);
 
   Points points() const;
   // The simulated caches stay as full as they are.
@@ -45,20 +45,25 @@ class MissCurve {
   void recover();
 
  private:
-  struct SampledSet {
-    std::atomic<bool> busy;  // Nobody waits for it: a lost sample costs less.
-    std::array<Slot, kWays> slots;
-  };
-
   struct Model {
+    // Nobody waits for a set that is busy: a lost sample costs less.
+    template <typename Work>
+    void if_free(size_t set, Work work);
+    // Returns whether it was a miss.
+    bool read(size_t set, const PageKey& key, Access access);
+    void write(size_t set, const PageKey& key, Access access);
+    void forget(size_t set, const PageRun& run);
+    void admit(size_t set, const PageKey& key, Access access);
+
     ByAccess<std::atomic<uint64_t>> misses;
     std::atomic<bool> overflowed;
-    std::array<SampledSet, kMostSets> sets;
+    std::array<std::atomic<bool>, kMostSets> full;  // Known to have no free slot.
+    std::array<std::atomic<bool>, kMostSets> busy;
+    std::array<std::array<Slot, kWays>, kMostSets> sets;
   };
 
   template <typename Visit>
-  void for_each_sample(const PageKey& key, Visit visit);
-  static void admit(Model& model, Set set, const PageKey& key, Access access);
+  void for_each_sample(const PageRun& run, Visit visit);
 
   SharedArray<Model> models_;
   SharedArray<ByAccess<std::atomic<uint64_t>>> reads_;

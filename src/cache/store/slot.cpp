@@ -16,6 +16,20 @@ size_t preferred_way(const PageKey& key) {
   return mix(hash(key.fork), key.block / kRunPages) % kWays;
 }
 
+// So that rewrites leave a table in one piece on the disk, a page goes back to the slot that it
+// last had, and takes one that another page had only if there is no unused one.
+Slot* free_slot(Set set, const PageKey& key, size_t first_way) {
+  const auto is_unused = [](const Slot& slot) { return slot.relation == 0; };
+  Slot* best = nullptr;
+  for (size_t step = 0; step < kWays; ++step) {
+    Slot& slot = set[(first_way + step) % kWays];
+    if (slot.state != SlotState::Free) continue;
+    if (slot.within(key, 1)) return &slot;
+    if (best == nullptr || (is_unused(slot) && !is_unused(*best))) best = &slot;
+  }
+  return best;
+}
+
 Slot* least_used(Set set, size_t first_way) {
   Slot* victim = nullptr;
   for (size_t step = 0; step < kWays; ++step) {
@@ -79,10 +93,7 @@ bool seen_recently(Set set, const PageKey& key) {
 
 Slot* choose_slot(Set set, const PageKey& key, Admission admission) {
   const size_t first_way = preferred_way(key);
-  for (size_t step = 0; step < kWays; ++step) {
-    Slot& slot = set[(first_way + step) % kWays];
-    if (slot.state == SlotState::Free) return &slot;
-  }
+  if (Slot* slot = free_slot(set, key, first_way)) return slot;
   if (admission == Admission::IfRoom) return nullptr;
   if (admission == Admission::SecondTouch && !seen_recently(set, key)) return nullptr;
   return evict_least_used(set, first_way);

@@ -69,7 +69,7 @@ void Store::reset_counts() {
 }
 
 // Fetches the first page, and as many of the others as lie behind it on the disk.
-Disk::Fetch* Store::fetch(std::span<const Probe> probes, Disk::Need need) {
+Disk::Fetch* Store::fetch(const PageKey& first, std::span<const Probe> probes, Disk::Need need) {
   if (Disk::Fetch* begun = disk_.find(*probes[0].location)) return begun;
   std::array<Location, Disk::kLongestFetch> locations;
   size_t count = 0;
@@ -78,21 +78,27 @@ Disk::Fetch* Store::fetch(std::span<const Probe> probes, Disk::Need need) {
     locations[count] = *probes[count].location;
     ++count;
   }
-  return disk_.fetch(std::span(locations).first(count), need);
+  return disk_.fetch(first, std::span(locations).first(count), need);
 }
 
-void Store::fetch_ahead(std::span<const Probe> probes) {
-  while (!probes.empty() && fetch(probes, Disk::Need::Soon)) probes = probes.subspan(1);
+void Store::fetch_ahead(const PageKey& first, std::span<const Probe> probes) {
+  for (size_t at = 0; at < probes.size(); ++at) {
+    if (!fetch(first + at, probes.subspan(at), Disk::Need::Soon)) break;
+  }
   disk_.flush();
 }
 
 // Looks up only as far as it can fetch: over scattered pages, a scan often finds no buffer free.
 uint32_t Store::prefetch(const PageRun& run) {
+  if (run.count > 1 && !disk_.can_fetch_many()) return 0;
   std::array<Location, Disk::kLongestFetch> stretch;
   uint32_t length = 0;
   uint32_t at = 0;
   const auto fetch_stretch = [&] {
-    if (length > 0 && disk_.fetch(std::span(stretch).first(length), Disk::Need::Soon)) length = 0;
+    const PageKey first = run.first + (at - length);
+    if (length > 0 && disk_.fetch(first, std::span(stretch).first(length), Disk::Need::Soon)) {
+      length = 0;
+    }
     return length == 0;
   };
   for (; at < run.count; ++at) {
@@ -121,12 +127,11 @@ bool Store::check(const PageKey& key, const Location& location, const Page& page
 
 bool Store::read(const PageKey& first, std::span<const Probe> probes,
                  std::span<std::byte* const> targets) {
-  if (!health().may_wait(Clock::now())) return false;
-  if (probes.size() > 1) fetch_ahead(probes);
+  if (probes.size() > 1) fetch_ahead(first, probes);
   bool intact = true;
   for (size_t at = 0; at < probes.size(); ++at) {
     const Location& location = *probes[at].location;
-    Disk::Fetch* source = fetch(probes.subspan(at), Disk::Need::Now);
+    Disk::Fetch* source = fetch(first + at, probes.subspan(at), Disk::Need::Now);
     if (source == nullptr) return false;
     if (!disk_.wait(*source)) {
       source->size = 0;

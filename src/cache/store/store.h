@@ -48,6 +48,7 @@ class Store {
   bool serving() { return index_.capacity() != 0 && !health().suspended(); }
 
   // Copies out consecutive pages whose probes all found them. On false, the targets hold anything.
+  // Ask Health::may_wait first.
   bool read(const PageKey& first, std::span<const Probe> probes,
             std::span<std::byte* const> targets);
   // Whether what was read from a location is still that page, and whole.
@@ -87,8 +88,8 @@ class Store {
   };
 
   static Result<std::unique_ptr<Store>> make(std::array<Device, 2> devices, uint64_t pages);
-  Disk::Fetch* fetch(std::span<const Probe> probes, Disk::Need need);
-  void fetch_ahead(std::span<const Probe> probes);
+  Disk::Fetch* fetch(const PageKey& first, std::span<const Probe> probes, Disk::Need need);
+  void fetch_ahead(const PageKey& first, std::span<const Probe> probes);
   bool write_run(const FillQueue::Run& run);
   bool write_as_caller(const Fill& fill, const std::byte* page);
 

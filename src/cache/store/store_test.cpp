@@ -105,6 +105,21 @@ TEST_F(StoreTest, PrefetchesGiveWayWhenTheyAreNeverUsed) {
   for (uint32_t block = 0; block < 500; ++block) ASSERT_EQ(cached({kTable, block}), block % 100);
 }
 
+TEST_F(StoreTest, FetchesThatAScanHasPassedMakeRoom) {
+  for (uint32_t block = 0; block < 640; ++block) offer({kTable, block}, 1);
+  const uint32_t begun = store_->prefetch({{kTable, 0}, 640});
+  ASSERT_LT(begun, 600U);
+  Disk& disk = store_->disk();
+  for (uint32_t block = 0; block < begun; block += 16) {
+    ASSERT_TRUE(disk.wait(*disk.find(*probe({kTable, block}).location)));
+  }
+  disk.release_behind({kOtherTable, 64});
+  EXPECT_EQ(store_->prefetch({{kTable, begun}, 32}), 0U);
+  disk.release_behind({kTable, 64});
+  EXPECT_NE(disk.find(*probe({kTable, 64}).location), nullptr);
+  EXPECT_EQ(store_->prefetch({{kTable, begun}, 32}), 32U);
+}
+
 TEST_F(StoreTest, TheFolderServesOneServer) {
   EXPECT_FALSE(Folder::open(directory_));
   folder_->unlock();

@@ -16,15 +16,6 @@ void add_to(std::atomic<uint64_t>& counter, uint64_t amount) {
 
 }  // namespace
 
-Usage& Usage::operator+=(const Usage& other) {
-  tier_hits += other.tier_hits;
-  storage_reads += other.storage_reads;
-  os_cache_reads += other.os_cache_reads;
-  tier_time += other.tier_time;
-  storage_time += other.storage_time;
-  return *this;
-}
-
 void SharedUsage::add(const Usage& usage) {
   add_to(tier_hits_, usage.tier_hits);
   add_to(storage_reads_, usage.storage_reads);

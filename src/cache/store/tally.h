@@ -17,7 +17,14 @@ struct Usage {
   uint64_t tier_time = 0;
   uint64_t storage_time = 0;
 
-  Usage& operator+=(const Usage& other);
+  Usage& operator+=(const Usage& other) {
+    tier_hits += other.tier_hits;
+    storage_reads += other.storage_reads;
+    os_cache_reads += other.os_cache_reads;
+    tier_time += other.tier_time;
+    storage_time += other.storage_time;
+    return *this;
+  }
   bool operator==(const Usage&) const = default;
 };
 
