@@ -14,6 +14,7 @@ from harness.system import wait_until
 
 IOPS_CAP = 3000
 ROWS_IN_SHARED_BUFFERS = 20_000
+REWRITES = 3000  # Transactions, which change about a seventh of the pages.
 SMALL_CACHE = "192MB"  # Room for one table of the four.
 WORKLOADS = {"point select": "oltp_point_select", "read-write": "oltp_read_write"}
 
@@ -62,30 +63,40 @@ def throughput(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
     yield of_rates(f"read-write, 16 clients, {IOPS_CAP} IOPS", plain, cached, 2.7)
 
 
-def in_memory(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
-    pair = [subjects.plain, subjects.cached]
+def _loads_in_memory() -> Iterator[tuple[str, Load]]:
     for place, rows in (("shared_buffers", ROWS_IN_SHARED_BUFFERS), ("the OS cache", ROWS)):
         for name, script in WORKLOADS.items():
-            workload = Load(script, clients=2, rows=rows)
-            _settle(pair, workload)
-            # Many short turns, because the difference sought is smaller than the machine's drift.
-            plain, cached = plan.alternate(pair, lambda s: workload.rate(s.server, 1), repeat=3)
-            yield of_rates(f"{name}, data in {place}", plain, cached, 0.97)
+            yield f"{name}, in {place}", Load(script, clients=2, rows=rows)
+
+
+def in_memory(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
+    def measure(subject: Subject) -> float:
+        load(subject.files)  # Some kernels reclaim idle pages even with memory to spare.
+        return workload.rate(subject.server, 1)
+
+    pair = [subjects.plain, subjects.cached]
+    for name, workload in _loads_in_memory():
+        _settle(pair, workload)
+        # Many short turns, because the difference sought is smaller than the machine's drift.
+        plain, cached = plan.alternate(pair, measure, repeat=3)
+        yield of_rates(name, plain, cached, 0.97)
 
 
 def processor_time(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
     """As `in_memory`, for a busy machine: both servers share one processor, and so its noise."""
-    pair = [subjects.plain, subjects.cached]
-    for name, script in WORKLOADS.items():
-        workload = Load(script, clients=2)
-        _settle(pair, workload)
+
+    def turn() -> list[float]:
+        load(subjects.plain.files + subjects.cached.files)
         with ThreadPoolExecutor() as pool:
-            turns = [
-                list(pool.map(lambda s: workload.rate_of_processor(s.server, plan.seconds), pair))
-                for _ in range(plan.rounds * 3)
-            ]
-        plain, cached = ([turn[side] for turn in turns] for side in (0, 1))
-        yield of_rates(f"{name}, in the OS cache, by processor time", plain, cached, 0.97)
+            rates = pool.map(lambda s: workload.rate_of_processor(s.server, plan.seconds), pair)
+            return list(rates)
+
+    pair = [subjects.plain, subjects.cached]
+    for name, workload in _loads_in_memory():
+        _settle(pair, workload)
+        turns = [turn() for _ in range(plan.rounds * 3)]
+        plain, cached = ([rates[side] for rates in turns] for side in (0, 1))
+        yield of_rates(f"{name}, by processor time", plain, cached, 0.97)
 
 
 def _queries_beyond_memory(
@@ -188,18 +199,28 @@ def _scan_rate(subject: Subject) -> float:
 
 
 def scan(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
+    server = subjects.cached.server
     pair = [subjects.plain, subjects.cached]
+    quick_pair = [subjects.cached, subjects.local]
     _tidy_up(subjects)
+    server.sql("select cistern_cache_reset()")  # Undoes any scattering by earlier scenarios.
+    subjects.cached.prewarm()
     plain, cached = plan.alternate(pair, _scan_rate)
     yield of_times("scan of cached tables, against no cache", plain, cached, 1)
-    cached, local = plan.alternate([subjects.cached, subjects.local], _scan_rate, repeat=5)
+    cached, local = plan.alternate(quick_pair, _scan_rate, repeat=5)
     yield of_times("scan of cached tables, against the local disk", local, cached, 0.9)
 
-    server = subjects.cached.server
+    for subject in quick_pair:
+        load(subject.files)
+        Load("oltp_read_write").run(subject.server, f"--events={REWRITES}", "--time=0", "run")
+    _tidy_up(subjects)
+    cached, local = plan.alternate(quick_pair, _scan_rate, repeat=5)
+    yield of_times("the same after updates and a vacuum", local, cached, 0.9)
+
     server.sql("select cistern_cache_reset()")
     server.configure({"cistern_cache.size": SMALL_CACHE})
     server.reload()
-    wait_until(lambda: "has changed its size" in server.log(), what="the resize")
+    wait_until(lambda: "has changed its size" in server.log(), 300, "the resize")
     subjects.cached.prewarm("sbtest1")
     hot = "select used / 1048576.0::float8 from cistern_cache_relations where relname = 'sbtest1'"
     before = server.value(hot)
