@@ -183,7 +183,7 @@ def refill(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
 
     refilled = recovery(None, 60)
     # Demand alone takes minutes, so it is cut off, and the ratio is a lower bound.
-    by_demand = recovery(0, round(8 * refilled))
+    by_demand = recovery(0, round(6 * refilled))
     name = "90% of the warm rate, against demand alone"
     yield Finding(name, "s", by_demand, refilled, by_demand / refilled, 5)
     subject.prewarm()
