@@ -28,6 +28,29 @@ def test_check_catches_what_cannot_work(new_pooler, options, error):
     pooler.start().wait_for_log(f"WARNING .*{re.escape(error)}")
 
 
+@pytest.mark.parametrize(
+    "setting, value, kind, advice",
+    [
+        ("listen_addr", "${POD_IP}", "error", "put it in CISTERN_LISTEN_ADDR"),
+        ("listen_addr", "::1, 127.0.0.1:6432", "error", "a port goes in listen_port"),
+        ("metrics_listen", "$POD_IP:9127", "error", "put it in CISTERN_METRICS_LISTEN"),
+        ("auth_user", "${DB_USER}", "warning", "put it in CISTERN_AUTH_USER"),
+        ("unix_socket_dir", "/nonexistent", "warning", '"/nonexistent" does not exist'),
+        ("logfile", "absent/log", "warning", '"absent" does not exist'),
+        ("pidfile", "absent/pid", "warning", '"absent" does not exist'),
+    ],
+)
+def test_check_names_a_setting_that_may_not_work(new_pooler, setting, value, kind, advice):
+    status, output = new_pooler(**{setting: value}).run("--check", "pgbouncer.ini")
+    [problem] = re.findall("^(?:error|warning): .*", output, re.M)
+    assert re.match(f"{kind}: .*{setting}.*{advice}", problem) and status == (kind == "error")
+
+
+def test_check_wants_no_folder_for_an_abstract_socket_or_a_bare_name(new_pooler):
+    pooler = new_pooler(unix_socket_dir="@cistern", logfile="log", pidfile="pid")
+    assert pooler.run("--check", "pgbouncer.ini")[1].count("\n") == 1
+
+
 def test_check_catches_a_url_that_names_the_pooler(new_pooler):
     pooler = new_pooler()
     url = f"postgres://app:sesame@127.0.0.1:{pooler.port}/app"

@@ -3,11 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "pooler/runtime/dial.h"
 
 namespace cistern {
 namespace {
+
+std::string no_variables(std::string_view instead) {
+  return fmt::format(
+      "variables are not expanded here; write the value itself, or have the shell put it in {}",
+      instead);
+}
 
 bool holds_variable(std::string_view value) {
   return value.starts_with('$') || value.contains("${") || value.contains("{{");
@@ -29,6 +36,8 @@ class Diagnosis {
     }
     if (entries_of(config_).empty()) note(found_.warnings, "[databases] has no entry");
     check_user_list(looks_up);
+    check_own_addresses();
+    check_folders();
     return std::move(found_);
   }
 
@@ -43,12 +52,10 @@ class Diagnosis {
   }
 
   void check_names(const DatabaseConfig& entry) {
-    constexpr std::string_view kNoVariables =
-        "variables are not expanded here; write the value itself, or have the shell put it in "
-        "DATABASE_URL";
     for (const std::string& host : entry.hosts) {
       if (holds_variable(host)) {
-        note(found_.errors, entry, fmt::format("the host is \"{}\", but {}", host, kNoVariables));
+        note(found_.errors, entry,
+             fmt::format("the host is \"{}\", but {}", host, no_variables("DATABASE_URL")));
       } else if (!is_socket_directory(host) && !Address::parse(host, 0) &&
                  host.find_first_of(":/@[] ") != std::string::npos) {
         note(found_.errors, entry,
@@ -58,8 +65,42 @@ class Diagnosis {
     if (holds_variable(entry.dbname) || holds_variable(entry.user) ||
         entry.password.starts_with("${")) {
       note(found_.warnings, entry,
-           fmt::format("dbname, user or password looks like a variable, but {}", kNoVariables));
+           fmt::format("dbname, user or password looks like a variable, but {}",
+                       no_variables("DATABASE_URL")));
     }
+  }
+
+  void check_own_addresses() {
+    for (const std::string& host : settings_.listen_addr) {
+      if (holds_variable(host)) {
+        note(found_.errors, fmt::format("listen_addr has \"{}\", but {}", host,
+                                        no_variables("CISTERN_LISTEN_ADDR")));
+      } else if (std::ranges::count(host, ':') == 1) {
+        note(found_.errors,
+             fmt::format("listen_addr has \"{}\"; a port goes in listen_port", host));
+      }
+    }
+    if (holds_variable(settings_.metrics_listen)) {
+      note(found_.errors, fmt::format("metrics_listen is \"{}\", but {}", settings_.metrics_listen,
+                                      no_variables("CISTERN_METRICS_LISTEN")));
+    }
+  }
+
+  // Only warnings, since a service manager may make a folder just before the start.
+  void check_folders() {
+    using Path = std::filesystem::path;
+    const auto check = [&](std::string_view setting, const Path& folder) {
+      std::error_code unknown;
+      if (folder.empty() || std::filesystem::exists(folder, unknown) || unknown) return;
+      note(found_.warnings,
+           fmt::format(
+               "{}: the folder \"{}\" does not exist, and must by the time that the pooler starts",
+               setting, folder.string()));
+    };
+    if (!settings_.unix_socket_dir.starts_with('@'))
+      check("unix_socket_dir", settings_.unix_socket_dir);
+    check("logfile", Path(settings_.logfile).parent_path());
+    check("pidfile", Path(settings_.pidfile).parent_path());
   }
 
   bool listens_on(std::string_view host) const {
@@ -101,6 +142,10 @@ class Diagnosis {
       if (lookup.database_name == kConsoleDatabase) return;  // loading has said so
       return note(found_.errors, entry,
                   fmt::format("auth_dbname \"{}\" is not in [databases]", lookup.database_name));
+    }
+    if (holds_variable(lookup.user)) {
+      note(found_.warnings, fmt::format("auth_user looks like a variable, but {}",
+                                        no_variables("CISTERN_AUTH_USER")));
     }
     if (!has_only_scram_secret(config_, *lookup.database, lookup.user)) return;
     // Over a socket, or with a certificate, the server may well ask for no password.
