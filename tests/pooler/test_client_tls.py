@@ -193,13 +193,15 @@ def test_libpq_binds_scram_to_the_channel(secured, authority, binding, use_rsa):
 
 
 def test_a_client_from_which_channel_binding_was_hidden_is_refused(secured, authority):
-    client = secured(auth_type="scram-sha-256", passwords={"alice": "sesame"}).dial()
+    pooler = secured(auth_type="scram-sha-256", passwords={"alice": "sesame"})
+    client = pooler.dial()
     client.start_tls(authority.context())
     client.send(m.startup({"user": "alice", "database": "app"}))
     assert "SCRAM-SHA-256-PLUS" in client.receive().strings(4)
     client.send(m.sasl_initial_response(b"y,,n=,r=abcdef"))
     reply = client.last_words()
     assert (reply.kinds, reply.error.sqlstate) == ("E", "28000")
+    pooler.wait_for_log("cause: something between the client and the pooler ends TLS")
 
 
 @pytest.mark.parametrize("upgraded", [False, True])

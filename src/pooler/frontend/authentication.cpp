@@ -257,8 +257,14 @@ void Authentication::on_password(std::string_view body) {
   PasswordCheck::Outcome outcome = check_->respond(body, out());
   if (outcome.kind == Kind::More) return;
   status_ = Status::Working;
-  if (outcome.kind == Kind::Refused)
+  if (outcome.kind == Kind::Refused) {
+    if (outcome.code == "28000") {  // which SCRAM gives only for channel binding
+      login_.explain(
+          "something between the client and the pooler ends TLS, which channel binding is meant to "
+          "detect; if that is your own proxy, have it pass TLS through");
+    }
     return login_.refuse(Refusal{std::string(outcome.code), outcome.text});
+  }
   if (outcome.kind == Kind::Cleartext) return check_cleartext(std::move(outcome.text));
   if (outcome.kind == Kind::Proved) return finish_scram(std::move(outcome.text));
   conclude(outcome.kind == Kind::Passed, check_->is_scram() ? "SASL" : "password");
