@@ -18,11 +18,35 @@ std::string cure_for_secret(const DialPlan& plan) {
       has, plan.user);
 }
 
+// The keys that a client has proved were made with another salt than the server's.
+std::string cure_for_old_keys(const DialPlan& plan) {
+  const Secret stored = stored_secret(*plan.config, plan.database, plan.user);
+  const auto* verifier = std::get_if<ScramVerifier>(&stored);
+  const bool stored_is_old =
+      verifier != nullptr && plan.learnt.keys && plan.learnt.keys->satisfies(*verifier);
+  return fmt::format(
+      "the password of \"{}\" has been set again in the server, or the role is gone; {}log in once "
+      "through the pooler to this database, with the present password",
+      plan.user, stored_is_old ? "copy its secret from pg_authid to auth_file, and then " : "");
+}
+
+// By where the password came from.
+std::string_view cure_for_password(const DialPlan& plan) {
+  if (!resolve_password_command(*plan.config, plan.database, plan.user).empty())
+    return "the server does not accept what password_command prints for this user, or has no such "
+           "role; correct the command, or the store that it reads";
+  const Secret stored = stored_secret(*plan.config, plan.database, plan.user);
+  if (std::holds_alternative<NoPassword>(stored))
+    return "the server does not accept the password of this user's last login to the pooler; if it "
+           "has changed, log in once with the new one, and otherwise check that the role has it, "
+           "and has not expired";
+  return "the server does not accept the pooler's password for this user, or has no such role; "
+         "correct the password in auth_file, [databases] or the URL";
+}
+
 // By what the server itself has said.
-std::string_view cure_for_refusal(std::string_view code) {
-  if (code == "28P01")
-    return "the server does not accept the pooler's password for this user, or has no such role; "
-           "correct the password in auth_file, [databases] or the URL";
+std::string_view cure_for_refusal(std::string_view code, const DialPlan& plan) {
+  if (code == "28P01") return cure_for_password(plan);
   if (code == "28000")
     return "the server does not admit this user from the pooler's address; check that the role "
            "exists with LOGIN, and that pg_hba.conf has a line for it";
@@ -54,7 +78,9 @@ std::string_view cure_for_transport(const DialError& error) {
 
 std::string cure_for(const DialError& error, const DialPlan& plan) {
   if (error.lacks_secret) return cure_for_secret(plan);
-  const std::string_view cure = cure_for_refusal(error.refusal.code);
+  if (error.refusal.message.contains("the stored SCRAM secret is not the server's"))
+    return cure_for_old_keys(plan);
+  const std::string_view cure = cure_for_refusal(error.refusal.code, plan);
   return std::string(cure.empty() ? cure_for_transport(error) : cure);
 }
 

@@ -2,6 +2,7 @@
 
 #include "pooler/config/text.h"
 #include "pooler/log/log.h"
+#include "pooler/runtime/cures.h"
 #include "pooler/runtime/server_login.h"
 #include "pooler/wire/writer.h"
 
@@ -78,10 +79,12 @@ bool HostChecker::name_has_moved(const Settings& settings) const {
 
 std::expected<void, DialError> HostChecker::log_in_as_any(std::vector<DialPlan> logins) {
   DialError error = dial_error(Fault::Rejected, "there is no user to log in as");
+  const DialPlan* failed = nullptr;
   for (DialPlan& plan : logins) {
     auto opened = dial(plan, tools_);
     if (!opened) {
       error = std::move(opened.error());
+      failed = &plan;
       if (error.fault != Fault::Rejected) break;
       continue;
     }
@@ -90,12 +93,23 @@ std::expected<void, DialError> HostChecker::log_in_as_any(std::vector<DialPlan> 
                     expiry(Clock::now(), plan.timeout));
     last_login_ = std::move(plan);
     shows_wal_ = true;
+    cure_.clear();
     const auto set_up = query(kCheckSetup);
     if (set_up) return {};
     socket_.reset();
     return std::unexpected(set_up.error());
   }
+  if (failed != nullptr) explain(error, *failed);
   return std::unexpected(std::move(error));
+}
+
+// Once, though the checks go on failing.
+void HostChecker::explain(const DialError& error, const DialPlan& plan) {
+  std::string cure = cure_for(error, plan);
+  if (cure.empty() || cure == cure_) return;
+  log_info("host {}:{}, checked as {}/{}, cause: {}", plan.host, plan.port, plan.database.name,
+           plan.user, cure);
+  cure_ = std::move(cure);
 }
 
 std::expected<HostAnswer, DialError> HostChecker::ask(const Settings& settings) {

@@ -21,6 +21,7 @@ class HostChecker {
   using Row = std::vector<std::optional<std::string>>;
 
   std::expected<void, DialError> log_in_as_any(std::vector<DialPlan> logins);
+  void explain(const DialError& error, const DialPlan& plan);
   bool name_has_moved(const Settings& settings) const;
   std::expected<HostAnswer, DialError> ask(const Settings& settings);
   std::expected<Row, DialError> query(std::string_view sql);
@@ -30,6 +31,7 @@ class HostChecker {
   std::optional<DialPlan> last_login_;
   Address address_;
   bool shows_wal_ = true;
+  std::string cure_;  // that was logged last, if no login has worked since
 };
 
 }  // namespace cistern
