@@ -119,6 +119,7 @@ def with_pgx(url, pg):
 PYTHON_DRIVERS = [with_psycopg2, with_psycopg3, with_asyncpg]
 
 
+@pytest.mark.timeout(600)  # On a new machine, Go first compiles its standard library.
 @pytest.mark.parametrize(
     "application", [with_psql, *PYTHON_DRIVERS, with_jdbc, with_node_postgres, with_pgx]
 )

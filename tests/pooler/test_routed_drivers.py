@@ -75,6 +75,7 @@ def shell(request, pooler, cleanup):
     return obey
 
 
+@pytest.mark.timeout(600)  # On a new machine, Go first compiles its standard library.
 def test_reads_reach_the_standby_and_transactions_outlive_a_restart(shell, pooler, cluster):
     def reaches_standby(commands, answers):
         before = places(pooler)["standby"]
