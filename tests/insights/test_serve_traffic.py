@@ -107,6 +107,9 @@ def test_short_transactions_count_under_their_clients_hosts(server, history, bac
             script = tmp_path / f"{kind}.sql"
             script.write_text(f"select pg_sleep(0.002), 1::{kind}")
             background("pgbench", "-n", "-c2", "-T100", "-f", script, pooler.dsn(host=host))
+        # A host or a server is known from the first reading that finds it.
+        wait_until(lambda: len(pooler.show("ACTIVITY", application_name="pgbench")) == 4)
+        wait_until(lambda: len(pooler.show("SERVERS", application_name="pgbench")) == 4)
         with watch(server, history, poolers=[pooler]) as serve:
             serve.wait_for_samples(5)
             for kind, host in ("int", "127.0.0.1"), ("text", "[local]"):

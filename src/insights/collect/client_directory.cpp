@@ -11,6 +11,7 @@ namespace {
 constexpr std::chrono::seconds kHostsRememberedFor{60};
 constexpr std::chrono::seconds kLinksTrustedFor{3};
 constexpr std::chrono::milliseconds kLongestWaitForLinks{100};
+constexpr std::chrono::seconds kLongestWaitForFirstLinks{2};
 
 }  // namespace
 
@@ -121,6 +122,17 @@ std::set<std::string> names_of_host(const LinksByPooler& poolers,
   return names;
 }
 
+void ClientDirectory::expect(const std::string& pooler) {
+  const std::scoped_lock guard(mutex_);
+  untried_.insert(pooler);
+  untried_until_ = Instant::clock::now() + kLongestWaitForFirstLinks;
+}
+
+void ClientDirectory::tried(const std::string& pooler) {
+  const std::scoped_lock guard(mutex_);
+  if (untried_.erase(pooler) > 0) published_.notify_all();
+}
+
 void ClientDirectory::publish(const std::string& pooler, const PoolerLinks& links) {
   auto copy = std::make_shared<const PoolerLinks>(links);
   const std::scoped_lock guard(mutex_);
@@ -132,6 +144,7 @@ LinksByPooler ClientDirectory::await(std::int64_t second) const {
   // A pooler that was not read a second ago either is down, or has no clients.
   const auto is_due = [&](const auto& entry) { return entry.second->sampled == second - 1; };
   std::unique_lock lock(mutex_);
+  published_.wait_until(lock, untried_until_, [&] { return untried_.empty(); });
   published_.wait_for(lock, kLongestWaitForLinks,
                       [&] { return std::ranges::none_of(latest_, is_due); });
   return latest_;

@@ -82,6 +82,10 @@ std::set<std::string> names_of_host(const LinksByPooler& poolers, const BackendC
 // The latest links of every pooler. Any thread may call it.
 class ClientDirectory {
  public:
+  // The first sample of a database waits for the poolers that are expected, until each has been
+  // tried. It would otherwise take their connections for those of a client.
+  void expect(const std::string& pooler);
+  void tried(const std::string& pooler);
   void publish(const std::string& pooler, const PoolerLinks& links);
   // Waits briefly for the poolers that have yet to be read in this second. The sooner the database
   // is asked after them, the shorter the transactions that are still with the same client.
@@ -91,6 +95,8 @@ class ClientDirectory {
   mutable std::mutex mutex_;
   mutable std::condition_variable published_;
   LinksByPooler latest_;
+  std::set<std::string> untried_;
+  Instant untried_until_;
 };
 
 }  // namespace cistern::insights

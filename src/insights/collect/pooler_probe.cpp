@@ -16,6 +16,7 @@ constexpr std::string_view kConsoleDatabase = "pgbouncer";
 
 Result<> PoolerProbe::take(Sample& sample) {
   auto outcome = sample_console(sample);
+  clients_.tried(options_.label);
   if (!outcome) sample.measure(metric::kPoolerOutage, options_.label, 1);
   return outcome;
 }

@@ -25,7 +25,9 @@ class PoolerProbe final : public Probe {
  public:
   // `clients` must outlive the probe.
   PoolerProbe(PoolerProbeOptions options, ClientDirectory& clients)
-      : options_(std::move(options)), connection_(options_.dsn, "pgbouncer"), clients_(clients) {}
+      : options_(std::move(options)), connection_(options_.dsn, "pgbouncer"), clients_(clients) {
+    clients_.expect(options_.label);
+  }
 
   Result<> take(Sample& sample) override;
   SourceStatus& publish(Status& status) const override;
