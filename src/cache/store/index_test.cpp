@@ -137,9 +137,9 @@ TEST_F(IndexTest, AReusedSlotIsANewLocation) {
 TEST_F(IndexTest, RewrittenPagesGoBackToTheirPlaces) {
   constexpr uint32_t kCount = kCapacity / 2;
   const auto positions = [&] {
-    std::vector<uint64_t> all;
+    std::vector<uint64_t> all(kCount);
     for (uint32_t block = 0; block < kCount; ++block) {
-      all.push_back(probe({kTable, block}).location.value().position);
+      all[block] = probe({kTable, block}).location.value().position;
     }
     return all;
   };
