@@ -125,6 +125,8 @@ void CatalogReader::retire_servers() {
       route->outdate_servers(worker_.environment().now());
     }
   }
+  // The watch, and logins that check their settings, need a server to borrow.
+  if (const auto route = route_.lock()) route->wants_successor = true;
 }
 
 void CatalogReader::go_on() {

@@ -64,8 +64,8 @@ Permit::Quotas ManagedPool::quotas(Host* host) {
 int ManagedPool::minimum() const {
   if (!database_ || vacated_) return 0;
   const bool is_in_use = route_->clients > 0 || database_->user == route_->user->name;
-  const int least =
-      std::max(is_in_use ? settings_.min_pool_size : 0, servers_.empty() ? 0 : expected_);
+  const int in_use = std::max(settings_.min_pool_size, route_->wants_successor ? 1 : 0);
+  const int least = std::max(is_in_use ? in_use : 0, servers_.empty() ? 0 : expected_);
   return quota_.cap > 0 ? std::min(least, quota_.cap) : least;
 }
 
@@ -75,6 +75,7 @@ Server& ManagedPool::own(std::unique_ptr<Server> server, std::shared_ptr<Host> h
   Server& owned = *server;
   if (balances()) owned.host_load = &host->busy;
   owned.count_as_busy(1);
+  if (!route_->is_outdated(owned.identity.connected_at)) route_->wants_successor = false;
   host->has_worked = route_->proven = route_->has_servers = true;
   const bool is_new =
       servers_

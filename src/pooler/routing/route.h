@@ -119,6 +119,8 @@ class Route : public std::enable_shared_from_this<Route> {
   std::atomic<int> tls_clients{0};  // among those
   std::atomic<int> observed{0};     // servers that the pooler is using for a moment
   std::atomic<bool> has_servers{false};
+  // Its servers are outdated, and it should open a new one without waiting for a request.
+  std::atomic<bool> wants_successor{false};
   std::atomic<int> slots{0};        // on a standby: its read-only transactions
   std::atomic<bool> proven{false};  // it has had a server, so its database exists
   // Of its present defaults, as in Defaults. The first is 0 while it has none.

@@ -118,7 +118,7 @@ ROADS = {
     **{
         f"constant call in {place}": (
             "create function f(int) returns int immutable language plpgsql"
-            f" as $$ begin return mark('mine')::int; end $$; {setup}",
+            f" as $$ begin return public.mark('mine')::int; end $$; {setup}",
             "select from t",
         )
         for place, setup in {
@@ -245,6 +245,17 @@ def test_servers_are_replaced_once_code_is_seen_to_leave_what_no_scrub_removes(
     owner.close()
     pooler.wait_for_log("now leaves state that cannot be removed")
     assert other.value(backend) != used
+
+
+def test_the_catalog_is_still_watched_after_every_server_has_been_replaced(pooler, direct):
+    admin = direct()
+    admin.query(REPLACED.format("null"))
+    pooler.client().query("select f()")
+    await_catalog(pooler)
+    admin.query(REPLACED.format("perform setseed(0)"))
+    pooler.wait_for_log("now leaves state that cannot be removed")
+    admin.query(MARK)
+    pooler.wait_for("STATEFUL", name="mark")
 
 
 def test_a_client_cannot_change_how_a_server_is_cleaned(pooler, direct):
