@@ -95,6 +95,33 @@ def test_pages_that_are_fetched_ahead_are_hits(start_server, step):
     assert server.stats().pages_verified >= reads.tier_hits
 
 
+@pytest.mark.parametrize("size", ["64MB", "0"])
+def test_pages_that_the_server_hints_at_do_not_pass_for_being_in_memory(start_server, size):
+    server = start_server({"cistern_cache.verify": False, "cistern_cache.size": size})
+    server.make_table(rows=400_000)
+    server.script("create index on t (id)", "checkpoint")
+    ids = list(range(1, 400_000, 60 * 35))  # Too far apart for a scan.
+    query = "select sum(value) from t where id = any(%s::int[])"
+    options = "-c enable_seqscan=off -c enable_indexscan=off -c effective_io_concurrency=16"
+    assert "Bitmap Heap Scan" in str(server.sql(f"explain {query}", [ids], options=options))
+    if size != "0":
+        server.sql("select cistern_cache_reset()")
+
+    def read_from_disk():
+        evict_from_os_cache(server.file_of("t"))
+        assert server.value(query, [ids], options=options) == len(ids)
+        server.settle()
+
+    server.sql("select cistern_cache_reset_stats()")
+    read_from_disk()
+    reads = server.row("select * from cistern_cache_relations where relname = 't'")
+    assert reads.storage_reads - reads.os_cache_reads > 0.9 * len(ids)
+    assert server.value("select max(disk_reads) from cistern_cache_sizing") > 0.9 * len(ids)
+    if size != "0":
+        read_from_disk()  # Under io_uring a page comes in at its second miss.
+        assert server.cached_pages("t") > 0.8 * len(ids)
+
+
 def test_a_large_scan_leaves_the_hot_set_cached(start_server):
     server = start_server({"cistern_cache.size": "8MB"})
     server.make_table("hot")

@@ -270,7 +270,8 @@ ssize_t RelationFile::read_any(std::span<const iovec> parts, off_t offset, Reque
   // A scan that is well served by the cache disk asks the OS only once for each fetch.
   const bool under_way = cached && is_read_ahead(request.run) &&
                          request.run.first.block % Disk::kLongestFetch >= request.run.count;
-  const bool in_memory = !under_way && in_os_cache(request.run);
+  const bool hinted = tier_.store.demand().hinted().take(request.run.first);
+  const bool in_memory = !under_way && !hinted && in_os_cache(request.run);
   if (in_memory) read_ahead_to_ = 0;
   if (random || !in_memory) streak_.note(in_memory);
   if (!in_memory && !tier_.host.reading_for_others()) demand_.note_read(request.run, access);
@@ -286,7 +287,8 @@ ssize_t RelationFile::read_any(std::span<const iovec> parts, off_t offset, Reque
   const size_t pages = done / kPageSize;
   if (!in_memory) reads_.mark_cold();
   if (in_memory && random) memory_time_ = nanoseconds(time) / request.run.count;
-  if (random ? !in_memory : reads_.is_cold()) {
+  // A lone read that a hint began shows only the end of its time.
+  if (random ? !in_memory && !hinted : reads_.is_cold()) {
     tier_.store.demand().note_storage_time(access, pages, time);
   }
   count({.storage_reads = pages,
@@ -339,13 +341,19 @@ ssize_t RelationFile::write(std::span<const iovec> parts, off_t offset) {
 
 bool RelationFile::prefetch(off_t offset, size_t length) {
   const auto run = whole_pages(offset, length);
-  if (!run || !usable()) return false;
+  if (!run) return false;
   Request request;
   request.run = *run;
-  if (!probe(request, Index::Touch::No)) return false;
-  if (is_read_ahead(*run)) return true;
-  if (!streak_.presume() && !in_os_cache(*run)) tier_.store.prefetch(*run);
-  return true;
+  const bool cached = usable() && probe(request, Index::Touch::No);
+  if (cached && is_read_ahead(*run)) return true;
+  if (streak_.presume() || in_os_cache(*run)) return cached;
+  streak_.note(false);  // Or the read would take a shortcut to storage.
+  if (cached) {
+    tier_.store.prefetch(*run);
+  } else {
+    tier_.store.demand().hinted().add(run->first);
+  }
+  return cached;
 }
 
 bool RelationFile::divert(off_t offset, size_t length, AsyncReader reader) {

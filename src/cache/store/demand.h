@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/store/heat.h"
+#include "cache/store/hinted_pages.h"
 #include "cache/store/miss_curve.h"
 
 namespace cistern::cache {
@@ -14,6 +15,7 @@ class Demand {
 
   MissCurve& curve() { return curve_; }
   Heat& heat() { return heat_; }
+  HintedPages& hinted() { return shared_->hinted; }
 
   // How many random reads in a row have found this file, or one of a few others, in the OS's
   // memory.
@@ -44,6 +46,7 @@ class Demand {
     ByAccess<std::atomic<uint64_t>> hits;
     ByAccess<std::atomic<int64_t>> hit_time;
     alignas(64) std::array<std::atomic<uint16_t>, 16384> memory_streaks;
+    HintedPages hinted;
   };
 
   MissCurve curve_;
