@@ -187,6 +187,22 @@ def test_a_parameter_of_a_domain_sees_its_own_clients_settings(pooler, admin):
         assert [reply.rows for reply in together(pooler, clients, requests)] == [[("a",)], [("b",)]]
 
 
+@pytest.mark.parametrize("sql", ["select ('{}'::text).enter", "select x.enter from lower('{}') x"])
+def test_a_call_that_is_written_as_a_field_keeps_its_state_to_its_client(cistern, admin, sql):
+    admin.query(
+        "create function enter(text) returns text language sql"
+        " as $$ select current_setting('app.tenant') || set_config('app.tenant', $1, false) $$"
+    )
+    pooler = cistern(shared_pipelines="on", workers=1, default_pool_size=1)
+    clients = [as_tenant(pooler.client()) for _ in range(3)]
+    pooler.wait_for("CATALOGS", state="current")
+    for _ in range(20):
+        clients[0].query(sql.format("a"))
+    replies = together(pooler, clients, [m.query(sql.format(each)) for each in "bcd"])
+    assert [reply.rows for reply in replies] == [[("ab",)], [("ac",)], [("ad",)]]
+    assert [client.value("show app.tenant") for client in clients] == list("bcd")
+
+
 def test_a_role_that_may_not_read_the_catalog_is_still_answered(pooler, admin, pg, cleanup):
     admin.query("revoke select on pg_class from public")
     cleanup.callback(pg.sql, "grant select on pg_class to public", dbname="app")

@@ -40,7 +40,7 @@ struct NameEntry {
   std::array<std::shared_ptr<const Traits>, kReaches.size()> traits;  // null if it does nothing
   bool is_function = false;  // or a keyword or type, which may stand before a parenthesis too
   bool is_relation = false;
-  bool takes_row = false;  // a function that `t.name` calls
+  bool takes_row = false;  // `x.name` may call it, as it may any function of one argument
 
   void add_to(SqlEffects& effects, Mentions::Use use) const;
   bool does_anything(Mentions::Use use) const;

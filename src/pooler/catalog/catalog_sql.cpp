@@ -34,7 +34,7 @@ WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastr
     AND {relations}),
   own AS (SELECT * FROM rel WHERE oid >= 16384 AND relkind NOT IN ('S', 'm')),
   fn AS (SELECT oid, proname, prolang, prokind, provolatile, prosrc, proconfig, pronargs,
-    proargtypes, concat(proargdefaults, {sql_body}) AS tree FROM pg_proc WHERE {functions}),
+    pronargdefaults, concat(proargdefaults, {sql_body}) AS tree FROM pg_proc WHERE {functions}),
   typ AS (SELECT oid, typname, typrelid, typdefaultbin FROM pg_type
     WHERE oid >= 16384 AND typtype IN ('b', 'c', 'd', 'r') AND typcategory <> 'A' AND {types}),
   part (kind, name, owner, class, object, tree) AS (
@@ -75,7 +75,7 @@ UNION ALL SELECT DISTINCT 'f', proname, '=', '', '' FROM fn WHERE oid < 16384
 UNION ALL SELECT DISTINCT 'f', proname, 'b', concat_ws(' ',
     CASE WHEN prokind = 'a' THEN 'aggregate' ELSE
       (SELECT lanname FROM pg_language WHERE oid = prolang) END, provolatile,
-    (pronargs > 0 AND (SELECT typtype IN ('c', 'p') FROM pg_type WHERE oid = proargtypes[0]))::text,
+    (pronargs > 0 AND pronargs - pronargdefaults < 2)::text,
     CASE WHEN prolang < 14 THEN (SELECT extname FROM pg_depend, pg_extension e
       WHERE classid = 'pg_proc'::regclass AND objid = fn.oid AND deptype = 'e'
       AND e.oid = refobjid) END), prosrc FROM fn WHERE oid >= 16384
