@@ -203,6 +203,20 @@ def test_a_call_that_is_written_as_a_field_keeps_its_state_to_its_client(cistern
     assert [client.value("show app.tenant") for client in clients] == list("bcd")
 
 
+def test_a_constant_for_an_array_of_a_domain_is_checked_as_its_own_client(cistern, admin):
+    admin.query(
+        "create domain own as text check (value = current_setting('application_name'));"
+        "create table lists (names own[])"
+    )
+    pooler = cistern(shared_pipelines="on", workers=1, default_pool_size=1)
+    clients = [pooler.client() for _ in "ab"]
+    for client, name in zip(clients, "ab"):
+        client.query(f"set application_name = {name}")
+    requests = [m.query(f"select count(*) from lists where names = '{{{n}}}'") for n in "ab"]
+    replies = until_shared(pooler, clients, requests, requests[0])
+    assert [reply.checked().rows for reply in replies] == [[("0",)]] * 2
+
+
 def test_a_role_that_may_not_read_the_catalog_is_still_answered(pooler, admin, pg, cleanup):
     admin.query("revoke select on pg_class from public")
     cleanup.callback(pg.sql, "grant select on pg_class to public", dbname="app")

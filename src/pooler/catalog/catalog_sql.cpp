@@ -98,7 +98,7 @@ UNION ALL SELECT DISTINCT kind, name, t.* FROM part, LATERAL (
       WHERE refclassid = 'pg_proc'::regclass AND oid = refobjid
     UNION ALL SELECT '>', 'f', proname FROM pg_operator o, pg_proc p
       WHERE refclassid = 'pg_operator'::regclass AND o.oid = refobjid AND p.oid = oprcode
-    UNION ALL SELECT '>', CASE e.typtype WHEN 'd' THEN 'd' ELSE 't' END, e.typname
+    UNION ALL SELECT '>', CASE a.typtype WHEN 'd' THEN 'd' ELSE 't' END, e.typname
       FROM pg_type a, pg_type e WHERE refclassid = 'pg_type'::regclass AND a.oid = refobjid
       AND e.oid = CASE WHEN a.typelem <> 0 AND a.typlen < 0 THEN a.typelem ELSE a.oid END
     UNION ALL SELECT CASE relkind WHEN 'S' THEN 'q' ELSE '>' END,
