@@ -217,6 +217,31 @@ def test_a_constant_for_an_array_of_a_domain_is_checked_as_its_own_client(cister
     assert [reply.checked().rows for reply in replies] == [[("0",)]] * 2
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "alter view front rename to back; alter view noted rename to front",
+        "alter table plain enable row level security",
+    ],
+)
+def test_nor_is_a_write_lost_that_old_code_has_just_come_to_make(cistern, admin, change):
+    admin.query(
+        "create function note() returns int language plpgsql as $$ begin"
+        " begin insert into visits values (1); exception when others then null; end;"
+        " return 1; end $$;"
+        "create view front as select 1 n; create view noted as select note() n;"
+        "create policy watched on plain using ((select note()) = 1);"
+        "grant select on front, noted to alice"
+    )
+    pooler = cistern(shared_pipelines="on", workers=1, default_pool_size=2)
+    clients = [as_tenant(pooler.client()) for _ in range(3)]
+    request = m.query("select n from front where exists (select from plain)")
+    until_shared(pooler, clients, [request] * 3, request)
+    admin.query(change)
+    assert [reply.rows for reply in together(pooler, clients, [request] * 3)] == [[("1",)]] * 3
+    assert admin.value("select count(*) from visits") == "3"
+
+
 def test_a_role_that_may_not_read_the_catalog_is_still_answered(pooler, admin, pg, cleanup):
     admin.query("revoke select on pg_class from public")
     cleanup.callback(pg.sql, "grant select on pg_class to public", dbname="app")

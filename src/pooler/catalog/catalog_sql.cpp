@@ -174,17 +174,21 @@ SELECT DISTINCT 'f', '', 'm', '', code FROM (
 
 // Every change to a row gives it a new xmin. pg_class changes for many other reasons, and other
 // sessions' temporary tables are no business of anyone's.
+// A view or a policy also comes into use when its relation is renamed or gains row security.
 // The first is also used under a client's search_path, so it qualifies every name.
 constexpr std::string_view kCodeChecksum = R"sql(
 SELECT pg_catalog.concat_ws(' ', pg_catalog.count(*),
-  pg_catalog.sum(pg_catalog.hashtext(x::pg_catalog.text))) FROM (
-  SELECT xmin, oid FROM pg_catalog.pg_proc UNION ALL SELECT xmin, oid FROM pg_catalog.pg_rewrite
-  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_operator
-  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_cast
-  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_amproc
-  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_policy
-  UNION ALL SELECT xmin, contypid FROM pg_catalog.pg_constraint
-  UNION ALL SELECT xmin, oid FROM pg_catalog.pg_event_trigger) t (x, id)
+  pg_catalog.sum(pg_catalog.hashtext(pg_catalog.concat(x, CASE WHEN relation IS NOT NULL THEN (
+    SELECT pg_catalog.concat(relname, relrowsecurity) FROM pg_catalog.pg_class c
+    WHERE c.oid OPERATOR(pg_catalog.=) relation) END)))) FROM (
+  SELECT xmin, oid, NULL::pg_catalog.oid FROM pg_catalog.pg_proc
+  UNION ALL SELECT xmin, oid, ev_class FROM pg_catalog.pg_rewrite
+  UNION ALL SELECT xmin, oid, NULL FROM pg_catalog.pg_operator
+  UNION ALL SELECT xmin, oid, NULL FROM pg_catalog.pg_cast
+  UNION ALL SELECT xmin, oid, NULL FROM pg_catalog.pg_amproc
+  UNION ALL SELECT xmin, oid, polrelid FROM pg_catalog.pg_policy
+  UNION ALL SELECT xmin, contypid, NULL FROM pg_catalog.pg_constraint
+  UNION ALL SELECT xmin, oid, NULL FROM pg_catalog.pg_event_trigger) t (x, id, relation)
   WHERE id OPERATOR(pg_catalog.>=) 16384::pg_catalog.oid
 )sql";
 constexpr std::string_view kRelationVersion = R"sql(

@@ -208,7 +208,7 @@ int ModelSql::count_statements(std::string_view prefix) const {
 void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view bound, Buffer& out) {
   const Token& function = tokens[1];
   if (sql.contains("must read the catalog")) {
-    if (sql.contains("pg_class") || bound == std::to_string(host_.code_version)) return;
+    if (sql.contains("relkind") || bound == std::to_string(host_.code_version)) return;
     throw SqlError{"22P02", "the catalog has changed"};
   }
   if (function.is("where")) return;  // SELECT WHERE false
