@@ -242,6 +242,19 @@ def test_nor_is_a_write_lost_that_old_code_has_just_come_to_make(cistern, admin,
     assert admin.value("select count(*) from visits") == "3"
 
 
+@pytest.mark.parametrize("relations", ["plain, fresh", "(fresh cross join plain)"])
+def test_a_view_that_has_just_been_made_leaks_nothing(pooler, admin, relations):
+    clients = [as_tenant(pooler.client()) for _ in range(3)]
+    request = m.query(f"select tenant from {relations} where n = 1")
+    until_shared(pooler, clients, [request] * 3, request)
+    admin.query(
+        "create view fresh as select"
+        " set_config('app.tenant', current_setting('app.tenant') || '+', false) tenant;"
+        "grant select on fresh to alice"
+    )
+    assert [reply.rows for reply in together(pooler, clients, [request] * 3)] == [[("a+",)]] * 3
+
+
 def test_a_role_that_may_not_read_the_catalog_is_still_answered(pooler, admin, pg, cleanup):
     admin.query("revoke select on pg_class from public")
     cleanup.callback(pg.sql, "grant select on pg_class to public", dbname="app")

@@ -75,6 +75,7 @@ std::uint32_t Mentions::operator_bit(char symbol) {
 }
 
 void MentionFinder::see(const Token& token, const Token& next) {
+  if (from_list_.see(previous_, token, next)) expected_ = Read;
   if (token.kind == TokenKind::Symbol) {
     see_symbol(token, next);
   } else if (!sql_tokens::is_name(token)) {
@@ -173,6 +174,7 @@ bool MentionFinder::see_keyword(const Token& word, const Token& next) {
 bool MentionFinder::end_statement() {
   expected_ = kNothing;
   previous_ = qualifier_ = updated_ = {};
+  from_list_ = {};
   depth_ = 0;
   has_from_ = has_cast_ = truncates_ = false;
   return std::exchange(writes_, false);

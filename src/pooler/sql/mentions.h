@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "common/sql_lexer.h"
+#include "pooler/sql/from_list.h"
 
 namespace cistern {
 
@@ -74,6 +75,7 @@ class MentionFinder {
   bool see_keyword(const Token& word, const Token& next);
 
   Mentions& found_;
+  FromList from_list_;
   Mentions::Use expected_ = kNothing;
   Token previous_;
   Token qualifier_;

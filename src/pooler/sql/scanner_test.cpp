@@ -95,7 +95,9 @@ TEST(SqlEffects, ANameIsMentionedByWhereItStands) {
   const std::pair<const char*, const char*> cases[] = {
       {"select a as f from t where b = 1", "r:t "},
       {"select app.LOG_IN(x::d)", "f:log_in s:app ?:d "},
-      {"select 1 from a join \"B\" on x, c for update", "r:a r:B ?:c "},
+      {"select 1 from a join \"B\" on x, c for update", "r:a r:B r:c "},
+      {"select 1 from (a cross join b), s.c order by x, y", "r:a r:b r:c ?:y "},
+      {"select 1 from (select x, y from a) t, b", "?:y r:a r:b "},
       {"insert into t (a) values (f(1))", "i:t f:f "},
       {"update t set a = default", "w:t i:t "},
       {"delete from t", "w:t "},
