@@ -255,6 +255,18 @@ def test_a_view_that_has_just_been_made_leaks_nothing(pooler, admin, relations):
     assert [reply.rows for reply in together(pooler, clients, [request] * 3)] == [[("a+",)]] * 3
 
 
+@pytest.mark.parametrize("sql", ["select count(*) from plain", "select look(1)"])
+def test_a_serializable_read_does_not_wait_for_an_open_write(pooler, admin, sql):
+    clients = [pooler.client() for _ in range(2)]
+    for client in clients:
+        client.query("set default_transaction_isolation = serializable")
+        client.query("set default_transaction_deferrable = on")
+    request = m.query(sql)
+    expected = [reply.rows for reply in until_shared(pooler, clients, [request] * 2, request)]
+    admin.query("begin isolation level serializable; insert into visits values (1)")
+    assert [reply.rows for reply in together(pooler, clients, [request] * 2)] == expected
+
+
 def test_a_role_that_may_not_read_the_catalog_is_still_answered(pooler, admin, pg, cleanup):
     admin.query("revoke select on pg_class from public")
     cleanup.callback(pg.sql, "grant select on pg_class to public", dbname="app")

@@ -126,6 +126,8 @@ void SharedSession::seal() {
     set(kApplication, kSeveralApplications);
   }
   set(kReadOnly, "on");
+  // Being read-only must not make a serializable read wait for other sessions' writes to end.
+  set("default_transaction_deferrable", "off");
   session_.reported = std::move(reported);
 }
 
