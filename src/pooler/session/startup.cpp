@@ -33,6 +33,42 @@ bool is_among(std::string_view name, const auto& names) {
       names, [&](std::string_view each) { return text::equal_ignoring_case(each, name); });
 }
 
+struct DateStyle {
+  std::string style;
+  std::string order;  // or a word that PostgreSQL will refuse
+};
+
+DateStyle read_datestyle(std::string_view value) {
+  DateStyle parts;
+  for (const std::string_view each : text::split(value, ',')) {
+    std::string word = text::to_lower(text::trim(each));
+    std::erase(word, '"');
+    if (word == "iso" || word == "sql" || word == "german" || word.starts_with("postgres")) {
+      parts.style = std::move(word);
+    } else if (word != "default") {
+      parts.order = std::move(word);
+    }
+  }
+  if (parts.style == "german" && parts.order.empty()) parts.order = "dmy";
+  return parts;
+}
+
+// The last value of a setting holds, but a DateStyle keeps the part of an earlier one that it does
+// not name: a driver's "ISO" leaves the order of day and month that its user gave in `options`.
+void add_setting(Parameters& settings, std::string_view name, std::string_view value) {
+  std::string whole(value);
+  if (text::equal_ignoring_case(name, "datestyle")) {
+    const DateStyle earlier = read_datestyle(settings.find(name).value_or(""));
+    const DateStyle later = read_datestyle(value);
+    for (const auto part : {&DateStyle::style, &DateStyle::order}) {
+      if ((earlier.*part).empty() || !(later.*part).empty()) continue;
+      if (!text::trim(whole).empty()) whole += ", ";
+      whole += earlier.*part;
+    }
+  }
+  settings.set(name, whole);
+}
+
 // Splits at white space, which a backslash escapes.
 std::vector<std::string> split_options(std::string_view options) {
   std::vector<std::string> words;
@@ -68,7 +104,7 @@ std::expected<Parameters, Refusal> parse_options(std::string_view options) {
     }
     std::string name = text::to_lower(assignment.substr(0, equals));
     std::ranges::replace(name, '-', '_');
-    settings.set(name, assignment.substr(equals + 1));
+    add_setting(settings, name, assignment.substr(equals + 1));
   }
   return settings;
 }
@@ -110,7 +146,7 @@ std::expected<Startup, Refusal> parse_startup(std::string_view packet) {
       return std::unexpected(
           Refusal{"42704", "unrecognized configuration parameter \"" + std::string(name) + '"'});
     } else {
-      startup.parameters.set(name, value);
+      add_setting(startup.parameters, name, value);
     }
   }
   if (!reader.ok() || !reader.rest().empty()) return bad_startup("invalid startup packet layout");
@@ -164,7 +200,7 @@ std::expected<Parameters, Refusal> startup_settings(const Startup& startup,
     if (name == "application_name" && text::utf8_prefix(value) < value.size()) {
       std::ranges::replace_if(kept, [](unsigned char c) { return c >= 0x80; }, '?');
     }
-    settings.set(name, kept);
+    add_setting(settings, name, kept);
   };
   if (options) options->for_each([&](auto name, auto value) { take(name, value, true); });
   startup.parameters.for_each(

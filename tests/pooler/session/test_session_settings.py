@@ -33,6 +33,21 @@ def test_a_startup_parameter_outlasts_the_default_that_it_equalled(cistern, new_
     assert [pooler.client(TimeZone="UTC").value("show timezone") for _ in range(2)] == ["UTC"] * 2
 
 
+def test_a_later_datestyle_keeps_the_part_of_an_earlier_one_that_it_omits(cistern, direct):
+    pooler = cistern()
+    read = "select current_setting('datestyle'), '1/2/2020'::date"
+    for startup in [
+        {"options": "-c DateStyle=ISO,DMY", "DateStyle": "ISO"},
+        {"options": "-c DateStyle=German", "DateStyle": "ISO"},
+        {"options": "-c DateStyle=German", "DateStyle": "US"},
+        {"options": "-c DateStyle=SQL,YMD", "DateStyle": "German"},
+        {"options": "-c DateStyle=SQL,DMY", "DateStyle": "default"},
+        {"options": "-c DateStyle=DMY -c DateStyle=SQL"},
+        {"datestyle": "European", "DateStyle": "Postgres"},
+    ]:
+        assert pooler.client(**startup).query(read).rows == direct(**startup).query(read).rows
+
+
 @pytest.mark.parametrize("mode", ["transaction", "session"])
 @pytest.mark.parametrize(
     "revoked",
