@@ -178,12 +178,11 @@ void Client::register_process() {
   if (is_console() || membership_.replication != Replication::None) return;
   Route& route = *membership_.route();
   session_.pid = key_.pid();
-  route.context.processes.add(
-      session_.pid, {.key_index = key_.index(),
-                     .cluster = shard().cluster,
-                     .user = {route.user, &route.user->name},
-                     .worker = static_cast<std::uint16_t>(host_.worker.index()),
-                     .superuser = session_.reported_at_login->find("is_superuser") == "on"});
+  route.context.processes.add(session_.pid,
+                              {.key_index = key_.index(),
+                               .cluster = shard().cluster,
+                               .user = {route.user, &route.user->name},
+                               .worker = static_cast<std::uint16_t>(host_.worker.index())});
 }
 
 // Acts on any other need.

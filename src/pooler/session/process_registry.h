@@ -19,7 +19,6 @@ class ProcessRegistry {
     std::uint64_t cluster = 0;    // the same for clients whose databases have the same hosts
     std::shared_ptr<const std::string> user;
     std::uint16_t worker = 0;
-    bool superuser = false;
   };
 
   // An id that two clients have finds neither, as either may be a bystander.

@@ -267,11 +267,14 @@ std::optional<Call> lone_call(const SqlEditor& editor) {
   return editor[after] ? std::nullopt : std::optional(Call{start, name, *end});
 }
 
-// PostgreSQL's own rule.
+// PostgreSQL's own rule. Only a superuser may truncate a catalog, whatever has been granted, and
+// asking that needs no right to read pg_roles.
 std::string may_signal_sql(const ProcessRegistry::Process& target) {
-  if (target.superuser) return "pg_catalog.current_setting('is_superuser') = 'on'";
   return fmt::format(
-      "pg_catalog.pg_has_role({}, 'USAGE') OR pg_catalog.pg_has_role('pg_signal_backend', 'USAGE')",
+      "CASE WHEN pg_catalog.has_table_privilege('pg_catalog.pg_authid', 'TRUNCATE') THEN true"
+      " WHEN pg_catalog.has_table_privilege({0}, 'pg_catalog.pg_authid', 'TRUNCATE') THEN false"
+      " ELSE pg_catalog.pg_has_role({0}, 'USAGE')"
+      " OR pg_catalog.pg_has_role('pg_signal_backend', 'USAGE') END",
       quote_literal(*target.user));
 }
 

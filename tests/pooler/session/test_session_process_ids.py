@@ -66,6 +66,7 @@ def test_the_privileges_are_postgresqls(cistern, direct, cleanup):
     def outcomes(connect):
         clients = {user: connect(user=user) for user in ["postgres", "alice", "bob"]}
         targets = [connect(user=user) for user in clients]
+        targets.append(connect(user="postgres", role="alice"))
         return [
             caller.ask(query(f"select pg_cancel_backend({login_pid(target)})")).transcript()[-2:]
             for caller in clients.values()
