@@ -1,5 +1,8 @@
 """Clients that are in a read or a transaction outlive their server's restart or crash."""
 
+import os
+import signal
+
 import psycopg
 import pytest
 
@@ -168,6 +171,34 @@ def test_a_lost_transaction_keeps_track_of_statements(pooler, server):
     reply = client.ask(m.parse("commit", "end"), m.call("end"), m.SYNC)
     assert (reply.error.sqlstate, reply.status) == ("40001", "I")
     assert client.query("select name from pg_prepared_statements").rows == [("kept",)]
+
+
+def test_a_close_does_not_use_up_the_error_of_a_lost_transaction(pooler, server):
+    committing, rolling_back = clients = pooler.client(), pooler.client()
+    for client in clients:
+        client.ask(m.parse("insert into t values (1)", "add"), m.SYNC).checked()
+        client.query("begin")
+        client.ask(m.call("add"), m.SYNC).checked()
+    server.restart()
+    wait_until(lambda: pooler.log().count("outlives its server") == 2)
+    close = m.close_statement("add")
+    assert committing.ask(close, m.SYNC).kinds == "3Z"
+    assert committing.ask(m.query("commit")).error.sqlstate == "40001"
+    assert rolling_back.ask(close, m.extended("rollback"), m.SYNC).checked().status == "I"
+    for client in clients:
+        client.ask(m.parse("select 1", "add"), m.SYNC).checked()
+
+
+def test_nor_does_a_close_that_was_on_its_way(pooler, server):
+    client = pooler.client()
+    client.query("begin; insert into t values (1)")
+    pid = server.value("select pid from pg_stat_activity where backend_xid is not null")
+    os.kill(pid, signal.SIGSTOP)
+    client.send(m.close_statement("any"), m.SYNC)
+    client.silent()
+    os.kill(pid, signal.SIGKILL)
+    client.reply()
+    assert client.ask(m.query("commit")).error.sqlstate == "40001"
 
 
 def test_no_commit_in_any_form_is_repeated_or_reported_as_rolled_back(cistern, server):

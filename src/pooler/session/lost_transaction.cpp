@@ -3,6 +3,7 @@
 #include "common/absl_text.h"
 #include "pooler/session/intake.h"
 #include "pooler/session/opening.h"
+#include "pooler/sql/text.h"
 #include "pooler/sql/transaction_control.h"
 #include "pooler/wire/writer.h"
 
@@ -52,6 +53,24 @@ void answer_as_rollback(ClientSession& client, std::string_view execution, Buffe
   }
 }
 
+// A Close never fails in PostgreSQL, so some drivers do not read its answer. Given the error, they
+// would take the ROLLBACK that answers their COMMIT for a success.
+bool answer_close(ClientSession& client, const Message& request, Buffer& to_client) {
+  if (request.type != frontend::kClose || !request.whole()) return false;
+  Reader reader(request.body());
+  const char kind = reader.byte();
+  const std::string_view name = reader.text().substr(0, kMaxNameLength);
+  if (!reader.ok() || (kind != 'S' && kind != 'P')) return false;
+  if (kind == 'S') {
+    if (name.empty()) client.unnamed.clear();
+    if (const auto closed = client.statements.extract(to_absl(name)))
+      client.statement_bytes -= closed.mapped()->bytes();
+  }
+  client.unread = request.size;
+  write_empty(to_client, backend::kCloseComplete);
+  return true;
+}
+
 }  // namespace
 
 const Refusal& lost_transaction_error() {
@@ -68,7 +87,7 @@ void lose_transaction(ClientSession& client, bool failed, bool told) {
 }
 
 void write_own_ready(ClientSession& client, char status, Buffer& to_client) {
-  if (client.rare().reverted) {
+  if (client.rare().reverted && client.rare().loss != Loss::Untold) {
     const auto told = std::exchange(client.reported, std::move(client.change_rare().reverted));
     client.reported->for_each([&](std::string_view name, std::string_view value) {
       if (told->find(name) != value) write_parameter_status(to_client, name, value);
@@ -83,6 +102,7 @@ bool answer_in_lost_transaction(ClientSession& client, std::string_view bytes,
                                 const SessionRules& rules, Buffer& to_client) {
   using enum Control;
   const Message first = *peek_message(bytes);
+  if (answer_close(client, first, to_client)) return true;
   std::string_view rest = sql_of_request(client, first);
   const Control control = control_in(take_statement(rest, true));
   const std::string_view execution = rest.empty() ? first_execution(bytes) : "";

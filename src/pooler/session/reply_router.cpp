@@ -411,7 +411,8 @@ bool ReplyRouter::fail_requests(const Refusal& error) {
   };
   while (!talk_.queue.empty() && !talk_.broken()) {
     if (!query_failed_) {
-      const Refusal& its = std::exchange(told, true) ? aborted : error;
+      const Refusal& its = told ? aborted : error;
+      told |= role() != Role::Client || talk_.queue.front().request != Request::Close;
       play([&](Buffer& out) { write_error(out, "ERROR", its.code, its.message); });
     }
     if (!talk_.queue.empty()) play([](Buffer& out) { write_ready(out, 'E'); });

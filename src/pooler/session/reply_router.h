@@ -35,7 +35,7 @@ class ReplyRouter {
   void withhold_fatal() { withholds_fatal_ = true; }
   std::string_view withheld_fatal() const { return fatal_; }
   // Answers what a lost server has not, as if the first request had met `error`. Returns whether
-  // there was any to give it to.
+  // there was any to give it to, other than a Close, whose answer some drivers do not read.
   bool fail_requests(const Refusal& error);
 
   // As of the last reply, even in the middle of a batch.
