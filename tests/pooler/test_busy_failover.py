@@ -114,6 +114,14 @@ def test_a_backend_that_an_operator_ends_takes_its_client(pooler, server):
         assert client.last_words().error.sqlstate == "57P01"
 
 
+def test_a_read_that_prepares_a_long_name_runs_again(pooler, server):
+    client, name = pooler.client(), "n" * 70
+    client.send(m.parse("select slow()", name), m.call(name), m.SYNC)
+    sleepers(server)
+    server.restart()
+    assert client.reply().checked().rows == [("7",)]
+
+
 def test_a_read_that_has_begun_to_arrive_is_not_run_again(pooler, server):
     client = pooler.client()
     client.begin("select repeat('x', 200000) union all select slow()::text")

@@ -9,6 +9,7 @@
 #include "pooler/session/conversation.h"
 #include "pooler/sql/analysis.h"
 #include "pooler/sql/reading.h"
+#include "pooler/sql/text.h"
 #include "pooler/sql/transaction_control.h"
 #include "pooler/wire/writer.h"
 
@@ -32,7 +33,7 @@ class BatchReader {
     switch (message.type) {
       case frontend::kQuery: return run_all(reader.text(), scan);
       case frontend::kParse: {
-        const std::string_view name = reader.text();
+        const std::string_view name = reader.text().substr(0, kMaxNameLength);
         return parsed_.push_back({name, reader.text(), scan});
       }
       case frontend::kBind: {
@@ -41,7 +42,7 @@ class BatchReader {
         executed_ = false;
         // A portal that outlasts its batch could not follow its transaction to the writer.
         if (!portal_.empty() && in_transaction_) keep(WriterReason::Transaction);
-        return bind(reader.text());
+        return bind(reader.text().substr(0, kMaxNameLength));
       }
       case frontend::kExecute:
         executed_ = bound_ && reader.text() == portal_;

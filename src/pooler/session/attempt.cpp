@@ -1,6 +1,7 @@
 #include "pooler/session/attempt.h"
 
 #include "common/absl_text.h"
+#include "pooler/sql/text.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -71,6 +72,7 @@ Duration Attempt::patience_for(std::string_view bytes) {
 }
 
 void Attempt::remember_statement(const ClientSession& client, std::string_view name) {
+  name = name.substr(0, kMaxNameLength);
   const auto found = client.statements.find(to_absl(name));
   statements_.emplace_back(name, found != client.statements.end() ? found->second : nullptr);
 }

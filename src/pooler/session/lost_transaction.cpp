@@ -16,7 +16,7 @@ std::string_view sql_of_request(const ClientSession& client, const Message& requ
   if (request.type == frontend::kQuery) return first;
   if (request.type == frontend::kParse) return reader.text();
   if (request.type != frontend::kBind) return {};
-  const std::string_view name = reader.text();
+  const std::string_view name = reader.text().substr(0, kMaxNameLength);
   if (name.empty()) return sql_of(client.unnamed);
   const auto found = client.statements.find(to_absl(name));
   return found != client.statements.end() ? sql_of(*found->second->definition) : "";
