@@ -6,6 +6,7 @@
 #include "pooler/catalog/native_code.h"
 #include "pooler/catalog/node_tree.h"
 #include "pooler/config/text.h"
+#include "pooler/sql/built_ins.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/sql/text.h"
@@ -57,7 +58,9 @@ void CatalogBuilder::add_data_row(std::string_view body) {
 void CatalogBuilder::add(const Row& row) {
   if (row.kind == 'k') return add_bookmark(row);
   if (row.kind == 'o') {
-    graph_.add_effects({Reach::Function, row.b}, reading_effects_of_call(row.b));
+    SqlEffects built_in{.flags = reading_effects_of_call(row.b)};
+    scan_built_in({TokenKind::Word, row.b}, {}, SqlLexer(""), true, built_in);
+    graph_.add_effects({Reach::Function, row.b}, built_in.flags & ~kOfRequests);
     return graph_.add_operator(row.name, row.b);
   }
   const Ref node{reach_of(row.kind), row.name};
@@ -147,15 +150,6 @@ void CatalogBuilder::add_definition(const Row& row) {
 void CatalogBuilder::add_edge(const Row& row) {
   if (row.a.size() != 1) return;
   const Ref from{reach_of(row.kind), row.name};
-  if (row.a == "d") {
-    const Ref domain{Reach::Type, row.b};
-    if (row.kind != 'r') return graph_.add_edge(from, domain);
-    // A column's domain is checked when it is written, and by a cast to the relation's rows. That
-    // counts as a call without parentheses, so that a read of the relation stays plain.
-    graph_.add_edge({Reach::Write, row.name}, domain);
-    graph_.declare(row.name).takes_row = true;
-    return graph_.add_edge({Reach::Function, row.name}, domain);
-  }
   const auto to = static_cast<Reach>(row.a[0]);
   if (!kReaches.contains(row.a[0])) return;
   graph_.add_edge(from, {to, row.b});

@@ -25,6 +25,8 @@ constexpr std::string_view kOwnPath = "SET LOCAL search_path = pg_catalog, pg_te
 
 // `part` is each piece of an object that has dependencies of its own or a tree of nodes. Its kind
 // is a Reach, or for a piece whose relations may be written as well as read, that in capitals.
+// A relation's columns belong to the type of its rows, since even a read can give a constant a
+// column's type. A domain's default is reached only by an insert.
 // In a tree, command type 1 is SELECT, and only a row lock has a strength.
 // OIDs below 16384 are PostgreSQL's own. 1646 to 1653 are the triggers of foreign keys' actions.
 constexpr std::string_view kObjects = R"sql(
@@ -32,16 +34,17 @@ SET LOCAL enable_seqscan = off;
 WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastriggers,
     relhassubclass, relchecks, relpersistence FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
     AND {relations}),
-  own AS (SELECT * FROM rel WHERE oid >= 16384 AND relkind NOT IN ('S', 'm')),
+  own AS (SELECT * FROM rel WHERE oid >= 16384 AND relkind <> 'S'),
   fn AS (SELECT oid, proname, prolang, prokind, provolatile, prosrc, proconfig, pronargs,
     pronargdefaults, concat(proargdefaults, {sql_body}) AS tree FROM pg_proc WHERE {functions}),
-  typ AS (SELECT oid, typname, typrelid, typdefaultbin FROM pg_type
-    WHERE oid >= 16384 AND typtype IN ('b', 'c', 'd', 'r') AND typcategory <> 'A' AND {types}),
+  typ AS (SELECT oid, typname, typrelid, typdefaultbin FROM pg_type WHERE oid >= 16384
+    AND (typtype IN ('c', 'd', 'r', 'm') OR typtype = 'b' AND typcategory <> 'A') AND {types}),
   part (kind, name, owner, class, object, tree) AS (
-    SELECT 'r', relname, oid, 'pg_class'::regclass, oid, NULL::text FROM own
+    SELECT 't', relname, oid, 'pg_class'::regclass, oid, NULL::text FROM own
     UNION ALL SELECT p.kind, relname, own.oid, p.class, p.oid, p.tree FROM own, LATERAL (
       SELECT CASE ev_type WHEN '1' THEN 'v' ELSE 'W' END, 'pg_rewrite'::regclass, oid,
-        concat(ev_qual, ev_action) FROM pg_rewrite WHERE relhasrules AND ev_class = own.oid
+        concat(ev_qual, ev_action) FROM pg_rewrite
+        WHERE relhasrules AND relkind <> 'm' AND ev_class = own.oid
       UNION ALL SELECT 'r', 'pg_policy', oid, concat(polqual, polwithcheck) FROM pg_policy
         WHERE relrowsecurity AND polrelid = own.oid
       UNION ALL SELECT 'w', 'pg_trigger', oid, tgqual::text FROM pg_trigger
@@ -60,7 +63,8 @@ WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastr
       OFFSET 0) p (kind, class, oid, tree)
     UNION ALL SELECT CASE provolatile WHEN 'v' THEN 'F' ELSE 'f' END, proname, oid, 'pg_proc', oid,
       tree FROM fn WHERE oid >= 16384 AND prolang <> 13
-    UNION ALL SELECT 't', typname, oid, 'pg_type', oid, typdefaultbin::text FROM typ
+    UNION ALL SELECT CASE WHEN typdefaultbin IS NULL THEN 't' ELSE 'i' END, typname, oid, 'pg_type',
+      oid, typdefaultbin::text FROM typ
     UNION ALL SELECT 't', typname, oid, 'pg_class', typrelid, NULL FROM typ WHERE typrelid <> 0
     UNION ALL SELECT 't', typname, typ.oid, 'pg_constraint', c.oid, conbin::text FROM typ, LATERAL (
       SELECT oid, conbin FROM pg_constraint WHERE contypid = typ.oid OFFSET 0) c)
@@ -90,7 +94,9 @@ UNION ALL SELECT DISTINCT kind, name, u.* FROM (SELECT DISTINCT kind, name, m[1]
     UNION ALL SELECT 'h', '', '' WHERE field = ':relid' AND n BETWEEN 1 AND 16383
     UNION ALL SELECT 'w', '', '' WHERE field = ':strength' OR field = ':commandType' AND n <> 1
     OFFSET 0) u
-UNION ALL SELECT DISTINCT kind, name, t.* FROM part, LATERAL (
+UNION ALL SELECT DISTINCT CASE WHEN t.a = 'i' THEN 'i'
+    WHEN t.a = 't' AND class = 'pg_type'::regclass THEN 't' ELSE kind END, name, t.*
+  FROM part, LATERAL (
     SELECT refclassid, refobjid FROM pg_depend WHERE classid = class AND objid = object
     AND refobjid >= 16384 AND refobjid <> owner AND refclassid <> 'pg_namespace'::regclass
     AND (deptype = 'n' OR class <> 'pg_class'::regclass) OFFSET 0) d, LATERAL (
@@ -98,13 +104,14 @@ UNION ALL SELECT DISTINCT kind, name, t.* FROM part, LATERAL (
       WHERE refclassid = 'pg_proc'::regclass AND oid = refobjid
     UNION ALL SELECT '>', 'f', proname FROM pg_operator o, pg_proc p
       WHERE refclassid = 'pg_operator'::regclass AND o.oid = refobjid AND p.oid = oprcode
-    UNION ALL SELECT '>', CASE a.typtype WHEN 'd' THEN 'd' ELSE 't' END, e.typname
-      FROM pg_type a, pg_type e WHERE refclassid = 'pg_type'::regclass AND a.oid = refobjid
+    UNION ALL SELECT '>', reach, e.typname FROM pg_type a, pg_type e, (VALUES ('t'), ('i')) r (reach)
+      WHERE refclassid = 'pg_type'::regclass AND a.oid = refobjid
+      AND (reach = 't' OR class = 'pg_class'::regclass AND a.typdefaultbin IS NOT NULL)
       AND e.oid = CASE WHEN a.typelem <> 0 AND a.typlen < 0 THEN a.typelem ELSE a.oid END
     UNION ALL SELECT CASE relkind WHEN 'S' THEN 'q' ELSE '>' END,
       CASE relkind WHEN 'S' THEN relnamespace::regnamespace::text ELSE 'r' END, relname
       FROM pg_class WHERE refclassid = 'pg_class'::regclass AND oid = refobjid
-      AND class <> 'pg_class'::regclass OFFSET 0) t
+      AND class <> 'pg_class'::regclass OFFSET 0) t (what, a, b)
 UNION ALL SELECT DISTINCT p.kind, relname, p.what, p.a, p.b FROM own, LATERAL (
     SELECT 'i', 'q', s.relnamespace::regnamespace::text, s.relname FROM pg_depend, pg_class s
       WHERE refclassid = 'pg_class'::regclass AND refobjid = own.oid AND refobjsubid > 0
@@ -130,12 +137,14 @@ constexpr std::string_view kFoldsCall = R"sql(
 )sql";
 
 // What no name in a statement leads to: event triggers, operators, casts, and the support functions
-// of operator classes. An extension's own in C are left out.
+// of operator classes. An extension's own in C are left out. The planner may put an operator's
+// commutator or negator in its place.
 constexpr std::string_view kAmbient = R"sql(
 UNION ALL SELECT 'f', {events}, '>', 'f', proname FROM pg_event_trigger, pg_proc p
   WHERE p.oid = evtfoid AND evtenabled <> 'D' AND evtevent <> 'login'
 UNION ALL SELECT DISTINCT u.kind, u.name, '>', 'f', proname FROM (
-    SELECT oprname, oprcode::oid, oprleft, oprright FROM pg_operator WHERE oid >= 16384
+    SELECT o.oprname, r.oprcode::oid, r.oprleft, r.oprright FROM pg_operator o, pg_operator r
+      WHERE o.oid >= 16384 AND r.oid IN (o.oid, o.oprcom, o.oprnegate)
     UNION ALL SELECT NULL, castfunc, castsource, casttarget FROM pg_cast WHERE oid >= 16384
     UNION ALL SELECT NULL, amproc, amproclefttype, amprocrighttype FROM pg_amproc s
       WHERE oid >= 16384 AND (SELECT prolang > 13 FROM pg_proc WHERE oid = s.amproc)
@@ -143,7 +152,9 @@ UNION ALL SELECT DISTINCT u.kind, u.name, '>', 'f', proname FROM (
     WHERE oid = code AND (oid >= 16384 AND prolang > 13 OR provolatile = 'v'
       OR oid < 16384 AND proname ~ '^pg_') OFFSET 0) p, LATERAL (
     SELECT 'o', coalesce(symbols, '') WHERE symbols IS NOT NULL OR greatest(a, b) < 16384
-    UNION ALL SELECT 't', typname FROM pg_type WHERE oid IN (a, b) AND oid >= 16384
+    UNION ALL SELECT 't', e.typname FROM pg_type t, pg_type e WHERE t.oid IN (a, b)
+      AND t.oid >= 16384
+      AND e.oid = CASE WHEN t.typelem <> 0 AND t.typlen < 0 THEN t.typelem ELSE t.oid END
   ) u (kind, name)
 )sql";
 

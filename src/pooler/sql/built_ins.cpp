@@ -41,13 +41,24 @@ constexpr auto kBuiltIns = std::to_array<BuiltIn>({
     {"pg_start_backup", kPrivateState},
     {"pg_replication_origin_session_setup", kPrivateState},
     {"query_to_xml", kOpaque},
+    {"query_to_xmlschema", kOpaque},
     {"query_to_xml_and_xmlschema", kOpaque},
     {"table_to_xml", kOpaque},
     {"table_to_xml_and_xmlschema", kOpaque},
     {"schema_to_xml", kOpaque},
+    {"schema_to_xml_and_xmlschema", kOpaque},
     {"database_to_xml", kOpaque},
+    {"database_to_xml_and_xmlschema", kOpaque},
     {"ts_stat", kOpaque},
     {"ts_rewrite", kOpaque},
+    // These check a value against whatever domain an argument names.
+    {"array_in", kOpaque},
+    {"domain_in", kOpaque},
+    {"multirange_in", kOpaque},
+    {"range_in", kOpaque},
+    {"record_in", kOpaque},
+    {"pg_input_error_info", kOpaque},
+    {"pg_input_is_valid", kOpaque},
 });
 
 const BuiltIn* find_built_in(const Token& word) {

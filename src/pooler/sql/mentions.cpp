@@ -97,10 +97,17 @@ void MentionFinder::see(const Token& token, const Token& next) {
       use = Maybe;
     }
     if (use != kNothing) found_.add(use, token);
+    if (use == Maybe || use == Call) add_element_type(token);
     if (qualified && qualifier_ && (use == Call || use == Insert)) found_.add(Schema, qualifier_);
     qualifier_ = {};
   }
   previous_ = token;
+}
+
+// The type `_d` is an array of `d`.
+void MentionFinder::add_element_type(const Token& name) {
+  if (!name.text.starts_with('_') && !name.text.starts_with("\"_")) return;
+  found_.add(Maybe, std::string_view(sql_tokens::identifier(name)).substr(1));
 }
 
 void MentionFinder::see_symbol(const Token& symbol, const Token& next) {
@@ -140,7 +147,10 @@ bool MentionFinder::see_keyword(const Token& word, const Token& next) {
     case 3: return (word.is("and") || word.is("not") || word.is("any")) && lead(kNothing);
     case 4:
       if (word.is("from")) return lead_to_relation(previous_.is("delete") ? Write : Read);
-      if (word.is("join")) return lead_to_relation(Read);
+      if (word.is("join")) {
+        if (next.is('(')) found_.add(Call, word);  // which is also a good name for a function
+        return lead_to_relation(Read);
+      }
       if (word.is("only")) return true;
       if (word.is("cast")) return has_cast_ = true;
       if (word.is("into")) {
@@ -152,7 +162,7 @@ bool MentionFinder::see_keyword(const Token& word, const Token& next) {
       if (word.is("using")) return lead_to_relation(Maybe);
       return word.is("where") && lead(kNothing);
     case 6:
-      if (word.is("update")) {
+      if (word.is("update") && !next.is('(')) {
         const bool locks = previous_.is("for") || previous_.is("key");
         return expected_ != Read && expected_ != Write && expected_ != Insert &&
                lead(locks || next.is("set") ? kNothing : Write);
@@ -164,9 +174,10 @@ bool MentionFinder::see_keyword(const Token& word, const Token& next) {
       if (word.is("columns") && expected_ == kNothing && !next.is('(')) return lead(Maybe);
       return word.is("lateral");
     case 8:
-      if (!word.is("truncate") || expected_ != kNothing) return false;
+      if (!word.is("truncate") || expected_ != kNothing || next.is('(')) return false;
       truncates_ = true;
       return lead(Write);
+    case 12: has_cast_ |= word.is("xmlserialize"); return false;
     default: return false;
   }
 }

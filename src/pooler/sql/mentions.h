@@ -71,6 +71,7 @@ class MentionFinder {
  private:
   static constexpr auto kNothing = static_cast<Mentions::Use>(0);
 
+  void add_element_type(const Token& name);
   void see_symbol(const Token& symbol, const Token& next);
   bool see_keyword(const Token& word, const Token& next);
 

@@ -152,6 +152,7 @@ class Scanner {
     } else if (token_.is("copy") && !next_.is('(')) {
       const bool reads_in = statement_has("from");
       advance();
+      if (token_.is("binary")) advance();
       finder_.expect(reads_in ? Mentions::Use::Insert : Mentions::Use::Read);
     } else if (token_.is("refresh") || (token_.is("truncate") && statement_has("cascade"))) {
       flag(kOpaque);

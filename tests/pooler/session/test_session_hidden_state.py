@@ -14,6 +14,7 @@ MARK = """create function mark(who text) returns bool language plpgsql
     create table t (n int primary key);"""
 ON_T = """create trigger m before insert or update or delete on {}
     for each row execute function marker();"""
+DOMAIN = "create domain d as int check (value <> 7 or mark('mine'));"
 # What is created, and the statement that reaches mark('mine') through it.
 ROADS = {
     "function": ("", "select mark('mine')"),
@@ -89,7 +90,54 @@ ROADS = {
         "create domain d as int check (mark('mine'))",
         "select * from xmltable('/r' passing '<r><a>1</a></r>' columns a d)",
     ),
+    "domain of an array": ("create domain d as int[] check (mark('mine'))", "select '{7}'::d"),
+    "domain in an array type": (DOMAIN, "select '{7}'::_d"),
+    "domain in a multirange": (
+        DOMAIN + "create type span as range (subtype = d, multirange_type_name = spans);"
+        " alter table t add c spans",
+        "select c = '{[7,8]}' from t",
+    ),
+    "domain of a column that is read": (
+        DOMAIN + "alter table t add c d",
+        "select array[c] = '{7}' from t",
+    ),
+    "domain in a column's row": (
+        DOMAIN + "alter table t add c d; create table u (r t)",
+        "select coalesce(r, '(1,7)') from u",
+    ),
+    "domain in a materialized view": (
+        DOMAIN + "create materialized view v as select '{1}'::d[] as c",
+        "select c = '{7}' from v",
+    ),
+    "domain's default": (
+        "create domain d as bool default mark('mine'); create domain e as d; alter table t add c e",
+        "insert into t values (1)",
+    ),
+    "domain's base": (DOMAIN + "create domain e as d default 1", "select 7::e"),
+    "domain of serialized XML": (
+        "create domain d as text check (mark('mine'))",
+        "select xmlserialize(content '<a/>' as d)",
+    ),
+    "cast of an array": (
+        "create type mood as enum ('ok'); create function f(mood[]) returns int"
+        " return mark('mine')::int; create cast (mood[] as int) with function f as implicit;"
+        " alter table t add c mood[]; insert into t values (1, '{ok}')",
+        "select chr(c) from t",
+    ),
+    **{
+        f"function called {word}": (
+            f"create function {word}(int, int) returns bool return mark('mine')",
+            f"select {word}(1, 2)",
+        )
+        for word in ["truncate", "update", "join"]
+    },
     "operator": ("create operator @#@ (rightarg = text, function = mark)", "select @#@ 'mine'"),
+    "operator's negator": (
+        "create function f(int, int) returns bool return mark('mine');"
+        " create operator ### (leftarg = int, rightarg = int, function = f);"
+        " create operator @@@ (leftarg = int, rightarg = int, function = int4eq, negator = ###)",
+        "select not (n @@@ 1) from generate_series(1, 2) n",
+    ),
     "variable's domain": (
         "create domain d as int check (mark('mine')); create function f() returns int"
         " language plpgsql as 'declare n d := 1; begin return n; end'",
@@ -164,6 +212,54 @@ def test_a_setting_follows_its_client_by_every_road(pooler, direct, road, when):
     assert other.value(WHO) == ""
     assert owner.value(WHO) == "mine"
     assert pooler.show("PINS") == []
+
+
+@pytest.mark.parametrize(
+    "road", ["domain of an array", "domain of a column that is read", "cast of an array"]
+)
+def test_a_plain_read_does_not_run_in_what_anothers_types_have_set(pooler, direct, road):
+    setup, statement = ROADS[road]
+    mark = MARK.replace("'app.who', who", "'bytea_output', 'escape'")
+    direct().query(f"{mark}{setup}; create table plain as select 'a'::bytea b")
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.query(statement)
+    assert [each.value("select b from plain") for each in (other, owner)] == [r"\x61", "a"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["array_in('{7}', 'd'::regtype, -1)", "schema_to_xml_and_xmlschema('public', true, true, '')"],
+)
+def test_a_built_in_function_may_run_what_its_argument_names(pooler, direct, call):
+    direct().query(f"{MARK}{DOMAIN} create view v as select mark('mine')")
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.query(f"select {call}")
+    assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
+
+
+def test_a_domains_default_is_nothing_to_a_read(pooler, direct):
+    direct().query(MARK + ROADS["domain's default"][0])
+    pooler.client()
+    pooler.wait_for("STATEFUL", name="t", kind="relation, when inserted into")
+    assert len(pooler.show("STATEFUL", name="t")) == 1
+
+
+def test_a_policy_is_followed_through_the_old_form_of_copy(pooler, direct):
+    direct().query(MARK + ROADS["policy"][0] + GRANT)
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    await_catalog(pooler)
+    owner.query("copy binary t to stdout")
+    assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
+
+
+def test_an_operator_for_a_built_in_function_leaves_what_that_does(pooler, direct):
+    direct().query("create operator @#@ (rightarg = int8, function = pg_advisory_lock)")
+    owner = pooler.client()
+    await_catalog(pooler)
+    owner.query("select @#@ 1")
+    pooler.wait_for("PINS", reason="advisory_lock")
 
 
 @pytest.mark.parametrize("statement", ["comment on table t is 'x'", "select 1 into u"])
