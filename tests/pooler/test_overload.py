@@ -71,6 +71,37 @@ def test_an_application_that_needs_the_whole_pool_gets_it_beside_short_work(cist
     wait_until(has_all)
 
 
+def keep_busy(pooler):
+    """Gives the last free server to a group that always has a waiter. The result takes a turn."""
+    clients = [pooler.client(application_name="busy") for _ in range(2)]
+    clients[0].query("begin")
+
+    def take_turn():
+        holder, waiter = clients
+        waiter.begin("begin")
+        pooler.wait_for("APPLICATIONS", application_name="busy", waiting=1)
+        holder.query("commit")
+        clients.reverse()
+        return waiter
+
+    return take_turn
+
+
+def test_an_application_that_needs_more_than_its_share_at_once_gets_it(cistern):
+    pooler = cistern(default_pool_size=3, query_wait_notify=0)
+    *holders, last = [pooler.client(application_name="dump") for _ in range(3)]
+    take_turn = keep_busy(pooler)
+    for client in holders:
+        client.query("begin")
+    last.begin("select 1")
+
+    def is_served():
+        take_turn().reply()
+        return not last.silent(0.05)
+
+    wait_until(is_served)
+
+
 @pytest.mark.parametrize("fair, place", [("on", "1"), ("off", "4")])
 def test_a_group_that_has_had_less_goes_first(cistern, fair, place):
     pooler = cistern(default_pool_size=1, fair_queueing=fair, workers=1)

@@ -11,7 +11,7 @@ namespace {
 // past is soon forgiven, and between groups of very long work it is the count of servers that
 // decides.
 constexpr Seconds kHorizon{1};
-// A group that has no server goes first after waiting for this long, whatever its weight.
+// A stalled group goes first after waiting for this long, whatever its weight.
 constexpr Seconds kPatience{2};
 constexpr auto kLately = std::chrono::seconds(5);
 // Work is long beside other work if it takes this long, and so many times as long.
@@ -33,6 +33,11 @@ bool is_short_beside(const Group& group, Seconds length, Time now) {
   const Group::Usage& its = group.usage;
   const Seconds typical = std::min({its.typical, its.recent.typical, its.earlier.typical});
   return is_known(typical) && typical <= length / kLongRatio && now - its.asked_at < kLately;
+}
+
+// It has no server, or may be keeping those that it has until it gets another.
+bool is_stalled(const Group& group, Time now) {
+  return (group.held == 0 || group.usage.stuck) && now - group.usage.progress_at >= kPatience;
 }
 
 void note_demand(Group& group, Time now) {
@@ -150,14 +155,13 @@ bool FairShare::may_borrow(const Group& group, int free, Time now) const {
   }
   if (room >= std::min(wanted, std::max(servers * kReservePercent / 100, 1))) return true;
   // An application that needs one more connection to go on must not wait for ever beside free ones.
-  return (group.held == 0 || its.stuck) && now - its.progress_at >= kPatience;
+  return is_stalled(group, now);
 }
 
 Seconds FairShare::rank(Group& group, Time now) const {
   count(group, now);
   const Group::Usage& its = group.usage;
-  if (group.held == 0 && now - its.progress_at >= kPatience)
-    return its.progress_at - now - kHorizon * (lent_ + 1);
+  if (is_stalled(group, now)) return its.progress_at - now - kHorizon * (lent_ + 1);
   // With what its loans will yet take, or long work would get many servers before one has told.
   const Seconds length = is_known(its.typical) ? length_of(group, now) : its.ages;
   return its.service + std::min(length, kHorizon) * (group.held + 1) / group.weight;
