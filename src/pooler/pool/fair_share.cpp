@@ -63,7 +63,7 @@ Group& FairShare::join(const GroupSpec& spec, Time now) {
     // What it did not ask for is not owed to it.
     count(group, now);
     group.usage.service = std::max(group.usage.service, front_);
-    group.usage.progress_at = now;
+    group.usage.progress_at = group.usage.queued_at = now;
   }
   return group;
 }
@@ -163,7 +163,9 @@ Seconds FairShare::rank(Group& group, Time now) const {
   const Group::Usage& its = group.usage;
   if (is_stalled(group, now)) return its.progress_at - now - kHorizon * (lent_ + 1);
   // With what its loans will yet take, or long work would get many servers before one has told.
-  const Seconds length = is_known(its.typical) ? length_of(group, now) : its.ages;
+  // But a loan from before it began to wait, such as a pinned one, says nothing of the next.
+  const Seconds age = std::min<Seconds>(length_of(group, now), now - its.queued_at);
+  const Seconds length = is_known(its.typical) ? std::max(its.typical, age) : its.ages;
   return its.service + std::min(length, kHorizon) * (group.held + 1) / group.weight;
 }
 

@@ -126,6 +126,18 @@ TEST_F(FairShareTest, ShortWorkDoesNotWaitBesideABatchJobThatKeepsMostOfItsRate)
   EXPECT_GE(batch.served, alone * 85 / 100);
 }
 
+TEST_F(FairShareTest, OneOldLoanDoesNotHoldUpTheShortWorkOfItsGroup) {
+  open(5);
+  add({.length = 30ms}, 12);
+  const Work& web = add({.length = 1ms, .pause = 100ms}, 1);
+  PooledServer pinned;
+  pool.begin_loan(pinned, web.group, now);
+  run(3s);
+  run(5s);
+  EXPECT_GT(web.served, 30);
+  EXPECT_LE(web.longest_wait, 40ms);
+}
+
 TEST_F(FairShareTest, TheLightestGroupDoesNotStarve) {
   open(2);
   add({.group = {.weight = 1000}, .length = 10ms}, 10);

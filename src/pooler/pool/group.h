@@ -77,6 +77,7 @@ struct Group {
     Time counted_at;    // up to when those two and `server_time` have been counted
     Seconds typical = Seconds::max();  // the length of its recent loans; the maximum until one ends
     Time asked_at;
+    Time queued_at;      // when it last asked while it had no waiter
     Time progress_at;    // when it last got or returned a server, or began to wait
     bool stuck = false;  // it holds a server that it is not using
 
