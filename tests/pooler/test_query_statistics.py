@@ -147,6 +147,13 @@ def test_long_and_foreign_text_is_cut_and_valid(cistern, settings):
     assert len(long["query"]) == 4096
 
 
+def test_a_character_that_ends_like_a_backslash_lays_no_literal_open(cistern):
+    pooler = cistern()
+    sql = "select length(E'\u8868'), 'secret'\0".encode("shift_jis")
+    pooler.client(client_encoding="SJIS").ask(m.message("Q", sql)).checked()
+    assert [row["query"] for row in pooler.show("QUERIES")] == ["select length(? ..."]
+
+
 @pytest.mark.threaded
 def test_activity_says_what_each_client_is_doing(cistern, gate, direct):
     pooler = cistern(default_pool_size=2, stats_users="alice", fair_queueing="off")

@@ -8,6 +8,19 @@
 #include "pooler/config/text.h"
 
 namespace cistern {
+namespace {
+
+// In SJIS, GBK and BIG5, a character's second byte may look like a backslash. Where that would
+// escape a quote or a backslash, we could no longer tell literals from the rest.
+std::string_view unambiguous_part(std::string_view sql) {
+  for (std::size_t i = text::utf8_prefix(sql); i + 2 < sql.size(); ++i) {
+    const bool may_escape = sql[i + 1] == '\\' && (sql[i + 2] == '\'' || sql[i + 2] == '\\');
+    if (may_escape && static_cast<unsigned char>(sql[i]) >= 0x80) return sql.substr(0, i);
+  }
+  return sql;
+}
+
+}  // namespace
 
 std::optional<std::string_view> sql_in(const Message& message, const ClientSession& client) {
   Reader reader(message.body());
@@ -50,7 +63,10 @@ std::optional<std::string_view> first_work_in(std::string_view bytes, const Clie
 
 std::string display_text(std::string_view sql) {
   constexpr std::size_t kLongest = 4096;
-  const std::string text = text::as_utf8(normalize_sql(sql.substr(0, kLongestFingerprinted)));
+  sql = sql.substr(0, kLongestFingerprinted);
+  const std::string_view part = unambiguous_part(sql);
+  std::string text = text::as_utf8(normalize_sql(part));
+  if (part.size() < sql.size()) text += " ...";
   return text.substr(0, text::utf8_prefix(std::string_view(text).substr(0, kLongest)));
 }
 
