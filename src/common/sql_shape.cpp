@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "common/absl_text.h"
 #include "common/sql_lexer.h"
@@ -112,10 +113,31 @@ void skip_further_rows(MaskedTokens& tokens) {
   }
 }
 
+// Takes the start of what follows SET. A custom setting's value is data even if it is written as a
+// name.
+void take_setting(MaskedTokens& tokens, auto&& emit) {
+  const auto is_at_name = [&] {
+    const TokenKind kind = tokens.peek().token.kind;
+    return kind == TokenKind::Word || kind == TokenKind::QuotedName;
+  };
+  bool is_custom = false;
+  while ((is_at_name() && !tokens.peek().token.is("to")) || tokens.peek().token.is('.')) {
+    is_custom |= tokens.peek().token.text.contains('.');
+    emit(tokens.take());
+  }
+  if (!is_custom || !(tokens.peek().token.is('=') || tokens.peek().token.is("to"))) return;
+  emit(tokens.take());
+  if (is_at_name() && !tokens.peek().token.is("default"))
+    emit(Piece{kPlaceholder, tokens.take().spaced});
+}
+
 void walk_tokens(std::string_view sql, auto&& emit) {
+  bool opens = true;  // a statement
   for (MaskedTokens tokens(sql); tokens;) {
     const Piece piece = tokens.take();
     emit(piece);
+    if (std::exchange(opens, piece.token.is(';')) && piece.token.is("set"))
+      take_setting(tokens, emit);
     const Token& next = tokens.peek().token;
     if ((next.is('(') && piece.token.is("in")) || (next.is('[') && piece.token.is("array"))) {
       emit(tokens.take());

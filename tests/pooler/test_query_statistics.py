@@ -147,6 +147,14 @@ def test_long_and_foreign_text_is_cut_and_valid(cistern, settings):
     assert len(long["query"]) == 4096
 
 
+def test_the_value_of_a_custom_setting_is_data_however_it_is_quoted(cistern):
+    pooler = cistern()
+    client = pooler.client()
+    for value in ("'secret'", '"secret"', "secret"):
+        client.query(f"begin; set local app.tenant to {value}; commit")
+    assert row_of(pooler, "begin; set local app.tenant to ?; commit")["calls"] == 3
+
+
 def test_a_character_that_ends_like_a_backslash_lays_no_literal_open(cistern):
     pooler = cistern()
     sql = "select length(E'\u8868'), 'secret'\0".encode("shift_jis")
