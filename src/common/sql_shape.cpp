@@ -88,7 +88,11 @@ bool skip_value_list(MaskedTokens& tokens) {
   MaskedTokens ahead = tokens;
   bool any = false;
   for (; ahead.peek().is_value() || ahead.peek().token.is(','); ahead.take()) any = true;
-  if (!any || (ahead && !ahead.peek().token.is(')') && !ahead.peek().token.is(']'))) return false;
+  if (!any) return false;
+  if (!ahead.peek().token.is(')') && !ahead.peek().token.is(']')) {
+    ahead.take();  // a text that was cut may end in the start of a value
+    if (ahead) return false;
+  }
   tokens = ahead;
   return true;
 }
@@ -107,7 +111,7 @@ void skip_further_rows(MaskedTokens& tokens) {
   while (tokens.peek().token.is(',')) {
     MaskedTokens ahead = tokens;
     ahead.take();
-    if (!ahead.peek().token.is('(')) return;
+    if (ahead && !ahead.peek().token.is('(')) return;
     take_group(ahead, [](const Piece&) {});
     tokens = ahead;
   }

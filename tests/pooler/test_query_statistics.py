@@ -147,6 +147,15 @@ def test_long_and_foreign_text_is_cut_and_valid(cistern, settings):
     assert len(long["query"]) == 4096
 
 
+def test_a_long_list_has_one_fingerprint_wherever_it_is_cut(cistern):
+    pooler = cistern()
+    client = pooler.client()
+    for start, item, end in [("values ", "(-100)", ""), ("select 1 in (", "-10000", ")")]:
+        for shift in range(8):
+            client.query(start + " " * shift + ", ".join([item] * 9000) + end)
+    assert [row["calls"] for row in pooler.show("QUERIES")] == [8, 8]
+
+
 def test_the_value_of_a_custom_setting_is_data_however_it_is_quoted(cistern):
     pooler = cistern()
     client = pooler.client()
