@@ -90,6 +90,22 @@ def test_a_parallel_dump_works(cistern, direct, tmp_path):
     subprocess.run(dump, check=True, timeout=60)
 
 
+def test_requests_that_time_out_behind_a_lock_are_not_taken_for_work(cistern, gate):
+    pooler = cistern(default_pool_size="auto")
+    clients = [pooler.client(lock_timeout="50ms") for _ in range(60)]
+    for client in clients:
+        client.begin(gate.sql)
+
+    def has_stalled():
+        for client in clients:
+            assert client.reply().error.sqlstate == "55P03"
+            client.begin(gate.sql)
+        return pooler.show("POOL_SIZES", reason="no transaction has finished lately")
+
+    wait_until(has_stalled)
+    assert size_of(pooler) == 20
+
+
 def test_behind_a_blocked_lock_it_grows_only_a_little(cistern, gate):
     pooler = cistern(default_pool_size="auto")
     clients = [pooler.client() for _ in range(60)]

@@ -90,6 +90,8 @@ void Server::end_metering() {
   if (!std::exchange(metered_, false)) return;
   link_.set_observer(nullptr);
   meter_.end(link_.broken(), lender_->worker().now());
+  // Or, behind a lock, a pool that sizes itself would find that each further server does more work.
+  loan.requests = std::max(loan.requests - meter_.take_timeouts(), 0);
 }
 
 // A multishot read saves a request for each reply, but costs a pass of the loop to take back. So it

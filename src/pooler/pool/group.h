@@ -30,7 +30,7 @@ struct GroupSpec {
 struct GroupTotals {
   std::uint64_t served = 0;    // requests that were lent a server
   std::uint64_t delayed = 0;   // those of them that had to queue
-  std::uint64_t finished = 0;  // and those that have given it back
+  std::uint64_t finished = 0;  // and those that have given it back, and had not timed out
   Seconds server_time{};
   Seconds wait_time{};
 

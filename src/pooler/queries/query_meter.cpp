@@ -113,6 +113,7 @@ std::optional<Refusal> QueryMeter::on_error(std::string_view code, std::uint64_t
   // A shared read that has tried to write is sent again, and its client never sees this.
   if (subject_.client->id == ClientSession::kOwn && code == "25006") return std::nullopt;
   if (subject_.errors != nullptr) subject_.errors->fetch_add(1, std::memory_order_relaxed);
+  if (code == sqlstate::kLockNotAvailable || code == sqlstate::kQueryCanceled) ++timeouts_;
   Run* run = run_from(request);
   if (run != nullptr && run->sent.blocked) {
     Refusal error = block_error(run->record->fingerprint);

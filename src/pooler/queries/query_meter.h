@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <utility>
 
 #include "pooler/queries/statement_names.h"
 #include "pooler/session/statement_observer.h"
@@ -29,6 +30,8 @@ class QueryMeter final : public StatementObserver {
   void begin(const Subject& subject) { subject_ = subject; }
   // A statement that is still running counts as failed, unless it is to be sent again.
   void end(bool resent, Time now);
+  // How many statements have been cancelled or have timed out since the last call.
+  int take_timeouts() { return std::exchange(timeouts_, 0); }
 
   // The statement that is running, if it is known.
   const QueryRecord* running() const;
@@ -68,6 +71,7 @@ class QueryMeter final : public StatementObserver {
   std::size_t counted_ = 0;  // the leading runs that are over
   std::size_t cursor_ = 0;   // the one that replies are coming for
   Time free_at_;             // when the last run was counted
+  int timeouts_ = 0;
 };
 
 }  // namespace cistern

@@ -85,16 +85,19 @@ bool starts_afresh(SizeSearch& search, const Throughput& whole, int usual_size) 
   const auto [shorter, longer] = std::minmax({whole.hold(), search.usual_hold});
   if (longer > 1.7 * shorter) search.novelty = 1;
   const bool quickened = 4 * whole.hold() < search.usual_hold;
+  const bool tipped = slowed && !search.doubts_slowness && whole.busy() > usual_size;
+  // If a hiccup became the usual, the next trial would pass for a speed-up.
+  search.doubts_slowness = slowed && !search.doubts_slowness && !tipped;
+  const bool is_new = (slowed && !search.doubts_slowness) || quickened;
   const Seconds followed = search.usual_hold * std::pow(whole.hold() / search.usual_hold, 0.25);
-  search.usual_hold =
-      slowed || quickened || search.usual_hold == Seconds::zero() ? whole.hold() : followed;
+  search.usual_hold = is_new || search.usual_hold == Seconds::zero() ? whole.hold() : followed;
   if (quickened && search.size < usual_size) {
     search.size = usual_size;
     search.reason = Reason::Speedup;
     search.trend = 0;
     return true;
   }
-  if (!slowed || whole.busy() <= usual_size) return false;
+  if (!tipped) return false;
   search.size = std::max<double>(whole.busy() / 4, usual_size);
   search.reason = Reason::Slowdown;
   search.trend = 0;

@@ -75,7 +75,8 @@ struct SizeSearch {
   };
   std::optional<Mark> mark;  // where the measurement that is under way began
   Seconds usual_hold{};
-  double trend = 0;  // of its last steps
+  bool doubts_slowness = false;  // of its last trial, which was far slower than that
+  double trend = 0;              // of its last steps
   int slow_trials = 0;
   double novelty = 1;  // of the load: it fades with each step
 };

@@ -172,6 +172,18 @@ TEST(SizeSearch, TwoInstancesFollowAChangeOfLoadTogether) {
   EXPECT_GE(share_after_change(hot_rows_on_one, waits_on_one, 2), 0.9);
 }
 
+TEST(SizeSearch, OneSlowTrialDoesNotUndoASmallSize) {
+  for (unsigned seed = 0; seed < 20; seed += 2) {
+    Model model(seed);
+    model.run(hot_rows, 20s);
+    model.run([](double servers) { return hot_rows(servers) / 10; }, 12 * kSizingTick);
+    for (int ticks = 0; ticks < 40; ++ticks) {
+      model.run(hot_rows, kSizingTick);
+      ASSERT_NE(model.pools[0].search.reason, SizeSearch::Reason::Speedup) << seed;
+    }
+  }
+}
+
 TEST(SizeSearch, FindsASharpKnee) {
   Model model(1);
   model.run(eight_cores, 10s);

@@ -69,6 +69,7 @@ constexpr std::string_view kInsufficientResources = "53000";
 constexpr std::string_view kOutOfMemory = "53200";
 constexpr std::string_view kProgramLimitExceeded = "54000";
 constexpr std::string_view kNotInPrerequisiteState = "55000";
+constexpr std::string_view kLockNotAvailable = "55P03";
 constexpr std::string_view kQueryCanceled = "57014";
 constexpr std::string_view kConfigFileError = "F0000";
 }  // namespace sqlstate
