@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pooler/config/text.h"
+#include "pooler/session/request_check.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/wire/writer.h"
@@ -99,6 +100,7 @@ void EffectResolver::add_executed() {
     }
     if (executed == nullptr) continue;
     resolved_.merge(executed->effects);
+    if (declares_users_type(*executed->definition)) resolved_.flags |= kRunsCode;
     if (executed->effects.has(kReadsSequence)) resolved_.flags |= kCodeReadsSequence;
     if (!executed->effects.setting_arguments.empty())
       resolved_.flags |= kAnySetting | kAffectsPlans;

@@ -61,6 +61,7 @@ void Mentions::drop_if_repeated(std::size_t start) {
 void Mentions::merge(const Mentions& other) {
   other.for_each([this](Use use, std::string_view name) { add(use, name); });
   operators_ |= other.operators_;
+  may_cast_ |= other.may_cast_;
 }
 
 std::uint32_t Mentions::operator_bit(char symbol) {
@@ -76,6 +77,7 @@ std::uint32_t Mentions::operator_bit(char symbol) {
 
 void MentionFinder::see(const Token& token, const Token& next) {
   if (from_list_.see(previous_, token, next)) expected_ = Read;
+  if (found_.empty()) note_cast(token);
   if (token.kind == TokenKind::Symbol) {
     see_symbol(token, next);
   } else if (!sql_tokens::is_name(token)) {
@@ -102,6 +104,17 @@ void MentionFinder::see(const Token& token, const Token& next) {
     qualifier_ = {};
   }
   previous_ = token;
+}
+
+// Only a list of constants with their labels is sure to need none.
+void MentionFinder::note_cast(const Token& token) {
+  if (token.kind != TokenKind::Word) {
+    if (token.is('[')) found_.add_cast();
+  } else if (token.is("select")) {
+    selects_ = true;
+  } else if (token.is("values") || (selects_ && !token.is("as") && !previous_.is("as"))) {
+    found_.add_cast();
+  }
 }
 
 // The type `_d` is an array of `d`.
@@ -177,6 +190,7 @@ bool MentionFinder::see_keyword(const Token& word, const Token& next) {
       if (!word.is("truncate") || expected_ != kNothing || next.is('(')) return false;
       truncates_ = true;
       return lead(Write);
+    case 9: return word.is("returning") && depth_ > 0 && lead(Maybe);  // a type, in SQL/JSON
     case 12: has_cast_ |= word.is("xmlserialize"); return false;
     default: return false;
   }
@@ -187,7 +201,7 @@ bool MentionFinder::end_statement() {
   previous_ = qualifier_ = updated_ = {};
   from_list_ = {};
   depth_ = 0;
-  has_from_ = has_cast_ = truncates_ = false;
+  selects_ = has_from_ = has_cast_ = truncates_ = false;
   return std::exchange(writes_, false);
 }
 

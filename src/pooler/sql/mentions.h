@@ -21,11 +21,12 @@ class Mentions {
     Schema = 's',  // qualifies what is called or inserted into
   };
 
-  bool empty() const { return packed_.empty() && operators_ == 0; }
+  bool empty() const { return packed_.empty() && operators_ == 0 && !may_cast_; }
   std::size_t bytes() const { return packed_.size(); }
   void clear() {
     packed_.clear();
     operators_ = 0;
+    may_cast_ = false;
   }
 
   bool operator==(const Mentions&) const = default;
@@ -38,6 +39,8 @@ class Mentions {
   std::uint32_t operators() const { return operators_; }
   void add_operator(char symbol) { operators_ |= operator_bit(symbol); }
   static std::uint32_t operator_bit(char symbol);
+  // Even with no name or operator, it may use a cast between built-in types, as LIMIT does.
+  void add_cast() { may_cast_ = true; }
 
   // Calls `visit(use, name)` for each.
   template <typename Visit>
@@ -54,6 +57,7 @@ class Mentions {
 
   std::string packed_;  // for each, its Use, its name and a zero
   std::uint32_t operators_ = 0;
+  bool may_cast_ = false;
 };
 
 // Finds the Mentions among the tokens of one statement after another, by where each name stands.
@@ -72,6 +76,7 @@ class MentionFinder {
   static constexpr auto kNothing = static_cast<Mentions::Use>(0);
 
   void add_element_type(const Token& name);
+  void note_cast(const Token& token);
   void see_symbol(const Token& symbol, const Token& next);
   bool see_keyword(const Token& word, const Token& next);
 
@@ -82,6 +87,7 @@ class MentionFinder {
   Token qualifier_;
   Token updated_;  // the table of an UPDATE
   int depth_ = 0;  // of parentheses
+  bool selects_ = false;
   bool has_from_ = false;
   bool has_cast_ = false;
   bool truncates_ = false;

@@ -98,6 +98,7 @@ TEST(SqlEffects, ANameIsMentionedByWhereItStands) {
       {"select 1 from a join \"B\" on x, c for update", "r:a r:B r:c "},
       {"select 1 from (a cross join b), s.c order by x, y", "r:a r:b r:c ?:y "},
       {"select 1 from (select x, y from a) t, b", "?:y r:a r:b "},
+      {"select json_value(j, '$' returning d)", "f:json_value ?:d "},
       {"insert into t (a) values (f(1))", "i:t f:f "},
       {"update t set a = default", "w:t i:t "},
       {"delete from t", "w:t "},

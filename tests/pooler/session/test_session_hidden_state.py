@@ -239,6 +239,28 @@ def test_a_built_in_function_may_run_what_its_argument_names(pooler, direct, cal
     assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
 
 
+def test_what_the_domain_of_a_prepared_parameter_sets_reaches_no_other_client(pooler, direct):
+    direct().query(MARK + DOMAIN)
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.query("prepare p (d) as select $1")
+    for _ in range(3):
+        owner.query("execute p (7)")
+        assert other.value(WHO) == ""
+
+
+@pytest.mark.parametrize("sql", ["select 1 limit true", "values (1) offset true"])
+def test_a_cast_between_built_in_types_needs_no_name(pooler, direct, sql):
+    direct().query(
+        f"{MARK} create function f(bool) returns int8 return mark('mine')::int;"
+        "create cast (bool as int8) with function f as implicit"
+    )
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.query(sql)
+    assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
+
+
 def test_a_domains_default_is_nothing_to_a_read(pooler, direct):
     direct().query(MARK + ROADS["domain's default"][0])
     pooler.client()
