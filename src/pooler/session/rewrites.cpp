@@ -352,6 +352,11 @@ std::optional<ProcessCall> rewrite_process_call(std::string_view sql,
       !std::in_range<std::uint32_t>(*pid)) {
     return std::nullopt;
   }
+  // With a timeout that is null or negative, PostgreSQL signals nobody.
+  std::size_t comma = name + 2;
+  while (comma < end && !editor[comma].is(',')) ++comma;
+  if (comma < end && integer_argument(editor, comma + 1, bind).value_or(-1) < 0)
+    return std::nullopt;
   if (*pid == own_pid) {
     return answer(
         fmt::format("WHEN true THEN {}(pg_catalog.pg_backend_pid())", editor.text(start, name)),

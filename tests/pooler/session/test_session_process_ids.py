@@ -58,6 +58,17 @@ def test_terminating_it_ends_that_client(cistern):
     assert tool.value(f"select pg_terminate_backend({login_pid(target)})") == "f"
 
 
+def test_only_a_valid_timeout_lets_it_be_terminated(cistern, direct):
+    pooler = cistern()
+    target, tool, oracle = pooler.client(), pooler.client(), direct()
+    for timeout in ("null", "-1"):
+        request = query(f"select pg_terminate_backend({login_pid(target)}, {timeout})")
+        assert tool.ask(request).transcript()[-2:] == oracle.ask(request).transcript()[-2:]
+        target.query("select 1")
+    assert tool.value(f"select pg_terminate_backend({login_pid(target)}, 100)") == "t"
+    assert target.last_words().error.sqlstate == "57P01"
+
+
 def test_the_privileges_are_postgresqls(cistern, direct, cleanup):
     pooler, admin = cistern(), direct()
     cleanup.callback(admin.query, "revoke pg_signal_backend from bob")
