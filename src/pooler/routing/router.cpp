@@ -1,5 +1,6 @@
 #include "pooler/routing/router.h"
 
+#include "pooler/config/text.h"
 #include "pooler/routing/read_choice.h"
 
 namespace cistern {
@@ -16,7 +17,8 @@ bool suits_isolation(const BatchFacts& batch, const ClientSession& client, const
   if (route.serializable) return false;
   const auto own = client.settings.find("default_transaction_isolation");
   const std::string_view level = own.value_or(route.reads_committed ? "read committed" : "");
-  return batch.begins ? level == "read committed" : level != "serializable";
+  return batch.begins ? text::equal_ignoring_case(level, "read committed")
+                      : !text::equal_ignoring_case(level, "serializable");
 }
 
 }  // namespace
