@@ -7,8 +7,9 @@ import stat
 
 import pytest
 
+from harness.postgres import pg_bin
 from harness.stand_in import relay
-from harness.system import free_port, server_account, wait_until
+from harness.system import free_port, run, server_account, wait_until
 
 
 def has_ipv6():
@@ -41,7 +42,7 @@ def test_without_listen_addr_there_is_only_the_unix_socket(cistern):
 def test_the_unix_socket_may_be_abstract(cistern):
     name = f"@cistern-test-{free_port()}"
     pooler = cistern(unix_socket_dir=name)
-    assert pooler.connect(host=name).execute("select 1").fetchone() == (1,)
+    assert run([pg_bin() / "psql", "-XAtc", "select 1", pooler.dsn(host=name)]) == "1\n"
 
 
 def test_the_unix_socket_has_its_mode_and_group_and_is_removed_at_exit(cistern):

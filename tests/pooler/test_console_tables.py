@@ -190,16 +190,26 @@ def test_config_gives_values_defaults_and_what_can_change(cistern):
     assert config["pool_mode"] == ("transaction", "session", "yes")
 
 
+def exporter_command(pooler, port):
+    """Debian 12 and 13 have different programs under this name."""
+    program = "prometheus-pgbouncer-exporter"
+    usage = subprocess.run([program, "--help"], capture_output=True, text=True)
+    if "--web.listen-address" in usage.stdout + usage.stderr:
+        console = f"postgres://alice@{pooler.host}:{pooler.port}/pgbouncer?sslmode=disable"
+        options = [f"--pgBouncer.connectionString={console}", "--pgBouncer.pid-file="]
+        return [program, f"--web.listen-address={pooler.host}:{port}", *options]
+    options = [f"--pgbouncer-host={pooler.host}", f"--pgbouncer-port={pooler.port}"]
+    # For a database's own figures, Debian 12's wants columns that PgBouncer has dropped.
+    options += ["--pgbouncer-user=alice", "--database=none"]
+    return [program, f"--host={pooler.host}", f"--port={port}", *options]
+
+
 def test_the_prometheus_exporter_scrapes_the_console(cistern, cleanup):
     pooler = cistern(stats_users="alice")
     for _ in range(3):
         pooler.client().query("begin")
     port = free_port()
-    command = ["prometheus-pgbouncer-exporter", f"--host={pooler.host}", f"--port={port}"]
-    command += [f"--pgbouncer-host={pooler.host}", f"--pgbouncer-port={pooler.port}"]
-    # For a database's own figures, Debian's exporter 1.7 wants columns that PgBouncer has dropped.
-    command += ["--pgbouncer-user=alice", "--database=none"]
-    exporter = cleanup.enter_context(subprocess.Popen(command))
+    exporter = cleanup.enter_context(subprocess.Popen(exporter_command(pooler, port)))
     cleanup.callback(exporter.kill)
 
     def scrape():
@@ -209,5 +219,5 @@ def test_the_prometheus_exporter_scrapes_the_console(cistern, cleanup):
                 web.request("GET", "/metrics")
                 return web.getresponse().read().decode()
 
-    metrics = wait_until(scrape).splitlines()
-    assert {"pgbouncer_used_servers 3.0", "pgbouncer_used_clients 4.0"} <= set(metrics)
+    metrics = {line.removesuffix(".0") for line in wait_until(scrape).splitlines()}
+    assert {"pgbouncer_used_servers 3", "pgbouncer_used_clients 4"} <= metrics
