@@ -72,7 +72,9 @@ class Scanner {
     const Token first = token_;
     reset_.reset();
     const bool copies_table = first.is("copy") && !next_.is('(');
-    const Body body = first.is("select") ? Body::Query : opening();
+    Body body = first.is("select") ? Body::Query : opening();
+    // A variable may be named like a command, as in `lock bool := f()`.
+    if (declaring_ && body == Body::Inert) body = Body::Query;
     for (; !at_boundary(); advance()) {
       if (body == Body::Query) {
         // What a table is copied from, such as STDIN, is no relation.
@@ -209,18 +211,22 @@ class Scanner {
     if (declaring_ && is_name(previous_) && !previous_.is("declare") && !next_.is('%')) {
       effects_.mentions.add(Mentions::Use::Maybe, token_);
     }
+    const auto is_keyword = [this](std::string_view keyword) {
+      return token_.is(keyword) && !previous_.is('.');
+    };
     switch (name.text.size()) {
       case 3:
-        if (name.is("end") && cases_ > 0) --cases_;
+        if (is_keyword("end") && cases_ > 0) --cases_;
         break;
       case 4:
-        if (name.is("case") && token_.text.begin() != first.text.begin()) ++cases_;
+        if (is_keyword("case") && token_.text.begin() != first.text.begin()) ++cases_;
         if (name.is("hold") && previous_.is("with")) flag(kHeldCursors);
         if (name.is("user")) flag(kReadsSession);
         if (name.is("into")) into();
         break;
       case 7:
         if (name.is("execute") && nested()) flag(kOpaque);
+        if (is_keyword("declare") && depth_ == 1) declaring_ = true;  // after a label, say
         break;
       case 11:
         if (name.is("pg_settings") && statement_has("set")) flag(kAnySetting);
@@ -241,11 +247,15 @@ class Scanner {
   void into() {
     if (previous_.is("insert") || previous_.is("merge")) {
       inserted_ = true;
-    } else if (depth_ != 1) {
-      const bool temporary = next_.is("temp") || next_.is("temporary");
-      flag(kTempObjects | kShapesTemp | (temporary ? 0 : kChangesCatalog));
-      fire_event_triggers();
+      return;
     }
+    const Token after = SqlLexer(rest_).next();
+    const bool temporary =
+        next_.is("pg_temp") || ((next_.is("temp") || next_.is("temporary")) && is_name(after) &&
+                                !after.is("from") && !after.is("using"));
+    if (depth_ == 1 && !temporary) return;
+    flag(kTempObjects | kShapesTemp | (temporary ? 0 : kChangesCatalog));
+    fire_event_triggers();
   }
 
   void call(const Token& name, const Token& first) {

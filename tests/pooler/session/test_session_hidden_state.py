@@ -592,3 +592,28 @@ def test_a_plain_read_sends_nothing_more_and_a_database_without_clients_is_left_
     for client in clients:
         client.close()
     wait_until(lambda: pooler.show("CATALOGS", state="unwatched"))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "declare n int; lock bool := mark('mine'); begin end",
+        "<<main>> declare n int; start bool := mark('mine'); begin end",
+        """begin perform case when "end" is null then 1 else start end, mark('mine')
+           from (select 1 as start, 2 as "end") s; end""",
+    ],
+)
+def test_a_name_that_is_also_a_keyword_hides_no_call(pooler, direct, body):
+    direct().query(f"{MARK} create function f() returns void language plpgsql as $$ {body} $$")
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.query("select f()")
+    assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
+
+
+def test_select_into_makes_a_temporary_table_in_an_sql_function(pooler, direct):
+    direct().query("create function f() returns void language sql as 'select 1 n into temp basket'")
+    owner = pooler.client()
+    await_catalog(pooler)
+    owner.query("select f()")
+    pooler.wait_for("PINS", reason="temp_object")
