@@ -203,7 +203,7 @@ class Scanner {
     const Token name = without_quotes(token_);
     if (name.kind != token_.kind && !is_spelt_plainly(token_))
       flag(kOpaque | (next_.is('(') ? kUntraceable : 0));
-    if (previous_.is("execute") && !first.is("create") && (!nested() || depth_ > 1)) {
+    if (previous_.is("execute") && (depth_ != 1 || first.is("create"))) {
       effects_.statements.push_back({identifier(token_), true});
     }
     if (next_.is('(') || previous_.is('.')) call(name, first);

@@ -617,3 +617,12 @@ def test_select_into_makes_a_temporary_table_in_an_sql_function(pooler, direct):
     await_catalog(pooler)
     owner.query("select f()")
     pooler.wait_for("PINS", reason="temp_object")
+
+
+def test_a_table_can_be_made_from_a_prepared_statement(pooler, direct):
+    direct().query(MARK)
+    owner, other = pooler.client(), pooler.client()
+    owner.query("prepare p as select mark('mine')")
+    other.query("prepare p as select false")
+    owner.query("create table made as execute p")
+    assert (other.value(WHO), owner.value(WHO), owner.value("table made")) == ("", "mine", "t")
