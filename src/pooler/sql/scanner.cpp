@@ -444,7 +444,12 @@ void scan_argument(std::string_view text, SqlEffects& effects) {
   } else if (text.size() <= kLongest && !text.contains('\0')) {
     SqlEffects found;
     Scanner(text, true, found, 2).scan();
-    found.flags &= ~(kLasting | kAnyStatement);
+    // Mere data may well begin with "set" or "load", but hardly makes a call that pins.
+    bool seeds = false;
+    found.mentions.for_each([&](Mentions::Use use, std::string_view name) {
+      seeds |= use == Mentions::Use::Call && name == "setseed";
+    });
+    found.flags &= ~(kHiddenLoad | kAnyStatement | (seeds ? 0 : kUntraceable));
     effects.merge(found);
   }
 }

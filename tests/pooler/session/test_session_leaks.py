@@ -63,11 +63,15 @@ def test_select_into_under_a_temporary_search_path_pins(pooler):
     pooler.wait_for("PINS", reason="temp_object")
 
 
-def test_a_seed_leaves_with_its_client(pooler):
+@pytest.mark.parametrize("sql", ["select setseed(0.5)", "select run('select setseed(0.5)')"])
+def test_a_seed_leaves_with_its_client(pooler, direct, sql):
+    direct().query(
+        "create function run(q text) returns void language plpgsql as 'begin execute q; end'"
+    )
     numbers = set()
     for _ in range(2):
         with pooler.client() as owner:
-            owner.query("select setseed(0.5)")
+            owner.query(sql)
         numbers.add(pooler.client().value("select random()"))
     assert len(numbers) == 2
 
