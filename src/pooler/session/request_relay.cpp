@@ -462,6 +462,7 @@ bool RequestRelay::on_parse(const Message& message) {
   scan(sql);
   const SqlEffects* effects = resolve({scanned_, sql});
   if (effects == nullptr || !open(*effects, false)) return false;
+  state_.note_parsing(*effects);
   // The columns of EXECUTE are looked up when it is parsed.
   if (!effects->statements.empty()) named_.supply_literals(scanned_, true, Role::Support);
   if (!talk_.tracks && scanned_.has(effect::kAffectsDatabase)) sender_.announce(sql);
@@ -543,6 +544,7 @@ bool RequestRelay::on_describe(const Message& message) {
   const Target described = target_of(name);
   const SqlEffects* effects = resolve({described.scanned, sql_of(described.fields)});
   if (effects == nullptr || !open(*effects, false)) return false;
+  state_.note_parsing(*effects);
   if (!effects->statements.empty()) named_.supply_literals(described.scanned, true, Role::Support);
   const auto target = server_name(name);
   if (!target) return stop_for(Stop::NeedsReplies);

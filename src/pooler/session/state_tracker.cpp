@@ -305,6 +305,11 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   note_definitions(request, *talk_.client, server);
 }
 
+// A constant's domain may be checked as the statement is parsed, though nothing is ever bound.
+void StateTracker::note_parsing(const SqlEffects& request) {
+  talk_.server.ran |= request.flags & kRunsCode;
+}
+
 bool StateTracker::keeps_state_on_server() const {
   if (pins_.any() && !pins_.has_only(Pin::Sequence)) return true;
   if (committed_ || (talk_.queue.status() == 'I' && leaves_state())) return true;

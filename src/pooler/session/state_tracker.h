@@ -60,6 +60,7 @@ class StateTracker {
   void before(const SqlEffects& request, std::string_view sql, bool simple);
   // Notes the effects of one that has been.
   void note(const SqlEffects& request, std::string_view sql);
+  void note_parsing(const SqlEffects& request);
   // The client closes a portal, which may be a held cursor.
   void on_close_portal() { flags_ |= pinned_flags() & effect::kHeldCursors; }
   // Whether the server has an unnamed statement that is too long to carry, and has yet to run.

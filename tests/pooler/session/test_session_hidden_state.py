@@ -626,3 +626,11 @@ def test_a_table_can_be_made_from_a_prepared_statement(pooler, direct):
     other.query("prepare p as select false")
     owner.query("create table made as execute p")
     assert (other.value(WHO), owner.value(WHO), owner.value("table made")) == ("", "mine", "t")
+
+
+def test_what_parsing_alone_sets_reaches_no_other_client(pooler, direct):
+    direct().query(MARK + DOMAIN)
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.ask(m.parse("select '{7}'::d[]"), SYNC).checked()
+    assert other.value(WHO) == ""
