@@ -57,6 +57,7 @@ constexpr Flags kAffectsDatabase = 1ULL << 37;  // creates, drops, copies, renam
 
 constexpr Flags kReadsCurrval = 1ULL << 38;  // its kReadsSequence is not only lastval
 constexpr Flags kRunsView = 1ULL << 39;      // reaches a view or a policy
+constexpr Flags kAnnotates = 1ULL << 44;     // may give a table statistics, a comment or privileges
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.

@@ -137,6 +137,7 @@ class Scanner {
       flag(kMayUnpin);
     } else if ((token_.is("comment") && next_.is("on")) ||
                (token_.is("security") && next_.is("label"))) {
+      flag(kAnnotates);
       fire_event_triggers();
     } else {
       return opens({"fetch", "move", "savepoint", "release", "notify", "lock"});
@@ -163,7 +164,7 @@ class Scanner {
       fire_event_triggers();
       return Body::Inert;
     } else if (opens({"vacuum", "analyze", "analyse", "reindex", "cluster"})) {
-      token_.is("reindex") ? fire_event_triggers() : flag(kRunsCode);
+      token_.is("reindex") ? fire_event_triggers() : flag(kRunsCode | kAnnotates);
       return Body::Inert;
     }
     return Body::Query;
@@ -179,7 +180,7 @@ class Scanner {
   Body ddl() {
     const DdlCommand command = read_ddl(token_, after_token_);
     shaped_temp_ = effects_.has(kShapesTemp);
-    flag(command.flags);
+    flag(command.flags | (opens({"grant", "revoke"}) ? kAnnotates : 0));
     fire_event_triggers();
     return command.runs_code ? Body::Query : Body::Inert;
   }

@@ -83,3 +83,23 @@ def test_an_extensions_setting_can_be_reset_before_its_library_is_loaded(pooler,
     owner.query("discard all")
     pooler.client().query("select similarity('a', 'b')")
     assert owner.value("show pg_trgm.similarity_threshold") == "0.3"
+
+
+@pytest.mark.parametrize(
+    "change, read",
+    [
+        (
+            "insert into basket values ('mine'), ('mine'); analyze basket",
+            "select (select most_common_vals from pg_stats where tablename = 'basket'"
+            " and schemaname::regnamespace = pg_my_temp_schema())",
+        ),
+        ("comment on table basket is 'mine'", "select obj_description('basket'::regclass)"),
+        ("grant all on basket to bob", "select relacl from pg_class where relname = 'basket'"),
+    ],
+)
+def test_a_temporary_table_that_travels_says_nothing_of_anothers(pooler, change, read):
+    owner, other = pooler.client(), pooler.client()
+    for client in (owner, other):
+        client.query("create temp table basket (item text) on commit delete rows")
+    owner.query(change)
+    assert other.value(read) is None
