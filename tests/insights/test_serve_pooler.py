@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import psycopg
 import pytest
 from harness.pooler import pooler_binary
 from harness.system import wait_until
@@ -71,6 +72,23 @@ def test_a_blocker_behind_the_pooler_is_blamed_and_not_the_pool(server, history,
             view = serve.wait_for(lambda view: finding(view, "pool_blocked"))
             assert not finding(view, "pool_too_small")
             assert "application shell, from [local]" in view["findings"][0]["evidence"][0]
+
+
+@pytest.mark.slow
+def test_a_failed_transaction_that_fills_the_pool_is_blamed(server, history):
+    with pooler_for(server, pooler_binary()) as pooler:
+        idler, waiter = pooler.connect(), pooler.connect()
+        idler.execute("begin")
+        with pytest.raises(psycopg.errors.DivisionByZero):
+            idler.execute("select 1 / 0")
+        start_query(waiter, "select 1")
+        with watch(server, history, poolers=[pooler]) as serve:
+            view = serve.wait_for(lambda view: finding(view, "idle_transaction"))
+            assert finding(view, "pool_blocked") and not finding(view, "pool_too_small")
+            command = finding(view, "idle_transaction")["command"]
+            assert server.sql(command.replace("pg_terminate_backend", "abs"))
+            idler.execute("rollback")
+            assert server.sql(command) == []
 
 
 @each_pooler

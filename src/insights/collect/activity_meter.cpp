@@ -33,7 +33,8 @@ SELECT * FROM (
            AND NOT (application_name = 'cistern-insights' AND usename = session_user)
            AS active
   FROM pg_stat_activity WHERE pid <> pg_backend_pid()) AS sessions
-WHERE active OR began < date_part('epoch', now()) - 5 OR pid = ANY ('{{{}}}'::int[]);
+WHERE active OR began < date_part('epoch', now()) - 5 OR pid = ANY ('{{{}}}'::int[])
+   OR (state = 'idle in transaction (aborted)' AND changed < date_part('epoch', now()) - 5);
 SELECT date_part('epoch', clock_timestamp()) AS now)sql";
 
 constexpr const char* kHoldersSql = R"sql(
@@ -198,10 +199,11 @@ Backend ActivityMeter::read_backend(const Rows& rows, int row, std::size_t longe
   Session& session = backend.session;
   session.seen = now;
   session.pid = rows.integer(row, "pid");
-  session.started =
-      static_cast<std::int64_t>(std::max(rows.number(row, "began"), rows.number(row, "connected")));
   session.xid_age = rows.integer(row, "xid_age");
   session.state = text("state");
+  const char* const otherwise = session.state == kFailedTransaction ? "changed" : "connected";
+  session.started = static_cast<std::int64_t>(
+      rows.number(row, rows.raw(row, "began").empty() ? otherwise : "began"));
   session.names = {or_else(sampled_statement(sql, longest_query), process),
                    or_else(text("usename"), process),
                    or_else(text("host"), has_client ? "[local]" : process),

@@ -15,7 +15,7 @@ constexpr std::int64_t kShortestIdleBlamed = 30;
 constexpr std::size_t kMostSessionsKept = 100;
 
 bool is_idle_in_transaction(const Session& session) {
-  return session.state == "idle in transaction";
+  return session.state == "idle in transaction" || session.state == kFailedTransaction;
 }
 
 class BlockingTree {

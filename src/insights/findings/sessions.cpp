@@ -51,6 +51,12 @@ std::vector<std::string> describe_culprit(const Session& culprit) {
           std::move(state), "Last statement: " + shorten(names[Dimension::Sql], kLongestQuote)};
 }
 
+// The column of pg_stat_activity that `started` was read from.
+std::string_view start_column(const Session& culprit) {
+  if (culprit.transaction_seconds >= 0) return "xact_start";
+  return culprit.state == kFailedTransaction ? "state_change" : "backend_start";
+}
+
 void prescribe(const Session& culprit, Finding& finding) {
   if (culprit.state == kPreparedTransaction) {
     finding.advice =
@@ -69,8 +75,7 @@ void prescribe(const Session& culprit, Finding& finding) {
     finding.command = fmt::format(
         "SELECT pg_terminate_backend({0}) FROM pg_stat_activity WHERE pid = {0} "
         "AND {1} < to_timestamp({2});",
-        culprit.pid, culprit.transaction_seconds >= 0 ? "xact_start" : "backend_start",
-        culprit.started + 1);
+        culprit.pid, start_column(culprit), culprit.started + 1);
   }
 }
 

@@ -13,6 +13,10 @@ namespace cistern::insights {
 // What a session is blamed for. The numbers are stored.
 enum class Blame : std::uint8_t { None = 0, Blocking = 1, IdleTransaction = 2, HoldingVacuum = 3 };
 
+// After an error, until the client rolls back. Outside a savepoint the server then gives no
+// xact_start.
+inline constexpr std::string_view kFailedTransaction = "idle in transaction (aborted)";
+
 // The states of what can do a session's harm without being one.
 inline constexpr std::string_view kPreparedTransaction = "prepared transaction";
 inline constexpr std::string_view kReplicationSlot = "replication slot";
@@ -21,7 +25,7 @@ struct SessionFigures {
   Blame blame = Blame::None;
   std::int64_t seen = 0;  // on our clock
   std::int64_t pid = 0;   // negative for a prepared transaction, and 0 for a slot
-  // When its transaction began, or else the session, on the server's clock.
+  // When its transaction began (or failed), or else the session, on the server's clock.
   std::int64_t started = 0;
   std::int64_t transaction_seconds = -1;  // -1 outside a transaction
   std::int64_t state_seconds = 0;         // in its present state or, if blocked, in its wait
