@@ -16,8 +16,8 @@ TEST(Tags, OnlyCommentsInSqlcommentersFormAreKept) {
   EXPECT_EQ(
       tags.read("/* hunter2 */ select 1 /*route='%2Fa%0Ab',job='it\\'s',traceparent='00'*/;", 0),
       "job=it's\nroute=/a\\x0ab");
-  for (const char* sql :
-       {"select '/*a=''b''*/'", "select 1 /* a='b', secret */", "select /*a='b"}) {
+  for (const char* sql : {"select '/*a=''b''*/'", "select 1 /* a='b', secret */", "select /*a='b",
+                          "select 1 /* ssn='123' and name='bob' */"}) {
     EXPECT_EQ(tags.read(sql, 0), kNoTags) << sql;
   }
 }

@@ -31,6 +31,14 @@ std::string decode_tag_part(std::string_view text) {
   return shorten(printable(bytes), kLongestTagPart);
 }
 
+// Sqlcommenter escapes a quote. A bare one is SQL that was commented out, as in a='b' AND c='d'.
+bool has_bare_quote(std::string_view value) {
+  for (std::size_t i = 0; i < value.size(); ++i) {
+    if (value[i] == '\'' && (i == 0 || value[i - 1] != '\\')) return true;
+  }
+  return false;
+}
+
 // Nothing, unless the whole comment is tags.
 Tags tags_in_comment(std::string_view comment) {
   Tags tags;
@@ -38,7 +46,9 @@ Tags tags_in_comment(std::string_view comment) {
     std::string_view value = trim(part);
     const auto key = take_while(value, [](char c) { return in_host_name(c) || c == '%'; });
     if (key.empty() || !take(value, "='") || !value.ends_with('\'')) return {};
-    tags[decode_tag_part(key)] = decode_tag_part(value.substr(0, value.size() - 1));
+    value.remove_suffix(1);
+    if (has_bare_quote(value)) return {};
+    tags[decode_tag_part(key)] = decode_tag_part(value);
   }
   return tags;
 }
