@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+import pytest
 from harness.replicas import catch_up, replicated
 from harness.system import run, wait_until
-from insights_tools import Serve, sampled, start_query, top, watch
+from insights_tools import Serve, refusal, sampled, start_query, top, watch
 
 MONITORING = Path(__file__).parents[2] / "packaging/monitoring"
 SLEEP = "select pg_sleep(600)"
@@ -66,3 +67,10 @@ def test_metrics_and_the_example_rules_pass_promtool(server, history):
         wait_until(lambda: f'insights_up{{server="{label(server)}"}} 0' in serve.get("metrics")[1])
     sleeper.close()
     assert "SUCCESS" in run(["promtool", "test", "rules", "insights_test.yml"], cwd=MONITORING)
+
+
+@pytest.mark.parametrize("password, part", [("hunter/2", "port"), ("2@hunter", "host")])
+def test_no_part_of_a_password_becomes_a_servers_label(history, password, part):
+    url = f"postgresql://monitor:{password}@127.0.0.1:1/postgres"
+    message = refusal("serve", "--db", url, "--history", history, "--listen", 0)
+    assert f"--db: its {part} is not valid" in message and "hunter" not in message

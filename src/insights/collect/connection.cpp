@@ -4,6 +4,7 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <chrono>
@@ -12,6 +13,7 @@
 #include "insights/text/encoding.h"
 #include "insights/text/escape.h"
 #include "insights/text/units.h"
+#include "insights/text/views.h"
 
 namespace cistern::insights {
 namespace {
@@ -20,6 +22,14 @@ constexpr std::chrono::seconds kReplyTimeout{5};
 
 std::string first_line(std::string_view message) {
   return printable(message.substr(0, message.find('\n')));
+}
+
+// A bare / or @ in a URL's password puts part of it in the port or the host, which are shown.
+bool is_misread(std::string_view key, std::string_view value) {
+  if (key == "port") return value.find_first_not_of("0123456789, ") != std::string_view::npos;
+  return key == "host" && std::ranges::any_of(split(value, ','), [](std::string_view host) {
+           return host[0] != '/' && host.substr(1).contains('@');
+         });
 }
 
 }  // namespace
@@ -68,6 +78,10 @@ Result<Endpoint> Endpoint::of(const std::string& dsn) {
   for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
     if (option->val == nullptr) continue;
     const std::string_view key = option->keyword;
+    if (is_misread(key, option->val)) {
+      return failure(fmt::format(
+          "its {} is not valid; in a URL's password, write / as %2F and @ as %40", key));
+    }
     if (key == "host" || key == "service" || (key == "hostaddr" && endpoint.host.empty())) {
       endpoint.host = option->val;
     }
