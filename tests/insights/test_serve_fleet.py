@@ -50,6 +50,9 @@ def test_a_primary_and_its_standby(history):
             assert "report" not in top(serve.overview(), "application")
             sleeper.close()
 
+        with Serve(history, standby.dsn()) as serve:
+            assert "report" in top(serve.overview(), "application")
+
         # The order of the flags does not decide whose history is whose.
         with Serve(history, standby.dsn(), "--db", primary.dsn()) as serve:
             assert "report" not in top(serve.overview(f"server={label(primary)}"), "application")

@@ -62,12 +62,18 @@ Result<> place_histories(const std::string& named, std::vector<MonitorPlan>& ser
   }
   // SQLite gives some relative names, such as :memory:, a meaning of their own.
   const std::filesystem::path path = std::filesystem::absolute(named);
-  const std::string recorded = servers.size() > 1 ? recorded_server(path) : "";
+  const auto beside = [&](const MonitorPlan& server) {
+    return path.parent_path() / fmt::format("{}-{}{}", path.stem().string(),
+                                            file_name_of(server.database),
+                                            path.extension().string());
+  };
+  // A lone server without a file of its own is taken for the owner, perhaps under a new address.
+  std::error_code error;
+  const bool shared = servers.size() > 1 || std::filesystem::exists(beside(servers.front()), error);
+  const std::string recorded = shared ? recorded_server(path) : "";
   const std::string owner = recorded.empty() ? servers.front().database.label() : recorded;
   for (MonitorPlan& each : servers) {
-    const std::string beside = fmt::format("{}-{}{}", path.stem().string(),
-                                           file_name_of(each.database), path.extension().string());
-    each.history = each.database.label() == owner ? path : path.parent_path() / beside;
+    each.history = each.database.label() == owner ? path : beside(each);
   }
   return {};
 }
