@@ -3,6 +3,7 @@
 import signal
 from urllib.parse import quote
 
+import psycopg
 import pytest
 
 from harness.client import ServerError, scram_secret
@@ -53,6 +54,14 @@ def test_a_url_finds_the_writer_among_its_hosts(new_pooler, cleanup):
         url = f"postgresql://postgres:x@{hosts}/postgres?target_session_attrs={target}"
         client = new_pooler().start_from(DATABASE_URL=url).client("postgres", "postgres", "x")
         assert client.value("select pg_is_in_recovery()") == in_recovery
+
+
+@pytest.mark.parametrize("parameters", ["sslmode=disable&", "client_encoding=auto"])
+def test_a_url_that_libpq_takes_works(new_pooler, pg, parameters):
+    url = url_of(pg, rest=f"app?{parameters}")
+    psycopg.connect(url).close()
+    pooler = new_pooler().start_from(DATABASE_URL=url)
+    assert pooler.client("app", "by_scram", "sesame").value("select 1") == "1"
 
 
 def test_a_url_can_demand_tls(new_pooler, pg):

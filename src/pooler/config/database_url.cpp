@@ -46,6 +46,7 @@ class UrlReader {
     const std::string_view path = text::take_until(rest, "?");
     if (path.contains('@')) fail("there is an @ after the host", kEncodingAdvice);
     if (!path.empty()) url_.dbname = decode(path.substr(1));
+    if (rest.ends_with('&')) rest.remove_suffix(1);
     if (rest.size() > 1) {
       for (const std::string_view each : text::split(rest.substr(1), '&')) read_parameter(each);
     }
@@ -114,6 +115,11 @@ class UrlReader {
   }
 
   void follow_libpq() {
+    // This asks libpq for the client's locale, and no server accepts it.
+    if (const auto encoding = url_.options.find("client_encoding");
+        encoding != url_.options.end() && encoding->second == "auto") {
+      url_.options.erase(encoding);
+    }
     if (const auto host = url_.options.find("host");
         host != url_.options.end() && host->second.contains(',')) {
       std::string& balance = url_.options.emplace("load_balance_hosts", "disable").first->second;
