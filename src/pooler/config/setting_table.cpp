@@ -148,7 +148,7 @@ std::vector<SettingSpec> session_settings() {
        "Most memory for one client's tracked state."},
       {"max_prepared_statements", Integer{&S::max_prepared_statements}, "200",
        "Named statements kept prepared on each server in transaction and statement mode. 0 turns "
-       "that off."},
+       "that off, or with `session_tracking` keeps one."},
       {"track_extra_parameters", List{&S::track_extra_parameters}, "IntervalStyle",
        "More of the parameters that servers report, to follow their client.", kRestart},
       {"ignore_startup_parameters", List{&S::ignore_startup_parameters}, "",
