@@ -28,7 +28,7 @@ std::string first_line(std::string_view message) {
 bool is_misread(std::string_view key, std::string_view value) {
   if (key == "port") return value.find_first_not_of("0123456789, ") != std::string_view::npos;
   return key == "host" && std::ranges::any_of(split(value, ','), [](std::string_view host) {
-           return host[0] != '/' && host.substr(1).contains('@');
+           return !host.starts_with('/') && host.find('@', 1) != std::string_view::npos;
          });
 }
 
