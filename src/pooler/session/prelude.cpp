@@ -124,8 +124,8 @@ void Prelude::begin(bool scrubs, std::uint64_t epoch) {
   // Should one be gone all the same, only a client that has just come here can try another server.
   keeps_routines_ = talk_.tracks && !tampered && (scrubs || server.last_client != talk_.client->id);
   // A table's statistics hold values from its rows, and outlast them.
-  const bool annotated =
-      scrubs && !server.temp_tables.empty() && (server.ran & effect::kAnnotates) != 0;
+  const bool annotated = scrubs && !server.temp_tables.empty() &&
+                         (server.ran & (effect::kAnnotates | effect::kDynamicSql)) != 0;
   const bool keeps_temp_tables = !annotated && server.temp_tables == rare.temp_tables &&
                                  same_identity(server.settings, talk_.client->settings);
   const bool replans = must_replan(scrubs, epoch);
