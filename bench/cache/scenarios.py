@@ -34,6 +34,12 @@ def _settle(subjects: Sequence[Subject], workload: Load) -> None:
         workload.rate(subject.server, 2)
 
 
+def _settle_warm(subjects: Subjects, chosen: Sequence[Subject], workload: Load) -> None:
+    """As `_settle`, and puts back the pages that left the cache when rewritten in memory."""
+    _settle(chosen, workload)
+    subjects.cached.prewarm()
+
+
 def _tidy_up(subjects: Subjects) -> None:
     """Undoes what earlier writes left: dead rows, dirty pages, and pages that the cache dropped."""
     for subject in (subjects.plain, subjects.cached, subjects.local):
@@ -46,7 +52,7 @@ def _tidy_up(subjects: Subjects) -> None:
 def latency(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
     three = [subjects.plain, subjects.cached, subjects.local]
     for (name, script), target in zip(WORKLOADS.items(), (9, 6)):
-        _settle(three, Load(script))
+        _settle_warm(subjects, three, Load(script))
         plain, cached, local = plan.alternate(three, _beyond_memory(Load(script), plan.seconds))
         yield of_times(f"{name}, against no cache", plain, cached, target)
         yield of_times(f"{name}, against the local disk", local, cached, 1 / 1.1)
@@ -55,7 +61,7 @@ def latency(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
 def throughput(subjects: Subjects, plan: Plan) -> Iterator[Finding]:
     workload = Load("oltp_read_write", clients=16)
     pair = [subjects.plain, subjects.cached]
-    _settle(pair, workload)
+    _settle_warm(subjects, pair, workload)
     for subject in pair:
         evict(subject.files)
     with subjects.storage.capped(IOPS_CAP):

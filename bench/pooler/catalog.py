@@ -11,6 +11,7 @@ from bench.pooler.pgbench import PASSWORD, USER, Load
 from bench.pooler.stage import Contender, Stage
 from harness.client import Client
 from harness.pooler import Pooler
+from harness.system import wait_until
 
 # pgbench's own tables have one branch, for which 20 servers would only queue.
 BANK = """
@@ -86,6 +87,9 @@ class LargeCatalog:
                 for number in range(self.schemas):
                     connection.execute(_schema_sql(number))
                 connection.execute("vacuum analyze")
+                builder = connection.info.backend_pid
+            # The server's CPU time is that of its present processes.
+            wait_until(lambda: not Path(f"/proc/{builder}").exists())
             yield lambda: self._slice(stage, contender)
         finally:
             stage.server.sql(f"drop database {DATABASE} with (force)")
