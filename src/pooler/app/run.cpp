@@ -3,6 +3,9 @@
 #ifdef CISTERN_CHECKS_LEAKS
 #include <sanitizer/lsan_interface.h>
 #endif
+#ifdef CISTERN_WRITES_PROFILE
+extern "C" void __gcov_dump();
+#endif
 
 #include <algorithm>
 
@@ -55,6 +58,9 @@ void announce_urls(const Config& config) {
   flush_log();
 #ifdef CISTERN_CHECKS_LEAKS
   __lsan_do_leak_check();
+#endif
+#ifdef CISTERN_WRITES_PROFILE
+  __gcov_dump();
 #endif
   _exit(status);
 }
