@@ -10,7 +10,7 @@ from harness.system import wait_until
 def admin(direct, cleanup):
     client = direct()
     for undo in [
-        "alter role alice login",
+        "alter role alice login nosuperuser",
         "alter role alice reset all",
         "alter database app reset all",
         "alter role by_scram valid until 'infinity'",
@@ -58,6 +58,26 @@ def test_defaults_changed_elsewhere_arrive(cistern, admin):
     pooler.client(user="alice").query("select 1")
     admin.query("alter role alice set work_mem = '9MB'")
     wait_until(lambda: pooler.client(user="alice").value("show work_mem") == "9MB")
+
+
+def test_a_former_superuser_cannot_take_another_identity(cistern, admin):
+    admin.query("alter role alice superuser")
+    pooler = cistern(default_pool_size=1)
+    pooler.client(user="alice").query("select 1")
+    pooler.client().query("alter role alice nosuperuser")
+    late = pooler.client(user="alice")
+    with pytest.raises(ServerError, match="permission denied"):
+        late.query("set session authorization postgres")
+    assert late.value("show is_superuser") == "off"
+
+
+def test_a_new_role_of_the_same_name_does_not_run_as_the_old(cistern, admin, cleanup):
+    cleanup.callback(admin.query, "drop role if exists carol, former")
+    admin.query("create role carol login")
+    pooler = cistern(default_pool_size=1, passwords={"carol": ""})
+    pooler.client(user="carol").query("select 1")
+    pooler.client().query("alter role carol rename to former; create role carol login")
+    assert pooler.client(user="carol").value("select current_user") == "carol"
 
 
 @pytest.mark.parametrize(

@@ -178,6 +178,29 @@ def test_a_table_that_has_just_become_a_stateful_view_leaks_nothing(pooler, admi
     assert [reply.rows for reply in together(pooler, clients, [request] * 4)] == [[("a+",)]] * 4
 
 
+def test_a_built_in_name_that_has_just_been_overloaded_leaks_nothing(pooler, admin):
+    clients = [as_tenant(pooler.client()) for _ in range(3)]
+    request = m.query("select log('1')")
+    until_shared(pooler, clients, [request] * 3, request)
+    admin.query(
+        "create function log(text) returns text"
+        " return set_config('app.tenant', current_setting('app.tenant') || '+', false)"
+    )
+    assert [reply.rows for reply in together(pooler, clients, [request] * 3)] == [[("a+",)]] * 3
+
+
+def test_a_function_finds_lastval_on_a_server_that_a_batch_has_used(cistern, admin):
+    admin.query("create table t (id serial); create function last() returns int8 return lastval()")
+    pooler = cistern(shared_pipelines="on", workers=1, default_pool_size=1)
+    client, *others = [pooler.client() for _ in range(3)]
+    pooler.wait_for("CATALOGS", state="current")
+    for each in [client, *others]:
+        each.query("insert into t default values")
+    request = m.query("select 1")
+    until_shared(pooler, others, [request] * 2, request)
+    assert client.value("select last()") == "1"
+
+
 def test_a_parameter_of_a_domain_sees_its_own_clients_settings(pooler, admin):
     admin.query("create domain own as text check (value = current_setting('app.tenant', true))")
     own = int(admin.value("select 'own'::regtype::oid"))

@@ -49,7 +49,7 @@ std::string access_sql(std::string_view user) {
       " EXISTS (SELECT FROM pg_language WHERE lanname = 'plpgsql'"
       " AND has_language_privilege(oid, 'USAGE')),"
       " (SELECT string_agg(evtfoid::regproc::text, chr(10)) FROM pg_event_trigger"
-      " WHERE evtevent = 'login' AND evtenabled <> 'D')"
+      " WHERE evtevent = 'login' AND evtenabled <> 'D'), concat(r.oid, rolsuper)"
       " FROM pg_database d LEFT JOIN pg_roles r ON rolname = {}::name"
       " WHERE datname = current_database()",
       quote_literal(user));
@@ -58,15 +58,15 @@ std::string access_sql(std::string_view user) {
 std::optional<AccessRow> AccessRow::find(std::string_view replies) {
   while (const auto message = take_message(replies)) {
     Reader reader(message->body());
-    if (message->type != backend::kDataRow || reader.u16() != 4) continue;
+    if (message->type != backend::kDataRow || reader.u16() != 5) continue;
     const auto column = [&] { return std::string(reader.value().value_or("")); };
-    return AccessRow{column(), column(), column() == "t", column()};
+    return AccessRow{column(), column(), column() == "t", column(), column()};
   }
   return std::nullopt;
 }
 
 std::uint64_t AccessRow::fingerprint() const {
-  return stable_hash(defaults, stable_hash(login_triggers));
+  return stable_hash(defaults, stable_hash(login_triggers, stable_hash(identity)));
 }
 
 bool needs_access_check(const Worker& worker, const Route& route, Time arrival) {
@@ -93,7 +93,7 @@ void check_access(Lease lease, Task done) {
               log_info("{}/{}: {}; replacing its servers", route->database->name, route->user->name,
                        unreadable
                            ? "the role may not read pg_roles, so cannot tell what has changed"
-                           : "the defaults of the role or the database have changed");
+                           : "the role, or its defaults or the database's, have changed");
               route->outdate_servers(worker.environment().now());
               route->set_defaults(nullptr);
             }

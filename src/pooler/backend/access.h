@@ -20,6 +20,8 @@ struct AccessRow {
   std::string defaults;  // each name=value on a line
   bool has_plpgsql = false;
   std::string login_triggers;  // their functions, each on a line
+  // Which role has the name, and whether it is a superuser. A session keeps both from its login.
+  std::string identity;
 
   std::uint64_t fingerprint() const;
 };

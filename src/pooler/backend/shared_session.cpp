@@ -72,16 +72,18 @@ void SharedSession::open(const SharingTerms& terms, const Sharable& first,
 void SharedSession::add(const Sharable& member) {
   const ShortRead& read = member.read;
   mixed_ |= member.client.settings != session_.settings;
-  terms_.isolates ? add_own(requests_.empty() ? kBegin : kUndo) : add_relations(member);
+  terms_.isolates ? add_own(requests_.empty() ? kBegin : kUndo) : add_names(member);
   read.statement != nullptr ? add_named(read) : requests_.append(read.bytes);
 }
 
-void SharedSession::add_relations(const Sharable& member) {
+void SharedSession::add_names(const Sharable& member) {
   member.mentions.for_each([&](Mentions::Use use, std::string_view name) {
     const bool is_relation = use == Mentions::Use::Read ||
                              (use == Mentions::Use::Maybe && member.knowledge.has_relation(name));
     if (is_relation && std::ranges::count(reads_.relations, name) == 0)
       reads_.relations.emplace_back(name);
+    if (use == Mentions::Use::Call && std::ranges::count(reads_.functions, name) == 0)
+      reads_.functions.emplace_back(name);
   });
 }
 
@@ -134,6 +136,7 @@ void SharedSession::seal() {
 void SharedSession::clear() {
   session_.statements.clear();
   reads_.relations.clear();
+  reads_.functions.clear();
   requests_.clear();
   mixed_ = false;
 }

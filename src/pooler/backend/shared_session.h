@@ -57,7 +57,7 @@ class SharedSession {
   bool has_sent_all() const { return requests_.empty(); }
 
  private:
-  void add_relations(const Sharable& member);
+  void add_names(const Sharable& member);
   void add_named(const ShortRead& read);
   std::string_view name_for(const std::shared_ptr<Statement>& statement);
   void add_own(std::string_view sql);

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "pooler/catalog/compiled_code.h"
 #include "pooler/catalog/interpreters.h"
 #include "pooler/catalog/native_code.h"
 #include "pooler/catalog/node_tree.h"
@@ -78,6 +79,7 @@ void CatalogBuilder::add(const Row& row) {
     case 'b': return add_function(row);
     case 'd':
     case 'm': return add_definition(row);
+    case 'y': return graph_.add_effects(node, declares_type(row.b, row.a) ? kBindsTypes : 0);
     case 's': effects.add_setting(text::to_lower(row.a), true, true); break;
     case 'n': scan_code(stateful_calls(row.a), effects); break;
     case 'c': return graph_.add_effects(node, reading_effects_of_call(row.a));
@@ -125,6 +127,7 @@ void CatalogBuilder::add_function(const Row& row) {
   } else if (language == "sql" || language == "plpgsql") {
     scan_code(row.b, effects);
     effects.flags |= kRunsCode | kRunsFunction;
+    if (language == "plpgsql" && has_time_constant(row.b)) effects.flags |= kFoldsSession;
     if (language == "sql") effects.flags |= reading_effects(row.b, true, false);
   } else {
     scan_foreign_body(row.b, effects);

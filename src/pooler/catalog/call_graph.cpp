@@ -19,7 +19,7 @@ int gravity(Flags flags) {
   if ((flags & kDynamicSql) != 0) return 3;
   if ((flags & kPins) != 0) return 4;
   if ((flags & kProbed) != 0) return 2;
-  return (flags & kFoldsSession) != 0 ? 1 : 0;
+  return (flags & (kFoldsSession | kBindsTypes)) != 0 ? 1 : 0;
 }
 
 }  // namespace
@@ -85,7 +85,10 @@ bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
   const std::size_t facts_before = caller.facts.size();
   caller.flags |= callee.flags;
   if (gravity(callee.flags) > gravity(before)) caller.via = callee_id;
-  if (caller.immutable && (caller.flags & kReadsSession) != 0) caller.flags |= kFoldsSession;
+  const bool read_before =
+      std::exchange(caller.reads_table, caller.reads_table || callee.reads_table);
+  if (caller.immutable && (caller.reads_table || (caller.flags & kReadsSession) != 0))
+    caller.flags |= kFoldsSession;
   if (!std::ranges::includes(caller.facts, callee.facts)) {
     std::vector<std::uint32_t> both;
     std::ranges::set_union(caller.facts, callee.facts, std::back_inserter(both));
@@ -95,7 +98,8 @@ bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
       caller.flags |= (callee.flags & kProbed) != 0 ? kOpaque : kAnySequence;
     }
   }
-  return caller.flags != before || caller.facts.size() != facts_before;
+  return caller.flags != before || caller.reads_table != read_before ||
+         caller.facts.size() != facts_before;
 }
 
 void CallGraph::add_implied_edges() {
@@ -106,6 +110,14 @@ void CallGraph::add_implied_edges() {
   for (const auto& [user, used] : std::exchange(operator_uses_, {})) {
     for (const auto& [symbols, function] : operators_) {
       if ((symbols & ~used) == 0 && user != function) edges_.emplace(user, function);
+    }
+  }
+  for (const auto& [from, to] : edges_) {
+    if (from % kReaches.size() != index_of(Reach::Function)) continue;
+    const auto read = declared_.find(to / kReaches.size());
+    if (to % kReaches.size() == index_of(Reach::Read) && read != declared_.end() &&
+        read->second.is_relation) {
+      nodes_[from].reads_table = true;
     }
   }
   // Inserting into a relation writes it, writing it reads it, and its rows are a type.
@@ -174,6 +186,7 @@ std::shared_ptr<const Traits> CallGraph::traits_of(Id id) {
 void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catalog& catalog) const {
   catalog.reads_old_sequences |= (traits->flags & kReadsOldSequence) != 0;
   const auto reach = static_cast<Reach>(kReaches[id % kReaches.size()]);
+  catalog.has_dynamic_triggers |= reach == Reach::Write && (traits->flags & kDynamicSql) != 0;
   const Id via = nodes_.at(id).via;
   // A write that leaves only what a read does needs no row of its own.
   const bool implied = reach != Reach::Function && via != kNone && name_of(via) == name_of(id) &&

@@ -47,6 +47,7 @@ class CallGraph {
     std::vector<std::uint32_t> facts;  // sorted places in `facts_`
     Id via = kNone;                    // the callee from which its gravest state comes
     bool immutable = false;
+    bool reads_table = false;
   };
 
   Id id_of(Ref ref);

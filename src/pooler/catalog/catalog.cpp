@@ -73,7 +73,8 @@ std::string describe_state(const Traits& traits) {
   note(kUntraceable, "a setting with a computed name, or a seed");
   note(kHiddenLoad, "a library");
   note(kPrivateState, "state of its own");
-  note(kFoldsSession, "plans that keep a setting's value");
+  note(kFoldsSession, "plans that keep a value");
+  note(kBindsTypes, "types that depend on search_path");
   if (opaque) parts.emplace_back("unknown: its code cannot be read in advance");
   return fmt::format("{}", fmt::join(parts, ", "));
 }
@@ -83,6 +84,7 @@ std::string_view describe_handling(const Traits& traits) {
   if ((traits.flags & kDynamicSql) != 0) return "probes for everything";
   if ((traits.flags & kPins) != 0) return "probes, and pins while it exists";
   if ((traits.flags & kProbed) != 0) return "probes, and carries it along";
+  if ((traits.flags & kBindsTypes) != 0) return "keeps a server to one search_path";
   return "discards plans between clients";
 }
 

@@ -84,6 +84,7 @@ struct Catalog {
 
   std::vector<std::string> custom_settings;  // that any code sets or may set
   bool reads_old_sequences = false;          // any code has kReadsOldSequence
+  bool has_dynamic_triggers = false;         // a write to some relation has kDynamicSql
   std::vector<StatefulObject> stateful;      // by name
   std::size_t functions = 0;                 // names of each kind
   std::size_t relations = 0;

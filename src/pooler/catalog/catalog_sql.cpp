@@ -36,7 +36,7 @@ WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastr
     AND {relations}),
   own AS (SELECT * FROM rel WHERE oid >= 16384 AND relkind <> 'S'),
   fn AS (SELECT oid, proname, prolang, prokind, provolatile, prosrc, proconfig, pronargs,
-    pronargdefaults, concat(proargdefaults, {sql_body}) AS tree FROM pg_proc WHERE {functions}),
+    pronamespace, prorettype, pronargdefaults, concat(proargdefaults, {sql_body}) AS tree FROM pg_proc WHERE {functions}),
   typ AS (SELECT oid, typname, typrelid, typdefaultbin FROM pg_type WHERE oid >= 16384
     AND (typtype IN ('c', 'd', 'r', 'm') OR typtype = 'b' AND typcategory <> 'A') AND {types}),
   part (kind, name, owner, class, object, tree) AS (
@@ -125,6 +125,34 @@ UNION ALL SELECT DISTINCT p.kind, relname, p.what, p.a, p.b FROM own, LATERAL (
       WHERE own.relkind = 'v' AND ev_class = own.oid AND classid = 'pg_rewrite'::regclass
       AND objid = w.oid AND refobjid < 16384 AND c.oid = refobjid
     OFFSET 0) p (kind, what, a, b)
+)sql";
+
+// Words that a function's declarations have, and that name types or columns which differ from one
+// schema to another. A function with a copy in each schema, a trigger's (2279), and one with a
+// search_path of its own each meet only one of those.
+constexpr std::string_view kDifferingTypes = R"sql(
+UNION ALL SELECT 'f', proname, 'y', concat_ws('.', word, attname), prosrc FROM (
+    SELECT word::name, array_agg(DISTINCT oid) FROM fn,
+      unnest((regexp_split_to_array(prosrc COLLATE "C", '[[:<:]]declare[[:>:]]', 'i'))[2:]) block,
+      unnest((regexp_split_to_array(block, '[[:<:]]begin[[:>:]]', 'i'))[:1]) section,
+      regexp_split_to_table(section || ' ' || lower(section), '[][:space:]%.;:="[]+') word
+    WHERE oid >= 16384 AND prolang > 14 AND prorettype <> 2279 AND prosrc COLLATE "C" ~* 'declare'
+      AND concat(proconfig) NOT LIKE '%search_path=%' AND NOT EXISTS (SELECT FROM pg_proc p
+        WHERE p.proname = fn.proname AND p.pronamespace <> fn.pronamespace OFFSET 0)
+    GROUP BY 1) w (word, functions), LATERAL (
+    WITH namesake AS (SELECT oid, typtype, typrelid, typbasetype, typtypmod FROM pg_type
+        WHERE typname = word AND oid >= 16384 AND NOT pg_is_other_temp_schema(typnamespace)
+        LIMIT 200),
+      field AS (SELECT oid, a.* FROM namesake, LATERAL (
+        SELECT attnum, attname, concat_ws(' ', atttypid, atttypmod) AS type FROM pg_attribute
+        WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped OFFSET 0) a)
+    SELECT attname FROM field GROUP BY 1 HAVING count(DISTINCT type) > 1
+    UNION ALL SELECT NULL FROM (
+      SELECT string_agg(concat(attname, ' ', type), ',' ORDER BY attnum) FROM field GROUP BY oid
+      UNION ALL SELECT CASE typtype WHEN 'd' THEN concat(typbasetype, ' ', typtypmod)
+        ELSE oid::text END FROM namesake WHERE typrelid = 0) s (shape)
+    HAVING count(DISTINCT shape) > 1) d, LATERAL (
+    SELECT proname, prosrc FROM pg_proc WHERE oid = ANY (functions) OFFSET 0) f
 )sql";
 
 // Whether the planner may run a user's function in an index's or a check's `tree`, as it does for a
@@ -222,7 +250,8 @@ std::string objects_sql(std::string_view relations, std::string_view functions,
                      fmt::arg("functions", functions), fmt::arg("types", types),
                      fmt::arg("sql_body", server_version >= 14 ? "prosqlbody" : "''"),
                      fmt::arg("notable", kNotableCalls), fmt::arg("folds_call", kFoldsCall),
-                     fmt::arg("pattern", stateful_tree_pattern()));
+                     fmt::arg("pattern", stateful_tree_pattern())) +
+         std::string(kDifferingTypes);
 }
 
 std::string ambient_sql() {
@@ -322,6 +351,13 @@ std::string_view relation_check_sql() {
          " AND oid OPERATOR(pg_catalog.>=) 16384::pg_catalog.oid"
          " AND relpersistence OPERATOR(pg_catalog.<>) 't'"
          " AND (relrowsecurity OR relkind OPERATOR(pg_catalog.=) ANY ('{v,f}'))";
+}
+
+std::string_view function_check_sql() {
+  return "SELECT pg_catalog.concat('Cistern must read the catalog again: ', proname)"
+         "::pg_catalog.int4 FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) $1"
+         " AND oid OPERATOR(pg_catalog.>=) 16384::pg_catalog.oid"
+         " AND prolang OPERATOR(pg_catalog.>) 13::pg_catalog.oid";
 }
 
 }  // namespace cistern

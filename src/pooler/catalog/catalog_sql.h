@@ -42,5 +42,7 @@ std::string catalog_versions_sql(bool of_code, bool of_relations);
 // relation has a view's query, a policy or a foreign server behind it.
 std::string_view code_check_sql();
 std::string_view relation_check_sql();
+// Likewise if a user's function has that name, unless it is in C.
+std::string_view function_check_sql();
 
 }  // namespace cistern

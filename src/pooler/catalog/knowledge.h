@@ -28,6 +28,7 @@ struct Knowledge {
   std::vector<std::string> custom_settings() const;
   // Whether some code may read a sequence's value that an earlier transaction left.
   bool reads_old_sequences() const { return !whole || whole->reads_old_sequences; }
+  bool has_dynamic_triggers() const { return !whole || whole->has_dynamic_triggers; }
 
   std::shared_ptr<const Catalog> whole;      // null until it has been read
   std::shared_ptr<const Catalog> looked_up;  // names that were asked for since; may be null

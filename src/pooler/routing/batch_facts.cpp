@@ -20,7 +20,7 @@ using namespace effect;
 
 // What a read may do to the session, which its transaction's end undoes.
 constexpr Flags kOfPlainReads =
-    kRunsCode | kRunsFunction | kRunsView | kReadsSession | kFoldsSession;
+    kRunsCode | kRunsFunction | kRunsView | kReadsSession | kFoldsSession | kMovesNames;
 constexpr Flags kOfLocalSettings = kAffectsPlans | kAffectsParsing | kSetsLocally;
 
 class BatchReader {
@@ -163,7 +163,8 @@ class BatchReader {
     if (control == Commit || control == Rollback) return;
     // After an error it would not be known which of these had run, unless they come first.
     const bool replays =
-        (scanned.flags & ~(kUtility | kEnds | kOfLocalSettings)) == 0 && scanned.resets.empty();
+        (scanned.flags & ~(kUtility | kEnds | kMovesNames | kOfLocalSettings)) == 0 &&
+        scanned.resets.empty();
     if (facts_.reads || !replays) keep(WriterReason::Transaction);
     facts_.controls.append("\n;").append(sql);
   }

@@ -38,9 +38,12 @@ enum class Setback : std::uint8_t {
 struct SharedReads {
   bool isolated = false;  // they run code, and the pipeline cleans up after each
   // What made them seem harmless, and must still be so: the version of that code, or else that
-  // these relations reach none.
+  // these names reach none.
   std::string code_version;
   std::vector<std::string> relations;
+  std::vector<std::string> functions;
+
+  bool name_anything() const { return !relations.empty() || !functions.empty(); }
 };
 
 Dialect dialect_of(const ClientSession& client);

@@ -30,7 +30,7 @@ void for_each_parameter(std::string_view fields, Visit visit) {
 void EffectResolver::begin_link() {
   doubtful_.clear();
   ran_ = 0;
-  changed_catalog_ = looked_up_ = guessed_ = false;
+  changed_catalog_ = hides_sequence_ = looked_up_ = guessed_ = false;
 }
 
 const Knowledge& EffectResolver::knowledge() {
@@ -44,7 +44,7 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   guessed_ = false;
   if (!scanned.has(kDynamicSql | kChangesCatalog) && scanned.statements.empty() &&
       scanned.setting_arguments.empty() && talk_.rules->state_functions.empty() &&
-      !changed_catalog_ && known.is_plain(scanned.mentions)) {
+      !changed_catalog_ && !hides_sequence_ && known.is_plain(scanned.mentions)) {
     return &scanned;
   }
   resolved_ = scanned;
@@ -72,7 +72,9 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
         [&](auto, auto name) { reaches_new_code |= name != kEventTriggers; });
   }
   guessed_ = !unknown_.empty() || reaches_new_code;
-  if (resolved_.has(kRunsFunction)) add_statements_of_code(talk_.queue.idle() && !request.bind);
+  const bool is_first = talk_.queue.idle() || talk_.queue.ends_in_prelude();
+  if (resolved_.has(kRunsFunction)) add_statements_of_code(is_first && !request.bind);
+  if (hides_sequence_ && resolved_.has(kRunsCode)) resolved_.flags |= kAnySequence;
   unguessed_ = resolved_.flags;
   if (guessed_) resolved_.flags |= kOpaque | kFoldsSession;
   return &resolved_;
@@ -87,6 +89,7 @@ SqlEffects EffectResolver::effects_of(std::string_view sql) {
     }
   }
   if (!knowledge_->resolve(effects) && guessed_) effects.flags |= kOpaque;
+  if (hides_sequence_ && effects.has(kRunsCode)) effects.flags |= kAnySequence;
   return effects;
 }
 
@@ -158,6 +161,7 @@ void EffectResolver::add_statements_of_code(bool any) {
 void EffectResolver::note_running(const SqlEffects& effects) {
   constexpr std::size_t kMostBytes = 16 << 10;
   changed_catalog_ |= effects.has(kChangesCatalog);
+  hides_sequence_ |= effects.has(kShapesTemp) && effects.has(kAnySequence);
   if (guessed_ && doubtful_.bytes() < kMostBytes) doubtful_.merge(effects.mentions);
   ran_ |= guessed_ && doubtful_.bytes() < kMostBytes ? unguessed_ : effects.flags;
 }

@@ -33,6 +33,9 @@ class EffectResolver {
   // The request that was resolved last is being sent to run.
   void note_running(const SqlEffects& effects);
 
+  // For a client whose temporary tables were made on an earlier link.
+  void assume_hidden_sequence() { hides_sequence_ = true; }
+
   void end_request() { looked_up_ = false; }
   void end_transaction() {
     changed_catalog_ = false;
@@ -77,6 +80,7 @@ class EffectResolver {
   effect::Flags ran_ = 0;
   Mentions doubtful_;
   bool changed_catalog_ = false;  // in the present transaction, where no other can see it
+  bool hides_sequence_ = false;   // a temporary table has one, which the catalog does not show
 
   std::optional<Lookup> lookup_;
   std::uint64_t lookup_epoch_ = 0;

@@ -15,8 +15,8 @@ void Opening::begin_transaction() {
 void Opening::note(const SqlEffects& request, std::string_view sql) {
   using namespace effect;
   constexpr std::size_t kLongest = 4 << 10;
-  is_all_ &= (request.flags & ~(kBegins | kAffectsPlans)) == kUtility && request.resets.empty() &&
-             sql_.size() + sql.size() <= kLongest;
+  is_all_ &= (request.flags & ~(kBegins | kAffectsPlans | kMovesNames)) == kUtility &&
+             request.resets.empty() && sql_.size() + sql.size() <= kLongest;
   if (is_all_) sql_.append(sql).append("\n;");
 }
 

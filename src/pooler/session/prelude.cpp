@@ -99,7 +99,8 @@ void Prelude::note_sent(Step step, std::string_view setting) {
   sent_.back().end = talk_.queue.sent();
 }
 
-void Prelude::begin(bool scrubs, std::uint64_t epoch) {
+void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
+  bool scrubs = tasks.scrubs;
   ServerSession& server = talk_.server;
   const RareState& rare = talk_.client->rare();
   const bool lacks_unlock = server.pool->lacks_unlock;
@@ -128,13 +129,14 @@ void Prelude::begin(bool scrubs, std::uint64_t epoch) {
                          (server.ran & (effect::kAnnotates | effect::kDynamicSql)) != 0;
   const bool keeps_temp_tables = !annotated && server.temp_tables == rare.temp_tables &&
                                  same_identity(server.settings, talk_.client->settings);
-  const bool replans = must_replan(scrubs, epoch);
-  rare.temp_tables.empty() ? run(Step::Undo, kBegin)
-                           : run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
+  const bool replans = tasks.replans || must_replan(scrubs, epoch);
+  rare.temp_tables.empty() && !tasks.writes
+      ? run(Step::Undo, kBegin)
+      : run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
   undo_settings(scrubs);
   if (replans) {
     run(Step::Undo, "DISCARD PLANS");
-    server.has_plans = false;
+    server.has_plans = server.inherits_plans = false;
   }
   if (scrubs) {
     scrub(epoch, keeps_temp_tables);
@@ -165,13 +167,15 @@ void Prelude::end() {
 }
 
 void Prelude::verify(const SharedReads& reads) {
-  if (!reads.isolated && reads.relations.empty()) return;
+  if (!reads.isolated && !reads.name_anything()) return;
   if (!sent_.empty() && sent_.back().end <= talk_.queue.answered()) sent_.clear();
   keeps_routines_ = true;
   run(Step::Undo, kBegin);
   if (reads.isolated) run(Step::Verify, {"_cistern_code", code_check_sql()}, reads.code_version);
   for (const std::string& name : reads.relations)
     run(Step::Verify, {"_cistern_relation", relation_check_sql()}, name);
+  for (const std::string& name : reads.functions)
+    run(Step::Verify, {"_cistern_function", function_check_sql()}, name);
   run(Step::Undo, kCommit);
 }
 
@@ -182,7 +186,8 @@ void Prelude::discard_all() {
   server.statements = {.clock = server.statements.clock};
   server.temp_tables.clear();
   server.ran = server.reader = 0;
-  server.has_plans = server.has_sequence_values = server.has_sequence_cache = false;
+  server.has_plans = server.inherits_plans = false;
+  server.has_sequence_values = server.has_sequence_cache = false;
 }
 
 // RESET ALL cannot fail, and undoes even a setting that the login has no right to make. But it is

@@ -17,9 +17,14 @@ class Prelude {
   // something of the client's.
   bool differs() const;
 
-  // These send a prelude, which ends with any further statements that are given to `run`. One that
-  // `scrubs` also removes whatever code may have left unseen. `epoch` is the catalog's.
-  void begin(bool scrubs, std::uint64_t epoch);
+  struct Tasks {
+    bool scrubs = false;   // removes whatever code may have left unseen
+    bool replans = false;  // for a reason of the request's own
+    bool writes = false;   // in a statement that is given to `run`
+  };
+  // These send a prelude, which ends with any further statements that are given to `run`. `epoch`
+  // is the catalog's.
+  void begin(Tasks tasks, std::uint64_t epoch);
   void run(std::string_view sql) { run(Step::Restore, sql); }
   void end();
   // Follows any prelude. If it fails it leaves a failed transaction, in which no read can run. So

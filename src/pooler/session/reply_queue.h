@@ -78,6 +78,8 @@ class ReplyQueue {
   void set_status(char status) { status_ = status; }
 
   bool drained() const { return empty() && !batch_open_; }
+  // A prelude has been sent, and nothing after it.
+  bool ends_in_prelude() { return batch_open_ && back().role == Role::Prelude; }
   // Nothing is outstanding, and no transaction is open.
   bool idle() const { return drained() && status_ == 'I'; }
 

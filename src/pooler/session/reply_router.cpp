@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "pooler/session/rewrites.h"
+#include "pooler/session/sequence_answers.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {

@@ -323,7 +323,7 @@ bool RequestRelay::await_capture(const SqlEffects& effects) {
   if (!state_.sequences().must_capture_before(effects)) return false;
   if (!talk_.queue.empty()) return true;
   if (router_.in_failed_transaction() || !state_.wants_probe()) return false;
-  state_.send_capture();
+  state_.send_capture(effects);
   return true;
 }
 

@@ -12,8 +12,8 @@ struct Residue {
   std::vector<std::string> libraries;
   Parameters defined;  // custom settings, which are empty there and never again undefined
   bool used_temp_tables = false;  // so that temp_buffers can no longer change
-
-  bool empty() const { return libraries.empty() && defined.empty(); }
+  // Stands for the search_path by which functions have found their variables' types, if any have.
+  std::string type_path;
 };
 
 // Which residue would give a request another answer than a direct connection does.
@@ -21,6 +21,7 @@ struct ServerNeeds {
   std::vector<std::string> libraries;  // any but these
   std::vector<std::string> undefined;  // any of these settings
   bool fresh_temp = false;
+  std::vector<std::string> type_paths;  // any but these, if there are some
 
   bool suits(const Residue& residue) const;
 };
@@ -35,6 +36,8 @@ std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const Server
 
 // Notes the custom settings that a request defines on both sides.
 void note_definitions(const SqlEffects& request, ClientSession& client, ServerSession& server);
+// Notes a request that has effect::kBindsTypes. If `moved`, the client's settings may be outdated.
+void note_bound_types(const ClientSession& client, bool moved, ServerSession& server);
 void define_on(ServerSession& server, std::string_view name);
 
 }  // namespace cistern

@@ -7,38 +7,13 @@
 #include "pooler/config/text.h"
 #include "pooler/session/process_registry.h"
 #include "pooler/session/settings_sql.h"
-#include "pooler/sql/editor.h"
 #include "pooler/sql/tokens.h"
 
 namespace cistern {
 namespace {
 
-constexpr std::string_view kUnreadMark = "_cistern_currval";
-
 bool is_any_of(const Token& token, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](std::string_view word) { return token.is(word); });
-}
-
-// Whether a statement that begins so runs now, and stores none of its text.
-bool runs_at_once(const Token& first) {
-  return first.is('(') ||
-         is_any_of(first, {"select", "insert", "update", "delete", "merge", "with", "values",
-                           "table", "call", "execute", "declare", "copy", "explain"});
-}
-
-// The call gives a CASE its column's name, and CAST lets it stand in FROM too.
-std::string case_sql(std::string_view whens, std::string_view call, std::string_view type) {
-  return fmt::format("CAST(CASE {} ELSE {} END AS pg_catalog.{})", whens, call, type);
-}
-
-// Has `edit(contents, tag)` change the dollar-quoted string at `at`.
-template <typename Edit>
-void edit_dollar_string(SqlEditor& editor, std::size_t at, Edit edit) {
-  const std::string_view whole = editor.text(at, at);
-  const std::string_view tag = whole.substr(0, whole.find('$', 1) + 1);
-  if (whole.size() < 2 * tag.size()) return;
-  const auto body = edit(whole.substr(tag.size(), whole.size() - 2 * tag.size()), tag);
-  if (body) editor.replace(at, at, fmt::format("{0}{1}{0}", tag, *body));
 }
 
 struct BlockRestorer {
@@ -90,101 +65,6 @@ struct BlockRestorer {
   const Dialect& dialect;
   const Parameters& startup;
   bool may_call_set_config;
-};
-
-class SequenceAnswers {
- public:
-  SequenceAnswers(std::string_view whole, const Dialect& dialect, const SequenceValues& values,
-                  const std::function<SqlEffects(std::string_view)>& effects_of, bool only_these)
-      : whole_(whole),
-        dialect_(dialect),
-        values_(values),
-        effects_of_(effects_of),
-        only_these_(only_these) {}
-
-  // The body of a DO block has `head` before it and `tail` after it.
-  std::optional<std::string> answer(std::string_view sql, const std::string& head = {},
-                                    std::string_view tail = {}) {
-    SqlEditor editor(sql, dialect_);
-    Token first;
-    for (std::size_t at = 0; at < editor.size(); ++at) {
-      if (at == 0 || editor[at - 1].is(';')) first = editor[at];
-      if (head.empty() && first.is("do") && editor[at].kind == TokenKind::DollarString) {
-        answer_block(editor, at);
-      }
-      if (head.empty() ? !runs_at_once(first) : is_any_of(first, {"create", "alter"})) continue;
-      const bool last = editor.is_name(at, "lastval");
-      if (!last && !editor.is_name(at, "currval")) continue;
-      const auto start = editor.built_in_start(at);
-      const auto end = editor.closing(at + 1);
-      if (!start || !end) continue;
-      const SqlEffects& before =
-          effects_before(head + std::string(editor.text_before(*start)) + std::string(tail));
-      const std::string_view argument = editor.text(at + 2, *end - 1);
-      const std::string whens = last ? when_last(before) : when_current(argument, before);
-      const std::string call =
-          only_these_ && !last ? failing_call(argument) : std::string(editor.text(*start, *end));
-      if (!whens.empty()) editor.replace(*start, *end, case_sql(whens, call, "int8"));
-    }
-    return editor.result();
-  }
-
- private:
-  void answer_block(SqlEditor& editor, std::size_t at) {
-    edit_dollar_string(editor, at, [&](std::string_view body, std::string_view tag) {
-      return answer(body, fmt::format("{}{}", editor.text_before(at), tag), tag);
-    });
-  }
-
-  // A long script must not take quadratic time, so in the end all of it counts as coming before.
-  const SqlEffects& effects_before(const std::string& text) {
-    constexpr std::size_t kMostScanned = 4 << 20;
-    scanned_ += text.size();
-    if (scanned_ <= kMostScanned) {
-      before_ = effects_of_(text);
-    } else if (!settled_) {
-      before_ = effects_of_(whole_);
-      settled_ = true;
-    }
-    return before_;
-  }
-
-  // Null stays null, and any name is no number.
-  static std::string failing_call(std::string_view argument) {
-    return fmt::format(
-        "pg_catalog.currval(('{0}' || ({1})::pg_catalog.regclass || '{0}')::pg_catalog.oid)",
-        kUnreadMark, argument);
-  }
-
-  std::string when_last(const SqlEffects& before) const {
-    if (!values_.last || before.has(effect::kSequences)) return {};
-    return fmt::format("WHEN true THEN {}", *values_.last);
-  }
-
-  std::string when_current(std::string_view argument, const SqlEffects& before) const {
-    if (values_.current.empty() || before.has(effect::kAnySequence)) return {};
-    std::vector<std::string> advanced;
-    before.for_each(Fact::Kind::Sequence, [&](const std::string& name) {
-      advanced.push_back(fmt::format("pg_catalog.to_regclass({})", quote_literal(name)));
-    });
-    std::string sequence = fmt::format("({})::pg_catalog.regclass::pg_catalog.oid", argument);
-    for (const std::string& each : advanced) {
-      sequence = fmt::format("NULLIF({}, {}::pg_catalog.oid)", sequence, each);
-    }
-    for (const auto& [oid, value] : values_.current) {
-      sequence += fmt::format(" WHEN {} THEN {}", oid, value);
-    }
-    return sequence;
-  }
-
-  std::string_view whole_;
-  const Dialect& dialect_;
-  const SequenceValues& values_;
-  const std::function<SqlEffects(std::string_view)>& effects_of_;
-  bool only_these_;
-  SqlEffects before_;
-  std::size_t scanned_ = 0;
-  bool settled_ = false;
 };
 
 // Text in the client's encoding, as its own SQL is.
@@ -280,17 +160,22 @@ std::string may_signal_sql(const ProcessRegistry::Process& target) {
 
 }  // namespace
 
-std::optional<std::string> answer_sequence_reads(
-    std::string_view sql, const Dialect& dialect, const SequenceValues& values,
-    const std::function<SqlEffects(std::string_view)>& effects_of, bool only_these) {
-  return SequenceAnswers(sql, dialect, values, effects_of, only_these).answer(sql);
+bool runs_at_once(const Token& first) {
+  return first.is('(') ||
+         is_any_of(first, {"select", "insert", "update", "delete", "merge", "with", "values",
+                           "table", "call", "execute", "declare", "copy", "explain"});
 }
 
-std::optional<std::string_view> unread_sequence(std::string_view code, std::string_view message) {
-  const std::size_t first = message.find(kUnreadMark);
-  const std::size_t last = message.rfind(kUnreadMark);
-  if (code != "22P02" || first == last) return std::nullopt;
-  return message.substr(0, last).substr(first + kUnreadMark.size());
+std::string case_sql(std::string_view whens, std::string_view call, std::string_view type) {
+  return fmt::format("CAST(CASE {} ELSE {} END AS pg_catalog.{})", whens, call, type);
+}
+
+void edit_dollar_string(SqlEditor& editor, std::size_t at, const CodeEdit& edit) {
+  const std::string_view whole = editor.text(at, at);
+  const std::string_view tag = whole.substr(0, whole.find('$', 1) + 1);
+  if (whole.size() < 2 * tag.size()) return;
+  const auto body = edit(whole.substr(tag.size(), whole.size() - 2 * tag.size()), tag);
+  if (body) editor.replace(at, at, fmt::format("{0}{1}{0}", tag, *body));
 }
 
 std::optional<std::string> show_own_statements(std::string_view sql, const Dialect& dialect,

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "pooler/session/conversation.h"
+#include "pooler/sql/editor.h"
 
 // A few things that a direct connection knows of its session are known only to the pooler. These
 // put them into a client's SQL, and give nothing where the SQL needs no change. The result has the
@@ -10,14 +11,15 @@
 
 namespace cistern {
 
-// Gives currval and lastval their `values`, which needs no privilege. `effects_of` is asked about
-// the text before each call, as what that advances is newer. With `only_these`, currval of any
-// other sequence fails without reading it.
-std::optional<std::string> answer_sequence_reads(
-    std::string_view sql, const Dialect& dialect, const SequenceValues& values,
-    const std::function<SqlEffects(std::string_view)>& effects_of, bool only_these = false);
-// The name of that sequence, if this is such a failure.
-std::optional<std::string_view> unread_sequence(std::string_view code, std::string_view message);
+// Whether a statement that begins so runs now, and stores none of its text.
+bool runs_at_once(const Token& first);
+// What stands in for a `call`. The call gives a CASE its column's name, and CAST lets it stand in
+// FROM too.
+std::string case_sql(std::string_view whens, std::string_view call, std::string_view type);
+// Has `edit` change the dollar-quoted string at `at`.
+using CodeEdit =
+    std::function<std::optional<std::string>(std::string_view contents, std::string_view tag)>;
+void edit_dollar_string(SqlEditor& editor, std::size_t at, const CodeEdit& edit);
 
 // Makes pg_prepared_statements show which statements PREPARE made, and from what text, and hides
 // the pooler's own.

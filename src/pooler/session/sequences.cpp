@@ -1,15 +1,10 @@
 #include "pooler/session/sequences.h"
 
-#include <fmt/format.h>
-
-#include "pooler/config/text.h"
-
 namespace cistern {
 namespace {
 
 using namespace effect;
 
-constexpr std::string_view kNoticePrefix = "_cistern_sequence ";
 constexpr std::size_t kMostNames = 64;
 constexpr std::size_t kMostRemembered = 1000;
 
@@ -23,53 +18,15 @@ bool error_reaches(ReplyQueue& queue, std::uint64_t number) {
   return true;
 }
 
-// A name without a schema is also tried in those that the request names.
-std::set<std::string> sequences_of(const SqlEffects& request) {
-  std::set<std::string> names;
-  request.for_each(Fact::Kind::Sequence, [&](const std::string& name) {
-    names.insert(name);
-    if (name.contains('.')) return;
-    request.mentions.for_each([&](Mentions::Use use, std::string_view schema) {
-      if (use == Mentions::Use::Schema && schema != "pg_catalog") {
-        names.insert(quote_identifier(schema) + '.' + name);
-      }
-    });
-  });
-  return names;
-}
-
-// lastval does not say which sequence it is of, so a temporary one can bring it back. That must
-// fire no event trigger, and the sequence itself must not keep the number.
-std::string restore_last_sql(std::int64_t value) {
-  return "DO " +
-         quote_literal(fmt::format(
-             "DECLARE s pg_catalog.text := 'pg_temp._cistern_lastval'; BEGIN DISCARD SEQUENCES;"
-             " BEGIN IF EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtevent <> 'login')"
-             " THEN RETURN; END IF; IF pg_catalog.to_regclass(s) IS NULL THEN"
-             " CREATE TEMP SEQUENCE _cistern_lastval MINVALUE {}; END IF;"
-             " PERFORM pg_catalog.setval(s, '{}', false); PERFORM pg_catalog.nextval(s);"
-             " PERFORM pg_catalog.setval(s, 0, false); EXCEPTION WHEN OTHERS THEN END; END",
-             INT64_MIN, value));
-}
-
-// Whether stored code may ask for an earlier lastval, and may be given it in that way. What takes a
-// snapshot must not come before a SET TRANSACTION.
-bool can_restore_last(const SqlEffects& request, const Conversation& talk) {
-  return request.has(kReadsOldSequence) && request.has(kRunsFunction | kRunsView) &&
-         !request.has(kAdvancesSequence | kReadsCurrval) && talk.client->rare().sequences.last &&
-         (!request.has(kUtility) || talk.queue.status() == 'I') && talk.server.has_plpgsql &&
-         !talk.server.pool->lacks_temp_probe && !talk.server.pool->lacks_catalog;
-}
-
 }  // namespace
 
 void Sequences::begin_link() {
-  advanced_ = any_ = captured_ = false;
+  advanced_ = any_ = captured_ = moved_ = outlasts_locks_ = lost_used_ = false;
   names_.clear();
   shared_.reset();
 }
 
-// Every call is replaced by the value; see answer_sequence_reads.
+// Every call is replaced by the value; see SequenceAnswers.
 bool Sequences::is_answered(const SqlEffects& request) const {
   const SequenceValues& known = talk_.client->rare().sequences;
   return !request.has(kUtility | kSequences) && !in_doubt() && known.last &&
@@ -87,8 +44,23 @@ bool Sequences::reads_for_real(const SqlEffects& request) const {
          (request.has(kReadsSequence) && !is_answered(request));
 }
 
+// Whether the request may ask for an earlier lastval that cannot be put into its text, and may be
+// given it otherwise. What takes a snapshot must not come before a SET TRANSACTION.
+bool Sequences::restores_last(const SqlEffects& request) const {
+  const bool of_stored_code = request.has(kReadsOldSequence) &&
+                              request.has(kRunsFunction | kRunsView) &&
+                              !request.has(kAdvancesSequence | kReadsCurrval);
+  const bool of_this_transaction =
+      advanced_ && request.has(kReadsSequence | kCodeReadsSequence) && !request.has(kReadsCurrval);
+  const ServerSession& server = talk_.server;
+  return (of_stored_code || of_this_transaction) && !in_doubt() &&
+         talk_.client->rare().sequences.last &&
+         (!request.has(kUtility) || talk_.queue.status() == 'I') && server.has_plpgsql &&
+         !server.pool->lacks_temp_probe && !server.pool->lacks_catalog;
+}
+
 bool Sequences::needs_preparing(const SqlEffects& request) const {
-  if (!talk_.server.has_sequence_values) return can_restore_last(request, talk_) && !in_doubt();
+  if (!talk_.server.has_sequence_values) return restores_last(request);
   if (owns_server()) return false;
   if (reads_for_real(request)) return true;
   if (!request.has(kSequences)) return false;
@@ -98,15 +70,18 @@ bool Sequences::needs_preparing(const SqlEffects& request) const {
 
 std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
   ServerSession& server = talk_.server;
-  // A capture takes a snapshot, which must not come before a BEGIN or a SET TRANSACTION.
+  // A capture takes a snapshot, which must not come before a BEGIN or a SET TRANSACTION. And the
+  // one afterwards must see the same sequences.
   const bool may_share = server.has_sequence_cache && server.has_plpgsql && !code_may_read &&
-                         !reads_for_real(request) && !request.has(kAnySequence | kUtility);
+                         !reads_for_real(request) && !moved_ &&
+                         !request.has(kAnySequence | kUtility | kMovesNames);
   if (!may_share) {
     server.has_sequence_cache = false;
     server.sequence_owner = talk_.client->id;
     talk_.client->sequence_server = server.id;
     shared_.reset();
-    if (!can_restore_last(request, talk_) || in_doubt()) return "DISCARD SEQUENCES";
+    lost_used_ |= advanced_;
+    if (!restores_last(request)) return "DISCARD SEQUENCES";
     server.has_sequence_values = server.residue.used_temp_tables = true;
     return restore_last_sql(*talk_.client->rare().sequences.last);
   }
@@ -116,11 +91,13 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
   std::erase_if(names,
                 [this](const std::string& name) { return !shared_->names.insert(name).second; });
   ++shared_->unanswered;
-  return capture_sql(first ? 'b' : 'c', names, false);
+  return Capture{first ? Capture::Phase::First : Capture::Phase::More, names, {}}.sql();
 }
 
 void Sequences::before(const SqlEffects& request) {
   ServerSession& server = talk_.server;
+  // A FETCH, or a deferred trigger, may draw what an earlier request was noted for.
+  if (request.has(kUtility)) captured_ = false;
   if (!request.has(kSequences)) return;
   if (!server.has_sequence_values) {
     server.sequence_owner = talk_.client->id;
@@ -148,6 +125,7 @@ void Sequences::on_error() {
 }
 
 void Sequences::on_discarded() {
+  lost_used_ |= advanced_;
   if (talk_.client->rare_state) talk_.client->rare_state->sequences = {};
   talk_.server.has_sequence_cache = false;
   talk_.server.sequence_owner = talk_.client->id;
@@ -165,82 +143,79 @@ bool Sequences::must_capture_before(const SqlEffects& request) const {
   return request.has(kReadsSequence | kReadsOldSequence) && !talk_.client->rare().sequences.empty();
 }
 
-// currval and lastval fail where they have no value, and only PL/pgSQL can catch that without an
-// error in the server's log. INFO reaches a client whatever its client_min_messages.
-std::string Sequences::capture_sql(char phase, const std::set<std::string>& names, bool any) const {
-  const auto tell = [&](std::string_view oid, std::string_view value) {
-    return fmt::format("RAISE INFO '{}{} % %', {}, {};", kNoticePrefix, phase, oid, value);
-  };
-  const std::string current = fmt::format("BEGIN s := {{}}; {} EXCEPTION WHEN OTHERS THEN END;",
-                                          tell("s", "pg_catalog.currval(s)"));
-  std::string body = "DECLARE s pg_catalog.oid; t pg_catalog.oid; BEGIN ";
-  for (const std::string& name : names) {
-    body +=
-        fmt::format(fmt::runtime(current), "pg_catalog.to_regclass(" + quote_literal(name) + ")");
-  }
-  body += "BEGIN " + tell("0", "pg_catalog.lastval()");
-  if (const SequenceValues& known = talk_.client->rare().sequences; any) {
-    std::vector<std::uint32_t> oids;
-    oids.reserve(known.current.size());
-    for (const auto& entry : known.current) oids.push_back(entry.first);
-    body += fmt::format(
-        "FOR t IN SELECT pg_catalog.unnest('{{{}}}'::pg_catalog.oid[]) UNION (SELECT seqrelid FROM"
-        " pg_catalog.pg_sequence WHERE pg_catalog.lastval() IS DISTINCT FROM {} LIMIT 200) LOOP {}"
-        " END LOOP;",
-        fmt::join(oids, ","), known.last ? std::to_string(*known.last) : "NULL",
-        fmt::format(fmt::runtime(current), "t"));
-  }
-  body += fmt::format(
-      "EXCEPTION WHEN insufficient_privilege THEN IF t IS NULL THEN {} END IF;"
-      " WHEN OTHERS THEN END; RAISE INFO '{}{} end'; END",
-      tell("0", "'denied'"), kNoticePrefix, phase);
-  return "DO " + quote_literal(body);
+std::string Sequences::capture_sql(bool next_may_draw) const {
+  using enum Capture::Search;
+  const bool is_locked = talk_.queue.status() == 'T' && !outlasts_locks_;
+  const auto search = is_locked && (any_ || moved_ || next_may_draw) ? Used
+                      : any_                                         ? All
+                      : moved_                                       ? Namesakes
+                                                                     : None;
+  return Capture{Capture::Phase::After, names_, talk_.client->rare().sequences, search}.sql();
 }
 
 void Sequences::on_notice(std::string_view text) {
-  if (!text.starts_with(kNoticePrefix)) return;
-  std::vector<std::string_view> words = text::split(text.substr(kNoticePrefix.size()), ' ');
-  words.resize(3);
-  const bool after = words[0] == "a";
-  if (!after && !shared_) return;
-  if (words[1] == "end" && !after) --shared_->unanswered;
-  SequenceValues& values = after ? after_ : shared_->before;
-  const auto oid = text::whole_number<std::uint32_t>(words[1]);
-  const auto value = text::whole_number<std::int64_t>(words[2]);
-  last_denied_ |= after && words[2] == "denied" && !after_.last;
-  if (!oid || !value) return;
-  if (*oid != 0) {
-    values.current.try_emplace(*oid, *value);
-  } else if (words[0] != "c") {
-    values.last = value;
+  using enum CaptureNotice::Kind;
+  const auto notice = CaptureNotice::read(text);
+  const bool after = notice && notice->phase == Capture::Phase::After;
+  if (!notice || (!after && !shared_)) return;
+  if (notice->kind == End) {
+    if (!after) --shared_->unanswered;
+    return;
   }
+  if (notice->kind == Locked || notice->kind == Unreadable) {
+    met_lock_ |= notice->kind == Locked;
+    unread_.insert(notice->sequence);
+    return;
+  }
+  const bool is_last = notice->sequence == CaptureNotice::kLastval;
+  if (is_last && notice->phase == Capture::Phase::More) return;
+  if (!after && !shared_->seen.insert(notice->sequence).second) return;
+  if (notice->kind == Undefined) return;
+  SequenceValues& values = after ? after_ : shared_->before;
+  is_last ? void(values.last = notice->value)
+          : void(values.current.try_emplace(notice->sequence, notice->value));
+}
+
+// Only what is known to have changed is the client's.
+void Sequences::drop_others_values(const Shared& shared, SequenceValues& found) {
+  std::erase_if(found.current, [&](const auto& entry) {
+    if (!shared.seen.contains(entry.first)) {
+      unread_.insert(entry.first);
+      return true;
+    }
+    const auto old = shared.before.current.find(entry.first);
+    return old != shared.before.current.end() && old->second == entry.second;
+  });
+  const auto is_last = [&](const auto& entry) { return entry.second == found.last; };
+  if (!found.last || std::ranges::any_of(found.current, is_last)) return;
+  const bool was_seen = shared.seen.contains(CaptureNotice::kLastval);
+  if (!was_seen) unread_.insert(CaptureNotice::kLastval);
+  if (!was_seen || found.last == shared.before.last) found.last.reset();
 }
 
 bool Sequences::finish_capture() {
   SequenceValues found = std::exchange(after_, {});
-  const bool denied = std::exchange(last_denied_, false);
-  if (shared_) {
-    const SequenceValues& before = shared_->before;
-    std::erase_if(found.current, [&](const auto& entry) {
-      const auto old = before.current.find(entry.first);
-      return old != before.current.end() && old->second == entry.second;
-    });
-    if (found.current.empty() && found.last == before.last) found.last.reset();
-  }
+  if (shared_) drop_others_values(*shared_, found);
   if (shared_ ? shared_->unanswered > 0 : !owns_server()) found = {};
+  const std::set<std::uint32_t> unread = std::exchange(unread_, {});
   if (talk_.queue.idle()) {
     begin_link();
   } else {
     // A portal that is already bound may have yet to run, so the transaction's end captures again.
     captured_ = true;
   }
-  if (found.empty() && !denied) return false;
+  if (found.empty() && unread.empty()) return false;
   SequenceValues& values = talk_.client->change_rare().sequences;
   const SequenceValues old = values;
-  if (found.last || denied) values.last = found.last;
+  // An error is better than an older number.
+  for (const std::uint32_t sequence : unread) {
+    sequence == CaptureNotice::kLastval ? values.last.reset()
+                                        : void(values.current.erase(sequence));
+  }
+  if (found.last) values.last = found.last;
   if (values.current.size() >= kMostRemembered) values.current.clear();
   for (const auto& [oid, value] : found.current) values.current[oid] = value;
-  return values != old || denied;
+  return values != old || !unread.empty();
 }
 
 }  // namespace cistern

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <set>
-
 #include "pooler/session/conversation.h"
+#include "pooler/session/sequence_sql.h"
 
 namespace cistern {
 
@@ -32,17 +31,24 @@ class Sequences {
   // transaction.
   bool needs_preparing(const SqlEffects& request) const;
   std::string prepare(const SqlEffects& request, bool code_may_read);
-  void note_prepared() { prepared_by_ = talk_.queue.sent() - 1; }
+  // Whether that SQL would bring back its lastval, for which it must write.
+  bool restores_last(const SqlEffects& request) const;
+  void note_prepared(std::uint64_t request_number) { prepared_by_ = request_number; }
   // Whether the request will run beside other clients' values, as all its calls can be answered.
   bool meets_others_values(const SqlEffects& request) const {
     return is_answered(request) && !owns_server() && talk_.server.has_sequence_values;
   }
   // Whether an error could yet make the server skip that.
   bool preparation_in_doubt() const { return talk_.queue.in_doubt(prepared_by_) && owns_server(); }
+  // Whether the server still has a value of each sequence that this transaction has used.
+  bool has_used_values() const { return !lost_used_; }
   // Notes a request that is about to run.
   void before(const SqlEffects& request);
   // Notes what one turns out to have done.
   void note_advances(const SqlEffects& request);
+  // From now on, a name may mean another sequence, or one that may not be read.
+  void note_moved_names() { moved_ = true; }
+  void on_transaction_end() { outlasts_locks_ |= advanced_; }
   // The request at the front of the queue has failed.
   void on_error();
   void on_discarded();
@@ -53,34 +59,43 @@ class Sequences {
   bool in_doubt() const { return advanced_ && !captured_; }
   bool must_capture_before(const SqlEffects& request) const;
   // The statement that captures, whose notices go to `on_notice`.
-  std::string capture_sql() const { return capture_sql('a', names_, any_); }
+  std::string capture_sql(bool next_may_draw = false) const;
   void on_notice(std::string_view text);
   // Returns whether the client has new values.
   bool finish_capture();
+  // Whether a lock has kept a capture from a value, which only this server then has.
+  bool take_met_lock() { return std::exchange(met_lock_, false); }
 
  private:
+  // What the server had of other clients.
+  struct Shared {
+    std::set<std::string> names;   // that have been asked for
+    std::set<std::uint32_t> seen;  // those that could be read, with or without a value
+    SequenceValues before;
+    int unanswered = 0;  // captures
+  };
+
   bool is_answered(const SqlEffects& request) const;
   bool distrusts_code(const SqlEffects& request) const;
   bool reads_for_real(const SqlEffects& request) const;
-  std::string capture_sql(char phase, const std::set<std::string>& names, bool any) const;
+  void drop_others_values(const Shared& shared, SequenceValues& found);
 
   Conversation& talk_;
   // What may have been advanced in this transaction.
   bool advanced_ = false;
   bool any_ = false;
   bool captured_ = false;  // since then, inside the transaction
+  bool moved_ = false;
+  bool outlasts_locks_ = false;  // some of it was in a transaction that has ended
+  bool lost_used_ = false;       // some of it has been discarded
   std::set<std::string> names_;
   std::uint64_t prepared_by_ = 0;  // a request's number
 
-  // Set while the server has others' values too.
-  struct Shared {
-    std::set<std::string> names;  // that `before` is for
-    SequenceValues before;
-    int unanswered = 0;  // captures
-  };
-  std::optional<Shared> shared_;
+  std::optional<Shared> shared_;  // while the server has others' values too
+  // What the present capture has told.
   SequenceValues after_;
-  bool last_denied_ = false;
+  std::set<std::uint32_t> unread_;
+  bool met_lock_ = false;
 };
 
 }  // namespace cistern

@@ -172,6 +172,7 @@ struct ServerSession {
   effect::Flags ran = 0;            // the effects of the requests since it was last scrubbed
   std::uint64_t catalog_epoch = 0;  // by which those were known
   bool has_plans = false;           // functions may have kept some
+  bool inherits_plans = false;      // from before `last_client` came
   // Whose requests have named relations or functions since then: a client's, or for several, kOwn.
   std::uint64_t reader = 0;
 

@@ -154,7 +154,7 @@ void SettingChanges::drop_others_definitions(Parameters& found) {
       return found.erase(name);
     }
     if (!value.empty() || lists(names_, name) || talk_.server.settings.find(name)) return;
-    if (was_defined || talk_.server.defined_at_login.find(name)) found.erase(name);
+    if (was_defined) found.erase(name);
     if (was_defined && lists(guesses_, name) && !client.rare().defined.find(name)) {
       client.change_rare().defined.set(name, "?");
     }

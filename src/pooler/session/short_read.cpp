@@ -99,8 +99,9 @@ std::optional<ReadKind> ShortRead::kind(const SqlEffects& effects, const Knowled
                                         const ClientSession& client,
                                         const SessionRules& rules) const {
   constexpr Flags kOfText = kReadsSession | kNamesProcess;
-  // The last is for a function with a search_path of its own.
-  constexpr Flags kOfCode = kRunsCode | kRunsFunction | kRunsView | kReadsSession | kAffectsParsing;
+  // The last two are for a function with settings of its own.
+  constexpr Flags kOfCode =
+      kRunsCode | kRunsFunction | kRunsView | kReadsSession | kAffectsParsing | kMovesNames;
   if (effects.flags == 0 && effects.mentions.empty()) return ReadKind::Constant;
   if (effects.has(~kOfText) || (effects.has(kNamesProcess) && is_lone_call(sql)))
     return std::nullopt;

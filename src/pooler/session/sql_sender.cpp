@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pooler/config/text.h"
+#include "pooler/session/sequence_answers.h"
 #include "pooler/session/settings_sql.h"
 #include "pooler/wire/writer.h"
 
@@ -38,9 +39,12 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
   const SequenceValues& known = talk_.client->rare().sequences;
   if (effects.has(kReadsSequence | kCodeReadsSequence) && !known.empty() &&
       !state_.sequences().in_doubt()) {
-    changed = answer_sequence_reads(
-        sql, talk_.dialect(), known, [this](auto text) { return resolver_.effects_of(text); },
-        state_.sequences().meets_others_values(effects));
+    const SequenceAnswers answers{
+        .values = known,
+        .effects_of = [this](auto text) { return resolver_.effects_of(text); },
+        .has_used_values = state_.sequences().has_used_values(),
+        .only_these = state_.sequences().meets_others_values(effects)};
+    changed = answers.put_into(sql, talk_.dialect());
   }
   if (effects.has(kHiddenReset)) {
     auto restored = restore_in_blocks(changed ? *changed : sql, talk_.dialect(),

@@ -59,6 +59,7 @@ void StateTracker::begin_link() {
   deallocating_.clear();
   libraries_.clear();
   loaded_ = failed_ = discarded_ = channels_on_server_ = probe_failed_ = has_new_values_ = false;
+  replanned_ = false;
   talk_.parse_epoch = 0;
   pins_.clear();
   settings_.begin_link();
@@ -88,6 +89,17 @@ bool StateTracker::meets_others_reads(const SqlEffects& request, bool catalog_ch
          (catalog_changed || looks_at_session(request)) && !pins_.any() && !leaves_state();
 }
 
+// A temporary table hides its namesake, but not from a plan that was made before it. Only the
+// session's first one makes PostgreSQL plan again.
+bool StateTracker::meets_others_plans(const SqlEffects& request) const {
+  const ServerSession& server = talk_.server;
+  if (!server.has_plans || replanned_) return false;
+  const std::vector<std::string>& tables = talk_.client->rare().temp_tables;
+  return (server.inherits_plans || server.last_client != talk_.client->id) &&
+         (server.residue.used_temp_tables || server.baseline.temp_objects > 0) &&
+         (request.has(kTempObjects) || (!tables.empty() && tables != server.temp_tables));
+}
+
 void StateTracker::note_reader() {
   std::uint64_t& reader = talk_.server.reader;
   reader = reader == 0 || reader == talk_.client->id ? talk_.client->id : ClientSession::kOwn;
@@ -109,6 +121,7 @@ void StateTracker::resume(const Pins& pins) {
   opening_ = {};
   settings_.begin_transaction();
   if (talk_.queue.status() != 'I') flags_ = kBegins | kUtility;
+  if (pins.has(Pin::TempObject)) resolver_.assume_hidden_sequence();
 }
 
 bool StateTracker::needs_channels(const SqlEffects& request, bool simple) const {
@@ -122,7 +135,7 @@ bool StateTracker::must_drain(const SqlEffects& request, bool simple) const {
   // An error may yet skip our DISCARD SEQUENCES, and leave another client's values in place.
   if (sequences_.preparation_in_doubt()) return true;
   return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(request, simple) ||
-         meets_others_reads(request, false) ||
+         meets_others_reads(request, false) || meets_others_plans(request) ||
          (!in_block() && unmet_needs(*talk_.client, talk_.server, request));
 }
 
@@ -180,7 +193,7 @@ bool StateTracker::await_reopening() {
 bool StateTracker::needs_prelude(const SqlEffects& request, bool simple) {
   return talk_.client->id != ClientSession::kBystander &&
          (needs_scrub(request) || prelude_.differs() || needs_channels(request, simple) ||
-          sequences_.needs_preparing(request)) &&
+          sequences_.needs_preparing(request) || meets_others_plans(request)) &&
          !is_console_version(talk_.server.reported.find("server_version").value_or(""));
 }
 
@@ -195,18 +208,24 @@ void StateTracker::begin_transaction(const SqlEffects& request, bool simple) {
   }
   if (server.last_client == 0) server.catalog_epoch = epoch();
   if (needs_prelude(request, simple)) {
-    prelude_.begin(needs_scrub(request), epoch());
+    prelude_.begin({.scrubs = needs_scrub(request),
+                    .replans = meets_others_plans(request),
+                    .writes = sequences_.restores_last(request)},
+                   epoch());
     if (talk_.broken()) return;
     if (sequences_.needs_preparing(request)) {
       prelude_.run(sequences_.prepare(request, code_may_read_sequences()));
-      sequences_.note_prepared();
+      sequences_.note_prepared(talk_.queue.sent() - 1);
     }
     if (needs_channels(request, simple)) restore_channels();
     prelude_.end();
   }
-  if (talk_.client->id != ClientSession::kBystander) server.last_client = talk_.client->id;
+  if (talk_.client->id != ClientSession::kBystander &&
+      std::exchange(server.last_client, talk_.client->id) != talk_.client->id) {
+    server.inherits_plans = server.has_plans;
+  }
   if (talk_.shared == nullptr) return;
-  if (!talk_.shared->relations.empty()) server.reader = ClientSession::kOwn;
+  if (talk_.shared->name_anything()) server.reader = ClientSession::kOwn;
   server.has_plans |= talk_.shared->isolated;
 }
 
@@ -224,25 +243,29 @@ bool StateTracker::should_hold_sequences() {
 }
 
 bool StateTracker::code_may_read_sequences() {
-  return resolver_.knowledge().reads_old_sequences() || should_hold_sequences();
+  const Knowledge& known = resolver_.knowledge();
+  return known.reads_old_sequences() || (in_block() && known.has_dynamic_triggers()) ||
+         should_hold_sequences();
 }
 
-// For a request that came too late for the prelude.
-void StateTracker::prepare_sequences(const SqlEffects& request, bool simple) {
+// For a request that came too late for the prelude. Returns the number of the statement's last
+// message.
+std::uint64_t StateTracker::run_before(const SqlEffects& request, std::string_view sql,
+                                       bool simple) {
   ReplyQueue& queue = talk_.queue;
-  const std::string sql = sequences_.prepare(request, code_may_read_sequences());
   if (simple && !queue.batch_open()) {
     queue.query(Role::Literal, sql);
-    return sequences_.note_prepared();
+    return queue.sent() - 1;
   }
   queue.run_aside(Role::Support, sql);
-  sequences_.note_prepared();
+  const std::uint64_t number = queue.sent() - 1;
   // A DO or CALL that is the first to run in its transaction may commit, so it must stay the first.
   const bool first = last_run_ <= queue.batch_start() && queue.status() == 'I' &&
                      (flags_ & (kBegins | kUntraceable)) == 0;
   if (first && request.has(kUtility) && talk_.batches_are_blocks()) {
     queue.run_aside(Role::Support, "COMMIT");
   }
+  return number;
 }
 
 void StateTracker::before(const SqlEffects& request, std::string_view sql, bool simple) {
@@ -252,7 +275,14 @@ void StateTracker::before(const SqlEffects& request, std::string_view sql, bool 
         !talk_.client->rare().sequences.empty()) {
       talk_.server.pool->knowledge.note_sequence_read();
     }
-    if (sequences_.needs_preparing(request)) prepare_sequences(request, simple);
+    if (sequences_.needs_preparing(request)) {
+      const std::string own = sequences_.prepare(request, code_may_read_sequences());
+      sequences_.note_prepared(run_before(request, own, simple));
+    }
+    if (request.has(kTempObjects) && meets_others_plans(request)) {
+      run_before(request, "DISCARD PLANS", simple);
+      replanned_ = true;
+    }
     sequences_.before(request);
   }
   last_run_ = talk_.queue.sent() + 1;
@@ -279,6 +309,9 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
     end_seen_ = false;
   }
   server.has_plans |= request.has(kRunsFunction);
+  if (request.has(kBindsTypes))
+    note_bound_types(*talk_.client, (flags_ & kMovesNames) != 0, server);
+  if (request.has(kMovesNames)) sequences_.note_moved_names();
   if (request.has(kPins | kLasting | kSettings | kSequences) && !sql.empty()) {
     if (request.has(kPins | kLasting) || fingerprint_ == 0) fingerprint_ = fingerprint_of(sql);
   }
@@ -327,6 +360,7 @@ Flags StateTracker::pinned_flags() const {
 
 void StateTracker::on_error(std::string_view code) {
   failed_ = true;
+  replanned_ = false;  // that may have been skipped
   opening_.on_error();
   settings_.on_rollback();
   sequences_.on_error();
@@ -343,6 +377,7 @@ void StateTracker::on_command_tag(std::string_view tag) {
   const bool commits = tag == "COMMIT" || tag == "PREPARE TRANSACTION";
   end_seen_ |= (commits || tag == "ROLLBACK") && talk_.queue.answered() + 1 >= last_end_;
   committed_ |= commits && has_state_to_find();
+  if (commits || tag == "ROLLBACK") sequences_.on_transaction_end();
   if (tag == "ROLLBACK") {
     settings_.on_rollback();
   } else if (tag == "DEALLOCATE" && talk_.queue.answered() >= deallocating_at_) {
@@ -397,6 +432,7 @@ void StateTracker::on_ready(char status, bool is_shown) {
   if (talk_.queue.answered() > deallocating_at_) deallocating_.clear();
   if ((status == 'I' || end_seen_) && talk_.queue.answered() >= last_end_) last_end_ = 0;
   committed_ |= status == 'I' && has_state_to_find();
+  if (status == 'I') sequences_.on_transaction_end();
   if (talk_.client->rare_state) talk_.client->rare_state->rereads = false;
   // DISCARD ALL took the server to its own defaults; the next prelude brings back the client's.
   if (is_shown) settings_.report_parameters(std::exchange(discarded_, false));
@@ -475,7 +511,9 @@ void StateTracker::send_probe() {
               sequences_.wants_capture() ? sequences_.capture_sql() : "");
 }
 
-void StateTracker::send_capture() { probe_.send(0, {}, sequences_.capture_sql()); }
+void StateTracker::send_capture(const SqlEffects& next) {
+  probe_.send(0, {}, sequences_.capture_sql(next.has(kSequences)));
+}
 
 void StateTracker::on_probe_answered() {
   if (!probe_.on_answered()) return;
@@ -490,9 +528,10 @@ void StateTracker::on_probe_answered() {
   if (!talk_.queue.idle()) return;
   flags_ = 0;
   committed_ = false;
+  const bool met_lock = sequences_.take_met_lock();
   if (std::exchange(has_new_values_, false) && sequences_.owns_server()) {
     talk_.client->change_rare().wants_server = talk_.server.id;
-    if (should_hold_sequences()) hold_sequences();
+    if (met_lock || should_hold_sequences()) hold_sequences();
   }
   if (talk_.client->state_bytes() > talk_.rules->max_session_state) {
     talk_.refuse(sqlstate::kProgramLimitExceeded,

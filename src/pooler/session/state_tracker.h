@@ -96,7 +96,7 @@ class StateTracker {
   bool probing() const { return probe_.running() || resolver_.looking_up(); }
   // Inside a transaction, only statements are probed.
   void send_probe();
-  void send_capture();
+  void send_capture(const SqlEffects& next);
   Probe& probe() { return probe_; }
   void on_probe_answered();
 
@@ -120,12 +120,13 @@ class StateTracker {
   }
   bool needs_scrub(const SqlEffects& request);
   bool meets_others_reads(const SqlEffects& request, bool catalog_changed) const;
+  bool meets_others_plans(const SqlEffects& request) const;
   void note_reader();
   bool needs_channels(const SqlEffects& request, bool simple) const;
   void restore_channels();
   bool should_hold_sequences();
   bool code_may_read_sequences();
-  void prepare_sequences(const SqlEffects& request, bool simple);
+  std::uint64_t run_before(const SqlEffects& request, std::string_view sql, bool simple);
   void hold_sequences();
   effect::Flags pinned_flags() const;
   bool has_state_to_find() const {
@@ -168,6 +169,7 @@ class StateTracker {
   bool movable_ = false;  // when the last prelude was sent, nothing kept the client here
   bool discarded_ = false;
   bool verified_ = false;
+  bool replanned_ = false;  // since the prelude
   bool end_seen_ = false;   // that request's command tag
   bool committed_ = false;  // a transaction has, since the last probe, with state to be found
   bool channels_on_server_ = false;

@@ -24,6 +24,7 @@ bool TempTables::settle(const std::vector<std::string>& found, bool pinned) {
   const bool reshaped = std::exchange(reshaped_, false);
   std::ranges::copy(talk_.client->rare().temp_tables, std::back_inserter(statements));
   forget();
+  talk_.server.residue.used_temp_tables |= !found.empty();
   const std::size_t baseline = talk_.server.baseline.temp_objects;
   if (found.size() < baseline) talk_.server.tainted = true;
   if (found.size() <= baseline) return true;

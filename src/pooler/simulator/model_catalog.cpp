@@ -39,7 +39,7 @@ ModelCatalog::ModelCatalog(World& world) : world_(world) {
 // Every question about code gets all of it, which is more than a lookup asks for.
 bool ModelCatalog::answer(std::string_view sql, Buffer& out) const {
   if (sql.contains("rolcanlogin")) {
-    Writer(out, backend::kDataRow).u16(4).value("").value("").value("t").value("");
+    Writer(out, backend::kDataRow).u16(5).value("").value("").value("t").value("").value("");
   } else if (sql.contains("pg_proc")) {
     world_.count(Count::CatalogQueries);
     const std::string version = std::to_string(version_);

@@ -255,7 +255,7 @@ void ModelSql::capture(std::string_view sql, Buffer& out) const {
   require(sql.contains(kPrefix), "the model does not know this DO block");
   const std::string_view phase = sql.substr(sql.find(kPrefix), kPrefix.size() + 1);
   if (lastval_) write_notice(out, fmt::format("{} 0 {}", phase, *lastval_));
-  write_notice(out, fmt::format("{} end", phase));
+  write_notice(out, fmt::format("{} 0 end", phase));
 }
 
 void ModelSql::report(std::string_view tag, int rows, std::string_view bound, Buffer& out) const {

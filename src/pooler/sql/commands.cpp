@@ -137,6 +137,20 @@ std::optional<std::string> emptied_temp_table(std::string_view sql) {
   return emptied && words.at_end() ? std::optional(std::move(name)) : std::nullopt;
 }
 
+bool is_temp_table_with_sequence(std::string_view sql) {
+  Words words{SqlLexer(sql)};
+  words.accept("create");
+  words.accept_any({"global", "local"});
+  if (!words.accept_any({"temp", "temporary"}) || !words.accept("table")) return false;
+  for (; !words.at_end(); words.take()) {
+    if (words.accept_any({"serial", "smallserial", "bigserial", "serial2", "serial4", "serial8",
+                          "identity", "nextval", "including", "inherits"})) {
+      return true;
+    }
+  }
+  return false;
+}
+
 std::optional<std::string> database_to_vacate(std::string_view sql) {
   Words words{SqlLexer(sql)};
   const Token verb = words.take();

@@ -36,6 +36,8 @@ DdlCommand read_ddl(const Token& verb, SqlLexer rest);
 
 // The table's name, if `sql` is a CREATE TEMP TABLE that is emptied at each commit.
 std::optional<std::string> emptied_temp_table(std::string_view sql);
+// Whether `sql` creates a temporary table whose defaults may draw on a sequence.
+bool is_temp_table_with_sequence(std::string_view sql);
 
 // The database that `sql` needs nobody else to be connected to, if it is such a command.
 std::optional<std::string> database_to_vacate(std::string_view sql);

@@ -20,9 +20,9 @@ effect::Flags effect_of_setting(std::string_view name) {
   using namespace effect;
   if (name == "seed") return kUntraceable;  // the state of random() cannot be read
   if (name == "temp_buffers") return kNeedsFreshTemp;
-  if (is_custom_setting(name) || name == "role" || name == "session_authorization") {
-    return kAffectsPlans;
-  }
+  if (name == "search_path") return kMovesNames;
+  if (name == "role" || name == "session_authorization") return kAffectsPlans | kMovesNames;
+  if (is_custom_setting(name)) return kAffectsPlans;
   const bool lexes = name == "client_encoding" || name == "standard_conforming_strings";
   return (reads_constants(name) ? kAffectsParsing : 0) | (lexes ? kAffectsLexing : 0);
 }

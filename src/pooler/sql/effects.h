@@ -47,7 +47,7 @@ constexpr Flags kRunsCode = 1ULL << 27;      // may reach users' code, which can
 constexpr Flags kRunsFunction = 1ULL << 28;  // reaches a function that may keep its plans
 constexpr Flags kDynamicSql = 1ULL << 29;    // runs SQL that is made as it goes
 constexpr Flags kReadsSession = 1ULL << 30;  // reads a setting or the current user
-constexpr Flags kFoldsSession = 1ULL << 31;  // does so in a function that is declared IMMUTABLE
+constexpr Flags kFoldsSession = 1ULL << 31;  // a plan may keep that, the time or a table's data
 constexpr Flags kChangesCatalog = 1ULL << 32;
 constexpr Flags kChangesAccess = 1ULL << 33;    // who may log in, or with which defaults
 constexpr Flags kShapesTemp = 1ULL << 34;       // DDL that a Fact::TempTable does not describe
@@ -58,6 +58,8 @@ constexpr Flags kAffectsDatabase = 1ULL << 37;  // creates, drops, copies, renam
 constexpr Flags kReadsCurrval = 1ULL << 38;  // its kReadsSequence is not only lastval
 constexpr Flags kRunsView = 1ULL << 39;      // reaches a view or a policy
 constexpr Flags kAnnotates = 1ULL << 44;     // may give a table statistics, a comment or privileges
+constexpr Flags kMovesNames = 1ULL << 45;    // changes search_path or the role, even locally
+constexpr Flags kBindsTypes = 1ULL << 46;    // a function keeps types that differ by search_path
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.

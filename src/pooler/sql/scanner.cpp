@@ -84,6 +84,7 @@ class Scanner {
       if (body != Body::Inert && is_string(token_)) string(first, body);
     }
     cases_ = 0;
+    inserted_ |= std::exchange(inserts_, false);
     if (finder_.end_statement()) flag(kRunsCode);
     if (first.is("create")) create({first.text.begin(), previous_.text.end()});
     if (reset_ && nested()) {
@@ -195,6 +196,7 @@ class Scanner {
     for (const std::string_view name : {"lastval", "currval", "LASTVAL", "CURRVAL"}) {
       if (statement.contains(name)) flag(kReadsOldSequence);
     }
+    if (is_temp_table_with_sequence(statement)) flag(kAnySequence);
     if (!emptied_temp_table(statement)) return;
     if (!shaped_temp_) effects_.flags &= ~kShapesTemp;
     effects_.add({Kind::TempTable, false, std::string(statement)});
@@ -247,7 +249,7 @@ class Scanner {
   // SELECT INTO makes a table, but in PL/pgSQL's own statements it fills a variable.
   void into() {
     if (previous_.is("insert") || previous_.is("merge")) {
-      inserted_ = true;
+      inserts_ = true;
       return;
     }
     const Token after = SqlLexer(rest_).next();
@@ -270,10 +272,22 @@ class Scanner {
     if (name.is("lastval") || name.is("currval")) {
       // A later transaction may execute it, where its text cannot be changed.
       if (first.is("prepare")) flag(kReadsOldSequence);
-      if (nested() && !read_before && !inserted_ && !effects_.has(kAdvancesSequence)) {
-        flag(kReadsOldSequence);
-      }
+      if (nested() && !read_before && !has_drawn()) flag(kReadsOldSequence);
     }
+  }
+
+  // Whether the code so far draws the number that the call at hand asks for. A table's own sequence
+  // is named after it.
+  bool has_drawn() const {
+    if (effects_.has(kAdvancesSequence)) return true;
+    const Token sequence = SqlLexer(rest_).next();
+    if (!is_string(sequence)) return inserted_;
+    const std::string name = text::to_lower(unquote(sequence));
+    bool drawn = false;
+    effects_.mentions.for_each([&](Mentions::Use use, std::string_view table) {
+      drawn |= use == Mentions::Use::Insert && name.contains(text::to_lower(table) + '_');
+    });
+    return drawn;
   }
 
   void string(const Token& first, Body body) {
@@ -391,8 +405,9 @@ class Scanner {
   const char* lenient_at_ = nullptr;  // the first argument of the last nullif or coalesce
   int cases_ = 0;                     // open CASE expressions, whose THEN begins no statement
   bool declaring_ = false;            // between PL/pgSQL's DECLARE and BEGIN
-  bool inserted_ = false;
-  bool shaped_temp_ = false;  // before the present statement
+  bool inserts_ = false;              // the present statement
+  bool inserted_ = false;             // an earlier one
+  bool shaped_temp_ = false;          // before the present statement
 };
 
 }  // namespace

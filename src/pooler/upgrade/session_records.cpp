@@ -71,6 +71,7 @@ void encode_session(const ClientSession& session, handover::ClientSession& to) {
   to.set_opening(rare.opening);
   to.set_loss(encode_enum<handover::ClientSession::Loss>(rare.loss));
   to.set_rereads(rare.rereads);
+  if (rare.reverted) encode(*rare.reverted, *to.mutable_reverted());
   if (rare.sequences.last) to.set_lastval(*rare.sequences.last);
   to.mutable_currval()->insert(rare.sequences.current.begin(), rare.sequences.current.end());
 }
@@ -95,6 +96,7 @@ void decode_session(const handover::ClientSession& from, ClientSession& session)
   rare.opening = from.opening();
   rare.loss = decode_enum(from.loss(), Loss::Told);
   rare.rereads = from.rereads();
+  if (from.has_reverted()) rare.reverted = std::make_shared<Parameters>(decode(from.reverted()));
   if (from.has_lastval()) rare.sequences.last = from.lastval();
   for (const auto& each : from.currval()) rare.sequences.current[each.first] = each.second;
 }
@@ -186,6 +188,7 @@ void encode(Server& server, handover::MovedServer& to, OutgoingFrame& frame) {
   encode(session.residue.libraries, *to.mutable_libraries());
   encode(session.residue.defined, *to.mutable_defined());
   to.set_used_temp_tables(session.residue.used_temp_tables);
+  to.set_type_path(session.residue.type_path);
   encode(session.temp_tables, *to.mutable_temp_tables());
 
   std::vector<std::string> names = session.statements.unused_names;
@@ -215,14 +218,15 @@ SavedServer decode(const handover::MovedServer& from, std::vector<Fd>& sockets) 
   ServerSession& session = saved.session;
   session.settings = decode(from.settings());
   session.reported = decode(from.reported());
-  session.residue = {decode(from.libraries()), decode(from.defined()), from.used_temp_tables()};
+  session.residue = {decode(from.libraries()), decode(from.defined()), from.used_temp_tables(),
+                     from.type_path()};
   session.temp_tables = decode(from.temp_tables());
   session.statements.unused_names = decode(from.statements());
   session.statements.clock = from.statement_clock();
   session.last_client = from.last_client();
   session.reader = ClientSession::kOwn;  // anyone may have read there
   session.ran = from.ran_code() ? effect::kOpaque | effect::kFoldsSession : 0;
-  session.has_plans = from.has_plans();
+  session.has_plans = session.inherits_plans = from.has_plans();
   session.has_sequence_values = from.has_sequence_values();
   session.has_sequence_cache = from.has_sequence_cache();
   session.sequence_owner = from.sequence_owner();

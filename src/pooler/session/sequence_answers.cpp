@@ -1,0 +1,142 @@
+#include "pooler/session/sequence_answers.h"
+
+#include <fmt/format.h>
+
+#include "pooler/session/rewrites.h"
+#include "pooler/session/sequence_sql.h"
+
+namespace cistern {
+namespace {
+
+constexpr std::string_view kUnreadMark = "_cistern_currval";
+
+// Null stays null, and any name is no number.
+std::string failing_call(std::string_view argument) {
+  return fmt::format(
+      "pg_catalog.currval(('{0}' || ({1})::pg_catalog.regclass || '{0}')::pg_catalog.oid)",
+      kUnreadMark, argument);
+}
+
+// Whether the transaction has yet to use the sequence, or with none given, any. A subquery would be
+// run only once for all rows, and is not allowed in a CALL.
+std::string is_unused_sql(std::string_view sequence = {}) {
+  std::string query = quote_literal(kUsedSequencesSql);
+  if (!sequence.empty()) query += fmt::format(" || ' AND relation = ' || {}", sequence);
+  return fmt::format("pg_catalog.query_to_xml({}, false, true, '')::pg_catalog.text = ''", query);
+}
+
+// Goes through one request. Where the text leaves open whether a number is drawn before a call, as
+// when its table has a trigger, the call asks the server's locks.
+class Answerer {
+ public:
+  Answerer(const SequenceAnswers& given, std::string_view whole, const Dialect& dialect)
+      : given_(given), whole_(whole), dialect_(dialect) {}
+
+  // The body of a DO block has `head` before it and `tail` after it.
+  std::optional<std::string> answer(std::string_view sql, const std::string& head = {},
+                                    std::string_view tail = {}) {
+    SqlEditor editor(sql, dialect_);
+    Token first;
+    std::size_t statement_end = 0;
+    for (std::size_t at = 0; at < editor.size(); ++at) {
+      if (at == 0 || editor[at - 1].is(';')) first = editor[at];
+      if (head.empty() && first.is("do") && editor[at].kind == TokenKind::DollarString) {
+        answer_block(editor, at);
+      }
+      if (head.empty() ? !runs_at_once(first) : first.is("create") || first.is("alter")) continue;
+      const bool last = editor.is_name(at, "lastval");
+      if (!last && !editor.is_name(at, "currval")) continue;
+      const auto start = editor.built_in_start(at);
+      const auto end = editor.closing(at + 1);
+      if (!start || !end) continue;
+
+      // A block may commit, which frees the locks.
+      by_locks_ = given_.has_used_values && head.empty();
+      if (by_locks_ && statement_end < at) {
+        statement_end = at;
+        while (editor[statement_end + 1] && !editor[statement_end + 1].is(';')) ++statement_end;
+        scan(std::string(editor.text_before(at)).append(editor.text(at, statement_end)));
+      }
+      const bool may_discard = before_.has(effect::kUtility) && before_.has(effect::kMayUnpin);
+      by_locks_ &= !before_.has(effect::kEnds) && !may_discard;
+      if (!by_locks_) scan(head + std::string(editor.text_before(*start)) + std::string(tail));
+
+      const std::string_view argument = editor.text(at + 2, *end - 1);
+      const std::string whens = last ? when_last() : when_current(argument);
+      const std::string call = given_.only_these && !last ? failing_call(argument)
+                                                          : std::string(editor.text(*start, *end));
+      if (!whens.empty()) editor.replace(*start, *end, case_sql(whens, call, "int8"));
+    }
+    return editor.result();
+  }
+
+ private:
+  void answer_block(SqlEditor& editor, std::size_t at) {
+    edit_dollar_string(editor, at, [&](std::string_view body, std::string_view tag) {
+      return answer(body, fmt::format("{}{}", editor.text_before(at), tag), tag);
+    });
+  }
+
+  // A long script must not take quadratic time, so in the end all of it counts as coming before.
+  void scan(const std::string& text) {
+    constexpr std::size_t kMostScanned = 4 << 20;
+    scanned_ += text.size();
+    if (scanned_ <= kMostScanned) {
+      before_ = given_.effects_of(text);
+    } else if (!std::exchange(settled_, true)) {
+      before_ = given_.effects_of(whole_);
+    }
+  }
+
+  std::string when_last() const {
+    const bool may_draw = before_.has(effect::kSequences);
+    if (!given_.values.last || (may_draw && !by_locks_)) return {};
+    return fmt::format("WHEN {} THEN {}", may_draw ? is_unused_sql() : "true", *given_.values.last);
+  }
+
+  std::string when_current(std::string_view argument) const {
+    const bool may_draw_any =
+        before_.has(effect::kAnySequence) ||
+        (before_.has(effect::kAdvancesSequence) && before_.has(effect::kMovesNames));
+    if (given_.values.current.empty() || (may_draw_any && !by_locks_)) return {};
+    const std::string asked = fmt::format("({})::pg_catalog.regclass::pg_catalog.oid", argument);
+    // Null if the server may have a newer value.
+    std::string sequence = may_draw_any ? "NULL" : asked;
+    for (const std::string& name : sequences_of(before_)) {
+      sequence = fmt::format("NULLIF({}, pg_catalog.to_regclass({})::pg_catalog.oid)", sequence,
+                             quote_literal(name));
+    }
+    if (by_locks_ && sequence != asked) {
+      sequence = fmt::format("COALESCE({}, CASE WHEN {} THEN {} END)", sequence,
+                             is_unused_sql(asked), asked);
+    }
+    for (const auto& [oid, value] : given_.values.current) {
+      sequence += fmt::format(" WHEN {} THEN {}", oid, value);
+    }
+    return sequence;
+  }
+
+  const SequenceAnswers& given_;
+  std::string_view whole_;
+  const Dialect& dialect_;
+  SqlEffects before_;  // of what may run before the call in hand
+  bool by_locks_ = false;
+  std::size_t scanned_ = 0;
+  bool settled_ = false;
+};
+
+}  // namespace
+
+std::optional<std::string> SequenceAnswers::put_into(std::string_view sql,
+                                                     const Dialect& dialect) const {
+  return Answerer(*this, sql, dialect).answer(sql);
+}
+
+std::optional<std::string_view> unread_sequence(std::string_view code, std::string_view message) {
+  const std::size_t first = message.find(kUnreadMark);
+  const std::size_t last = message.rfind(kUnreadMark);
+  if (code != "22P02" || first == last) return std::nullopt;
+  return message.substr(0, last).substr(first + kUnreadMark.size());
+}
+
+}  // namespace cistern

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <set>
+
+#include "pooler/session/session.h"
+
+// The SQL by which the pooler reads a session's currval and lastval, and brings a lastval back.
+
+namespace cistern {
+
+// The sequences that a request names as advanced, each as the text of a regclass.
+std::set<std::string> sequences_of(const SqlEffects& request);
+
+// A query for the sequences that the present transaction has used, as it keeps a lock on each. More
+// conditions on `relation` may follow it.
+inline constexpr std::string_view kUsedSequencesSql =
+    "SELECT relation FROM pg_catalog.pg_locks, pg_catalog.pg_sequence WHERE relation = seqrelid"
+    " AND pid = pg_catalog.pg_backend_pid() AND mode = 'RowExclusiveLock'";
+
+// A capture is one statement, which tells a session's values in notices.
+struct Capture {
+  enum class Phase : char {
+    First = 'b',  // before a client draws beside other clients' values
+    More = 'c',   // the same, for further sequences
+    After = 'a',
+  };
+  // Where else to look, once the client has drawn.
+  enum class Search : std::uint8_t {
+    None,
+    Namesakes,  // of the `names`, which may have meant something else at the time
+    All,
+    Used,  // by the present transaction
+  };
+
+  std::string sql() const;
+
+  Phase phase;
+  const std::set<std::string>& names;
+  const SequenceValues& known;  // which a search reads again
+  Search search = Search::None;
+};
+
+struct CaptureNotice {
+  static std::optional<CaptureNotice> read(std::string_view text);
+  static constexpr std::uint32_t kLastval = 0;
+
+  enum class Kind : std::uint8_t {
+    Value,
+    Undefined,  // said only beforehand
+    Locked,     // these two only afterwards, and only of lastval and what was known
+    Unreadable,
+    End,
+  };
+  Capture::Phase phase;
+  Kind kind;
+  std::uint32_t sequence = kLastval;
+  std::int64_t value = 0;
+};
+
+// Discards the session's values, and then makes lastval give `value` if it can.
+std::string restore_last_sql(std::int64_t value);
+
+}  // namespace cistern

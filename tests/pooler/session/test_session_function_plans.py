@@ -1,0 +1,115 @@
+"""What a function has planned or compiled for one client gives the next no wrong answer."""
+
+import pytest
+
+from harness.messages import SYNC, extended
+from scripted import by, compare
+
+
+def plpgsql(head, body):
+    creation = f"create function {head} language plpgsql as $${body}$$"
+    return f"set check_function_bodies = off; {creation};"
+
+
+def tenants(first, second):
+    return "".join(
+        f"create schema {schema}; set local search_path = {schema}; {objects};"
+        " set local search_path = public;"
+        for schema, objects in [("s1", first), ("s2", second)]
+    )
+
+
+ENUM = "create type state as enum ('paid'); create table acct as select 'paid'::state s"
+TYPED = {
+    "column": (
+        tenants("create table acct (n numeric(9, 0))", "create table acct (n numeric(9, 2))"),
+        "declare v acct.n%type := 9.49; begin return v; end",
+    ),
+    "row": (
+        tenants(
+            "create table acct as select 'ann' owner, 'x' secret",
+            "create table acct as select 'y' secret, 'bea' owner",
+        ),
+        "declare r acct%rowtype; begin select * into r from acct; return r.owner; end",
+    ),
+    "enum": (
+        tenants(ENUM, ENUM),
+        "DECLARE v State := 'paid'; BEGIN RETURN (select count(*) from acct where s = v); END",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", TYPED)
+@pytest.mark.parametrize(
+    "turn",
+    [
+        ["set search_path = {}, public", "select look()"],
+        ["set search_path = {}, public", "begin", "select 1", "select look()", "commit"],
+        ["begin", "set local search_path = {}, public", "select look()", "commit"],
+    ],
+    ids=["alone", "late in a transaction", "local path"],
+)
+def test_a_variable_has_the_type_of_its_callers_schema(cistern, direct, kind, turn):
+    schemas, body = TYPED[kind]
+    steps = [(s, sql.format(s)) for s in ["s1", "s2", "s1"] for sql in turn]
+    compare(cistern, direct, schemas + plpgsql("look() returns text", body), steps)
+
+
+def test_tenants_whose_types_are_alike_share_a_server(cistern, direct):
+    table = f"{ENUM}, 1 n; create table bill (n int)"
+    body = "declare r bill%rowtype; v acct.n%type; state text; begin return 1; end"
+    steps = [(s, f"set search_path = {s}, public; select look()") for s in ["s1", "s2"]]
+    setup = tenants(table, table) + plpgsql("look() returns text", body)
+    assert compare(cistern, direct, setup, steps).log().count("new connection to server") == 1
+
+
+TEMP = "create temp table lines (n int)"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        by("c", TEMP, "select put(7)", "table lines", "drop table lines"),
+        by("c", "begin", TEMP + " on commit drop", "select put(7)", "commit"),
+        by("c", "begin", extended(TEMP + " on commit drop") + SYNC, "select put(7)", "commit"),
+        [("c", TEMP + " on commit delete rows"), ("b", "select put(2)"), ("c", "select put(7)")],
+    ],
+    ids=["first", "in a transaction", "extended", "travelling"],
+)
+def test_rows_for_a_temporary_table_stay_out_of_its_namesake(cistern, direct, steps):
+    setup = "create table lines (n int);" + plpgsql(
+        "put(p int) returns void", "begin insert into lines values (p); end"
+    )
+    earlier = by("a", "create temp table gone () on commit drop") + by("b", "select put(1)")
+    compare(cistern, direct, setup, earlier + steps + by("b", "table lines"), busy=False)
+
+
+def test_an_immutable_function_reads_its_table_again_for_a_new_client(cistern, direct):
+    setup = (
+        "create table rates as select 1 r;"
+        + plpgsql("stored() returns int", "begin return (select r from rates); end")
+        + plpgsql("rate() returns int immutable", "begin return stored(); end")
+        + plpgsql("price() returns int", "begin return 10 * rate(); end")
+    )
+    steps = by("a", "select price()", "update rates set r = 2") + by("b", "select price()")
+    compare(cistern, direct, setup, steps)
+
+
+def test_a_time_constant_is_read_again_for_a_new_client(cistern, direct):
+    setup = plpgsql("fresh() returns bool", "begin return now() = 'now'::timestamptz; end")
+    compare(cistern, direct, setup, by("a", "select fresh()") + by("b", "select fresh()"))
+
+
+def test_a_function_executes_a_statement_of_any_name_on_a_busy_pool(cistern, direct):
+    setup = "create table names as select 'p' n;" + plpgsql(
+        "run(out r int)", "begin execute 'execute ' || (select n from names) into r; end"
+    )
+    compare(cistern, direct, setup, by("a", "prepare p as select 7", "select run()"))
+
+
+def test_a_function_empties_a_setting_that_has_a_default(cistern, direct, cleanup):
+    cleanup.callback(direct().query, "alter role alice reset all")
+    setup = "alter role alice set app.tenant = main;" + plpgsql(
+        "leave() returns text", "begin return set_config('app.tenant', '', false); end"
+    )
+    compare(cistern, direct, setup, by("a", "select leave()", "show app.tenant"), user="alice")
