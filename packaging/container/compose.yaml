@@ -13,7 +13,7 @@ x-cistern: &cistern
 
 services:
   db:
-    image: docker.io/library/postgres:17
+    image: postgres:17
     environment:
       POSTGRES_USER: app
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password for the user app}

@@ -36,6 +36,10 @@ def test_each_package_credits_the_code_that_it_embeds(unpacked):
     assert "PostgreSQL Global Development Group" in cache
 
 
+def test_each_package_has_the_changelog(unpacked):
+    assert len(list(unpacked.glob("usr/share/doc/*/CHANGELOG.md"))) == 3
+
+
 def test_a_release_build_is_hardened(unpacked):
     if "CMAKE_BUILD_TYPE:STRING=Release" not in (build_dir() / "CMakeCache.txt").read_text():
         pytest.skip("only release builds are hardened")

@@ -150,6 +150,7 @@ std::string ModelSql::run_command(std::string_view sql, Tokens tokens) {
 void ModelSql::end_transaction(bool commit) {
   commit ? committed_ = current_ : current_ = committed_;
   local_.clear();
+  has_drawn_ = false;
   status_ = 'I';
 }
 
@@ -159,7 +160,9 @@ void ModelSql::commit_unless_in_block() {
 
 void ModelSql::on_error() {
   const bool in_block = status_ != 'I';
+  const bool had_drawn = has_drawn_;
   end_transaction(false);
+  has_drawn_ = in_block && had_drawn;  // a savepoint would not free the sequence's lock
   if (in_block) status_ = 'E';
   copying_ = false;
 }
@@ -208,7 +211,9 @@ int ModelSql::count_statements(std::string_view prefix) const {
 void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view bound, Buffer& out) {
   const Token& function = tokens[1];
   if (sql.contains("must read the catalog")) {
-    if (sql.contains("relkind") || bound == std::to_string(host_.code_version)) return;
+    if (sql.contains("relkind") || sql.contains("prolang") ||
+        bound == std::to_string(host_.code_version))
+      return;
     throw SqlError{"22P02", "the catalog has changed"};
   }
   if (function.is("where")) return;  // SELECT WHERE false
@@ -224,15 +229,19 @@ void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view boun
   if (function.is("nextval")) {
     require(!host_.standby, "a standby was asked to advance a sequence");
     lastval_ = tokens[6].text;
+    has_drawn_ = true;
     write_row(out, {*lastval_});
   } else if (function.is("set_tenant")) {
     set("app.tenant", tokens[3], false);
     write_row(out, {""});
-  } else if (function.is("lastval")) {
+  } else if (function.is("lastval") ||
+             (function.is("cast") && has_drawn_ && sql.contains("pg_locks"))) {
     if (!lastval_) throw SqlError{"55000", "lastval is not yet defined in this session"};
     write_row(out, {*lastval_});
-  } else if (function.is("cast") && tokens[5].is("true")) {
-    write_row(out, {tokens[7].text});  // CAST(CASE WHEN true THEN 7 ELSE lastval() END AS int8)
+  } else if (function.is("cast")) {
+    // CAST(CASE WHEN … THEN 7 ELSE lastval() END AS int8)
+    const auto then = std::ranges::find_if(tokens, [](const Token& it) { return it.is("then"); });
+    write_row(out, {then[1].text});
   } else if (function.is("current_setting")) {
     write_row(out, {setting(text_of(tokens[3]))});
   } else if (sql.contains("pg_advisory_unlock_all")) {

@@ -93,6 +93,7 @@ class ModelSql {
   SettingValues local_;
   std::map<std::string, Prepared, std::less<>> statements_;
   std::optional<std::string> lastval_;
+  bool has_drawn_ = false;  // in this transaction
   Host host_;
   char status_ = 'I';
   bool copying_ = false;
