@@ -2,10 +2,13 @@
 
 import os
 import signal
+import threading
 
 import pytest
 
 from harness.client import ServerError
+from harness.replicas import host_list, replicated
+from harness.stand_in import read_opening, relay
 from harness.system import free_port, wait_until
 
 
@@ -151,3 +154,38 @@ def test_an_admin_who_is_taken_off_the_list_cannot_come_back(cistern):
     pooler.reload(admin_users="postgres")
     with pytest.raises(ServerError, match="not allowed"):
         pooler.client("pgbouncer", "alice")
+
+
+def test_a_login_to_a_standby_may_outlast_its_database(new_pooler, stand_in, cleanup):
+    primary, standby = cleanup.enter_context(replicated(1))
+    stalled, go, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def stall_the_pools_login(connection):
+        opening = read_opening(connection)
+        if b"host check" in opening:
+            return relay(connection, (standby.host, standby.port), opening)
+        stalled.set()
+        go.wait(60)
+        try:
+            relay(connection, (standby.host, standby.port), opening)
+        finally:
+            ended.set()
+
+    hosts = [primary, stand_in(stall_the_pools_login)]
+    pooler = new_pooler(
+        databases={"app": host_list(hosts, "read-write", read_from="standbys"), "other": {}},
+        server_tls_sslmode="disable",
+        server_connect_timeout=60,
+        host_check_timeout=30,
+    )
+    # Without a sanitizer, this makes glibc spoil what is freed.
+    pooler.start(env={"GLIBC_TUNABLES": "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0"})
+    client, other = pooler.client(), pooler.client("other")
+    wait_until(lambda: client.query("select 1") and stalled.is_set())
+    client.close()
+    del pooler.databases["app"]
+    pooler.reload()
+    pooler.wait_for_log("cleaning up idle pool app")
+    go.set()
+    assert ended.wait(30)
+    assert other.value("select 1") == "1" and pooler.show("POOLS", database="app") == []

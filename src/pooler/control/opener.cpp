@@ -198,23 +198,29 @@ void Opener::start_dial(ManagedPool& pool, const Growth& growth) {
   if (pool.hosts()->group.wants_writer() || !route.standby.empty())
     plan.address = host->checked_address;
 
-  // The route is held so that the pool is not forgotten, even if the dial is abandoned.
-  environment_.dial(std::move(plan), loop_.callback([this, &pool, held = pool.route(),
-                                                     id = dial.id](DialResult result) {
-    State& its = state_of(pool);
-    if (!its.dial || its.dial->id != id)
-      return result ? environment_.close(std::move(result->fd)) : void();
-    if (result && !held->standby.empty()) {
-      if (const auto matched = match_to_writer(result->identity, *held); !matched) {
-        environment_.close(std::move(result->fd));
-        result = std::unexpected(matched.error());
-      }
+  // A pool lasts while it is dialling, but may be gone by the end of a dial that it has abandoned.
+  auto done = [this, &pool, route_id = route.id, id = dial.id](DialResult result) {
+    const auto found = states_.find(route_id);
+    if (found != states_.end() && found->second.dial && found->second.dial->id == id)
+      return end_dial(pool, std::move(result));
+    if (result) environment_.close(std::move(result->fd));
+  };
+  environment_.dial(std::move(plan), loop_.callback(done));
+}
+
+void Opener::end_dial(ManagedPool& pool, DialResult result) {
+  Route& route = *pool.route();
+  if (result && !route.standby.empty()) {
+    if (const auto matched = match_to_writer(result->identity, route); !matched) {
+      environment_.close(std::move(result->fd));
+      result = std::unexpected(matched.error());
     }
-    held->server_counts->add(result.has_value(), result && result->tls);
-    result ? on_dialled(pool, take_dial(its), std::move(*result))
-           : on_dial_failed(pool, take_dial(its), result.error());
-    grow_after_others(pool);
-  }));
+  }
+  route.server_counts->add(result.has_value(), result && result->tls);
+  Dial dial = take_dial(state_of(pool));
+  result ? on_dialled(pool, std::move(dial), std::move(*result))
+         : on_dial_failed(pool, std::move(dial), result.error());
+  grow_after_others(pool);
 }
 
 Opener::Dial Opener::take_dial(State& state) {

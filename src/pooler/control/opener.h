@@ -76,6 +76,7 @@ class Opener {
   void pass_over_if_shut_out(ManagedPool& pool, const Growth& growth);
   void refuse_if_unchecked(ManagedPool& pool);
   void start_dial(ManagedPool& pool, const Growth& growth);
+  void end_dial(ManagedPool& pool, DialResult result);
   static Dial take_dial(State& state);
   void on_dialled(ManagedPool& pool, Dial dial, OpenedServer opened);
   void on_dial_failed(ManagedPool& pool, Dial dial, const DialError& error);
