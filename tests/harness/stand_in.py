@@ -1,5 +1,6 @@
 """A listening socket that a test puts in PostgreSQL's place, to play a slow or broken server."""
 
+import select
 import socket
 import struct
 import threading
@@ -31,6 +32,19 @@ def splice(connection: socket.socket, server: socket.socket) -> None:
 
     threading.Thread(target=pump, args=(connection, server), daemon=True).start()
     pump(server, connection)
+
+
+def splice_until(connection: socket.socket, server: socket.socket, word: bytes) -> bytes:
+    """Passes bytes both ways until `connection` sends some with `word`, and returns those."""
+    while True:
+        for source in select.select([connection, server], [], [])[0]:
+            data: bytes = source.recv(65536)
+            if not data:
+                connection.shutdown(socket.SHUT_RDWR)
+                raise ConnectionError("the connection was closed")
+            if source is connection and word in data:
+                return data
+            (server if source is connection else connection).sendall(data)
 
 
 def relay(connection: socket.socket, address: tuple[str, int], first: bytes = b"") -> None:

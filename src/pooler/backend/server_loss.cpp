@@ -32,6 +32,7 @@ void look_at_host(const Server& server, Callback<bool> done) {
   worker.environment().dial(
       std::move(plan),
       worker.loop().callback([&worker, age = elapsed(server.identity.connected_at, worker.now()),
+                              label = server.label(),
                               done = std::move(done)](DialResult opened) mutable {
         if (!opened)
           return done(opened.error().fault == Fault::Unreachable ||
@@ -40,7 +41,8 @@ void look_at_host(const Server& server, Callback<bool> done) {
         worker.environment().hang_up(
             {.socket = {std::move(opened->fd), std::move(opened->tls)},
              .identity = opened->identity,
-             .says_goodbye = true},
+             .says_goodbye = true,
+             .label = label},
             worker.config(), worker.loop().callback([restarted, done = std::move(done)]() mutable {
               done(restarted);
             }));

@@ -34,6 +34,28 @@ HostVerdict verdict_on(const HostList& list, const ManagedPool::Entry& entry) {
   return {};
 }
 
+// Nothing for a host that the database no longer lists: the login may be meant for another.
+std::optional<DialPlan> plan_inquiry(const ManagedPool& pool, const ManagedPool::Entry& entry,
+                                     const ConfigPtr& config) {
+  if (!pool.database() || !pool.hosts() || !pool.hosts()->index_of(*entry.host))
+    return std::nullopt;
+  DatabaseConfig database = *pool.database();
+  database.connect_query.clear();
+  database.target_session_attrs.reset();
+  database.application_name = "cistern host check";
+  return DialPlan{.id = entry.server->id,
+                  .config = config,
+                  .database = std::move(database),
+                  .user = pool.route()->user->name,
+                  .learnt = pool.route()->credentials(),
+                  .host = entry.host->name,
+                  .port = entry.host->port,
+                  .address = entry.server->identity.endpoint.address,
+                  .timeout = config->settings.server_connect_timeout,
+                  .host_check = true,
+                  .quiet = true};
+}
+
 }  // namespace
 
 void Closer::close(ManagedPool& pool, Server& server) {
@@ -47,8 +69,11 @@ void Closer::close(ManagedPool& pool, Server& server) {
              elapsed(server.identity.connected_at, loop.now()) / std::chrono::seconds(1));
   }
   Departure departure = server.depart();
+  departure.label = server.label();
+  if (departure.cancels) departure.inquiry = plan_inquiry(pool, entry, config_);
   // A query may be slow to stop, so nobody is to wait for its place.
   if (!departure.cancels) entry.permit.begin_closing();
+  // A pool lasts while it owns a server.
   environment_.hang_up(std::move(departure), config_, loop.callback([this, &pool, id = server.id] {
     pool.disown(id);
     on_closed_(pool, id);

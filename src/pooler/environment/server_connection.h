@@ -116,6 +116,9 @@ struct Departure {
   ServerIdentity identity;
   bool cancels = false;       // a query may be running
   bool says_goodbye = false;  // it is between two messages, so Terminate can follow
+  std::string label;          // for the log
+  // A login to its host, to ask whether a query that is slow to stop is still running.
+  std::optional<DialPlan> inquiry;
 };
 
 struct HostAnswer {

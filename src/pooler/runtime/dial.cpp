@@ -148,6 +148,31 @@ class Dialer {
   Time started_;
 };
 
+// Whether its host shows the server's backend at work. One that waits for its client has lost it:
+// we have said goodbye, and read all that comes.
+bool is_seen_working(const Departure& departure, const DialTools& tools) {
+  if (!departure.inquiry) return false;
+  auto opened = dial(*departure.inquiry, tools);
+  if (!opened) return false;
+  BlockingSocket socket(std::move(opened->fd), as_tls_session(std::move(opened->tls)),
+                        expiry(Clock::now(), departure.inquiry->timeout));
+  Buffer request;
+  Writer(request, frontend::kQuery)
+      .text(
+          fmt::format("set search_path = pg_catalog; select from pg_stat_activity where pid = {}"
+                      " and pid <> pg_backend_pid() and wait_event_type is distinct from 'Client'",
+                      Reader(departure.identity.cancel_key).u32()));
+  write_empty(request, frontend::kTerminate);
+  if (!socket.send(request.view())) return false;
+  bool has_row = false;
+  Buffer replies;
+  while (const auto message = receive_message(socket, replies)) {
+    has_row |= message->type == backend::kDataRow;
+    replies.consume(message->size);
+  }
+  return has_row;
+}
+
 }  // namespace
 
 bool is_socket_directory(std::string_view host) {
@@ -176,18 +201,24 @@ SocketResult<> send_cancel(const Endpoint& endpoint, std::string_view key,
   return socket->wait_for_close();
 }
 
-void hang_up(Departure departure, const ActiveConfig& config) {
+void hang_up(Departure departure, const ActiveConfig& config, const DialTools& tools) {
   using namespace std::literals;
   // How long a server that runs nothing, or whose host takes no cancel request, has to close its
   // end.
   constexpr Duration kGoodbyeLimit = 2s;
+  // A host takes a cancel request even for a backend that is gone, so this often it is asked.
+  constexpr Duration kInquiryPeriod = 5s;
   const ServerIdentity& server = departure.identity;
   const auto cancel = [&] {
     return departure.cancels &&
            send_cancel(server.endpoint, server.cancel_key, config, !server.tls.empty());
   };
   cancel();
-  Time give_up_at = Clock::now() + kGoodbyeLimit;
+  const Time began_at = Clock::now();
+  const auto seconds = [&] { return elapsed(began_at, Clock::now()) / 1s; };
+  Time give_up_at = began_at + kGoodbyeLimit;
+  Time inquire_at = began_at + kInquiryPeriod;
+  bool logged = false;
   BlockingSocket socket(std::move(departure.socket.fd),
                         as_tls_session(std::move(departure.socket.cipher)), give_up_at);
   Buffer goodbye;
@@ -195,11 +226,19 @@ void hang_up(Departure departure, const ActiveConfig& config) {
   if (departure.says_goodbye) std::ignore = socket.send(goodbye.view());
   shutdown(socket.fd(), SHUT_WR);
   // A cancel ends one statement at most. More may follow it, or it may have been caught.
-  for (Duration pause = 20ms; !ends_by(socket, Clock::now() + pause);
-       pause = std::min<Duration>(pause + pause / 8, 1s)) {
+  for (Duration pause = 20ms;; pause = std::min<Duration>(pause + pause / 8, 1s)) {
+    if (ends_by(socket, Clock::now() + pause)) return;
     if (cancel()) give_up_at = Clock::now() + kGoodbyeLimit;
-    if (Clock::now() >= give_up_at) return;
+    if (Clock::now() >= give_up_at) break;
+    if (Clock::now() < inquire_at) continue;
+    if (!is_seen_working(departure, tools)) break;
+    inquire_at = Clock::now() + kInquiryPeriod;
+    if (std::exchange(logged, true)) continue;
+    log_warning("{} keeps its place in the pool: backend {} has ignored cancel requests for {} s",
+                departure.label, Reader(server.cancel_key).u32(), seconds());
   }
+  if (ends_by(socket, Clock::now() + 20ms)) return;  // while its host was being asked
+  log_warning("{} has not closed its end in {} s, and is given up", departure.label, seconds());
 }
 
 }  // namespace cistern

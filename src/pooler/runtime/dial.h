@@ -23,8 +23,9 @@ DialResult dial(const DialPlan& plan, const DialTools& tools);
 SocketResult<> send_cancel(const Endpoint& endpoint, std::string_view key,
                            const ActiveConfig& config, bool with_tls);
 
-// Returns when the server has closed its end, or has had long enough to.
-void hang_up(Departure departure, const ActiveConfig& config);
+// Returns when the server has closed its end, or has had long enough to. That is a few seconds,
+// unless its host says that it is still running a query.
+void hang_up(Departure departure, const ActiveConfig& config, const DialTools& tools);
 
 bool is_socket_directory(std::string_view host);
 

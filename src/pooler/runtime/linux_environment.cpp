@@ -178,9 +178,9 @@ void LinuxEnvironment::forward_cancel(const PeerConfig& peer, std::string key, T
 }
 
 void LinuxEnvironment::hang_up(Departure departure, ConfigPtr config, Task done) {
-  dials_.run([departure = std::move(departure), config = std::move(config),
+  dials_.run([this, departure = std::move(departure), config = std::move(config),
               done = std::move(done)]() mutable {
-    cistern::hang_up(std::move(departure), *config);
+    cistern::hang_up(std::move(departure), *config, tools_);
     done();
   });
 }
