@@ -51,6 +51,7 @@ class Upgrades final : Handover::Process, Takeover::Process {
   void on_result(std::expected<void, std::string> result) override {
     takeover_result_ = std::move(result);
   }
+  Successor* next_process() override { return handover_ ? handover_->successor() : nullptr; }
 
   const UpgradedParts parts_;
   KernelLoop& loop_;

@@ -39,6 +39,7 @@ class Process final : Handover::Process, Takeover::Process {
   std::string objection() override { return refuses_ ? "it was told to stop" : ""; }
   void on_committed(std::vector<ListeningSocket> /*sockets*/) override;
   void on_result(std::expected<void, std::string> result) override;
+  Successor* next_process() override { return handover_ ? handover_->successor() : nullptr; }
 
   World& world_;
   SimulatedEnvironment environment_;

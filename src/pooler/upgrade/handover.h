@@ -36,6 +36,8 @@ class Handover final : HandoverLink::Receiver, Successor, Alarm {
   Handover(const UpgradedParts& parts, std::unique_ptr<HandoverLink> link, Process& process);
   // Tells the other side why. Not after the commit.
   void give_up(std::string reason);
+  // Null until the commit.
+  Successor* successor() { return stage_ == Stage::Moving ? this : nullptr; }
 
  private:
   enum class Stage : std::uint8_t {

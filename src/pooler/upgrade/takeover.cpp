@@ -58,6 +58,7 @@ void Takeover::read(const handover::Frame& frame, std::vector<Fd>& sockets) {
   switch (kind) {
     case Frame::kClient: return receive(frame.client(), sockets);
     case Frame::kListeners: return receive(frame.listeners(), sockets);
+    case Frame::kEvent: return receive(frame.event());
     case Frame::kClientClosed: return on_client_closed(frame.client_closed());
     case Frame::kServerClosed: return on_server_closed(frame.server_closed());
     case Frame::kCaughtUp: return catch_up();
@@ -71,12 +72,6 @@ void Takeover::read(const handover::Frame& frame, std::vector<Fd>& sockets) {
       Server& server = receive(frame.server(), sockets);
       return parts_.lenders.return_server(server, server.idle_since);
     }
-    case Frame::kEvent:
-      if (const auto event = decode(frame.event())) {
-        parts_.events.act_on(*event, decode(frame.event().route(), parts_.directory),
-                             *parts_.config);
-      }
-      return;
     case Frame::kCancelDone:
       if (const auto found = clients_.find(frame.cancel_done()); found != clients_.end()) {
         found->second.worker->clients.callback(found->first,
@@ -269,6 +264,18 @@ void Takeover::receive(const handover::MovedListeners& moved, std::vector<Fd>& s
   listeners.loop().post([&listeners, arrivals = std::move(arrivals)]() mutable {
     listeners.take_over(std::move(arrivals));
   });
+}
+
+// As with an event of this process's own clients: the newest process knows every client, and passes
+// a signal back if it must.
+void Takeover::receive(const handover::SqlEvent& saved) {
+  auto event = decode(saved);
+  if (!event) return;
+  RoutePtr route = decode(saved.route(), parts_.directory);
+  Successor* next = process_.next_process();
+  if (next == nullptr || !std::holds_alternative<event::Signal>(*event))
+    parts_.events.act_on(*event, route, *parts_.config);
+  if (next != nullptr) next->forward(std::move(*event), std::move(route));
 }
 
 void Takeover::on_client_closed(std::uint64_t id) {

@@ -12,6 +12,7 @@ class MovedClient;
 class MovedListeners;
 class MovedServer;
 class Outline;
+class SqlEvent;
 }  // namespace handover
 
 // The new process's side of a live upgrade, on its control thread; see Handover.
@@ -30,6 +31,8 @@ class Takeover final : HandoverLink::Receiver, Predecessor {
     virtual void on_committed(std::vector<ListeningSocket> sockets) = 0;
     // Either all that was at rest has arrived, or the old process carries on. It comes once.
     virtual void on_result(std::expected<void, std::string> result) = 0;
+    // The process that has taken over from this one in its turn, or null.
+    virtual Successor* next_process() = 0;
 
    protected:
     ~Process() = default;
@@ -65,6 +68,7 @@ class Takeover final : HandoverLink::Receiver, Predecessor {
   void receive(const handover::MovedClient& moved, std::vector<Fd>& sockets);
   Server& receive(const handover::MovedServer& moved, std::vector<Fd>& sockets);
   void receive(const handover::MovedListeners& moved, std::vector<Fd>& sockets);
+  void receive(const handover::SqlEvent& saved);
   void on_client_closed(std::uint64_t id);
   void on_server_closed(std::uint64_t id);
   void catch_up();
