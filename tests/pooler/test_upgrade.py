@@ -5,6 +5,7 @@ import os
 import random
 import re
 import signal
+import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from harness.client import ServerError
 from harness.pooler import pooler_binary
 from harness.postgres import Postgres, pg_bin
 from harness.replicas import host_list, promote, replicated
+from harness.stand_in import splice, splice_until
 from harness.system import ROOT, wait_until
 
 
@@ -139,6 +141,54 @@ def test_listeners_miss_no_notification(cistern, direct):
     for client in (idle, busy):
         heard = client.query("commit").of("A")
         assert [each.body.split(b"\0")[-2] for each in heard] == [b"%d" % n for n in range(sent)]
+
+
+@pytest.mark.threaded
+def test_a_listener_whose_host_is_silent_stops_the_upgrade_and_no_other_listener(
+    cistern, pg, direct, stand_in
+):
+    stalled, go = threading.Event(), threading.Event()
+
+    def stall_the_listener(connection):
+        with socket.create_connection((pg.host, pg.port)) as server:
+            request = splice_until(connection, server, b'LISTEN "b"')
+            stalled.set()
+            go.wait(120)
+            server.sendall(request)
+            splice(connection, server)
+
+    front = stand_in(stall_the_listener)
+    pooler = cistern(
+        databases={"app": {}, "far": {"host": front.host, "port": front.port}},
+        server_tls_sslmode="disable",
+        server_connect_timeout=120,
+    )
+    near, far = pooler.client(), pooler.client("far")
+    near.query("listen news")
+    far.begin("listen b")
+    assert stalled.wait(30)
+    with pytest.raises(RuntimeError, match="listening connection of far/postgres awaits"):
+        pooler.upgrade()
+    near.query("listen more")
+    go.set()
+    far.reply().checked()
+    pooler.upgrade()
+    direct().query("notify b; notify more")
+    assert far.receive().kind == near.receive().kind == "A"
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("upgrades", [1, 2, 3])
+def test_a_client_that_has_yet_to_move_can_end_one_that_has(cistern, upgrades):
+    pooler = cistern()
+    target, tool = pooler.client(), pooler.client()
+    tool.query("begin; set work_mem = '9MB'")  # With that, it cannot move.
+    for _ in range(upgrades):
+        pooler.upgrade()
+    assert pooler.predecessors[0].poll() is None
+    assert tool.value(f"select pg_terminate_backend({int.from_bytes(target.key[:4])})") == "t"
+    tool.query("commit")
+    assert target.last_words()
 
 
 def test_a_cancel_key_from_before_works(cistern, gate, client_tls, tls):

@@ -98,7 +98,7 @@ void ChannelListener::answer_alone(const Subscriber& subscriber, Refusal refusal
 
 void ChannelListener::proceed() {
   if (!lease_) return;
-  if (!query_running_ && lease_->in_step() && lease_.link().at_rest()) {
+  if (!held_ && !query_running_ && lease_->in_step() && lease_.link().at_rest()) {
     if (leaving_) {
       clear_alarm();
       return lease_.take_out([this, self = shared_from_this(), &server = *lease_] {
@@ -231,6 +231,7 @@ Time ChannelListener::next_deadline() const {
   if (!lease_ || is_ahead()) return kNever;
   const Settings& settings = worker_.settings();
   if (query_running_) return expiry(progress_at_, settings.server_connect_timeout);
+  if (held_) return kNever;
   return progress_at_ + std::clamp<Duration>(settings.server_check_delay, 1s, 10s);
 }
 
@@ -274,7 +275,12 @@ void ChannelListener::end(std::optional<SavedListener> saved) {
 
 // A live upgrade
 
+void ChannelListener::set_held(bool held) {
+  if (std::exchange(held_, held) && !held) proceed();
+}
+
 void ChannelListener::leave() {
+  held_ = false;
   leaving_ = true;
   lease_ ? proceed() : end();
 }

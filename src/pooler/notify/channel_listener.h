@@ -38,6 +38,9 @@ class ChannelListener final : Borrower,
   // It serves another user's clients too.
   void note_shared() { shared_ = true; }
   void subscribe(Subscriber subscriber);
+  // While it is held it starts no query, so that it comes to rest and stays so.
+  void set_held(bool held);
+  bool awaits_answer() const { return query_running_; }
   // Ends as soon as it can be saved, or at once if it has no server. It answers nobody who waits.
   void leave();
 
@@ -75,6 +78,7 @@ class ChannelListener final : Borrower,
   OnEnd on_end_;           // empty once it has ended
   bool admitted_ = false;  // the supervisor keeps a place for it
   bool shared_ = false;
+  bool held_ = false;
   bool leaving_ = false;
   std::optional<ServerRequest> request_;
   Lease lease_;

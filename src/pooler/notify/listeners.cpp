@@ -34,6 +34,7 @@ void Listeners::pass_on(const RoutePtr& route, ChannelListener::Subscriber subsc
 Listeners::ListenerPtr Listeners::make(const RoutePtr& route, std::uint64_t id) {
   auto listener = std::make_shared<ChannelListener>(home_, route, id,
                                                     std::bind_front(&Listeners::on_end, this));
+  listener->set_held(held_);
   all_.push_back(listener);
   serve(route, listener);
   return listener;
@@ -51,6 +52,18 @@ void Listeners::on_end(ChannelListener& listener, std::optional<SavedListener> s
   std::erase_if(by_route_, [&](const auto& entry) { return entry.second.get() == &listener; });
   if (saved) saved_.push_back(std::move(*saved));
   if (on_handed_over_ && all_.empty()) std::exchange(on_handed_over_, nullptr)(std::move(saved_));
+}
+
+RoutePtr Listeners::hold() {
+  held_ = true;
+  for (const ListenerPtr& listener : all_) listener->set_held(true);
+  const auto busy = std::ranges::find_if(all_, &ChannelListener::awaits_answer);
+  return busy != all_.end() ? (*busy)->route() : nullptr;
+}
+
+void Listeners::release() {
+  held_ = false;
+  for (const ListenerPtr& listener : std::vector(all_)) listener->set_held(false);
 }
 
 void Listeners::hand_over(Callback<std::vector<SavedListener>> done) {

@@ -18,6 +18,10 @@ class Listeners {
   // The rest is for a live upgrade, and for the thread of `loop`.
   Loop& loop() const { return home_.worker().loop(); }
 
+  // Keeps every listener from starting a query, until `release` or `hand_over`. Returns the route
+  // of one that still awaits an answer; once there is none, `hand_over` waits for no host.
+  RoutePtr hold();
+  void release();
   // Stops every listener, and answers no request from now on: subscribers ask again in the new
   // process. By the time of `done`, all that was heard is in the workers' mailboxes.
   void hand_over(Callback<std::vector<SavedListener>> done);
@@ -47,6 +51,7 @@ class Listeners {
 
   bool expecting_ = false;
   std::vector<std::pair<RoutePtr, ChannelListener::Subscriber>> deferred_;
+  bool held_ = false;
   bool leaving_ = false;
   std::vector<SavedListener> saved_;
   Callback<std::vector<SavedListener>> on_handed_over_;

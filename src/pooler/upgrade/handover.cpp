@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 constexpr Duration kNewProcessPatience = 5s;
 constexpr Duration kLoginPatience = 3s;
 constexpr Duration kDialPatience = 1s;
+constexpr Duration kListenerRestPatience = 1s;
 constexpr Duration kLookAgain = 1ms;
 
 // What the client is doing that must end before the outline is taken, if anything.
@@ -64,7 +65,10 @@ void Handover::on_frame(std::string_view bytes, std::vector<Fd> /*sockets*/) {
   }
   if (parsed && frame.has_refusal()) return give_up(frame.refusal());
   if (parsed && frame.has_hello() && stage_ == Stage::AwaitsHello) return begin(frame.hello());
-  if (parsed && frame.has_ready() && stage_ == Stage::AwaitsReady) return commit();
+  if (parsed && frame.has_ready() && stage_ == Stage::AwaitsReady) {
+    enter(Stage::AwaitsListeners, kListenerRestPatience);
+    return look_at_listeners();
+  }
   give_up("the other process does not follow the hand-over protocol");
 }
 
@@ -81,6 +85,7 @@ void Handover::on_alarm() {
   if (std::string found = obstacle(); !found.empty()) return give_up(std::move(found));
   if (stage_ == Stage::AwaitsLogins) return look_at_logins();
   if (stage_ == Stage::AwaitsDials) return look_at_dials();
+  if (stage_ == Stage::AwaitsListeners) return look_at_listeners();
   give_up("the other process did not answer in time");
 }
 
@@ -196,12 +201,29 @@ void Handover::send_outline(const std::vector<ClientIdentity>& clients, const Su
   set_alarm(loop_, deadline_);
 }
 
+// The listeners move together, and their subscribers only after them. So past the commit, one whose
+// host does not answer would hold up those of every database.
+void Handover::look_at_listeners() {
+  const bool overdue = loop_.now() >= deadline_;
+  auto done = loop_.callback(lifetime_.guard([this, overdue](const RoutePtr& busy) {
+    if (stage_ != Stage::AwaitsListeners) return;
+    if (!busy) return commit();
+    if (!overdue) return set_alarm(loop_, loop_.now() + kLookAgain);
+    give_up(fmt::format("the listening connection of {}/{} awaits its server; try again later",
+                        busy->database->name, busy->user->name));
+  }));
+  parts_.listeners.loop().post([&listeners = parts_.listeners, done = std::move(done)]() mutable {
+    done(listeners.hold());
+  });
+}
+
 void Handover::give_up(std::string reason) {
   OutgoingFrame frame(*link_);
   frame->set_refusal(reason);
   frame.send();
   link_->end_output();
   parts_.supervisor.outline(nullptr);
+  parts_.listeners.loop().post([&listeners = parts_.listeners] { listeners.release(); });
   parts_.steering.set_opening_servers(true);
   parts_.steering.set_handover(HandoverPhase::None, nullptr);
   end(std::unexpected(std::move(reason)));

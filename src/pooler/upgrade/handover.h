@@ -11,7 +11,8 @@ namespace cistern {
 //
 // It lets logins, console commands and dials end, after which its connections can only become
 // fewer, and sends an outline of them. Up to here clients are served as ever, and either side can
-// give up. Once the new process is ready, each connection moves to it at its next point of rest.
+// give up. Once the new process is ready and the listeners are at rest, it commits: each connection
+// moves at its next point of rest.
 class Handover final : HandoverLink::Receiver, Successor, Alarm {
  public:
   // What it needs of the process around it.
@@ -45,6 +46,7 @@ class Handover final : HandoverLink::Receiver, Successor, Alarm {
     AwaitsLogins,
     AwaitsDials,
     AwaitsReady,
+    AwaitsListeners,
     Moving,
     Ended,
   };
@@ -64,6 +66,7 @@ class Handover final : HandoverLink::Receiver, Successor, Alarm {
   void look_at_dials();
   void gather_outline();
   void send_outline(const std::vector<ClientIdentity>& clients, const Survey& survey);
+  void look_at_listeners();
 
   void commit();
   void send_listeners(const std::vector<SavedListener>& listeners);
