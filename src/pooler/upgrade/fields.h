@@ -41,7 +41,7 @@ inline Time decode_time(std::int64_t nanoseconds) {
   return Time(std::chrono::nanoseconds(nanoseconds));
 }
 
-// The schema's enumerations have the same order as the pooler's.
+// The schema's enumerations have the same order as the pooler's, as enumerations.cpp asserts.
 template <typename Theirs, typename Ours>
 Theirs encode_enum(Ours value) {
   return static_cast<Theirs>(value);
