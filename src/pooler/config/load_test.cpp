@@ -90,7 +90,7 @@ TEST_F(Loading, FilesAsPeopleSaveThemReadLikeCleanOnes) {
 TEST_F(Loading, RefusesUtf16ThatIsCutShortOrHasNoMark) {
   using namespace std::string_literals;
   EXPECT_THAT(errors(load("\xFF\xFE[\0p"s)), ElementsAre(HasSubstr("not valid UTF-16LE; save it")));
-  EXPECT_THAT(errors(load("[\0p\0"s)), ElementsAre(HasSubstr("as UTF-16 does; save it")));
+  EXPECT_THAT(errors(load("[\0p\0"s)), ElementsAre(HasSubstr("UTF-16 with a byte-order mark")));
 }
 
 TEST_F(Loading, KeepsBytesThatAreNotUtf8AndSkipsAMarkBetweenJoinedFiles) {

@@ -6,11 +6,13 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unicode/ucnv.h>
+#include <unicode/ucnv_cb.h>
 #include <unicode/utf8.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <iterator>
 #include <memory>
 #include <numeric>
 #include <system_error>
@@ -22,29 +24,60 @@ namespace cistern::text {
 namespace {
 
 constexpr std::size_t kMaxFileSize = std::size_t{256} << 20;
+constexpr std::string_view kUtf8 = "UTF-8";
+
+// Removes a byte-order mark, and returns the encoding that it stands for.
+const char* take_mark(std::string_view& bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  std::int32_t length = 0;
+  const char* encoding = ucnv_detectUnicodeSignature(
+      bytes.data(), static_cast<std::int32_t>(bytes.size()), &length, &status);
+  bytes.remove_prefix(length);
+  return encoding != nullptr ? encoding : "UTF-8";
+}
+
+// Nothing if the encoding is unknown, `on_invalid` stops, or the text is longer than `room`.
+std::optional<std::string> convert(std::string_view bytes, const char* encoding,
+                                   UConverterToUCallback on_invalid, std::size_t room) {
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer from(ucnv_open(encoding, &status));
+  ucnv_setToUCallBack(from.getAlias(), on_invalid, nullptr, nullptr, nullptr, &status);
+  std::string text(room, '\0');
+  text.resize(ucnv_toAlgorithmic(UCNV_UTF8, from.getAlias(), text.data(),
+                                 static_cast<std::int32_t>(room), bytes.data(),
+                                 static_cast<std::int32_t>(bytes.size()), &status));
+  return U_SUCCESS(status) ? std::optional(std::move(text)) : std::nullopt;
+}
+
+// ICU's own escape has capital digits, which would make new series of metrics' labels.
+void escape_invalid(const void* /*context*/, UConverterToUnicodeArgs* output, const char* bytes,
+                    std::int32_t size, UConverterCallbackReason reason, UErrorCode* status) {
+  if (reason > UCNV_IRREGULAR) return;  // the converter is being reset or closed
+  std::u16string escapes;
+  for (const unsigned char byte : std::string_view(bytes, size))
+    fmt::format_to(std::back_inserter(escapes), "\\x{:02x}", byte);
+  *status = U_ZERO_ERROR;
+  ucnv_cbToUWriteUChars(output, escapes.data(), static_cast<std::int32_t>(escapes.size()), 0,
+                        status);
+}
 
 // Bytes with no mark of another encoding stay as they are: a password need not be UTF-8.
-std::expected<std::string, std::string> decode(std::string bytes) {
-  UErrorCode status = U_ZERO_ERROR;
-  auto size = static_cast<std::int32_t>(bytes.size());
-  std::int32_t mark = 0;
-  const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
-  bytes.erase(0, mark);
-  size -= mark;
-  if (encoding == nullptr || std::string_view(encoding) == "UTF-8") return bytes;
-  const icu::LocalUConverterPointer from(ucnv_open(encoding, &status));
-  ucnv_setToUCallBack(from.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
-  std::string text(bytes.size() * 2, '\0');
-  text.resize(ucnv_toAlgorithmic(UCNV_UTF8, from.getAlias(), text.data(), size * 2, bytes.data(),
-                                 size, &status));
-  if (U_FAILURE(status))
-    return std::unexpected(fmt::format("it is not valid {}; save it as UTF-8", encoding));
-  return text;
+std::expected<std::string, std::string> decode(std::string_view bytes) {
+  const char* encoding = take_mark(bytes);
+  if (encoding == kUtf8) return std::string(bytes);
+  auto text = convert(bytes, encoding, UCNV_TO_U_CALLBACK_STOP, 2 * bytes.size());
+  if (!text) return std::unexpected(fmt::format("it is not valid {}; save it as UTF-8", encoding));
+  return std::move(*text);
+}
+
+// Where UTF-8 files have been joined, a line starts with the mark of the next.
+std::string_view without_mark(std::string_view line) {
+  std::string_view rest = line;
+  return take_mark(rest) == kUtf8 ? rest : line;
 }
 
 std::string with_plain_spaces(std::string_view line) {
-  // The second, of zero width, is also left where files with a byte-order mark were joined.
-  static constexpr std::string_view kNoBreakSpaces[] = {"\u00A0", "\uFEFF"};
+  static constexpr std::string_view kNoBreakSpace = "\u00A0";
   std::string result;
   char open_quote = 0;
   for (char c : line) {
@@ -53,11 +86,8 @@ std::string with_plain_spaces(std::string_view line) {
       open_quote = 0;
     } else if (!open_quote && (c == '"' || c == '\'')) {
       open_quote = c;
-    } else if (!open_quote) {
-      for (const std::string_view space : kNoBreakSpaces) {
-        if (result.ends_with(space))
-          result.replace(result.size() - space.size(), space.size(), " ");
-      }
+    } else if (!open_quote && result.ends_with(kNoBreakSpace)) {
+      result.replace(result.size() - kNoBreakSpace.size(), kNoBreakSpace.size(), " ");
     }
   }
   return result;
@@ -102,14 +132,8 @@ std::size_t utf8_prefix(std::string_view bytes) {
 }
 
 std::string as_utf8(std::string_view bytes) {
-  std::string value;
-  while (true) {
-    const std::size_t valid = utf8_prefix(bytes);
-    value += bytes.substr(0, valid);
-    if (valid == bytes.size()) return value;
-    value += fmt::format("\\x{:02x}", static_cast<unsigned char>(bytes[valid]));
-    bytes.remove_prefix(valid + 1);
-  }
+  constexpr std::size_t kEscapeSize = 4;
+  return convert(bytes, "UTF-8", escape_invalid, kEscapeSize * bytes.size()).value_or("");
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
@@ -152,7 +176,7 @@ bool is_blank_or_comment(std::string_view text) {
 std::vector<Line> lines_of(std::string_view text) {
   std::vector<Line> lines;
   for (int number = 1; !text.empty(); ++number) {
-    std::string line(trim(with_plain_spaces(take_until(text, "\r\n"))));
+    std::string line(trim(with_plain_spaces(without_mark(take_until(text, "\r\n")))));
     if (!line.empty()) lines.push_back({number, std::move(line)});
     if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
   }
@@ -179,9 +203,10 @@ std::expected<std::string, std::string> read_file(const std::string& path) {
   }
   if (std::ferror(file.get())) return std::unexpected(std::generic_category().message(errno));
 
-  auto text = decode(std::move(bytes));
+  auto text = decode(bytes);
   if (text && text->contains('\0')) {
-    return std::unexpected("it holds a zero byte, as UTF-16 does; save it as UTF-8 text");
+    return std::unexpected(
+        "it holds a zero byte; save it as UTF-8 text, or as UTF-16 with a byte-order mark");
   }
   return text;
 }

@@ -54,7 +54,7 @@ struct Line {
 };
 
 // The lines that are not blank. They may end in LF, CRLF or CR. A no-break space outside quotes, as
-// left by pasting from a web page, becomes a plain one.
+// left by pasting from a web page, becomes a plain one. A line may start with UTF-8's mark.
 std::vector<Line> lines_of(std::string_view text);
 
 // A text file's contents, or why it cannot be read. One with a byte-order mark comes as UTF-8,

@@ -88,16 +88,9 @@ std::string_view cut_to_limit(std::string_view text) {
 
 // For text without control characters.
 void append_json_text(LogLine& out, std::string_view text) {
-  while (!text.empty()) {
-    const std::size_t valid = text::utf8_prefix(text);
-    for (const char c : text.substr(0, valid)) {
-      if (c == '"' || c == '\\') out.push_back('\\');
-      out.push_back(c);
-    }
-    if (valid == text.size()) return;
-    out.push_back('\\');
-    append_escape(out, text[valid]);
-    text.remove_prefix(valid + 1);
+  for (const char c : text::as_utf8(text)) {
+    if (c == '"' || c == '\\') out.push_back('\\');
+    out.push_back(c);
   }
 }
 

@@ -48,6 +48,12 @@ TEST(LogLine, CutsLongTextBetweenCharacters) {
   EXPECT_EQ(logged_as(start + "é and more"), start + "...");
 }
 
+TEST(LogLine, JsonHoldsAnyBytes) {
+  LogLine line;
+  append_json_line(line, {}, 42, LogLevel::Info, "\"é\\ \xE9\n");
+  EXPECT_THAT(fmt::to_string(line), testing::HasSubstr(R"("message":"\"é\\ \\xe9\\n"})"));
+}
+
 TEST(LogLine, SplitsBackIntoLevelAndText) {
   const std::string line = line_of(LogLevel::Error, "[7] LOG decoy");
   EXPECT_EQ(split_log_line(line).level, LogLevel::Error);
