@@ -31,7 +31,7 @@ struct ClientStatus {
   bool gathering = false;      // the rest of a batch, which may then go to a standby
 };
 
-// A client that has logged in, as a Search or an Exchange sees it.
+// A client that has logged in, as a ServerSearch or an Exchange sees it.
 struct Party {
   const RequestServices& services;
   Transport& transport;

@@ -256,7 +256,6 @@ Pool::Census Pool::count() {
           .returning = returning_,
           .held_back = waiters.held_back,
           .longest_wait = waiters.longest_wait,
-          .longest_idle = idle_.empty() ? kNever : idle_.front()->idle_since,
           .longest_pick = waiters.longest_pick};
 }
 

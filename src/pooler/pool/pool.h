@@ -123,7 +123,6 @@ class Pool {
     int returning = 0;
     int held_back = 0;           // waiters that a limit would keep from a new server too
     Time longest_wait = kNever;  // since when
-    Time longest_idle = kNever;
     Time longest_pick = kNever;  // of a waiter for whom only some servers will do
 
     bool needs_server() const { return waiting - held_back > returning; }
