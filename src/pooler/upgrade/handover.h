@@ -11,7 +11,8 @@ namespace cistern {
 //
 // It lets logins, console commands and dials end, after which its connections can only become
 // fewer, and sends an outline of them. Up to here clients are served as ever, and either side can
-// give up. Once the new process is ready, each connection moves to it at its next point of rest.
+// give up. Once the new process is ready and the listeners are at rest, it commits: each connection
+// moves at its next point of rest.
 class Handover final : HandoverLink::Receiver, Successor, Alarm {
  public:
   // What it needs of the process around it.
@@ -36,6 +37,8 @@ class Handover final : HandoverLink::Receiver, Successor, Alarm {
   Handover(const UpgradedParts& parts, std::unique_ptr<HandoverLink> link, Process& process);
   // Tells the other side why. Not after the commit.
   void give_up(std::string reason);
+  // Null until the commit.
+  Successor* successor() { return stage_ == Stage::Moving ? this : nullptr; }
 
  private:
   enum class Stage : std::uint8_t {
@@ -43,6 +46,7 @@ class Handover final : HandoverLink::Receiver, Successor, Alarm {
     AwaitsLogins,
     AwaitsDials,
     AwaitsReady,
+    AwaitsListeners,
     Moving,
     Ended,
   };
@@ -62,6 +66,7 @@ class Handover final : HandoverLink::Receiver, Successor, Alarm {
   void look_at_dials();
   void gather_outline();
   void send_outline(const std::vector<ClientIdentity>& clients, const Survey& survey);
+  void look_at_listeners();
 
   void commit();
   void send_listeners(const std::vector<SavedListener>& listeners);
