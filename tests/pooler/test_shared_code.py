@@ -192,9 +192,9 @@ def test_a_built_in_name_that_has_just_been_overloaded_leaks_nothing(pooler, adm
 def test_a_function_finds_lastval_on_a_server_that_a_batch_has_used(cistern, admin):
     admin.query("create table t (id serial); create function last() returns int8 return lastval()")
     pooler = cistern(shared_pipelines="on", workers=1, default_pool_size=1)
-    client, *others = [pooler.client() for _ in range(3)]
+    client, writer, *others = [pooler.client() for _ in range(4)]
     pooler.wait_for("CATALOGS", state="current")
-    for each in [client, *others]:
+    for each in [client, writer]:
         each.query("insert into t default values")
     request = m.query("select 1")
     until_shared(pooler, others, [request] * 2, request)
