@@ -46,12 +46,24 @@ bool names_a_setting_of_the_session(SqlLexer arguments) {
          std::ranges::count(kAnswerSettings, name) > 0;
 }
 
+// The commands that give rows can also follow RETURN QUERY, FOR … IN, and a cursor's FOR or IS.
+effect::Flags effects_of_row_source(const Token& verb, const Token& next) {
+  if (!sql_tokens::is_name(next) && !next.is('(')) return 0;
+  if (verb.is("call")) return effect::kWrites;
+  return is_any(verb, {"show", "explain"}) ? effect::kHostBound : 0;
+}
+
 // In PL/pgSQL most verbs are also good names for a variable.
 effect::Flags effects_of_verb(const Token& previous, const Token& verb, const Token& next) {
+  // A cursor lasts as long as a local setting, and cannot follow its transaction to another host.
+  constexpr effect::Flags kOpensCursor = effect::kSetsLocally;
+  if (verb.is("cursor") && is_any(next, {"for", "with", "without"})) return kOpensCursor;
+  if (is_any(previous, {"query", "in", "for", "is"})) return effects_of_row_source(verb, next);
   const bool opens =
       !previous || previous.is(';') || is_any(previous, {"begin", "then", "else", "loop"});
   if (!opens || next.is(':') || next.is('=')) return 0;
-  if (verb.is("show")) return effect::kHostBound;
+  if (verb.is("show") || verb.is("explain")) return effect::kHostBound;
+  if (verb.is("open")) return kOpensCursor;
   if (verb.is("set") || verb.is("reset")) return effect::kSetsLocally;
   const bool writes =
       is_any(verb, {"alter",   "analyze", "analyse",  "call",     "checkpoint", "cluster",

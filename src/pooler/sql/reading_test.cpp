@@ -46,6 +46,26 @@ TEST(Reading, InCodeAVerbCountsOnlyWhereAStatementBegins) {
   EXPECT_EQ(of_body("begin set local a.b = 1; end"), effect::kSetsLocally);
 }
 
+TEST(Reading, CodeThatOpensACursorChangesItsTransaction) {
+  for (const char* code : {"begin open c for table t; return c; end", "begin open $1; end",
+                           "declare c no scroll cursor for table t",
+                           "select 1; declare c cursor without hold for table t"}) {
+    EXPECT_EQ(of_body(code), effect::kSetsLocally) << code;
+  }
+  EXPECT_EQ(of_body("begin open := 1; select open, cursor into a, b from t; end"), 0U);
+}
+
+TEST(Reading, ACommandIsFoundWhereverCodeTakesItsRows) {
+  for (const char* code :
+       {"begin return query show port; end", "begin for x in show all loop end loop; end",
+        "begin open c for show port; end", "declare c cursor is show port; begin end",
+        "begin return query explain (costs off) table t; end"}) {
+    EXPECT_NE(of_body(code) & effect::kHostBound, 0U) << code;
+  }
+  EXPECT_EQ(of_body("begin for x in call p(1) loop end loop; end"), effect::kWrites);
+  EXPECT_EQ(of_body("begin return position(a in show) + position(a in comment); end"), 0U);
+}
+
 TEST(Reading, TheCatalogIsAskedForEveryCallThatMatters) {
   const std::regex notable{std::string(kNotableCalls)};
   for (const char* name : {"pg_notify", "lowrite", "txid_current", "brin_summarize_range",
