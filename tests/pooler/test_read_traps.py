@@ -5,10 +5,12 @@ import itertools
 import pytest
 
 from harness import messages as m
+from harness.client import Client
 from harness.reads import Router, pause_replay
 from harness.replicas import catch_up, host_list, promote, replicated
 from harness.stand_in import StandIn, relay
 from harness.system import wait_until
+from test_shared_pipelines import send_together
 
 SCHEMA = """
 create role alice login; grant all on schema public to public;
@@ -23,6 +25,11 @@ create function writes() returns bool begin atomic insert into t values (2); sel
 create function writes_within() returns bool begin atomic
   with x as (delete from t where n < 0) select true; end;
 create operator ### (function = pg_try_advisory_xact_lock, rightarg = bigint);
+create function shows() returns setof text language plpgsql as
+  'begin return query show transaction_read_only; end';
+create function opens(c refcursor) returns void language plpgsql as
+  'begin open c for select 7; end';
+create function declares() returns void language sql as 'declare c cursor for select 7';
 """
 TRAPS = [
     "writes()",
@@ -40,6 +47,7 @@ TRAPS = [
     "(select count(*) from pg_locks) > 0",
     "pg_is_in_recovery()",
     "current_setting('transaction_read_only')::bool",
+    "(select shows())::bool",
     "schema_to_xml_and_xmlschema('empty', true, true, '') is null",
 ]
 # How to define a thing named {0} that evaluates {1}, and a query that uses it.
@@ -121,6 +129,45 @@ def test_a_portal_and_a_snapshot_outlast_a_move(router):
     client.query("rollback")
     client.query("begin read only; table t")
     assert client.ask(m.query("set transaction read write")).error.sqlstate == "25001"
+
+
+def test_a_function_that_shows_a_setting_joins_no_shared_pipeline(router):
+    routed = router(shared_pipelines="on", workers=1)
+    clients = [routed_client(routed) for _ in range(3)]
+    for _ in range(20):
+        send_together(routed.pooler, clients, [m.query("select shows()")] * 3)
+        assert [each.reply().rows for each in clients] == [[("off",)]] * 3
+
+
+@pytest.mark.parametrize("call", ["select opens('c')", "select declares()"])
+def test_a_cursor_that_a_function_opens_can_be_fetched(router, call):
+    routed = router()
+    client = routed_client(routed)
+    wait_until(lambda: routed.ran(client, call) == "standby")
+    client.query("begin read only")
+    client.query(call)
+    assert client.query("fetch all from c").rows == [("7",)]
+
+
+@pytest.mark.parametrize(
+    "request_, error",
+    [
+        (m.query(""), None),
+        (m.query("; -- ping"), None),
+        (m.extended("") + m.SYNC, None),
+        (m.parse("savepoint s") + m.SYNC, None),
+        (m.parse("table t") + m.SYNC, "25001"),
+        (m.query("; table t"), "25001"),
+    ],
+    ids=["empty", "comment", "bound", "parsed_command", "parsed_query", "query"],
+)
+def test_only_a_query_fixes_a_transactions_isolation_level(router, cluster, request_, error):
+    with Client((cluster[0].host, cluster[0].port)) as direct:
+        for client in (direct.login("alice", "postgres"), routed_client(router())):
+            client.query("begin read only")
+            client.ask(request_).checked()
+            reply = client.ask(m.query("set transaction isolation level repeatable read"))
+            assert (reply.error and reply.error.sqlstate) == error
 
 
 @pytest.mark.parametrize("limit", ["default_pool_size", "max_db_connections"])

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/absl_text.h"
+#include "common/sql_lexer.h"
 #include "pooler/routing/read_choice.h"
 #include "pooler/session/conversation.h"
 #include "pooler/sql/analysis.h"
@@ -22,6 +23,14 @@ using namespace effect;
 constexpr Flags kOfPlainReads =
     kRunsCode | kRunsFunction | kRunsView | kReadsSession | kFoldsSession;
 constexpr Flags kOfLocalSettings = kAffectsPlans | kAffectsParsing | kSetsLocally;
+
+// Parsing such a statement takes one too.
+bool needs_snapshot(std::string_view sql) {
+  SqlLexer lexer(sql);
+  Token verb = lexer.next();
+  while (verb.is(';')) verb = lexer.next();
+  return verb && control_in(verb.text) == Control::Query;
+}
 
 class BatchReader {
  public:
@@ -61,6 +70,7 @@ class BatchReader {
       if (!each.bound && (!in_transaction_ || control_in(each.sql) == Control::Other))
         keep(WriterReason::Incomplete);
       facts_.reads |= !each.bound;
+      facts_.takes_snapshot |= in_transaction_ && !each.bound && needs_snapshot(each.sql);
     }
     if (!facts_.reads && !in_transaction_) keep(WriterReason::Incomplete);
     return std::move(facts_);
@@ -108,7 +118,7 @@ class BatchReader {
     read_comments(masked, dialect.standard_strings, facts_.route, facts_.consistency);
     const SqlAnalysis* analysis = dialect == Dialect{} ? analyse_sql(sql) : nullptr;
     if (analysis != nullptr && analysis->is_one_query) {
-      begin_statement(Control::Query);
+      begin_statement(Control::Query, sql);
       return query(scan != nullptr ? *scan : analysis->effects, analysis->reading);
     }
     std::string_view rest = masked;
@@ -119,15 +129,16 @@ class BatchReader {
         scan_for(client_, own, scanned_);
         scan = &scanned_;
       }
-      begin_statement(control_in(statement));
+      begin_statement(control_in(statement), statement);
       *bound_ == Control::Query
           ? query(*scan, reading_effects(statement, dialect.standard_strings, false))
           : command(*bound_, own, *scan);
     } while (!rest.empty());
   }
 
-  void begin_statement(Control control) {
+  void begin_statement(Control control, std::string_view sql) {
     bound_ = control;
+    facts_.takes_snapshot |= in_transaction_ && needs_snapshot(sql);
     ++statements_;
     if (facts_.may_end) keep(WriterReason::Transaction);
   }

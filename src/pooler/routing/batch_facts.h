@@ -24,8 +24,9 @@ struct BatchFacts {
   bool runs_code = false;  // of the database's own
 
   bool reads = false;
-  bool begins = false;   // with its first statement
-  bool may_end = false;  // any transaction
+  bool takes_snapshot = false;  // in a read-only transaction, which an empty query does not
+  bool begins = false;          // with its first statement
+  bool may_end = false;         // any transaction
   // Its statements that would have to run again for its transaction to go on elsewhere, each after
   // a semicolon.
   std::string controls;

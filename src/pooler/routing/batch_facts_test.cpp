@@ -88,6 +88,14 @@ TEST(BatchFacts, ATransactionStaysOnAStandbyOnlyWhileItCouldLeave) {
   EXPECT_TRUE(Batch().bind("table t").facts(true).obstacle);
 }
 
+TEST(BatchFacts, OnlyAQueryTakesItsTransactionsSnapshot) {
+  for (const char* sql : {"", ";", "-- ping", "savepoint s"})
+    EXPECT_FALSE(facts_of(sql, true).takes_snapshot) << sql;
+  for (const char* sql : {"table t", "; (select 1)", "savepoint s; values (1)"})
+    EXPECT_TRUE(facts_of(sql, true).takes_snapshot) << sql;
+  EXPECT_TRUE(facts_of("begin read only; table t").takes_snapshot);
+}
+
 TEST(BatchFacts, CommentsChooseAndTheSafestWins) {
   EXPECT_FALSE(facts_of("select '/* cistern.route=writer */'").route);
   EXPECT_EQ(facts_of("/* cistern.route=writer */ table t -- cistern.route=standby").route,

@@ -13,7 +13,7 @@ void StandbyTransaction::note(const BatchFacts& batch, char status) {
   // A transaction that had failed already has refused them, unless they have mended it.
   if (!failed_ || status != 'E' || batch.begins) opening_ += batch.controls;
   // After its first query, a transaction may no longer change its modes.
-  if (batch.reads && status == 'T' && !std::exchange(has_read_, true))
+  if (batch.takes_snapshot && status == 'T' && !std::exchange(has_read_, true))
     opening_ += "\n;SELECT WHERE false";
   failed_ = status == 'E';
 }
