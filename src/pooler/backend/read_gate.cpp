@@ -41,6 +41,8 @@ void ReadGate::enter(Ticket& ticket) {
 
 void ReadGate::on_alarm() {
   const Time now = worker_.now();
+  // Not every read asks the writer, and only a server there shows what the standbys' must be like.
+  if (!arrived_.empty() && !route_->has_servers) route_->wants_successor = true;
   follow_standbys();
   sort_newcomers();
   refuse(unasked_, WriterReason::NoPosition, now);
@@ -257,7 +259,13 @@ ReadGate& ReadGates::of(const RoutePtr& route) {
 }
 
 bool answers_alike(const Server& server, const Route& home) {
-  return server.identity.defaults->likeness() == home.likeness.load(std::memory_order_relaxed);
+  return !server.route->is_outdated(server.identity.connected_at) &&
+         server.identity.defaults->likeness() == home.likeness.load(std::memory_order_relaxed);
+}
+
+bool is_stranded(const Server& server, Time now) {
+  return server.route->strands_reads.load(std::memory_order_relaxed) &&
+         now >= server.last_request + kStrandedAfter;
 }
 
 }  // namespace cistern

@@ -126,4 +126,9 @@ class ReadGates {
 // Whether a standby's server gives the answers of the writer's, as far as its defaults decide.
 bool answers_alike(const Server& server, const Route& home);
 
+// Whether what a server is running may wait without end for a lock that the writer has released.
+// Nothing announces that, so ask again after each kStrandedAfter.
+bool is_stranded(const Server& server, Time now);
+inline constexpr Duration kStrandedAfter = std::chrono::seconds(1);
+
 }  // namespace cistern

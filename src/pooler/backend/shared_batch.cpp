@@ -4,6 +4,7 @@
 
 #include "pooler/admission/classes.h"
 #include "pooler/backend/internal_query.h"
+#include "pooler/backend/read_gate.h"
 #include "pooler/backend/reports.h"
 #include "pooler/backend/server_loss.h"
 #include "pooler/wire/writer.h"
@@ -222,6 +223,7 @@ void SharedBatch::on_alarm() {
   if (worker_.now() < deadline()) return set_alarm(worker_.loop(), deadline());
   // Each waits on its own from here, with its own timeouts.
   if (!lease_) return dissolve();
+  if (is_stranded(*lease_, worker_.now())) return abort("its standby has stopped replaying");
   const bool all_answered = answered_ == members_.size();
   if (in_flight_ && !all_answered) note_slow(members_[answered_]);
   land();

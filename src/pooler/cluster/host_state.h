@@ -23,6 +23,9 @@ struct HostReport {
   bool timeline_is_live = false;
   bool replay_paused = false;
   std::uint64_t xmax = 0;  // one more than the highest id of a finished transaction
+
+  // Changes when it reloads its configuration, and may with a new connection. 0 if not known.
+  std::uint64_t configuration = 0;
 };
 
 // Why a login or a check failed.

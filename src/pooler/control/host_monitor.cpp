@@ -36,6 +36,18 @@ std::string fit_hosts_of(const HostList& list) {
   return names;
 }
 
+// Whether the host is one for reads that may go on holding a lock which the writer has released.
+bool may_keep_locks(const HostList& list, const Host& host) {
+  constexpr Duration kStaysBehind = std::chrono::seconds(1);
+  const auto index = list.is_for_reads ? list.index_of(host) : std::nullopt;
+  return index && (list.group.fitness(*index) != HostGroup::Fitness::Fit ||
+                   list.group.lag(*index) >= kStaysBehind);
+}
+
+bool may_keep_locks(const std::vector<std::shared_ptr<HostList>>& lists, const Host& host) {
+  return std::ranges::any_of(lists, [&](const auto& list) { return may_keep_locks(*list, host); });
+}
+
 }  // namespace
 
 void HostMonitor::configure() {
@@ -53,9 +65,11 @@ void HostMonitor::configure() {
     list->group.update(list->max_lag);
     retry_logins(*list);
   }
-  std::erase_if(watched_, [](const auto& entry) {
-    if (entry.second->lists.empty()) entry.second->host->state = {};
-    return entry.second->lists.empty();
+  std::erase_if(watched_, [this](const auto& entry) {
+    if (!entry.second->lists.empty()) return false;
+    entry.second->host->state = {};
+    set_strands_reads(*entry.second, false);
+    return true;
   });
 }
 
@@ -116,8 +130,11 @@ void HostMonitor::start_check(const std::shared_ptr<Watched>& watched) {
     if (logins.empty() && !watched->host->state.report()) return;
   }
   watched->checking = true;
+  const HostQuestions questions{
+      .configuration = std::ranges::any_of(watched->lists, &HostList::is_for_reads),
+      .blocked_reads = may_keep_locks(watched->lists, *watched->host)};
   watched->probe->check(
-      config_, std::move(logins),
+      config_, std::move(logins), questions,
       environment_.control_loop().callback([this, watched, asked = environment_.now(),
                                             offered_logins = watched->probe->needs_login()](
                                                const std::expected<HostAnswer, DialError>& answer) {
@@ -134,9 +151,12 @@ void HostMonitor::on_checked(Watched& watched, Time asked,
   Host& host = *watched.host;
   const std::string before = role_of(host.state);
   if (answer) {
+    const std::uint64_t had = host.state.report().value_or(HostReport{}).configuration;
+    const std::uint64_t has = answer->report.configuration;
     host.state.observe(answer->report, asked, now());
     host.checked_address = answer->address;
     host.max_connections = answer->max_connections;
+    if (had != 0 && has != 0 && had != has) on_reload_(host);
   } else {
     host.state.fail(answer.error().fault, answer.error().text(), now(),
                     config_->settings.host_check_timeout);
@@ -148,6 +168,18 @@ void HostMonitor::on_checked(Watched& watched, Time asked,
   for (const auto& list : watched.lists) {
     update(*list);
     if (host.state.rejects_checks()) on_change_(*list);
+  }
+  set_strands_reads(watched,
+                    (!answer || answer->may_block_reads) && may_keep_locks(watched.lists, host));
+}
+
+// For as long as it does, new routes must hear of it too.
+void HostMonitor::set_strands_reads(Watched& watched, bool strands) {
+  if (!std::exchange(watched.strands_reads, strands) && !strands) return;
+  const std::string host = watched.host->text();
+  for (const RoutePtr& home : directory_.routes()) {
+    if (const auto its = home->standby_routes->find(host); its != home->standby_routes->end())
+      its->second->strands_reads = strands;
   }
 }
 

@@ -23,7 +23,8 @@ void publish_standbys(const ManagedPool& home, Directory& directory) {
 std::expected<void, DialError> match_to_writer(ServerIdentity& server, const Route& standby) {
   const RoutePtr home = standby.home.lock();
   const auto writers = home ? home->defaults() : nullptr;
-  if (writers && writers->likeness() != server.defaults->likeness()) {
+  // While the writer's are in doubt, the comparison is left to the server's first read.
+  if (writers && home->likeness != 0 && writers->likeness() != server.defaults->likeness()) {
     const DialError error{{"55000", "the standby's default settings differ from the writer's"},
                           Fault::Rejected};
     log_warning("{}/{}: {} gets no reads: {}", standby.database->name, standby.user->name,

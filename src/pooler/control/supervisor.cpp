@@ -15,8 +15,10 @@ Supervisor::Supervisor(Environment& environment, const ConfigPtr& config, Direct
       config_(config),
       directory_(directory),
       lenders_(lenders),
-      monitor_(environment, config, directory, hosts_,
-               [this](const HostList& list) { follow_hosts(list); }),
+      monitor_(
+          environment, config, directory, hosts_,
+          [this](const HostList& list) { follow_hosts(list); },
+          [this](const Host& host) { follow_reload(host); }),
       closer_(environment, config, lenders, std::bind_front(&Supervisor::on_gone, this)),
       opener_(environment, config, directory, ids, lenders, limits_, closer_) {
   configure_hosts(nullptr);
@@ -182,6 +184,22 @@ void Supervisor::follow_hosts(const HostList& list) {
     opener_.abandon_unfit_dial(pool);
     opener_.start_afresh(pool);
     opener_.grow(pool);
+  }
+}
+
+// A server's defaults are read at its login, and decide whether a standby answers like the writer.
+void Supervisor::follow_reload(const Host& host) {
+  const bool is_standby = host.state.report().value_or(HostReport{}).standby;
+  for (const RoutePtr& home : directory_.routes()) {
+    const auto list = hosts_.list_for(home->database->name);
+    if (home == directory_.console() || !list || !list->standbys || !list->index_of(host)) continue;
+    const auto standby = home->standby_routes->find(host.text());
+    if (is_standby && standby == home->standby_routes->end()) continue;
+    const RoutePtr route = is_standby ? standby->second : home;
+    opener_.outdate_dial(managed(route));
+    route->outdate_servers(environment_.now());
+    route->likeness = 0;  // it keeps its defaults, so that logins need not wait for a server
+    start_afresh(managed(route));
   }
 }
 

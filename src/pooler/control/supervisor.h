@@ -92,6 +92,7 @@ class Supervisor final : public Supervision {
   void configure(ManagedPool& pool);
   void on_gone(ManagedPool& pool, std::uint64_t server);
   void follow_hosts(const HostList& list);
+  void follow_reload(const Host& host);
   void start_afresh(ManagedPool& pool);
   void shrink(ManagedPool& pool, bool look_at_sockets);
   void count_listener(ManagedPool& pool, int change);

@@ -24,7 +24,7 @@ class HostProbe {
   virtual bool needs_login() const = 0;
   // Without a connection it tries `logins`, and then the one that worked last, until one is not
   // rejected. No other work of the pooler's delays it.
-  virtual void check(ConfigPtr config, std::vector<DialPlan> logins,
+  virtual void check(ConfigPtr config, std::vector<DialPlan> logins, HostQuestions questions,
                      Callback<std::expected<HostAnswer, DialError>> done) = 0;
 };
 

@@ -62,7 +62,8 @@ struct Defaults {
   bool by_password = false;
   Access access;  // as of the login
 
-  // With read_from=standbys: a hash of kAnswerSettings, and some facts among them.
+  // With read_from=standbys: a hash of kAnswerSettings and of the OIDs of its database and its
+  // role, and some facts among those settings.
   std::uint64_t answer_settings = 0;
   bool reads_committed = false;
   bool serializable = false;
@@ -118,10 +119,17 @@ struct Departure {
   bool says_goodbye = false;  // it is between two messages, so Terminate can follow
 };
 
+// What a host check asks besides, for the sake of read_from=standbys.
+struct HostQuestions {
+  bool configuration = false;  // see HostReport
+  bool blocked_reads = false;
+};
+
 struct HostAnswer {
   HostReport report;
   Address address;
   int max_connections = 0;
+  bool may_block_reads = false;  // if that was asked: one waits for a lock, or it will not say
 };
 
 // S-0x1f: database/user@address. The number is the server's id.

@@ -256,7 +256,7 @@ void Client::on_recalled() {
 }
 
 void Client::on_pass(std::expected<StandbyPass, WriterReason> pass) {
-  is<Exchange>() ? void(follow(exchange()->on_pass(std::move(pass))))
+  is<Exchange>() ? void(follow(exchange()->on_pass(party(), std::move(pass))))
                  : search().on_pass(party(), std::move(pass));
   advance();
 }
@@ -495,7 +495,7 @@ void Client::on_alarm() {
   if (is<ServerSearch>()) {
     if (search().on_deadline(party())) state_.emplace<Idle>();
   } else if (!status_.gathering) {
-    exchange()->link().end_sequence_pin();
+    exchange()->on_deadline(host_.worker.now());
   }
   advance();
 }

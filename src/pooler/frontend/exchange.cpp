@@ -104,9 +104,11 @@ Exchange::Outcome Exchange::step_on_standby(const Party& party) {
   return {visit.running ? Outcome::Kind::Progress : Outcome::Kind::Busy};
 }
 
-Exchange::Outcome Exchange::on_pass(std::expected<StandbyPass, WriterReason> pass) {
+Exchange::Outcome Exchange::on_pass(const Party& party,
+                                    std::expected<StandbyPass, WriterReason> pass) {
   StandbyVisit& visit = request_->visit;
   visit.ticket.reset();
+  if (pass && !answers_alike(*lease_, *party.route())) return to_writer(WriterReason::NoStandby);
   visit.running = pass && has_replayed(*lease_, pass->position);
   return visit.running ? Outcome{} : to_writer(pass ? WriterReason::Behind : pass.error());
 }
@@ -150,6 +152,8 @@ bool Exchange::has_standby_failed(const Party& party) {
   StandbyVisit& visit = request_->visit;
   if (its.said_fatal() || its.broken() || visit.is_between_batches()) return false;
   const bool ended = attempt.unsent() == 0 && !its.running();
+  if (visit.running && attempt.holds() && its.running() && is_stranded(*lease_, party.now()))
+    return true;
   if (visit.running && is_standbys_fault(attempt.error(), visit.batch)) return ended;
   if (ended || (attempt.holds() && attempt.is_overdue())) show_replies(party);
   if (ended && std::exchange(visit.running, false)) {
@@ -260,6 +264,8 @@ Deadline Exchange::deadline(const Clocks& clocks) const {
     // What the pooler itself sends after a client's last reply has no start of its own.
     const Time start = its.query_start() != kNever ? its.query_start() : clocks.active_at;
     next.consider(start, limits.query_timeout, "query timeout");
+    if (on_standby() && holds_replies())
+      next.consider(std::max(lease_->last_request, looked_at_), kStrandedAfter, nullptr);
   } else if (its.in_transaction()) {
     next.consider(clocks.active_at, limits.idle_transaction_timeout, "idle transaction timeout");
   } else {
@@ -267,6 +273,11 @@ Deadline Exchange::deadline(const Clocks& clocks) const {
   }
   add_hold_to(next);
   return next;
+}
+
+void Exchange::on_deadline(Time now) {
+  looked_at_ = now;
+  if (link().pins().has(Pin::Sequence)) link().end_sequence_pin();
 }
 
 void Exchange::add_hold_to(Deadline& next) const {

@@ -38,7 +38,7 @@ class Exchange {
   Outcome step(const Party& party);
   // Call after anything has come from the server.
   Outcome settle(const Party& party);
-  Outcome on_pass(std::expected<StandbyPass, WriterReason> pass);
+  Outcome on_pass(const Party& party, std::expected<StandbyPass, WriterReason> pass);
   // If no statement is running, this may set the client's `cancel_next`.
   void cancel(const Party& party, CancelReceipt receipt);
 
@@ -63,8 +63,10 @@ class Exchange {
   // Shows the client any replies that were held.
   Lease end(const Party& party);
 
-  // Its deadline with no error ends a hold for its sequences' values.
+  // Its deadline with no error is for `on_deadline`, which a step must follow. That ends a hold for
+  // its sequences' values, or has it look whether its standby still replays.
   Deadline deadline(const Clocks& clocks) const;
+  void on_deadline(Time now);
   void add_hold_to(Deadline& next) const;
   Server& server() const { return *lease_; }
   Link& link() const { return lease_.link(); }
@@ -93,6 +95,7 @@ class Exchange {
   Lease lease_;
   PendingRequest::Ptr request_;
   std::forward_list<CancelReceipt> early_cancels_;  // see Link::cancel_must_wait
+  Time looked_at_;                                  // its standby
   bool batch_sent_ = false;
   bool withholds_fatal_ = false;  // the link does, so the client can outlive the server
   bool lost_ = false;             // the server is, and it is being found out why

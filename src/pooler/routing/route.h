@@ -119,10 +119,12 @@ class Route : public std::enable_shared_from_this<Route> {
   std::atomic<int> tls_clients{0};  // among those
   std::atomic<int> observed{0};     // servers that the pooler is using for a moment
   std::atomic<bool> has_servers{false};
-  // Its servers are outdated, and it should open a new one without waiting for a request.
+  // Its servers are outdated or gone, and it should open a new one without waiting for a request.
   std::atomic<bool> wants_successor{false};
   std::atomic<int> slots{0};        // on a standby: its read-only transactions
   std::atomic<bool> proven{false};  // it has had a server, so its database exists
+  // A standby's: it is unfit or stays behind, and reads there may be waiting for a lock.
+  std::atomic<bool> strands_reads{false};
   // Of its present defaults, as in Defaults. The first is 0 while it has none.
   std::atomic<std::uint64_t> likeness{0};
   std::atomic<bool> reads_committed{false};

@@ -124,6 +124,16 @@ class BaselineReader {
     defaults_.read_consistency = choices.value().value_or("");
     defaults_.postmaster =
         stable_hash(select("pg_catalog.pg_postmaster_start_time()").value().value_or(""));
+    // A renaming gives a name to another database or role, and ends no connection to a standby.
+    // These are asked one by one, as the role may be refused some.
+    for (const std::string_view oid :
+         {"pg_catalog.quote_ident(session_user)::pg_catalog.regrole::pg_catalog.oid",
+          "datid FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid())",
+          "oid FROM pg_catalog.pg_database"
+          " WHERE datname OPERATOR(pg_catalog.=) pg_catalog.current_database()"}) {
+      defaults_.answer_settings =
+          stable_hash(select(oid).value().value_or(""), defaults_.answer_settings);
+    }
   }
 
   // Adds what the code's names reach. Returns false if that cannot be found.

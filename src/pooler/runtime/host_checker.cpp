@@ -4,6 +4,7 @@
 #include "pooler/log/log.h"
 #include "pooler/runtime/cures.h"
 #include "pooler/runtime/server_login.h"
+#include "pooler/wire/hash.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -36,6 +37,16 @@ constexpr std::string_view kWalColumns =
     " case when standby then pg_is_wal_replay_paused() end,"
     " txid_snapshot_xmax(txid_current_snapshot())";
 
+// Each process has a load time of its own, and a new one has the postmaster's. So a new connection
+// may show a reload a second time, but hides none.
+constexpr std::string_view kConfigurationSql[] = {
+    "select pg_conf_load_time()",
+    "select hashtext(string_agg(reset_val, ',' order by name)) from pg_settings"};
+
+// Replay may wait for a lock too, but not in this mode.
+constexpr std::string_view kBlockedReadsSql[] = {
+    "select exists (select from pg_locks where not granted and mode = 'AccessShareLock')"};
+
 template <typename Number>
 std::optional<Number> number_in(const std::optional<std::string>& column) {
   return column ? text::whole_number<Number>(*column) : std::nullopt;
@@ -49,10 +60,11 @@ bool is_lasting_refusal(std::string_view code) {
 }  // namespace
 
 std::expected<HostAnswer, DialError> HostChecker::check(const ConfigPtr& config,
-                                                        std::vector<DialPlan> logins) {
+                                                        std::vector<DialPlan> logins,
+                                                        HostQuestions questions) {
   const Settings& settings = config->settings;
   if (socket_ && !name_has_moved(settings)) {
-    auto answer = ask(settings);
+    auto answer = ask(settings, questions);
     if (answer || answer.error().timed_out) return answer;
   }
   socket_.reset();
@@ -67,7 +79,7 @@ std::expected<HostAnswer, DialError> HostChecker::check(const ConfigPtr& config,
     if (!offered) logins.push_back(*last_login_);
   }
   if (auto done = log_in_as_any(std::move(logins)); !done) return std::unexpected(done.error());
-  return ask(settings);
+  return ask(settings, questions);
 }
 
 bool HostChecker::name_has_moved(const Settings& settings) const {
@@ -93,6 +105,8 @@ std::expected<void, DialError> HostChecker::log_in_as_any(std::vector<DialPlan> 
                     expiry(Clock::now(), plan.timeout));
     last_login_ = std::move(plan);
     shows_wal_ = true;
+    ways_to_configuration_ = kConfigurationSql;
+    ways_to_blocked_reads_ = kBlockedReadsSql;
     cure_.clear();
     const auto set_up = query(kCheckSetup);
     if (set_up) return {};
@@ -112,7 +126,37 @@ void HostChecker::explain(const DialError& error, const DialPlan& plan) {
   cure_ = std::move(cure);
 }
 
-std::expected<HostAnswer, DialError> HostChecker::ask(const Settings& settings) {
+std::expected<HostAnswer, DialError> HostChecker::ask(const Settings& settings,
+                                                      HostQuestions questions) {
+  auto answer = ask_role(settings);
+  if (!answer) return answer;
+  if (questions.configuration) {
+    const auto stamp = ask_any(ways_to_configuration_);
+    if (!stamp) return std::unexpected(stamp.error());
+    answer->report.configuration = stable_hash(*stamp);
+  }
+  if (questions.blocked_reads && answer->report.standby) {
+    const auto blocked = ask_any(ways_to_blocked_reads_);
+    if (!blocked) return std::unexpected(blocked.error());
+    answer->may_block_reads = *blocked != "f";
+  }
+  return answer;
+}
+
+// Drops the ways that are refused. With none left, the value is empty.
+std::expected<std::string, DialError> HostChecker::ask_any(Ways& ways) {
+  for (; !ways.empty(); ways = ways.subspan(1)) {
+    const auto row = query(ways.front());
+    if (row) return row->empty() ? "" : row->front().value_or("");
+    if (!is_lasting_refusal(row.error().refusal.code)) {
+      socket_.reset();
+      return std::unexpected(row.error());
+    }
+  }
+  return "";
+}
+
+std::expected<HostAnswer, DialError> HostChecker::ask_role(const Settings& settings) {
   const auto ask_once = [&] {
     if (socket_) socket_->set_deadline(expiry(Clock::now(), settings.host_check_timeout));
     return query(fmt::format("select {}{} from pg_is_in_recovery() standby", kRoleColumns,

@@ -20,11 +20,11 @@ class ThreadedProbe final : public HostProbe, public std::enable_shared_from_thi
   ThreadedProbe(const DialTools& tools, TaskPool& threads) : checker_(tools), threads_(threads) {}
 
   bool needs_login() const override { return checker_.needs_login(); }
-  void check(ConfigPtr config, std::vector<DialPlan> logins,
+  void check(ConfigPtr config, std::vector<DialPlan> logins, HostQuestions questions,
              Callback<std::expected<HostAnswer, DialError>> done) override {
     threads_.run([self = shared_from_this(), config = std::move(config), logins = std::move(logins),
-                  done = std::move(done)]() mutable {
-      done(self->checker_.check(config, std::move(logins)));
+                  questions, done = std::move(done)]() mutable {
+      done(self->checker_.check(config, std::move(logins), questions));
     });
   }
 

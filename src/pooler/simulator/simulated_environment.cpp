@@ -45,7 +45,7 @@ class ModelProbe final : public HostProbe {
 
   bool needs_login() const override { return port_ == 0; }
 
-  void check(ConfigPtr config, std::vector<DialPlan> logins,
+  void check(ConfigPtr config, std::vector<DialPlan> logins, HostQuestions /*questions*/,
              Callback<std::expected<HostAnswer, DialError>> done) override {
     if (!logins.empty()) port_ = logins.front().port;
     if (port_ == 0) {

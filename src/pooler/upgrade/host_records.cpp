@@ -33,6 +33,7 @@ void encode_report(const HostReport& report, handover::HostReport& to) {
   to.set_timeline_is_live(report.timeline_is_live);
   to.set_replay_paused(report.replay_paused);
   to.set_xmax(report.xmax);
+  to.set_configuration(report.configuration);
 }
 
 HostReport decode_report(const handover::HostReport& from) {
@@ -43,7 +44,8 @@ HostReport decode_report(const handover::HostReport& from) {
                     .position = from.position(),
                     .timeline_is_live = from.timeline_is_live(),
                     .replay_paused = from.replay_paused(),
-                    .xmax = from.xmax()};
+                    .xmax = from.xmax(),
+                    .configuration = from.configuration()};
   if (from.has_received()) report.received = from.received();
   if (from.has_replay_age_microseconds())
     report.replay_age = Duration(from.replay_age_microseconds());
