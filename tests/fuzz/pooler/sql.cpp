@@ -6,6 +6,7 @@
 #include "pooler/catalog/builder.h"
 #include "pooler/routing/read_choice.h"
 #include "pooler/session/rewrites.h"
+#include "pooler/session/sequence_answers.h"
 #include "pooler/sql/analysis.h"
 #include "pooler/sql/editor.h"
 #include "pooler/sql/long_sql.h"
@@ -55,9 +56,13 @@ void check_editor(std::string_view sql, const Dialect& dialect) {
 }
 
 void check_rewrites(std::string_view sql, const Dialect& dialect) {
-  const auto harmless = [](std::string_view) { return SqlEffects{}; };
-  require(!answer_sequence_reads(sql, dialect, {}, harmless), "without values nothing is answered");
-  for (const auto& changed : {answer_sequence_reads(sql, dialect, {7, {{1, 8}}}, harmless),
+  const auto answered = [&](const SequenceValues& values, effect::Flags flags) {
+    const auto effects_of = [flags](std::string_view) { return SqlEffects{.flags = flags}; };
+    return SequenceAnswers{values, effects_of}.put_into(sql, dialect);
+  };
+  const SequenceValues some{7, {{1, 8}}};
+  require(!answered({}, 0), "without values nothing is answered");
+  for (const auto& changed : {answered(some, 0), answered(some, effect::kAnySequence),
                               show_own_statements(sql, dialect, {}, {.version = 17})}) {
     require(!changed || *changed != sql, "a rewrite gives nothing where it changes nothing");
   }
