@@ -79,7 +79,9 @@ void CatalogBuilder::add(const Row& row) {
     case 'b': return add_function(row);
     case 'd':
     case 'm': return add_definition(row);
-    case 'y': return graph_.add_effects(node, declares_type(row.b, row.a) ? kBindsTypes : 0);
+    case 'y':
+      return graph_.add_effects(node,
+                                declares_type(row.b, text::split(row.a, '\n')) ? kBindsTypes : 0);
     case 's': effects.add_setting(text::to_lower(row.a), true, true); break;
     case 'n': scan_code(stateful_calls(row.a), effects); break;
     case 'c': return graph_.add_effects(node, reading_effects_of_call(row.a));

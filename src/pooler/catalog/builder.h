@@ -24,7 +24,7 @@ class CatalogBuilder {
   //         extension
   //   d                                            its definition                   in SQL
   //   m                                            a definition                     its settings
-  //   y     a type that differs between schemas    a source that may declare it
+  //   y     types that differ between schemas      a source that may declare one
   //   s     a setting in its SET clause
   //   n     a tree of nodes
   //   c     a built-in function that such a tree calls

@@ -131,18 +131,21 @@ UNION ALL SELECT DISTINCT p.kind, relname, p.what, p.a, p.b FROM own, LATERAL (
 // schema to another. A function with a copy in each schema, a trigger's (2279), and one with a
 // search_path of its own each meet only one of those.
 constexpr std::string_view kDifferingTypes = R"sql(
-UNION ALL SELECT 'f', proname, 'y', concat_ws('.', word, attname), prosrc FROM (
+UNION ALL SELECT 'f', proname, 'y', names, prosrc FROM (
+  SELECT user_oid, string_agg(concat_ws('.', word, attname), chr(10)) AS names FROM (
     SELECT word::name, array_agg(DISTINCT oid) FROM fn,
       unnest((regexp_split_to_array(prosrc COLLATE "C", '[[:<:]]declare[[:>:]]', 'i'))[2:]) block,
       unnest((regexp_split_to_array(block, '[[:<:]]begin[[:>:]]', 'i'))[:1]) section,
       regexp_split_to_table(section || ' ' || lower(section), '[][:space:]%.;:="[]+') word
     WHERE oid >= 16384 AND prolang > 14 AND prorettype <> 2279 AND prosrc COLLATE "C" ~* 'declare'
-      AND concat(proconfig) NOT LIKE '%search_path=%' AND NOT EXISTS (SELECT FROM pg_proc p
-        WHERE p.proname = fn.proname AND p.pronamespace <> fn.pronamespace OFFSET 0)
+      AND concat(proconfig) NOT LIKE '%search_path=%' AND (
+        SELECT count(*) < 3 AND count(*) FILTER (WHERE p.prosrc = fn.prosrc) = 0 FROM (SELECT prosrc
+          FROM pg_proc WHERE proname = fn.proname AND pronamespace <> fn.pronamespace LIMIT 3) p)
     GROUP BY 1) w (word, functions), LATERAL (
-    WITH namesake AS (SELECT oid, typtype, typrelid, typbasetype, typtypmod FROM pg_type
-        WHERE typname = word AND oid >= 16384 AND NOT pg_is_other_temp_schema(typnamespace)
-        LIMIT 200),
+    WITH every AS (SELECT oid, typtype, typrelid, typbasetype, typtypmod FROM pg_type
+        WHERE typname = word AND oid >= 16384 AND NOT pg_is_other_temp_schema(typnamespace)),
+      namesake AS ((SELECT * FROM every ORDER BY oid LIMIT 100)
+        UNION (SELECT * FROM every ORDER BY oid DESC LIMIT 100)),
       field AS (SELECT oid, a.* FROM namesake, LATERAL (
         SELECT attnum, attname, concat_ws(' ', atttypid, atttypmod) AS type FROM pg_attribute
         WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped OFFSET 0) a)
@@ -151,8 +154,8 @@ UNION ALL SELECT 'f', proname, 'y', concat_ws('.', word, attname), prosrc FROM (
       SELECT string_agg(concat(attname, ' ', type), ',' ORDER BY attnum) FROM field GROUP BY oid
       UNION ALL SELECT CASE typtype WHEN 'd' THEN concat(typbasetype, ' ', typtypmod)
         ELSE oid::text END FROM namesake WHERE typrelid = 0) s (shape)
-    HAVING count(DISTINCT shape) > 1) d, LATERAL (
-    SELECT proname, prosrc FROM pg_proc WHERE oid = ANY (functions) OFFSET 0) f
+    HAVING count(DISTINCT shape) > 1) d, unnest(functions) user_oid
+  GROUP BY 1) u, LATERAL (SELECT proname, prosrc FROM pg_proc WHERE oid = user_oid OFFSET 0) f
 )sql";
 
 // Whether the planner may run a user's function in an index's or a check's `tree`, as it does for a

@@ -9,7 +9,7 @@
 
 namespace cistern {
 
-bool declares_type(std::string_view body, std::string_view name) {
+bool declares_type(std::string_view body, const std::vector<std::string_view>& names) {
   using sql_tokens::identifier;
   const SqlEditor tokens(body, {});
   bool declaring = false;
@@ -24,7 +24,7 @@ bool declares_type(std::string_view body, std::string_view name) {
       if (!tokens[type + 3].is('%') || !tokens[type + 4].is("type")) continue;
       declared += '.' + identifier(tokens[type + 2]);
     }
-    if (declared == name) return true;
+    if (std::ranges::count(names, declared) > 0) return true;
   }
   return false;
 }

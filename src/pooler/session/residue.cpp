@@ -1,9 +1,8 @@
 #include "pooler/session/residue.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
+#include "pooler/config/text.h"
 #include "pooler/session/session.h"
 
 namespace cistern {
@@ -24,14 +23,12 @@ bool finds_undefined(const Fact& fact, const SqlEffects& request, const ClientSe
   return (reads_first && !fact.indirect) || !sets(request, fact.text, !reads_first);
 }
 
-// For a path that is not known, and so is taken to be this client's alone.
-std::string own_type_path(const ClientSession& client) { return std::to_string(client.id); }
-
-// A path may have "$user" in it.
-std::string type_path_of(const ClientSession& client) {
-  const auto value = [&](const char* name) { return client.settings.find(name).value_or("\t"); };
-  return fmt::format("{}\n{}\n{}", value("search_path"), value("role"),
-                     value("session_authorization"));
+// However it is spelt, and never empty.
+std::string type_path_of(const ClientSession& client, std::string_view new_path) {
+  if (new_path.empty()) new_path = client.settings.find("search_path").value_or("the default");
+  std::string path = '=' + text::to_lower(new_path);
+  std::erase_if(path, [](char c) { return c == ' ' || c == '"' || c == '\''; });
+  return path;
 }
 
 }  // namespace
@@ -39,14 +36,15 @@ std::string type_path_of(const ClientSession& client) {
 bool ServerNeeds::suits(const Residue& residue) const {
   const auto is_allowed = [this](auto& name) { return std::ranges::count(libraries, name) > 0; };
   const auto is_defined = [&](auto& name) { return residue.defined.find(name).has_value(); };
-  const bool has_right_types = type_paths.empty() || residue.type_path.empty() ||
-                               std::ranges::count(type_paths, residue.type_path) > 0;
+  const bool has_right_types =
+      type_path.empty() || residue.type_path.empty() || type_path == residue.type_path;
   return has_right_types && std::ranges::all_of(residue.libraries, is_allowed) &&
          std::ranges::none_of(undefined, is_defined) && !(fresh_temp && residue.used_temp_tables);
 }
 
 std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const ServerSession& server,
-                                       const SqlEffects& request) {
+                                       const SqlEffects& request,
+                                       std::optional<std::string_view> new_path) {
   const Residue& residue = server.residue;
   if (residue.libraries.empty() && !residue.used_temp_tables && residue.type_path.empty() &&
       request.facts.empty()) {
@@ -57,19 +55,24 @@ std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const Server
     if (fact.kind == Fact::Kind::Library) needs.libraries.push_back(fact.text);
     if (finds_undefined(fact, request, client)) needs.undefined.push_back(fact.text);
   }
-  // A transaction cannot leave its server once it is under way.
-  if (request.has(effect::kBindsTypes | effect::kBegins))
-    needs.type_paths = {type_path_of(client), own_type_path(client)};
+  // A transaction's later queries may call such a function.
+  const bool is_first_query = new_path ? !request.has(effect::kUtility)
+                                       : request.has(effect::kBegins) && !request.mentions.empty();
+  if (request.has(effect::kBindsTypes) || is_first_query) {
+    request.for_each(Fact::Kind::Path, [&](const std::string& path) { new_path = path; });
+    needs.type_path = type_path_of(client, new_path.value_or(""));
+  }
   const auto temp_buffers = client.settings.find("temp_buffers");
   needs.fresh_temp = request.has(effect::kNeedsFreshTemp) ||
                      (temp_buffers && temp_buffers != server.settings.find("temp_buffers"));
   return needs.suits(residue) ? std::nullopt : std::optional(std::move(needs));
 }
 
-void note_bound_types(const ClientSession& client, bool moved, ServerSession& server) {
+void note_bound_types(const ClientSession& client, std::string_view new_path,
+                      ServerSession& server) {
   std::string& bound = server.residue.type_path;
-  std::string path = type_path_of(client);
-  bound = moved || (!bound.empty() && bound != path) ? own_type_path(client) : std::move(path);
+  std::string path = type_path_of(client, new_path);
+  bound = bound.empty() || bound == path ? std::move(path) : "several";
 }
 
 void define_on(ServerSession& server, std::string_view name) {

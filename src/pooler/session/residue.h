@@ -12,7 +12,7 @@ struct Residue {
   std::vector<std::string> libraries;
   Parameters defined;  // custom settings, which are empty there and never again undefined
   bool used_temp_tables = false;  // so that temp_buffers can no longer change
-  // Stands for the search_path by which functions have found their variables' types, if any have.
+  // The search_path by which functions have found their variables' types, if any have.
   std::string type_path;
 };
 
@@ -21,7 +21,7 @@ struct ServerNeeds {
   std::vector<std::string> libraries;  // any but these
   std::vector<std::string> undefined;  // any of these settings
   bool fresh_temp = false;
-  std::vector<std::string> type_paths;  // any but these, if there are some
+  std::string type_path;  // any other, if it is given
 
   bool suits(const Residue& residue) const;
 };
@@ -30,14 +30,18 @@ struct ClientSession;
 struct ServerSession;
 struct SqlEffects;
 
-// What the request needs, if this server does not have it.
+// What the request needs, if this server does not have it. `new_path` is given inside a
+// transaction, which can leave its server only before its first query. It is empty unless that has
+// set search_path.
 std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const ServerSession& server,
-                                       const SqlEffects& request);
+                                       const SqlEffects& request,
+                                       std::optional<std::string_view> new_path = {});
 
 // Notes the custom settings that a request defines on both sides.
 void note_definitions(const SqlEffects& request, ClientSession& client, ServerSession& server);
-// Notes a request that has effect::kBindsTypes. If `moved`, the client's settings may be outdated.
-void note_bound_types(const ClientSession& client, bool moved, ServerSession& server);
+// Notes a request that has effect::kBindsTypes.
+void note_bound_types(const ClientSession& client, std::string_view new_path,
+                      ServerSession& server);
 void define_on(ServerSession& server, std::string_view name);
 
 }  // namespace cistern

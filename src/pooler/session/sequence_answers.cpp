@@ -20,7 +20,7 @@ std::string failing_call(std::string_view argument) {
 // Whether the transaction has yet to use the sequence, or with none given, any. A subquery would be
 // run only once for all rows, and is not allowed in a CALL.
 std::string is_unused_sql(std::string_view sequence = {}) {
-  std::string query = quote_literal(kUsedSequencesSql);
+  std::string query = quote_literal(fmt::format("SELECT {}", kUsedSequencesSql));
   if (!sequence.empty()) query += fmt::format(" || ' AND relation = ' || {}", sequence);
   return fmt::format("pg_catalog.query_to_xml({}, false, true, '')::pg_catalog.text = ''", query);
 }
@@ -90,7 +90,8 @@ class Answerer {
 
   std::string when_last() const {
     const bool may_draw = before_.has(effect::kSequences);
-    if (!given_.values.last || (may_draw && !by_locks_)) return {};
+    const bool is_there = std::ranges::count(given_.on_server, CaptureNotice::kLastval) > 0;
+    if (!given_.values.last || (may_draw && (is_there || !by_locks_))) return {};
     return fmt::format("WHEN {} THEN {}", may_draw ? is_unused_sql() : "true", *given_.values.last);
   }
 
@@ -107,8 +108,9 @@ class Answerer {
                              quote_literal(name));
     }
     if (by_locks_ && sequence != asked) {
-      sequence = fmt::format("COALESCE({}, CASE WHEN {} THEN {} END)", sequence,
-                             is_unused_sql(asked), asked);
+      sequence = fmt::format(
+          "COALESCE({0}, CASE WHEN {1} = ANY ('{{{2}}}') THEN NULL WHEN {3} THEN {1} END)",
+          sequence, asked, fmt::join(given_.on_server, ","), is_unused_sql(asked));
     }
     for (const auto& [oid, value] : given_.values.current) {
       sequence += fmt::format(" WHEN {} THEN {}", oid, value);

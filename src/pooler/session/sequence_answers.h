@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "pooler/session/session.h"
 #include "pooler/sql/dialect.h"
@@ -16,6 +17,8 @@ struct SequenceAnswers {
   const SequenceValues& values;
   // Is asked about the text that may run before each call, as what that draws is newer.
   std::function<SqlEffects(std::string_view)> effects_of;
+  // Those that the server has too, by their sequences' OIDs, or 0 for lastval.
+  std::span<const std::uint32_t> on_server;
   // Whether the server has a value of every sequence that the transaction has used.
   bool has_used_values = true;
   // If so, currval of any other sequence fails without reading it.

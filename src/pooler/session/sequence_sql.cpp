@@ -18,13 +18,14 @@ constexpr int kMostSearchedNamesakes = 32;
 std::string search_sql(const Capture& capture) {
   using enum Capture::Search;
   if (capture.search == None) return {};
-  if (capture.search == Used) return fmt::format("ARRAY({})", kUsedSequencesSql);
+  if (capture.search == Used) return fmt::format("ARRAY(SELECT relation {})", kUsedSequencesSql);
   // With no lastval this fails, as it should: nothing has been drawn.
-  if (capture.search == All) {
+  if (capture.search != Namesakes) {
+    const auto& last = capture.known.last;
     return fmt::format(
         "known || ARRAY(SELECT seqrelid FROM pg_catalog.pg_sequence"
-        " WHERE pg_catalog.lastval() IS NOT NULL LIMIT {})",
-        kMostSearched);
+        " WHERE pg_catalog.lastval() IS DISTINCT FROM {} LIMIT {})",
+        capture.search == AllIfNew && last ? std::to_string(*last) : "NULL", kMostSearched);
   }
   std::vector<std::string> bare;
   for (const std::string& name : capture.names) {
@@ -32,10 +33,11 @@ std::string search_sql(const Capture& capture) {
     bare.push_back(quote_literal(sql_tokens::identifier(SqlLexer(name).next())));
   }
   if (bare.empty()) return {};
-  return fmt::format(
-      "known || ARRAY(SELECT oid FROM pg_catalog.pg_class WHERE relname IN ({}) AND relkind = 'S'"
-      " LIMIT {})",
-      fmt::join(bare, ", "), kMostSearchedNamesakes);
+  const std::string namesakes =
+      fmt::format("SELECT oid FROM pg_catalog.pg_class WHERE relname IN ({}) AND relkind = 'S'",
+                  fmt::join(bare, ", "));
+  return fmt::format("ARRAY({0} AND oid = ANY (known)) || ARRAY({0} LIMIT {1})", namesakes,
+                     kMostSearchedNamesakes);
 }
 
 }  // namespace
@@ -67,11 +69,15 @@ std::string Capture::sql() const {
                                         " {} % E%', s, SQLSTATE;",
                                         raise)
                                   : fmt::format("IF SQLSTATE = '55000' THEN {} % none', s;", raise);
-  const auto tell = [&](std::string_view sequence, std::string_view call) {
+  const auto tell = [&](std::string_view sequence, std::string_view call,
+                        std::string_view first = {}) {
     return fmt::format(
-        "BEGIN s := {}; {} % %', s, pg_catalog.{}; EXCEPTION WHEN OTHERS THEN {} END IF; END; ",
-        sequence, raise, call, handler);
+        "BEGIN s := {}; {} % %', s, pg_catalog.{}; EXCEPTION WHEN OTHERS THEN {}{} END IF; END; ",
+        sequence, raise, call, first, handler);
   };
+  // A sequence that the role may not read has hardly been used, and each lock costs a wait.
+  constexpr std::string_view kPassOver =
+      "CONTINUE WHEN SQLSTATE = '42501'; EXIT WHEN SQLSTATE = '55P03' AND s <> ALL (known); ";
   std::vector<std::uint32_t> oids;
   oids.reserve(known.current.size());
   for (const auto& entry : known.current) oids.push_back(entry.first);
@@ -90,7 +96,7 @@ std::string Capture::sql() const {
     body += fmt::format(
         "BEGIN others := {}; EXCEPTION WHEN OTHERS THEN others := known; {} END;"
         " FOREACH t IN ARRAY others LOOP {} END LOOP; ",
-        others, named, tell("t", "currval(s)"));
+        others, named, tell("t", "currval(s)", kPassOver));
   }
   return "DO " + quote_literal(fmt::format("{}{} 0 end'; END", body, raise));
 }

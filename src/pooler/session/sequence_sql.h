@@ -11,10 +11,10 @@ namespace cistern {
 // The sequences that a request names as advanced, each as the text of a regclass.
 std::set<std::string> sequences_of(const SqlEffects& request);
 
-// A query for the sequences that the present transaction has used, as it keeps a lock on each. More
-// conditions on `relation` may follow it.
+// Selects from the sequences that the present transaction has used, as it keeps a lock on each.
+// More conditions on `relation` may follow it.
 inline constexpr std::string_view kUsedSequencesSql =
-    "SELECT relation FROM pg_catalog.pg_locks, pg_catalog.pg_sequence WHERE relation = seqrelid"
+    "FROM pg_catalog.pg_locks, pg_catalog.pg_sequence WHERE relation = seqrelid"
     " AND pid = pg_catalog.pg_backend_pid() AND mode = 'RowExclusiveLock'";
 
 // A capture is one statement, which tells a session's values in notices.
@@ -28,6 +28,7 @@ struct Capture {
   enum class Search : std::uint8_t {
     None,
     Namesakes,  // of the `names`, which may have meant something else at the time
+    AllIfNew,   // if lastval is not the `known` one
     All,
     Used,  // by the present transaction
   };

@@ -21,7 +21,7 @@ bool error_reaches(ReplyQueue& queue, std::uint64_t number) {
 }  // namespace
 
 void Sequences::begin_link() {
-  advanced_ = any_ = captured_ = moved_ = outlasts_locks_ = lost_used_ = false;
+  advanced_ = any_ = calls_nextval_ = captured_ = moved_ = outlasts_locks_ = lost_used_ = false;
   names_.clear();
   shared_.reset();
 }
@@ -31,6 +31,11 @@ bool Sequences::is_answered(const SqlEffects& request) const {
   const SequenceValues& known = talk_.client->rare().sequences;
   return !request.has(kUtility | kSequences) && !in_doubt() && known.last &&
          !(request.has(kReadsCurrval) && known.current.empty());
+}
+
+std::span<const std::uint32_t> Sequences::on_server() const {
+  if (!owns_server() || !talk_.server.has_sequence_values) return {};
+  return talk_.server.readable_sequences;
 }
 
 // Code may have been made to read them a moment ago, and a scrub spares a server with a cache.
@@ -50,8 +55,9 @@ bool Sequences::restores_last(const SqlEffects& request) const {
   const bool of_stored_code = request.has(kReadsOldSequence) &&
                               request.has(kRunsFunction | kRunsView) &&
                               !request.has(kAdvancesSequence | kReadsCurrval);
-  const bool of_this_transaction =
-      advanced_ && request.has(kReadsSequence | kCodeReadsSequence) && !request.has(kReadsCurrval);
+  const bool of_this_transaction = advanced_ && request.has(kRunsFunction) &&
+                                   request.has(kReadsSequence | kCodeReadsSequence) &&
+                                   !request.has(kReadsCurrval);
   const ServerSession& server = talk_.server;
   return (of_stored_code || of_this_transaction) && !in_doubt() &&
          talk_.client->rare().sequences.last &&
@@ -79,7 +85,9 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
     server.has_sequence_cache = false;
     server.sequence_owner = talk_.client->id;
     talk_.client->sequence_server = server.id;
+    if (shared_ && in_doubt()) talk_.client->change_rare().sequences = {};
     shared_.reset();
+    server.readable_sequences.clear();
     lost_used_ |= advanced_;
     if (!restores_last(request)) return "DISCARD SEQUENCES";
     server.has_sequence_values = server.residue.used_temp_tables = true;
@@ -100,6 +108,7 @@ void Sequences::before(const SqlEffects& request) {
   if (request.has(kUtility)) captured_ = false;
   if (!request.has(kSequences)) return;
   if (!server.has_sequence_values) {
+    server.readable_sequences.clear();
     server.sequence_owner = talk_.client->id;
     talk_.client->sequence_server = server.id;
   } else if (shared_) {
@@ -114,6 +123,8 @@ void Sequences::note_advances(const SqlEffects& request) {
   talk_.server.has_sequence_cache |= request.has(kCachedSequence);
   advanced_ = true;
   captured_ = false;
+  calls_nextval_ |=
+      request.has(kAnySequence) && request.has(kAdvancesSequence) && !request.has(kDynamicSql);
   any_ |= request.has(kAnySequence) || names_.size() > kMostNames;
   if (names_.size() <= kMostNames) names_.merge(sequences_of(request));
 }
@@ -125,6 +136,7 @@ void Sequences::on_error() {
 }
 
 void Sequences::on_discarded() {
+  talk_.server.readable_sequences.clear();
   lost_used_ |= advanced_;
   if (talk_.client->rare_state) talk_.client->rare_state->sequences = {};
   talk_.server.has_sequence_cache = false;
@@ -138,7 +150,7 @@ bool Sequences::must_capture_before(const SqlEffects& request) const {
   if (!wants_capture() || captured_) return false;
   if (shared_) {
     return request.has(kReadsSequence | kCodeReadsSequence | kDynamicSql | kAnySequence) ||
-           distrusts_code(request) || (request.has(kUtility) && needs_preparing(request));
+           distrusts_code(request) || needs_preparing(request);
   }
   return request.has(kReadsSequence | kReadsOldSequence) && !talk_.client->rare().sequences.empty();
 }
@@ -147,7 +159,8 @@ std::string Sequences::capture_sql(bool next_may_draw) const {
   using enum Capture::Search;
   const bool is_locked = talk_.queue.status() == 'T' && !outlasts_locks_;
   const auto search = is_locked && (any_ || moved_ || next_may_draw) ? Used
-                      : any_                                         ? All
+                      : any_ && calls_nextval_                       ? All
+                      : any_                                         ? AllIfNew
                       : moved_                                       ? Namesakes
                                                                      : None;
   return Capture{Capture::Phase::After, names_, talk_.client->rare().sequences, search}.sql();
@@ -197,6 +210,15 @@ bool Sequences::finish_capture() {
   SequenceValues found = std::exchange(after_, {});
   if (shared_) drop_others_values(*shared_, found);
   if (shared_ ? shared_->unanswered > 0 : !owns_server()) found = {};
+  if (owns_server()) {
+    std::vector<std::uint32_t>& readable = talk_.server.readable_sequences;
+    const auto add = [&](std::uint32_t oid) {
+      if (readable.size() < kMostRemembered && std::ranges::count(readable, oid) == 0)
+        readable.push_back(oid);
+    };
+    if (found.last) add(CaptureNotice::kLastval);
+    for (const auto& entry : found.current) add(entry.first);
+  }
   const std::set<std::uint32_t> unread = std::exchange(unread_, {});
   if (talk_.queue.idle()) {
     begin_link();

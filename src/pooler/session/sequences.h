@@ -42,6 +42,8 @@ class Sequences {
   bool preparation_in_doubt() const { return talk_.queue.in_doubt(prepared_by_) && owns_server(); }
   // Whether the server still has a value of each sequence that this transaction has used.
   bool has_used_values() const { return !lost_used_; }
+  // The client's values that the server is known to have too, as in CaptureNotice.
+  std::span<const std::uint32_t> on_server() const;
   // Notes a request that is about to run.
   void before(const SqlEffects& request);
   // Notes what one turns out to have done.
@@ -84,7 +86,8 @@ class Sequences {
   // What may have been advanced in this transaction.
   bool advanced_ = false;
   bool any_ = false;
-  bool captured_ = false;  // since then, inside the transaction
+  bool calls_nextval_ = false;  // with a computed name
+  bool captured_ = false;       // since then, inside the transaction
   bool moved_ = false;
   bool outlasts_locks_ = false;  // some of it was in a transaction that has ended
   bool lost_used_ = false;       // some of it has been discarded

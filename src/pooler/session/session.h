@@ -178,7 +178,8 @@ struct ServerSession {
 
   bool has_sequence_values = false;
   bool has_sequence_cache = false;
-  std::uint64_t sequence_owner = 0;  // the only client whose values those are, or 0
+  std::uint64_t sequence_owner = 0;               // the only client whose values those are, or 0
+  std::vector<std::uint32_t> readable_sequences;  // those of its values that have been read here
 
   bool tainted = false;     // fit only for its present client
   bool on_standby = false;  // of a pool whose clients are the writer's

@@ -42,6 +42,7 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
     const SequenceAnswers answers{
         .values = known,
         .effects_of = [this](auto text) { return resolver_.effects_of(text); },
+        .on_server = state_.sequences().on_server(),
         .has_used_values = state_.sequences().has_used_values(),
         .only_these = state_.sequences().meets_others_values(effects)};
     changed = answers.put_into(sql, talk_.dialect());

@@ -59,7 +59,8 @@ void StateTracker::begin_link() {
   deallocating_.clear();
   libraries_.clear();
   loaded_ = failed_ = discarded_ = channels_on_server_ = probe_failed_ = has_new_values_ = false;
-  replanned_ = false;
+  may_hide_table_ = replanned_ = false;
+  new_path_.clear();
   talk_.parse_epoch = 0;
   pins_.clear();
   settings_.begin_link();
@@ -97,7 +98,8 @@ bool StateTracker::meets_others_plans(const SqlEffects& request) const {
   const std::vector<std::string>& tables = talk_.client->rare().temp_tables;
   return (server.inherits_plans || server.last_client != talk_.client->id) &&
          (server.residue.used_temp_tables || server.baseline.temp_objects > 0) &&
-         (request.has(kTempObjects) || (!tables.empty() && tables != server.temp_tables));
+         (request.has(kTempObjects) || (may_hide_table_ && request.has(kRunsCode)) ||
+          (!tables.empty() && tables != server.temp_tables));
 }
 
 void StateTracker::note_reader() {
@@ -139,6 +141,17 @@ bool StateTracker::must_drain(const SqlEffects& request, bool simple) const {
          (!in_block() && unmet_needs(*talk_.client, talk_.server, request));
 }
 
+// Nothing unless the client's transaction is between two servers.
+std::optional<std::string> StateTracker::path_of_opening() const {
+  const std::string& opening = talk_.client->rare().opening;
+  if (opening.empty()) return std::nullopt;
+  SqlEffects effects;
+  talk_.scan(opening, effects);
+  std::string path;
+  effects.for_each(Fact::Kind::Path, [&](const std::string& each) { path = each; });
+  return path;
+}
+
 bool StateTracker::turns_down(const SqlEffects& request) {
   if (!talk_.tracks || talk_.mode == PoolMode::Session) return false;
   if (leaves_state() || talk_.query_sent > 0) return false;
@@ -149,7 +162,7 @@ bool StateTracker::turns_down(const SqlEffects& request) {
       return true;
     }
   }
-  auto needs = unmet_needs(*talk_.client, talk_.server, request);
+  auto needs = unmet_needs(*talk_.client, talk_.server, request, path_of_opening());
   if (!needs && !talk_.client->rare().needs) return false;
   if (needs) pins_.clear();
   return (talk_.client->change_rare().needs = std::move(needs)).has_value();
@@ -160,7 +173,7 @@ bool StateTracker::await_leaving(const SqlEffects& request) {
       pins_.any() || leaves_state()) {
     return false;
   }
-  auto needs = unmet_needs(*talk_.client, talk_.server, request);
+  auto needs = unmet_needs(*talk_.client, talk_.server, request, new_path_);
   if (!needs) return false;
   if (!talk_.queue.empty()) return true;
   auto replay = opening_.replay(talk_.dialect());
@@ -268,6 +281,16 @@ std::uint64_t StateTracker::run_before(const SqlEffects& request, std::string_vi
   return number;
 }
 
+// DISCARD PLANS takes a snapshot, and fails in a failed transaction. So it may have to be left for
+// the next request.
+void StateTracker::replan_before(const SqlEffects& request, std::string_view sql, bool simple) {
+  may_hide_table_ = true;
+  const Token verb = SqlLexer(sql).next();
+  if (talk_.queue.status() == 'E' || verb.is("set") || verb.is("lock")) return;
+  run_before(request, "DISCARD PLANS", simple);
+  replanned_ = true;
+}
+
 void StateTracker::before(const SqlEffects& request, std::string_view sql, bool simple) {
   const bool doomed = talk_.queue.drained() && talk_.queue.status() == 'E' && !request.has(kEnds);
   if (request.flags != 0 && !doomed) {
@@ -279,10 +302,7 @@ void StateTracker::before(const SqlEffects& request, std::string_view sql, bool 
       const std::string own = sequences_.prepare(request, code_may_read_sequences());
       sequences_.note_prepared(run_before(request, own, simple));
     }
-    if (request.has(kTempObjects) && meets_others_plans(request)) {
-      run_before(request, "DISCARD PLANS", simple);
-      replanned_ = true;
-    }
+    if (request.has(kRunsCode) && meets_others_plans(request)) replan_before(request, sql, simple);
     sequences_.before(request);
   }
   last_run_ = talk_.queue.sent() + 1;
@@ -309,8 +329,8 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
     end_seen_ = false;
   }
   server.has_plans |= request.has(kRunsFunction);
-  if (request.has(kBindsTypes))
-    note_bound_types(*talk_.client, (flags_ & kMovesNames) != 0, server);
+  request.for_each(Fact::Kind::Path, [this](const std::string& path) { new_path_ = path; });
+  if (request.has(kBindsTypes)) note_bound_types(*talk_.client, new_path_, server);
   if (request.has(kMovesNames)) sequences_.note_moved_names();
   if (request.has(kPins | kLasting | kSettings | kSequences) && !sql.empty()) {
     if (request.has(kPins | kLasting) || fingerprint_ == 0) fingerprint_ = fingerprint_of(sql);
@@ -464,6 +484,7 @@ void StateTracker::end_transaction() {
   }
   if (loaded_ || !libraries_.empty()) adopt_libraries();
   failed_ = false;
+  new_path_.clear();
   if (talk_.client->rare_state) talk_.client->rare_state->restore_failed = false;
   resolver_.end_transaction();
   flags_ |= settings_.end_transaction(flags_);

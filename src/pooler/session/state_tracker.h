@@ -121,12 +121,14 @@ class StateTracker {
   bool needs_scrub(const SqlEffects& request);
   bool meets_others_reads(const SqlEffects& request, bool catalog_changed) const;
   bool meets_others_plans(const SqlEffects& request) const;
+  std::optional<std::string> path_of_opening() const;
   void note_reader();
   bool needs_channels(const SqlEffects& request, bool simple) const;
   void restore_channels();
   bool should_hold_sequences();
   bool code_may_read_sequences();
   std::uint64_t run_before(const SqlEffects& request, std::string_view sql, bool simple);
+  void replan_before(const SqlEffects& request, std::string_view sql, bool simple);
   void hold_sequences();
   effect::Flags pinned_flags() const;
   bool has_state_to_find() const {
@@ -157,7 +159,8 @@ class StateTracker {
   effect::Flags flags_ = 0;        // the effects of this transaction, and those still to be probed
   std::uint64_t fingerprint_ = 0;  // of the last statement that may pin, and what in it would
   std::string culprit_;
-  std::string deallocating_;            // the name in a lone DEALLOCATE that has yet to be answered
+  std::string new_path_;      // the search_path that this transaction has spelt out, if it has
+  std::string deallocating_;  // the name in a lone DEALLOCATE that has yet to be answered
   std::vector<std::string> libraries_;  // that this transaction may load
   std::uint64_t last_run_ = 0;          // the number of the last Bind or Query, plus one
   std::uint64_t last_end_ = 0;          // no more than that of the last that may end a transaction
@@ -169,9 +172,10 @@ class StateTracker {
   bool movable_ = false;  // when the last prelude was sent, nothing kept the client here
   bool discarded_ = false;
   bool verified_ = false;
-  bool replanned_ = false;  // since the prelude
-  bool end_seen_ = false;   // that request's command tag
-  bool committed_ = false;  // a transaction has, since the last probe, with state to be found
+  bool may_hide_table_ = false;  // from other clients' plans, by a temporary one
+  bool replanned_ = false;       // since then
+  bool end_seen_ = false;        // that request's command tag
+  bool committed_ = false;       // a transaction has, since the last probe, with state to be found
   bool channels_on_server_ = false;
   bool probe_failed_ = false;
   bool has_new_values_ = false;  // of sequences, from this transaction

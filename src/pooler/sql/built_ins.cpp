@@ -128,6 +128,8 @@ void scan_set_config(ArgumentReader arguments, bool indirect, SqlEffects& effect
   const bool local = arguments.next().is_true();
   if (const auto constant = name.constant()) {
     effects.add_set_config(*constant, local, indirect);
+    if (const auto path = value.constant(); path && !indirect && *constant == "search_path")
+      effects.add({Fact::Kind::Path, false, *path});
     if (value.first.is("null") && !local) effects.flags |= kAnySetting | kHiddenReset;
     return;
   }

@@ -86,6 +86,7 @@ SettingCommand read_set(SqlLexer rest) {
   command.to_default = words.now().is("default") ||
                        (name == "timezone" && words.now().is("local")) ||
                        (name == "client_encoding" && words.at_end());
+  while (name == "search_path" && !words.at_end()) command.path += words.take().text;
   return command;
 }
 

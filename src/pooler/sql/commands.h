@@ -23,6 +23,7 @@ struct SettingCommand {
   std::string name;  // in lower case
   bool local = false;
   bool to_default = false;
+  std::string path;  // the value, if the name is search_path
 };
 SettingCommand read_set(SqlLexer rest);
 SettingCommand read_reset(SqlLexer rest);

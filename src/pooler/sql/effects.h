@@ -87,6 +87,7 @@ struct Fact {
     Defines,     // a custom setting, for a transaction, after which it is empty and not undefined
     Reads,       // a custom setting, in a way that tells undefined from empty
     ReadsFirst,  // the same, and then sets it
+    Path,        // a value that the request itself gives search_path
     Library,     // that it loads
     Sequence,    // that it advances, as the text of a regclass
     TempTable,   // the CREATE statement of one that is emptied at each commit

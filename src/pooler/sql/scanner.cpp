@@ -353,6 +353,8 @@ class Scanner {
     if (command.to_default && !is_custom_setting(command.name)) {
       return flag(effect_of_setting(command.name) & ~(kUntraceable | kNeedsFreshTemp));
     }
+    if (!nested() && !command.path.empty())
+      effects_.add({Kind::Path, false, std::move(command.path)});
     effects_.add_setting(std::move(command.name), command.local, nested());
   }
 

@@ -63,6 +63,20 @@ def test_tenants_whose_types_are_alike_share_a_server(cistern, direct):
     assert compare(cistern, direct, setup, steps).log().count("new connection to server") == 1
 
 
+@pytest.mark.parametrize(
+    "opening", ["set local role alice", "set local search_path = public", "select fixed()"]
+)
+def test_a_namesake_on_nobodys_path_costs_no_server(cistern, direct, opening):
+    setup = (
+        "create table acct (n int); create schema s1; create table s1.acct (n int, at date);"
+        + plpgsql("look() returns int", "declare r acct%rowtype; begin return 1; end")
+        + plpgsql("fixed() returns int set search_path = pg_catalog", "begin return 1; end")
+    )
+    steps = [(who, sql) for who in "abab" for sql in ["begin", opening, "select look()", "commit"]]
+    assert compare(cistern, direct, setup, steps).log().count("new connection to server") == 1
+
+
+ISOLATED = "set transaction isolation level repeatable read"
 TEMP = "create temp table lines (n int)"
 
 
@@ -73,8 +87,10 @@ TEMP = "create temp table lines (n int)"
         by("c", "begin", TEMP + " on commit drop", "select put(7)", "commit"),
         by("c", "begin", extended(TEMP + " on commit drop") + SYNC, "select put(7)", "commit"),
         [("c", TEMP + " on commit delete rows"), ("b", "select put(2)"), ("c", "select put(7)")],
+        by("c", "begin", f"{ISOLATED}; {TEMP} on commit drop", "select put(7)", "commit"),
+        by("c", "begin", "select 1/0", f"rollback; {TEMP}", "select put(7)", "drop table lines"),
     ],
-    ids=["first", "in a transaction", "extended", "travelling"],
+    ids=["first", "in a transaction", "extended", "travelling", "isolated", "after an error"],
 )
 def test_rows_for_a_temporary_table_stay_out_of_its_namesake(cistern, direct, steps):
     setup = "create table lines (n int);" + plpgsql(

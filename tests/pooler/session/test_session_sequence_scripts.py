@@ -98,6 +98,28 @@ def test_a_cache_gives_away_no_other_clients_number(cistern, direct, steps):
     )
 
 
+@pytest.mark.parametrize("move", ["set local search_path = public", "set local role postgres"])
+def test_a_number_from_a_cache_outlasts_a_change_of_path_or_role(cistern, direct, move):
+    own = ["begin", "insert into orders (n) values (2)", move, "insert into items default values"]
+    check = f"select {CURRVAL} = id from orders where n = 2"
+    steps = by("a", ORDER) + by("b", ORDER) + by("a", *own, check, "commit")
+    compare(cistern, direct, TABLES + CACHE, steps, busy=False)
+
+
+def test_a_role_that_may_not_read_a_sequence_does_not_lose_its_value(cistern, direct):
+    setup = TABLES + "create procedure dynamic() language plpgsql as $$begin execute ''; end$$"
+    steps = [ORDER, "set role alice", "call dynamic()", "reset role", f"select {CURRVAL}"]
+    compare(cistern, direct, setup, by("a", *steps))
+
+
+def test_a_number_that_the_server_still_has_needs_no_look_at_the_locks(cistern, direct, cleanup):
+    cleanup.callback(direct().query, "grant select on pg_locks to public")
+    setup = f"""{TABLES} {trigger(DYNAMIC)} revoke select on pg_locks from public;
+        grant all on orders, orders_id_seq, lines to alice"""
+    steps = by("a", ORDER, LINE.format(CURRVAL), "begin", ORDER, LINE.format("lastval()"), "commit")
+    compare(cistern, direct, setup, steps, user="alice", busy=False)
+
+
 IN_TENANT = ["begin", "set local search_path = s1", "insert into t (n) values (2)", "commit"]
 FETCHING = ["begin", "declare c cursor for select nextval('items_id_seq') from orders, orders o"]
 DEFERRED = trigger(AUDIT, "after insert on lines initially deferred")
