@@ -143,3 +143,12 @@ def test_logins_at_once_each_get_their_own_answer(looking_up):
 
     with ThreadPoolExecutor(10) as threads:
         assert set(threads.map(visit, range(50))) == {"bob"}
+
+
+def test_a_new_database_can_be_reached_at_once(cistern, pg, cleanup):
+    cleanup.callback(pg.sql, "drop database if exists fresh with (force)")
+    pooler = cistern(databases={"*": {}}, auth_user="postgres", auth_type="scram-sha-256")
+    with pytest.raises(ServerError, match="does not exist"):
+        pooler.client("fresh", "by_scram", "sesame")
+    pg.sql("create database fresh")
+    assert pooler.client("fresh", "by_scram", "sesame").value("select 1") == "1"

@@ -71,6 +71,40 @@ def test_a_former_superuser_cannot_take_another_identity(cistern, admin):
     assert late.value("show is_superuser") == "off"
 
 
+@pytest.mark.parametrize("given", ["as a default", "at startup"])
+def test_a_role_is_not_kept_after_its_membership(cistern, direct, admin, cleanup, given):
+    def visit(connect):
+        options = {"options": "-c role=bob"} if given == "at startup" else {}
+        try:
+            with connect(user="alice", **options) as client:
+                return client.value("select n from secret")
+        except ServerError as error:
+            return error.sqlstate
+
+    cleanup.callback(admin.query, "revoke bob from alice")
+    admin.query("create table secret as select 7 n; grant select on secret to bob")
+    admin.query("grant bob to alice")
+    if given == "as a default":
+        admin.query("alter role alice set role = bob")
+    pooler = cistern(default_pool_size=1)
+    assert visit(pooler.client) == "7"
+    pooler.client().query("revoke bob from alice")
+    assert visit(pooler.client) == visit(direct) != "7"
+
+
+@pytest.mark.parametrize("holding", ["listen news", "select pg_advisory_lock(1)"])
+def test_a_server_with_the_old_defaults_does_not_outdate_the_new_ones(cistern, admin, holding):
+    pooler = cistern(default_pool_size=3)
+    pooler.client(user="alice").query(holding)
+    pooler.client().query("alter role alice set work_mem = '9MB'")
+    servers = set()
+    for _ in range(5):
+        for client in pooler.hold_servers(2, user="alice"):
+            servers.add(client.value("select pg_backend_pid()"))
+            client.query("commit")
+    assert len(servers) <= 3
+
+
 def test_a_new_role_of_the_same_name_does_not_run_as_the_old(cistern, admin, cleanup):
     cleanup.callback(admin.query, "drop role if exists carol, former")
     admin.query("create role carol login")

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from harness.client import ServerError
+from harness.messages import SSL_REQUEST
 from harness.replicas import host_list, replicated
 from harness.stand_in import read_opening, relay
 from harness.system import free_port, wait_until
@@ -65,6 +66,42 @@ def test_a_new_destination_takes_over_after_the_transaction(cistern):
 
 
 @pytest.mark.threaded
+@pytest.mark.parametrize("how", ["reload", "upgrade"])
+def test_connected_clients_follow_a_new_forced_user(cistern, how):
+    databases = {"app": {"user": "by_scram", "password": "sesame"}}
+    pooler = cistern(databases=databases, default_pool_size=1)
+    idle, busy, waiting = [pooler.client(user="alice") for _ in range(3)]
+    busy.query("begin")
+    waiting.begin("select current_user")
+    pooler.wait_for("CLIENTS", state="waiting")
+    pooler.databases["app"]["user"] = "by_md5"
+    pooler.write_config()
+    pooler.reload() if how == "reload" else pooler.upgrade()
+    assert waiting.reply().checked().rows == [("by_md5",)]
+    assert busy.value("select current_user") == "by_scram"
+    busy.query("commit")
+    assert [each.value("select current_user") for each in (idle, busy)] == ["by_md5"] * 2
+
+
+def test_a_client_does_not_keep_a_forced_user_that_is_removed(cistern):
+    pooler = cistern(databases={"app": {"user": "postgres"}})
+    client = pooler.client(user="alice")
+    del pooler.databases["app"]["user"]
+    pooler.reload()
+    assert "the database's user has been changed" in str(client.reply("E").error)
+
+
+def test_a_connection_from_before_a_reload_logs_in_by_the_new_files(cistern):
+    pooler = cistern(auth_type="scram-sha-256", passwords={"alice": "old"})
+    early = pooler.dial()
+    early.send(SSL_REQUEST)
+    assert early.socket.recv(1) == b"N"
+    del pooler.passwords["alice"]
+    pooler.reload()
+    with pytest.raises(ServerError):
+        early.login("alice", "app", "old")
+
+
 def test_a_database_that_is_removed_loses_its_connections(cistern):
     pooler = cistern(databases={"app": {}, "other": {}})
     client = pooler.client("other")

@@ -20,7 +20,8 @@ struct AccessRow {
   std::string defaults;  // each name=value on a line
   bool has_plpgsql = false;
   std::string login_triggers;  // their functions, each on a line
-  // Which role has the name, and whether it is a superuser. A session keeps both from its login.
+  // Which role has the name, whether it is a superuser, and which roles it may take. A session
+  // keeps what it got by those at its login.
   std::string identity;
 
   std::uint64_t fingerprint() const;

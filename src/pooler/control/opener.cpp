@@ -257,6 +257,7 @@ void Opener::on_dialled(ManagedPool& pool, Dial dial, OpenedServer opened) {
     const auto has_other_defaults = [&](const auto& each) {
       const Server& other = *each.second.server;
       return each.second.host == dial.host && other.replication == Replication::None &&
+             !route.is_outdated(other.identity.connected_at) &&
              other.identity.defaults->fingerprint != defaults->fingerprint;
     };
     if (std::ranges::any_of(pool.servers(), has_other_defaults))

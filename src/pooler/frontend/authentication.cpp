@@ -106,6 +106,9 @@ void Authentication::look_up_secret() {
   if (route->database->disabled) {
     return login_.refuse(fmt::format("authentication database \"{}\" is disabled", name));
   }
+  // The database may have been created since.
+  if (const auto failure = route->failure(login_.worker.now()); failure && failure->code == "3D000")
+    login_.lender.supervision().retry_logins(route);
   // The answer comes by mail, as the query may fail inside this call.
   lookup_ = run_query(login_.lender, std::move(route),
                       choose(&DatabaseConfig::auth_query, settings.auth_query), startup_.user,

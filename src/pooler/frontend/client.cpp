@@ -99,8 +99,30 @@ void Client::reconfigure() {
       extras().own_limits = resolve_pool_settings(
           config, config.find_database(route->database->name).value_or(DatabaseConfig{}), user);
     }
+    const DatabaseConfig* entry = config.find_entry(route->database->name);
+    status_.user_changed =
+        entry != nullptr &&
+        route->user->name != (entry->user.empty() ? membership_.user()->name : entry->user);
+    if (status_.user_changed && place_in_queue() != nullptr) state_.emplace<Idle>();
+    if (status_.user_changed && is<Idle>()) return advance();
   }
   set_alarm(host_.worker.loop(), deadline().when);
+}
+
+// Between two transactions. Its own name may never have been checked, so it cannot go on under
+// that.
+void Client::follow_forced_user() {
+  status_.user_changed = false;
+  const std::string& database = membership_.route()->database->name;
+  const DatabaseConfig* entry = host_.worker.config()->find_entry(database);
+  if (entry == nullptr) return;
+  if (entry->user.empty() || subscribed() != nullptr)
+    return refuse(Refusal{"57P01", "the database's user has been changed; connect again"});
+  if (session_.pid != 0) membership_.route()->context.processes.remove(session_.pid);
+  membership_.change_route(host_.worker.directory().route(database, entry->user));
+  status_.access_checked = false;
+  register_process();
+  reconfigure();
 }
 
 // Requests
@@ -137,6 +159,8 @@ bool Client::step() {
   }
   if (Exchange* its = exchange())
     return follow(is<Exchange>() ? its->step(party()) : its->settle(party()));
+  if (status_.user_changed && is<Idle>() && mode.handover == HandoverPhase::None)
+    follow_forced_user();
   if (!is<Idle>() || in.empty() || (congested() && !gone_)) return false;
   return is_console() ? mode.handover == HandoverPhase::None && step_console() : step_idle();
 }

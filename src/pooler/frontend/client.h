@@ -109,6 +109,7 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
 
   void begin_session(LoggedIn logged_in);
   void register_process();
+  void follow_forced_user();
   bool needs_server(const Intake& intake);
   Exchange& link(Lease lease, PendingRequest::Ptr request);
   void await_channels();

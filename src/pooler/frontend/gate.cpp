@@ -12,12 +12,6 @@ bool replaces_unnamed(const Message& request) {
          (request.type == frontend::kParse && request.body().starts_with('\0'));
 }
 
-// Whether the client may have sent requests after the first that have not been read.
-bool has_unread_pipeline(const Buffer& in) {
-  const std::size_t first = first_batch_size(in.view(), 0);
-  return in.size() >= Stream::kHighWater && first > 0 && first < in.size();
-}
-
 std::int64_t in_milliseconds(Duration duration) { return duration / std::chrono::milliseconds(1); }
 
 }  // namespace
@@ -67,7 +61,8 @@ bool Gate::sheds(const Asker& asker, PendingRequest& request, const ServerReques
   const Time steady_since = place.route().pool.steady_since();
   const WorkerMode& mode = worker_.mode();
   const bool is_held = steady_since == kNever || mode.suspended ||
-                       mode.handover != HandoverPhase::None || has_unread_pipeline(in);
+                       mode.handover != HandoverPhase::None ||
+                       asker.transport.has_unread_pipeline();
   request.shed_at = is_held ? now + std::max(request.max_wait, kLookAgain)
                             : expiry(steady_since, request.max_wait);
   if (request.shed_at > now) return false;

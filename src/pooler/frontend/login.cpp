@@ -49,6 +49,7 @@ LoginFailure Login::step() const {
 
 void Login::on_first_packet(std::string_view packet) {
   Worker& worker = context_.worker;
+  context_.config = worker.config();
   if (Reader(packet).u32() == kCancelRequestCode) {
     stage_ = Stage::Cancel;
     auto done = worker.loop().callback(context_.resume([this] { context_.hang_up({}); }));

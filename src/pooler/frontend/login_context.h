@@ -76,7 +76,7 @@ class LoginContext {
   Transport& transport;
   Lender& lender;
   Worker& worker;
-  const ConfigPtr config;  // one login sees one configuration
+  ConfigPtr config;  // from its startup packet on, one login sees one configuration
   Startup startup;
   std::optional<Rejection> rejection;
 

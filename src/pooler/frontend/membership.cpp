@@ -14,6 +14,13 @@ void Membership::join_route(RoutePtr route, bool has_tls) {
   if (has_tls) with_tls_ = {route_->tls_clients, 0};
 }
 
+void Membership::change_route(RoutePtr route) {
+  CHECK(route->database == route_->database);
+  in_route_ = {route->clients, 0};
+  if (with_tls_) with_tls_ = {route->tls_clients, 0};
+  route_ = std::move(route);
+}
+
 bool Membership::join_database(int limit) {
   in_database_ = {route_->database->clients, limit};
   return static_cast<bool>(in_database_);

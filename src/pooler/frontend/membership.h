@@ -19,6 +19,8 @@ class Membership {
   // These count the client in, or return false at the limit; 0 is unlimited.
   bool join_process(Directory& directory, int limit);
   void join_route(RoutePtr route, bool has_tls);
+  // To another user's route of the same database.
+  void change_route(RoutePtr route);
   bool join_database(int limit);
   bool join_user(std::shared_ptr<Account> user, int limit);
   void leave() {

@@ -10,12 +10,23 @@ bool Party::gathers_batch() const {
   return status.gathering;
 }
 
+// Requests behind a BEGIN that has failed would run outside its transaction, so they fail with it.
+// If they have not all been read, the cancel has no effect.
 void Party::cancel_buffered_request() const {
+  const Refusal error{std::string(sqlstate::kQueryCanceled),
+                      "canceling statement due to user request"};
+  const SessionRules& rules = shard().rules;
+  Buffer& in = transport.in;
   status.cancel_next = false;
-  fail_first_request(
-      session, transport.in.view(), shard().rules,
-      {std::string(sqlstate::kQueryCanceled), "canceling statement due to user request"},
-      transport.out());
+  if (session.unread > 0 || !has_pipelined_begin(session, in.view()))
+    return fail_first_request(session, in.view(), rules, error, transport.out());
+  if (transport.has_unread_pipeline()) return;
+  while (true) {
+    const Intake intake = take_in(session, in.view(), rules, transport.out());
+    in.consume(intake.used);
+    if (!peek_message(in.view()) || intake.need == Intake::Need::Close) return;
+    fail_first_request(session, in.view(), rules, error, transport.out());
+  }
 }
 
 }  // namespace cistern

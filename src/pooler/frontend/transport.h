@@ -18,6 +18,8 @@ class Transport : public Stream {
   // Does whatever the client's state and its buffered bytes now allow.
   virtual void advance() = 0;
   const Tls* tls() const { return static_cast<const Tls*>(cipher()); }
+  // Whether the client may have sent requests after the first that have not been read.
+  bool has_unread_pipeline() const;
 
   Buffer in;
   Address peer;  // a load balancer's header may correct it

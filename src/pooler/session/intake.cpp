@@ -1,8 +1,11 @@
 #include "pooler/session/intake.h"
 
+#include "common/absl_text.h"
 #include "pooler/session/lost_transaction.h"
 #include "pooler/session/opening.h"
 #include "pooler/session/request_check.h"
+#include "pooler/sql/scanner.h"
+#include "pooler/sql/text.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -89,6 +92,27 @@ void fail_first_request(ClientSession& client, std::string_view bytes, const Ses
   if (!simple) return;
   client.unread = message->size;
   write_own_ready(client, status_of(client), to_client);
+}
+
+std::string_view sql_of_request(const ClientSession& client, const Message& request) {
+  Reader reader(request.body());
+  const std::string_view first = reader.text();
+  if (request.type == frontend::kQuery) return first;
+  if (request.type == frontend::kParse) return reader.text();
+  if (request.type != frontend::kBind) return {};
+  const std::string_view name = reader.text().substr(0, kMaxNameLength);
+  if (name.empty()) return sql_of(client.unnamed);
+  const auto found = client.statements.find(to_absl(name));
+  return found != client.statements.end() ? sql_of(*found->second->definition) : "";
+}
+
+bool has_pipelined_begin(const ClientSession& client, std::string_view requests) {
+  const std::size_t size = first_batch_size(requests, 0);
+  if (size == requests.size()) return false;
+  SqlEffects effects;
+  for (std::string_view batch = requests.substr(0, size); const auto request = take_message(batch);)
+    scan_sql(sql_of_request(client, *request), {}, effects);
+  return effects.has(effect::kBegins);
 }
 
 std::size_t first_batch_size(std::string_view requests, std::size_t begun) {

@@ -5,6 +5,7 @@
 
 #include "pooler/session/session.h"
 #include "pooler/wire/buffer.h"
+#include "pooler/wire/message.h"
 
 // What becomes of a client's bytes while they have no server to go to.
 
@@ -28,6 +29,11 @@ Intake take_in_at_console(std::string_view bytes);
 // The next `take_in` drops it, with the rest of its batch.
 void fail_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
                         const Refusal& error, Buffer& to_client);
+
+// The SQL of a Query, a Parse or a Bind; otherwise empty.
+std::string_view sql_of_request(const ClientSession& client, const Message& request);
+// Whether the first batch may begin a transaction, and more follows it.
+bool has_pipelined_begin(const ClientSession& client, std::string_view requests);
 
 // The size of `requests` up to the end of the first batch, or 0 if it does not reach that far. They
 // start with the last `begun` bytes of an earlier one.

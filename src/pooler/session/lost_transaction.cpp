@@ -10,18 +10,6 @@
 namespace cistern {
 namespace {
 
-std::string_view sql_of_request(const ClientSession& client, const Message& request) {
-  Reader reader(request.body());
-  const std::string_view first = reader.text();
-  if (request.type == frontend::kQuery) return first;
-  if (request.type == frontend::kParse) return reader.text();
-  if (request.type != frontend::kBind) return {};
-  const std::string_view name = reader.text().substr(0, kMaxNameLength);
-  if (name.empty()) return sql_of(client.unnamed);
-  const auto found = client.statements.find(to_absl(name));
-  return found != client.statements.end() ? sql_of(*found->second->definition) : "";
-}
-
 // The messages at the start of `bytes` that run one statement, if they are all there.
 std::string_view first_execution(std::string_view bytes) {
   std::string_view rest = bytes;

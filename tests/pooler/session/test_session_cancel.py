@@ -23,6 +23,22 @@ def test_a_query_that_waits_for_a_server_is_cancelled(cistern, request_):
     assert waiter.value("select 2") == "2"
 
 
+@pytest.mark.parametrize("begin", [m.query("begin"), m.extended("begin") + SYNC])
+def test_a_write_behind_a_cancelled_begin_does_not_commit(cistern, direct, begin):
+    admin = direct()
+    admin.query("create table t (n int)")
+    pooler = cistern(default_pool_size=1)
+    client = pooler.client()
+    [holder] = pooler.hold_servers(1)
+    client.send(begin + m.extended("insert into t values (1)") + SYNC)
+    pooler.wait_for("CLIENTS", state="waiting")
+    client.cancel()
+    assert [client.reply().error.sqlstate for _ in range(2)] == [CANCELLED] * 2
+    holder.query("commit")
+    client.query("rollback")
+    assert admin.value("select count(*) from t") == "0"
+
+
 def test_a_cancel_while_settings_are_restored_spares_the_connection(cistern, direct, backends):
     pooler = cistern(default_pool_size=1)
     client, locker = pooler.client(), direct()
