@@ -37,7 +37,11 @@ def splice(connection: socket.socket, server: socket.socket) -> None:
 def splice_until(connection: socket.socket, server: socket.socket, word: bytes) -> bytes:
     """Passes bytes both ways until `connection` sends some with `word`, and returns those."""
     while True:
-        for source in select.select([connection, server], [], [])[0]:
+        try:
+            ready = select.select([connection, server], [], [])[0]
+        except ValueError as error:
+            raise ConnectionError("the test has closed a socket") from error
+        for source in ready:
             data: bytes = source.recv(65536)
             if not data:
                 connection.shutdown(socket.SHUT_RDWR)
