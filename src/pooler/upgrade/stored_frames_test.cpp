@@ -32,7 +32,23 @@ handover::Frame stored_frame(const char* hex) {
   return frame;
 }
 
+// Makes this the control thread, which alone may read an outline.
+class IdleControlLoop final : Loop {
+ public:
+  IdleControlLoop() : Loop(kControl, {}) { set_current(this); }
+  IdleControlLoop(const IdleControlLoop&) = delete;
+  ~IdleControlLoop() override { set_current(nullptr); }
+
+ private:
+  void poll(Duration /*timeout*/) override {}
+  bool service(Stream& /*stream*/) override { return true; }
+  void add(Stream& /*stream*/) override {}
+  void remove(Stream& /*stream*/) override {}
+  void wake() override {}
+};
+
 TEST(StoredFrames, AnOutlineKeepsItsMeaning) {
+  const IdleControlLoop control;
   const handover::Outline outline = stored_frame(kStoredOutline).outline();
   EXPECT_EQ(outline.last_id(), 9U);
   ASSERT_TRUE(outline.listening_size() == 1 && outline.hosts_size() == 1 &&
