@@ -231,9 +231,19 @@ std::string Application::checked_for_freshness(const Message& reply) const {
   return bytes.replace(at + 5, 6, "000000");
 }
 
+// A client that rolls back hears nothing of its server's loss, but that alone knew the number.
+bool Application::misses_lost_draw(const Message& reply) const {
+  const auto expected = peek_message(expected_.view());
+  return reply.type == backend::kError &&
+         error_field(reply.body(), 'C') == sqlstate::kNotInPrerequisiteState && expected &&
+         expected->type == backend::kDataRow &&
+         cluster_.has_lost_draw(first_row(expected->bytes).value().value_or(""));
+}
+
 void Application::check_replies() {
   while (const auto reply = peek_message(received_.view())) {
-    if (!expected_.view().starts_with(reply->bytes)) mismatch();
+    if (!expected_.view().starts_with(reply->bytes))
+      return misses_lost_draw(*reply) ? on_lost_transaction() : mismatch();
     world_.count(Count::Replies);
     expected_.consume(reply->size);
     received_.consume(reply->size);

@@ -34,6 +34,7 @@ class Application final : public Socket {
   void ask_oracle(std::string_view requests);
   void on_lost_transaction();
   std::string checked_for_freshness(const Message& reply) const;
+  bool misses_lost_draw(const Message& reply) const;
   void check_replies();
   void check_cancellable_read();
   void expect_failure(std::size_t before_ready);

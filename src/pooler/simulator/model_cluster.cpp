@@ -205,6 +205,12 @@ void ModelCluster::replay(ModelHost& standby, int commits) {
                 });
 }
 
+bool ModelCluster::has_lost_draw(std::string_view number) const {
+  return std::ranges::any_of(backends_, [&](const Backend& each) {
+    return (each.closed() || each.written_off) && each.sql().has_just_drawn(number);
+  });
+}
+
 int ModelCluster::owed_commits() const {
   const auto seen = timelines_seen_.find(primary_->timeline);
   const bool is_known = primary_->timeline == 1 ||

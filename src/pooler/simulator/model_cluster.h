@@ -107,6 +107,8 @@ class ModelCluster {
   // The commits that a read which is sent now must show, unless a later promotion loses them. None
   // after a promotion that the pooler has yet to see, as an old primary may still answer.
   int owed_commits() const;
+  // Whether the number was drawn by a transaction whose server was lost before it ended.
+  bool has_lost_draw(std::string_view number) const;
   void pause_replay();
   void change_catalog() { catalog_.touch(); }
 

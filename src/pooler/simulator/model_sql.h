@@ -61,6 +61,7 @@ class ModelSql {
 
   char status() const { return status_; }
   bool listens() const { return committed_.listens; }  // to the one channel
+  bool has_just_drawn(std::string_view number) const { return has_drawn_ && lastval_ == number; }
   bool copying() const { return copying_; }
   void end_copy() { copying_ = false; }
   // At a Sync, and at the end of a Query.
