@@ -194,6 +194,7 @@ PendingRequest::Ptr Exchange::leave_standby(const Party& party) {
   const bool reruns = holds_replies();
   PendingRequest::Ptr request = take_request();
   if (reruns) request->attempt.rewind(party.session, party.transport.in);
+  if (!reruns && link().withholds_ready()) write_ready(party.transport.out(), 'I');
   party.status.cancel_next |= reruns && is_cancelled();
   request->visit.transaction.hand_to(party.session);
   if (!reruns || party.status.cancel_next || !party.session.rare().opening.empty()) request.reset();

@@ -236,6 +236,8 @@ Time ChannelListener::next_deadline() const {
 }
 
 void ChannelListener::on_alarm() {
+  // Nobody prompts it for a server that was retired while on its way here.
+  if (lease_ && !leaving_ && lease_->close_reason != nullptr) return on_server_unwanted();
   if (worker_.now() >= next_deadline()) {
     if (request_) return fail({std::string(sqlstate::kProtocolViolation), "query_wait_timeout"});
     if (query_running_) return fail(listener_lost("no answer within server_connect_timeout"));

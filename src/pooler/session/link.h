@@ -96,6 +96,8 @@ class Link {
   bool cancel_must_wait() const { return relay_.restores_in_place(); }
   bool in_transaction() const { return talk_.queue.status() != 'I'; }
   bool between_transactions() const { return at_rest() && !router_.holds_ready(); }
+  // The client has been sent all of its replies but their ReadyForQuery.
+  bool withholds_ready() const { return router_.holds_ready(); }
   bool copying_in() const { return router_.copying_in(); }
   Time query_start() const { return router_.query_start(); }
   Time transaction_start() const { return router_.transaction_start(); }

@@ -179,7 +179,7 @@ void encode(Server& server, handover::MovedServer& to, OutgoingFrame& frame) {
   encode_socket(std::move(saved.socket), std::move(saved.unread), true, *to.mutable_socket(),
                 frame);
   to.set_retired(server.close_reason != nullptr ||
-                 server.route->is_outdated(server.identity.connected_at));
+                 (!server.listens && server.route->is_outdated(server.identity.connected_at)));
   to.set_last_request(encode(saved.last_request));
   to.set_idle_since(encode(saved.idle_since));
   to.set_used(saved.used);
