@@ -8,7 +8,9 @@ namespace cistern {
 namespace {
 
 // Whether a Describe or Close may, by what has come of it, name a statement that the pooler keeps.
+// One that is too long either way must get the same error, however little of it has come.
 bool may_name_our_statement(const Message& message, const SessionRules& rules) {
+  if (message.size > kMaxNames) return rules.translates();
   const std::string_view body = message.body();
   return rules.translates() && (body.empty() || body[0] == 'S') &&
          (body.size() < 2 || body[1] != '\0');
