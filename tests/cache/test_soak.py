@@ -74,12 +74,18 @@ class Run:
         )
 
     def finish(self, may_lose_clients):
-        """How many commits each client has had acknowledged."""
+        """For each client, whether each of its transfers was acknowledged, or else failed."""
         errors = self.process.communicate(timeout=120)[1]
         assert self.process.returncode in ((0, 2) if may_lose_clients else (0,)), errors
         assert "ERROR:" not in errors, errors
         lines = "".join(log.read_text() for log in self.log.parent.glob(f"{self.log.name}.*"))
-        return collections.Counter(int(line.split()[0]) for line in lines.splitlines())
+        outcomes = collections.defaultdict(list)
+        for line in lines.splitlines():
+            client, _, latency, *_ = line.split()
+            # A client that outlives a restart gets SQLSTATE 40001, and goes on to its next.
+            assert latency != "failed" or may_lose_clients, line
+            outcomes[int(client)].append(latency != "failed")
+        return outcomes
 
 
 class Soak:
@@ -133,15 +139,19 @@ class Soak:
                 self.acknowledged[run.number] = run.finish(fault not in (self.reload, self.upgrade))
                 self.broken_runs += run.process.returncode != 0
                 self.check_commits(run.number)
-            assert any(self.acknowledged[run.number] for run in runs), "a round made no progress"
+            assert any(self.commits(run.number) for run in runs), "a round made no progress"
+
+    def commits(self, run):
+        return sum(map(sum, self.acknowledged[run].values()))
 
     def check_commits(self, run):
-        """Each is there once. One more may be: that whose acknowledgement was cut off."""
+        """Each is there once, and none that failed. One more may be, whose reply was cut off."""
         query = "select client, array_agg(serial order by serial) from ledger where run = %s"
         found = dict(self.server.sql(query + " group by client", [run]))
         for client in {*found, *self.acknowledged[run]}:
-            serials = list(range(1, self.acknowledged[run][client] + 1))
-            assert found.get(client, []) in (serials, [*serials, len(serials) + 1]), (run, client)
+            outcomes = self.acknowledged[run][client]
+            serials = [serial for serial, committed in enumerate(outcomes, 1) if committed]
+            assert found.get(client, []) in (serials, [*serials, len(outcomes) + 1]), (run, client)
 
     def footprint(self):
         """The pooler's memory, and its descriptors other than those of servers, between rounds."""
@@ -193,10 +203,12 @@ def test_transfers_survive_faults_and_the_pooler_does_not_grow(start_server, tmp
         soak.check_commits(run)
     assert server.value("select sum(balance) from accounts") == 0
     assert server.value(WRONG_BALANCES) == 0
-    commits = sum(counts.total() for counts in soak.acknowledged.values())
+    commits = sum(map(soak.commits, soak.acknowledged))
+    failed = sum(each.count(False) for run in soak.acknowledged.values() for each in run.values())
     print("resident kB after each round:", *(size >> 10 for size in memory))
     memory, descriptors = map(first_and_last_quarter, (memory, descriptors))
-    print(f"{commits} commits; {dict(soak.faults)}; {soak.broken_runs} runs lost a client")
+    print(f"{commits} commits, {failed} failed; {soak.broken_runs} runs lost a client")
+    print("faults:", dict(soak.faults))
     print(f"resident bytes {memory}, descriptors {descriptors}, in the first and last quarter")
     assert soak.broken_runs > 0 and max(hits) > 0, "the faults or the cache were not reached"
     assert memory[1] <= memory[0] + (1 << 20)
