@@ -166,27 +166,27 @@ def test_nor_is_a_write_lost_or_repeated_that_no_error_would_show(pooler, admin,
     assert admin.query("select n from visits order by n").rows == [(n,) for n in "1234"]
 
 
-def test_a_table_that_has_just_become_a_stateful_view_leaks_nothing(pooler, admin):
+MARKING = "set_config('app.tenant', current_setting('app.tenant') || '+', false)"
+
+
+@pytest.mark.parametrize(
+    "read, change",
+    [
+        (
+            "select n from plain",
+            f"drop table plain; create view plain as select {MARKING} n;"
+            "grant select on plain to alice",
+        ),
+        ("select log('1')", f"create function log(text) returns text return {MARKING}"),
+    ],
+    ids=["table becomes a view", "built-in is overloaded"],
+)
+def test_a_plain_read_that_has_just_become_stateful_leaks_nothing(pooler, admin, read, change):
     clients = [as_tenant(pooler.client()) for _ in range(4)]
-    request = m.query("select n from plain")
+    request = m.query(read)
     until_shared(pooler, clients, [request] * 4, request)
-    admin.query(
-        "drop table plain; create view plain as select"
-        " set_config('app.tenant', current_setting('app.tenant') || '+', false) n;"
-        "grant select on plain to alice"
-    )
+    admin.query(change)
     assert [reply.rows for reply in together(pooler, clients, [request] * 4)] == [[("a+",)]] * 4
-
-
-def test_a_built_in_name_that_has_just_been_overloaded_leaks_nothing(pooler, admin):
-    clients = [as_tenant(pooler.client()) for _ in range(3)]
-    request = m.query("select log('1')")
-    until_shared(pooler, clients, [request] * 3, request)
-    admin.query(
-        "create function log(text) returns text"
-        " return set_config('app.tenant', current_setting('app.tenant') || '+', false)"
-    )
-    assert [reply.rows for reply in together(pooler, clients, [request] * 3)] == [[("a+",)]] * 3
 
 
 def test_a_function_finds_lastval_on_a_server_that_a_batch_has_used(cistern, admin):

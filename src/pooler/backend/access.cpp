@@ -50,10 +50,9 @@ std::string access_sql(std::string_view user) {
       " AND has_language_privilege(oid, 'USAGE')),"
       " (SELECT string_agg(evtfoid::regproc::text, chr(10)) FROM pg_event_trigger"
       " WHERE evtevent = 'login' AND evtenabled <> 'D'), concat(r.oid, rolsuper,"
-      " (SELECT sum(hashoid(g.oid)) FROM pg_roles g WHERE NOT r.rolsuper AND pg_has_role(r.oid, "
-      "g.oid,"
-      " CASE WHEN current_setting('server_version_num')::int4 < 160000 THEN 'MEMBER' ELSE 'SET' "
-      "END)))"
+      " (SELECT sum(hashoid(g.oid)) FROM pg_roles g WHERE NOT r.rolsuper"
+      " AND pg_has_role(r.oid, g.oid, CASE WHEN current_setting('server_version_num')::int4"
+      " < 160000 THEN 'MEMBER' ELSE 'SET' END)))"
       " FROM pg_database d LEFT JOIN pg_roles r ON rolname = {}::name"
       " WHERE datname = current_database()",
       quote_literal(user));

@@ -6,6 +6,7 @@
 #include "common/sql_lexer.h"
 #include "common/sql_shape.h"
 #include "pooler/config/text.h"
+#include "pooler/session/intake.h"
 
 namespace cistern {
 namespace {
@@ -21,21 +22,6 @@ std::string_view unambiguous_part(std::string_view sql) {
 }
 
 }  // namespace
-
-std::optional<std::string_view> sql_in(const Message& message, const ClientSession& client) {
-  Reader reader(message.body());
-  if (message.type == frontend::kQuery) return sql_of(reader.rest());
-  if (message.type != frontend::kParse && message.type != frontend::kBind) return std::nullopt;
-  reader.text();
-  if (message.type == frontend::kParse) return sql_of(reader.rest());
-
-  const std::string_view name = reader.text().substr(0, kMaxNameLength);
-  if (!reader.ok() || (name.empty() && client.unnamed.empty())) return std::nullopt;
-  if (name.empty()) return sql_of(client.unnamed);
-  const auto found = client.statements.find(absl::string_view(name.data(), name.size()));
-  if (found == client.statements.end()) return std::nullopt;
-  return sql_of(*found->second->definition);
-}
 
 std::optional<std::string_view> first_work_in(std::string_view bytes, const ClientSession& client) {
   constexpr int kMostLooks = 16;

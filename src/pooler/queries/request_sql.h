@@ -7,10 +7,6 @@
 
 namespace cistern {
 
-// The SQL that a Query, Parse or Bind is about, as far as it has arrived. Nothing for any other
-// message, or for a statement that the pooler does not hold. It borrows from both arguments.
-std::optional<std::string_view> sql_in(const Message& message, const ClientSession& client);
-
 // The same for the first of the requests in `bytes` that has any, looking past a BEGIN that was
 // sent along with what follows it.
 std::optional<std::string_view> first_work_in(std::string_view bytes, const ClientSession& client);

@@ -94,16 +94,19 @@ void fail_first_request(ClientSession& client, std::string_view bytes, const Ses
   write_own_ready(client, status_of(client), to_client);
 }
 
-std::string_view sql_of_request(const ClientSession& client, const Message& request) {
-  Reader reader(request.body());
-  const std::string_view first = reader.text();
-  if (request.type == frontend::kQuery) return first;
-  if (request.type == frontend::kParse) return reader.text();
-  if (request.type != frontend::kBind) return {};
+std::optional<std::string_view> sql_in(const Message& message, const ClientSession& client) {
+  Reader reader(message.body());
+  if (message.type == frontend::kQuery) return sql_of(reader.rest());
+  if (message.type != frontend::kParse && message.type != frontend::kBind) return std::nullopt;
+  reader.text();
+  if (message.type == frontend::kParse) return sql_of(reader.rest());
+
   const std::string_view name = reader.text().substr(0, kMaxNameLength);
+  if (!reader.ok() || (name.empty() && client.unnamed.empty())) return std::nullopt;
   if (name.empty()) return sql_of(client.unnamed);
   const auto found = client.statements.find(to_absl(name));
-  return found != client.statements.end() ? sql_of(*found->second->definition) : "";
+  if (found == client.statements.end()) return std::nullopt;
+  return sql_of(*found->second->definition);
 }
 
 bool has_pipelined_begin(const ClientSession& client, std::string_view requests) {
@@ -111,7 +114,7 @@ bool has_pipelined_begin(const ClientSession& client, std::string_view requests)
   if (size == requests.size()) return false;
   SqlEffects effects;
   for (std::string_view batch = requests.substr(0, size); const auto request = take_message(batch);)
-    scan_sql(sql_of_request(client, *request), {}, effects);
+    scan_sql(sql_in(*request, client).value_or(""), {}, effects);
   return effects.has(effect::kBegins);
 }
 

@@ -30,8 +30,9 @@ Intake take_in_at_console(std::string_view bytes);
 void fail_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
                         const Refusal& error, Buffer& to_client);
 
-// The SQL of a Query, a Parse or a Bind; otherwise empty.
-std::string_view sql_of_request(const ClientSession& client, const Message& request);
+// The SQL that a Query, Parse or Bind is about, as far as it has arrived. Nothing for any other
+// message, or for a statement that the pooler does not hold. It borrows from both arguments.
+std::optional<std::string_view> sql_in(const Message& message, const ClientSession& client);
 // Whether the first batch may begin a transaction, and more follows it.
 bool has_pipelined_begin(const ClientSession& client, std::string_view requests);
 

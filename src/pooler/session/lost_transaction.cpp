@@ -91,7 +91,7 @@ bool answer_in_lost_transaction(ClientSession& client, std::string_view bytes,
   using enum Control;
   const Message first = *peek_message(bytes);
   if (answer_close(client, first, to_client)) return true;
-  std::string_view rest = sql_of_request(client, first);
+  std::string_view rest = first.whole() ? sql_in(first, client).value_or("") : "";
   const Control control = control_in(take_statement(rest, true));
   const std::string_view execution = rest.empty() ? first_execution(bytes) : "";
   RareState& rare = client.change_rare();

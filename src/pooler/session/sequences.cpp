@@ -18,6 +18,13 @@ bool error_reaches(ReplyQueue& queue, std::uint64_t number) {
   return true;
 }
 
+// The server has no values, so those that it gets from now on are the client's.
+void start_own_values(ServerSession& server, ClientSession& client) {
+  server.readable_sequences.clear();
+  server.sequence_owner = client.id;
+  client.sequence_server = server.id;
+}
+
 }  // namespace
 
 void Sequences::begin_link() {
@@ -83,11 +90,9 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
                          !request.has(kAnySequence | kUtility | kMovesNames);
   if (!may_share) {
     server.has_sequence_cache = false;
-    server.sequence_owner = talk_.client->id;
-    talk_.client->sequence_server = server.id;
+    start_own_values(server, *talk_.client);
     if (shared_ && in_doubt()) talk_.client->change_rare().sequences = {};
     shared_.reset();
-    server.readable_sequences.clear();
     lost_used_ |= advanced_;
     if (!restores_last(request)) return "DISCARD SEQUENCES";
     server.has_sequence_values = server.residue.used_temp_tables = true;
@@ -108,9 +113,7 @@ void Sequences::before(const SqlEffects& request) {
   if (request.has(kUtility)) captured_ = false;
   if (!request.has(kSequences)) return;
   if (!server.has_sequence_values) {
-    server.readable_sequences.clear();
-    server.sequence_owner = talk_.client->id;
-    talk_.client->sequence_server = server.id;
+    start_own_values(server, *talk_.client);
   } else if (shared_) {
     server.sequence_owner = talk_.client->sequence_server = 0;
   }
@@ -136,12 +139,10 @@ void Sequences::on_error() {
 }
 
 void Sequences::on_discarded() {
-  talk_.server.readable_sequences.clear();
   lost_used_ |= advanced_;
   if (talk_.client->rare_state) talk_.client->rare_state->sequences = {};
   talk_.server.has_sequence_cache = false;
-  talk_.server.sequence_owner = talk_.client->id;
-  talk_.client->sequence_server = talk_.server.id;
+  start_own_values(talk_.server, *talk_.client);
   shared_.reset();
 }
 

@@ -47,6 +47,12 @@ class Words {
   Token token_;
 };
 
+bool accept_create_temp_table(Words& words) {
+  if (!words.accept("create")) return false;
+  words.accept_any({"global", "local"});
+  return words.accept_any({"temp", "temporary"}) && words.accept("table");
+}
+
 void read_setting_name(Words& words, SettingCommand& command) {
   std::string& name = command.name;
   command.target = Target::Named;
@@ -123,9 +129,7 @@ DdlCommand read_ddl(const Token& verb, SqlLexer rest) {
 
 std::optional<std::string> emptied_temp_table(std::string_view sql) {
   Words words{SqlLexer(sql)};
-  if (!words.accept("create") || !is_dialect_free(sql)) return std::nullopt;
-  words.accept_any({"global", "local"});
-  if (!words.accept_any({"temp", "temporary"}) || !words.accept("table")) return std::nullopt;
+  if (!accept_create_temp_table(words) || !is_dialect_free(sql)) return std::nullopt;
   if (words.accept("if")) words.seek("exists");
   std::string name = words.take_name();
   if (!words.now().is('(')) return std::nullopt;
@@ -140,9 +144,7 @@ std::optional<std::string> emptied_temp_table(std::string_view sql) {
 
 bool is_temp_table_with_sequence(std::string_view sql) {
   Words words{SqlLexer(sql)};
-  words.accept("create");
-  words.accept_any({"global", "local"});
-  if (!words.accept_any({"temp", "temporary"}) || !words.accept("table")) return false;
+  if (!accept_create_temp_table(words)) return false;
   for (; !words.at_end(); words.take()) {
     if (words.accept_any({"serial", "smallserial", "bigserial", "serial2", "serial4", "serial8",
                           "identity", "nextval", "including", "inherits"})) {
