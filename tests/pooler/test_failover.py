@@ -1,5 +1,8 @@
 """Clients outlive the loss of the writer, and only the true writer gets their writes."""
 
+import os
+import signal
+
 import pytest
 
 from harness import messages as m
@@ -229,6 +232,22 @@ def test_a_promotion_ends_the_wait_for_a_partitioned_writer(
     pooler.wait_for("HOSTS", port=old.port, servers=0)
     pooler.client().query("select pg_sleep(1)")
     assert (stored(old), stored(new)) == ([], [1])
+
+
+def test_a_promotion_cuts_off_a_login_to_the_old_writer(new_pair, follower):
+    old, new = new_pair()
+    pooler = follower(old, new, default_pool_size=2, server_connect_timeout=600)
+    busy, dialing = pooler.client(), pooler.client()
+    busy.query("begin")
+    os.kill(old.pid, signal.SIGSTOP)
+    try:
+        dialing.begin(insert(1))
+        pooler.wait_for("POOLS", database="app", sv_login=1)
+        promote(new)
+        assert dialing.reply().checked().rows == [(str(new.port),)]
+        pooler.wait_for_log("its host was found unfit during the login")
+    finally:
+        os.kill(old.pid, signal.SIGCONT)
 
 
 def test_a_silent_writer_is_noticed_and_taken_back(network, new_postgres, follower):

@@ -194,7 +194,8 @@ void Opener::start_dial(ManagedPool& pool, const Growth& growth) {
                 .replication = dial.request ? dial.request->parameters : Parameters{},
                 .access_epoch = directory_.access_epoch(),
                 .ask_max_connections = has_budget && !dial.request,
-                .quiet = state.down_since != kNever};
+                .quiet = state.down_since != kNever,
+                .abandoned = dial.abandon.get_token()};
   if (pool.hosts()->group.wants_writer() || !route.standby.empty())
     plan.address = host->checked_address;
 
@@ -342,6 +343,7 @@ void Opener::abandon_unfit_dial(ManagedPool& pool) {
       !host.has_left(state.dial->timeline))
     return;
   Dial dial = take_dial(state);
+  dial.abandon.request_stop();
   if (dial.request) state.replication.push_front(std::move(*dial.request));
 }
 

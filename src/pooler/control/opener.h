@@ -34,7 +34,7 @@ class Opener {
   void start_afresh(ManagedPool& pool);
   // A server that is being dialled is out of date, and its failure will not count.
   void outdate_dial(ManagedPool& pool);
-  // Stops waiting for a dial to a host that is no longer fit.
+  // Ends a dial to a host that is no longer fit.
   void abandon_unfit_dial(ManagedPool& pool);
   void forget(const ManagedPool& pool) { states_.erase(pool.route()->id); }
 
@@ -53,6 +53,7 @@ class Opener {
     Permit permit;
     std::optional<ReplicationRequest> request;
     bool outdated = false;
+    std::stop_source abandon;
   };
 
   struct State {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <expected>
+#include <stop_token>
 
 #include "pooler/auth/scram_keys.h"
 #include "pooler/auth/secret.h"
@@ -41,6 +42,8 @@ struct DialPlan {
   bool ask_uptime = false;
   bool host_check = false;  // it will serve no client
   bool quiet = false;       // one of many attempts, whose outcome the caller logs
+  // Once this is set, no login begins, and one that has begun is cut off.
+  std::stop_token abandoned;
 };
 
 // What PostgreSQL would have made of a pool's login, when it was last asked.

@@ -67,6 +67,8 @@ class Dialer {
   }
 
   std::unexpected<DialError> fail(DialError error) const {
+    if (plan_.abandoned.stop_requested())
+      error = dial_error(Fault::Unreachable, "its host was found unfit during the login");
     if (const std::string cure = cure_for(error, plan_); !cure.empty() && !plan_.quiet)
       log_info("{} cause: {}", label_, cure);
     if (error.fault == Fault::Rejected && !plan_.replication.empty())
@@ -112,6 +114,9 @@ class Dialer {
       return std::unexpected(
           dial_error(Fault::Unreachable, "connect failed", socket.error().message));
     }
+    // The descriptor stays open for as long as this lasts, in `socket` or in the result.
+    const std::stop_callback cut_off(plan_.abandoned,
+                                     [fd = socket->fd()] { shutdown(fd, SHUT_RDWR); });
     if (logs_connections()) {
       const bool local = endpoint.address.is_unix();
       log_info("{} new connection to server{}", label_,

@@ -122,7 +122,8 @@ void SimulatedEnvironment::dial(DialPlan plan, Callback<DialResult> done) {
 
 DialResult SimulatedEnvironment::connect(const DialPlan& plan) {
   const ModelHost& host = cluster_.host_at(plan.port);
-  if (host.health != Health::Up) return std::unexpected(unreachable(host));
+  if (host.health != Health::Up || plan.abandoned.stop_requested())
+    return std::unexpected(unreachable(host));
   if (!plan.host_check && host.standby != (plan.database.target() == TargetSessionAttrs::Standby))
     return std::unexpected(unreachable({Health::Stopped}));
   Backend& backend = cluster_.connect(host, plan.database.dbname, plan.user);
