@@ -92,6 +92,8 @@ class Server final : public Stream, public PooledServer {
   // Set by the supervisor when it cuts the connection under its holder: what to tell the client.
   std::atomic<const char*> cut_reason{nullptr};
   std::atomic<bool> listens{false};  // for notifications, which the supervisor may ask
+  // Since when its client, which keeps it, has waited for the listener.
+  std::atomic<Time> awaits_listener_since{kNever};
 
   // If this names a listener, that had all the notifications of this server's by that position.
   struct Heard {

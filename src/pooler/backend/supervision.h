@@ -31,6 +31,8 @@ class Supervision {
   // Asks that one of the route's servers may listen for notifications. Unless `answer` is given a
   // refusal, `end_listening` must follow.
   virtual void begin_listening(RoutePtr route, Callback<std::optional<Refusal>> answer) = 0;
+  // For a listener that has long waited for its server. `refuse` is called if none can come.
+  virtual void review_listening(RoutePtr route, Callback<Refusal> refuse) = 0;
   virtual void end_listening(RoutePtr route) = 0;
   // A client of `issuer` has sent a command that waits for all connections to `dbname` to end.
   virtual void vacate(RoutePtr issuer, std::string dbname) = 0;

@@ -115,16 +115,37 @@ void SharedLimits::forget(const ManagedPool& pool) {
   asked_to_yield_.erase(pool.route()->id);
 }
 
-const char* SharedLimits::cap_against_listener(ManagedPool& pool) const {
-  const auto is_full = [](const Quota& quota) {
-    return !quota.allows_listeners(quota.listeners + 1);
-  };
+const char* SharedLimits::find_cap(const ManagedPool& pool,
+                                   const std::function<bool(const Quota&)>& is_full) const {
   if (is_full(*pool.route()->database->servers)) return "max_db_connections";
   if (is_full(*pool.route()->user->servers)) return "max_user_connections";
   const auto has_no_room = [&](const auto& host) { return is_full(budget_of(*host)); };
   return pool.hosts() && std::ranges::any_of(pool.hosts()->hosts, has_no_room)
              ? "max_connections_percent"
              : nullptr;
+}
+
+const char* SharedLimits::cap_against_listener(const ManagedPool& pool) const {
+  return find_cap(pool,
+                  [](const Quota& quota) { return !quota.allows_listeners(quota.listeners + 1); });
+}
+
+const char* SharedLimits::cap_filled_by_subscribers(const ManagedPool& pool, Time now) const {
+  // A subscriber that is not pinned has given its server up by then.
+  constexpr auto kPinnedAfter = std::chrono::seconds(2);
+  return find_cap(pool, [&](const Quota& quota) {
+    if (quota.has_room()) return false;
+    int kept = 0;
+    for (const auto& [route, holder] : holders_) {
+      for (const auto& [id, entry] : holder->servers()) {
+        const Server& server = *entry.server;
+        const bool stays =
+            server.listens || elapsed(server.awaits_listener_since, now) >= kPinnedAfter;
+        kept += stays && !entry.closing && entry.permit.counts_in(quota) ? 1 : 0;
+      }
+    }
+    return kept >= quota.cap;
+  });
 }
 
 // A pool's listener may be on any of its hosts.

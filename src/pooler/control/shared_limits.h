@@ -31,7 +31,10 @@ class SharedLimits {
   void forget(const ManagedPool& pool);
 
   // The setting that leaves no room for the pool to keep a listener, or null.
-  const char* cap_against_listener(ManagedPool& pool) const;
+  const char* cap_against_listener(const ManagedPool& pool) const;
+  // The same for a listener that has no server yet, and whose subscribers keep every place while
+  // they wait for it.
+  const char* cap_filled_by_subscribers(const ManagedPool& pool, Time now) const;
   // Follows a change in who listens for notifications, or in their hosts.
   void count_listeners();
   // Ends the listeners that lowered caps leave no room for.
@@ -40,6 +43,8 @@ class SharedLimits {
   void trim_hosts(Time now);
 
  private:
+  const char* find_cap(const ManagedPool& pool,
+                       const std::function<bool(const Quota&)>& is_full) const;
   void evict_for(const ManagedPool& pool, const Quota& quota, const Growth& growth);
 
   const ConfigPtr& config_;

@@ -7,6 +7,16 @@
 #include "pooler/wire/writer.h"
 
 namespace cistern {
+namespace {
+
+Refusal no_room_to_listen(std::string_view cap) {
+  constexpr const char* kTooManyConnections = "53300";
+  return {kTooManyConnections, fmt::format("cannot LISTEN: {} leaves no room for a connection that "
+                                           "listens for notifications; raise it",
+                                           cap)};
+}
+
+}  // namespace
 
 Supervisor::Supervisor(Environment& environment, const ConfigPtr& config, Directory& directory,
                        IdSource& ids, Lenders& lenders)
@@ -69,16 +79,17 @@ void Supervisor::start_afresh(ManagedPool& pool) {
 
 void Supervisor::begin_listening(RoutePtr route, Callback<std::optional<Refusal>> answer) {
   loop_.post([this, route = std::move(route), answer = std::move(answer)]() mutable {
-    constexpr const char* kTooManyConnections = "53300";
     ManagedPool& pool = managed(route);
-    if (const char* cap = limits_.cap_against_listener(pool)) {
-      return answer(Refusal{kTooManyConnections,
-                            fmt::format("cannot LISTEN: {} leaves no room for a connection that "
-                                        "listens for notifications; raise it",
-                                        cap)});
-    }
+    if (const char* cap = limits_.cap_against_listener(pool)) return answer(no_room_to_listen(cap));
     count_listener(pool, 1);
     answer(std::nullopt);
+  });
+}
+
+void Supervisor::review_listening(RoutePtr route, Callback<Refusal> refuse) {
+  loop_.post([this, route = std::move(route), refuse = std::move(refuse)]() mutable {
+    if (const char* cap = limits_.cap_filled_by_subscribers(managed(route), loop_.now()))
+      refuse(no_room_to_listen(cap));
   });
 }
 

@@ -32,6 +32,7 @@ class Supervisor final : public Supervision {
   void want_replication_server(RoutePtr route, ReplicationRequest request) override;
   void retry_logins(RoutePtr route) override;
   void begin_listening(RoutePtr route, Callback<std::optional<Refusal>> answer) override;
+  void review_listening(RoutePtr route, Callback<Refusal> refuse) override;
   void end_listening(RoutePtr route) override;
   void vacate(RoutePtr issuer, std::string dbname) override;
 

@@ -52,8 +52,22 @@ void ChannelListener::on_admission(const std::optional<Refusal>& refusal) {
 
 void ChannelListener::wait_for_server() {
   request_.emplace(*route_, static_cast<Borrower&>(*this), worker_.now()).listens = true;
+  progress_at_ = worker_.now();
   set_alarm(worker_.loop(), next_deadline());
   lender_.borrow(*request_, {}, true);
+}
+
+Time ChannelListener::gives_up_at() const {
+  return expiry(request_->since, worker_.shard(*route_).settings.query_wait_timeout);
+}
+
+// Pinned subscribers may keep every place under a cap, while they wait for this listener.
+void ChannelListener::review_wait() {
+  progress_at_ = worker_.now();
+  lender_.supervision().review_listening(
+      route_, worker_.loop().callback([self = shared_from_this()](const Refusal& refusal) {
+        if (self->request_) self->fail(refusal);
+      }));
 }
 
 void ChannelListener::on_server(Lease lease) {
@@ -227,7 +241,7 @@ bool ChannelListener::is_ahead() const {
 
 Time ChannelListener::next_deadline() const {
   using namespace std::literals;
-  if (request_) return expiry(request_->since, worker_.shard(*route_).settings.query_wait_timeout);
+  if (request_) return std::min(gives_up_at(), progress_at_ + 1s);
   if (!lease_ || is_ahead()) return kNever;
   const Settings& settings = worker_.settings();
   if (query_running_) return expiry(progress_at_, settings.server_connect_timeout);
@@ -239,9 +253,11 @@ void ChannelListener::on_alarm() {
   // Nobody prompts it for a server that was retired while on its way here.
   if (lease_ && !leaving_ && lease_->close_reason != nullptr) return on_server_unwanted();
   if (worker_.now() >= next_deadline()) {
-    if (request_) return fail({std::string(sqlstate::kProtocolViolation), "query_wait_timeout"});
+    if (request_ && worker_.now() >= gives_up_at())
+      return fail({std::string(sqlstate::kProtocolViolation), "query_wait_timeout"});
     if (query_running_) return fail(listener_lost("no answer within server_connect_timeout"));
-    send_changes();  // none, to learn whether the server is still there
+    // It has no changes to send, but learns whether the server is still there.
+    request_ ? review_wait() : send_changes();
   }
   set_alarm(worker_.loop(), next_deadline());
 }

@@ -50,6 +50,8 @@ class ChannelListener final : Borrower,
  private:
   void on_admission(const std::optional<Refusal>& refusal);
   void wait_for_server();
+  Time gives_up_at() const;
+  void review_wait();
   void link(Lease lease);
   void take_another_server();
   void proceed();

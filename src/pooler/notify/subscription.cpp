@@ -28,6 +28,7 @@ void Subscription::begin_link(Server& server) {
 
 void Subscription::end_link() {
   if (own_.open()) own_.until = confirmed_at_;
+  note_waiting(kNever);
   server_ = nullptr;
   hold_until_ = kNever;
   asked_in_link_ = false;
@@ -38,6 +39,15 @@ void Subscription::open_own(std::uint64_t position) {
           .login_pid = client_.session.pid,
           .from = position,
           .until = OwnNotifications::kOpen};
+}
+
+void Subscription::note_waiting(Time since) {
+  if (server_ != nullptr) server_->awaits_listener_since = since;
+}
+
+Subscription::Verdict Subscription::end_wait() {
+  note_waiting(kNever);
+  return {.settled = std::exchange(awaited_, false)};
 }
 
 void Subscription::hold_server() {
@@ -57,6 +67,7 @@ void Subscription::settle(Server* server) {
   server_ = server;
   if (server != nullptr) server->heard = {};
   awaited_ = true;
+  note_waiting(worker_.now());
   cancel_at_ = kNever;
   if (lost_) return;
   ask();

@@ -79,7 +79,8 @@ class Subscription final : Alarm, public std::enable_shared_from_this<Subscripti
   void open_own(std::uint64_t position);
   void hold_server();
   bool adds_channels() const;
-  Verdict end_wait() { return {.settled = std::exchange(awaited_, false)}; }
+  void note_waiting(Time since);
+  Verdict end_wait();
   void on_alarm() override;
 
   Worker& worker_;

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from harness.client import ServerError
+from harness.messages import query
 from harness.replicas import host_list
 from harness.system import wait_until
 
@@ -85,6 +86,19 @@ def test_a_listen_that_a_cap_has_no_room_for_is_refused(cistern, backends, cap, 
     pooler.client("db2").query("notify a, 'still'")
     assert [payload(client) for client in admitted] == ["still"] * fit
     assert len(backends()) <= size
+
+
+@pytest.mark.parametrize("cap", ["max_db_connections", "max_user_connections"])
+def test_pinned_clients_that_fill_a_cap_do_not_wait_for_each_other_to_listen(cistern, cap):
+    pooler = cistern(**{cap: 2})
+    clients = [pooler.client(), pooler.client()]
+    for client in clients:
+        client.query("create temp table pin (n int)")
+    for client in clients:
+        client.send(query("listen a"))
+    for client in clients:
+        assert f"cannot LISTEN: {cap}" in str(client.last_words().error)
+    assert listening(pooler).value("select 1") == "1"
 
 
 def test_a_lowered_cap_closes_the_listeners_that_do_not_fit(cistern, backends):
