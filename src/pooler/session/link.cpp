@@ -82,10 +82,7 @@ void Link::give_up_server(Time now) {
   if (!in_transaction() || !client.rare().opening.empty()) return;
   client.unread += relay_.streaming();
   named_.forget_deallocated();
-  if (const auto& before = state_.settings().reported_before()) {
-    talk_.server.reported = *before;
-    client.change_rare().reverted = before;
-  }
+  if (const auto& before = client.rare().reverted) talk_.server.reported = *before;
   const bool told = router_.fail_requests(lost_transaction_error());
   lose_transaction(client, router_.in_failed_transaction() || client.awaits_sync, told);
 }

@@ -75,7 +75,7 @@ void lose_transaction(ClientSession& client, bool failed, bool told) {
 }
 
 void write_own_ready(ClientSession& client, char status, Buffer& to_client) {
-  if (client.rare().reverted && client.rare().loss != Loss::Untold) {
+  if (client.rare().reverted && client.rare().loss != Loss::Untold && status != 'T') {
     const auto told = std::exchange(client.reported, std::move(client.change_rare().reverted));
     client.reported->for_each([&](std::string_view name, std::string_view value) {
       if (told->find(name) != value) write_parameter_status(to_client, name, value);

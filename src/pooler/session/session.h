@@ -67,7 +67,7 @@ struct RareState {
   std::uint64_t wants_server = 0;    // its `sequence_server`, if SQL may have set them there
   std::optional<ServerNeeds> needs;  // set when a server did not suit its next request
   std::string opening;               // of a transaction that is between two servers; see Opening
-  // The ParameterStatus values that a lost transaction has brought back, until it has been told.
+  // The ParameterStatus values from before its open transaction, if that has changed any.
   std::shared_ptr<const Parameters> reverted;
   bool restore_failed = false;  // on the last server that it was given
   Loss loss = Loss::None;

@@ -28,7 +28,6 @@ void SettingChanges::begin_link() {
 
 void SettingChanges::begin_transaction() {
   reported_at_start_ = talk_.client->reported->hash();
-  reported_before_.reset();
   discarded_ = false;
 }
 
@@ -91,10 +90,10 @@ void SettingChanges::report_parameters(bool discarded) {
   ClientSession& client = *talk_.client;
   const Parameters& values = discarded ? *client.reported_at_login : talk_.server.reported;
   const bool in_transaction = talk_.queue.status() != 'I';
-  if (!in_transaction) reported_before_.reset();
-  if (client.rare_state) client.rare_state->reverted.reset();
+  if (!in_transaction && client.rare_state) client.rare_state->reverted.reset();
   if (values.hash() == client.reported->hash()) return;
-  if (in_transaction && !reported_before_) reported_before_ = client.reported;
+  if (in_transaction && talk_.tracks && !client.rare().reverted)
+    client.change_rare().reverted = client.reported;
   values.for_each([&](std::string_view name, std::string_view value) {
     if (client.reported->find(name) == value) return;
     write_parameter_status(*talk_.to_client, name, value);

@@ -24,8 +24,6 @@ class SettingChanges {
   // Tells the client of changed parameters, ahead of a ReadyForQuery. After DISCARD ALL those are
   // the ones that it had at login.
   void report_parameters(bool discarded);
-  // What the client had been told before its open transaction changed that; null if it has not.
-  const std::shared_ptr<const Parameters>& reported_before() const { return reported_before_; }
 
   // The names that a probe for `flags` must ask for. `guesses` are custom ones that may be set.
   std::vector<std::string> names_to_ask(effect::Flags flags,
@@ -45,7 +43,6 @@ class SettingChanges {
   std::vector<std::string> reset_;    // those of either kind that were last named by a RESET
   std::int64_t set_commands_ = 0;     // still to run
   std::uint64_t reported_at_start_ = 0;
-  std::shared_ptr<const Parameters> reported_before_;
   bool rolled_back_ = false;
   bool hidden_reset_ = false;
   bool unexplained_report_ = false;  // of a parameter that the SQL did not name
