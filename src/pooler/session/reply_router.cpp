@@ -57,6 +57,11 @@ const ReplyRouter::Note* ReplyRouter::note_for_front() {
   return !notes_.empty() && notes_.front().request == front ? &notes_.front() : nullptr;
 }
 
+bool ReplyRouter::ends_own_block(const Message& completion) {
+  return own_block_.ordinal > 0 && own_block_.request == talk_.queue.answered() &&
+         Reader(completion.body()).text() == "DO" && --own_block_.ordinal == 0;
+}
+
 std::size_t ReplyRouter::route(std::string_view bytes) {
   const std::size_t written = talk_.to_client->size();
   std::string_view rest = bytes;
@@ -136,6 +141,7 @@ void ReplyRouter::handle(const Message& message) {
         --hiding_;
         return;
       }
+      if (ends_own_block(message)) return;
       if (shown) forward(message.bytes);
       observe_result(message);
       return on_command_complete(message);

@@ -57,6 +57,11 @@ class ReplyRouter {
   // These are about the request that was queued last. In it, `count` statements of ours follow the
   // SET or RESET with this ordinal:
   void hide_after(std::size_t ordinal, std::size_t count);
+  // Its DO statement with this ordinal is ours. Only one request at a time can have such a one:
+  void hide_block(std::size_t ordinal) { own_block_ = {talk_.queue.sent() - 1, ordinal}; }
+  bool has_own_block() const {
+    return own_block_.ordinal > 0 && own_block_.request >= talk_.queue.answered();
+  }
   // Its success lets the client signal another:
   void signal_after(event::Signal signal);
 
@@ -69,6 +74,7 @@ class ReplyRouter {
   };
 
   const Note* note_for_front();
+  bool ends_own_block(const Message& completion);
   Role role() { return talk_.queue.empty() ? Role::Client : talk_.queue.front().role; }
   void forward(std::string_view bytes);
   Buffer& client_output();
@@ -100,6 +106,7 @@ class ReplyRouter {
   bool forwarding_ = false;    // and that goes to the client
   std::size_t payload_ = 0;    // bytes of it, since the last result
   std::deque<Note> notes_;
+  Note own_block_{};
   std::size_t set_tags_ = 0;  // in the present Query
   std::size_t hiding_ = 0;    // statements whose replies are still to be swallowed
   bool query_failed_ = false;

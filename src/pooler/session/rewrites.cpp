@@ -12,9 +12,7 @@
 namespace cistern {
 namespace {
 
-bool is_any_of(const Token& token, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words, [&](std::string_view word) { return token.is(word); });
-}
+using sql_tokens::is_any_of;
 
 struct BlockRestorer {
   enum class Level : std::uint8_t { Request, Block, Executed };

@@ -4,6 +4,7 @@
 
 #include "pooler/session/rewrites.h"
 #include "pooler/session/sequence_sql.h"
+#include "pooler/sql/tokens.h"
 
 namespace cistern {
 namespace {
@@ -37,9 +38,16 @@ class Answerer {
                                     std::string_view tail = {}) {
     SqlEditor editor(sql, dialect_);
     Token first;
+    std::size_t statement_start = 0;
     std::size_t statement_end = 0;
     for (std::size_t at = 0; at < editor.size(); ++at) {
-      if (at == 0 || editor[at - 1].is(';')) first = editor[at];
+      if (at == 0 || editor[at - 1].is(';')) {
+        first = editor[statement_start = at];
+        discards_ |= first.is("discard");
+        ends_ |= sql_tokens::is_any_of(first, {"commit", "end", "rollback", "abort"});
+        if (head.empty() && first.is("do")) ++blocks_;
+      }
+      may_add_block_ &= !editor[at].is("atomic") && !editor[at].is("rule");
       if (head.empty() && first.is("do") && editor[at].kind == TokenKind::DollarString) {
         answer_block(editor, at);
       }
@@ -57,8 +65,7 @@ class Answerer {
         while (editor[statement_end + 1] && !editor[statement_end + 1].is(';')) ++statement_end;
         scan(std::string(editor.text_before(at)).append(editor.text(at, statement_end)));
       }
-      const bool may_discard = before_.has(effect::kUtility) && before_.has(effect::kMayUnpin);
-      by_locks_ &= !before_.has(effect::kEnds) && !may_discard;
+      by_locks_ &= !before_.has(effect::kEnds) && !discards_;
       if (!by_locks_) scan(head + std::string(editor.text_before(*start)) + std::string(tail));
 
       const std::string_view argument = editor.text(at + 2, *end - 1);
@@ -66,6 +73,7 @@ class Answerer {
       const std::string call = given_.only_these && !last ? failing_call(argument)
                                                           : std::string(editor.text(*start, *end));
       if (!whens.empty()) editor.replace(*start, *end, case_sql(whens, call, "int8"));
+      if (whens.empty() && last && head.empty()) add_block(editor, statement_start);
     }
     return editor.result();
   }
@@ -75,6 +83,19 @@ class Answerer {
     edit_dollar_string(editor, at, [&](std::string_view body, std::string_view tag) {
       return answer(body, fmt::format("{}{}", editor.text_before(at), tag), tag);
     });
+  }
+
+  // Once the locks are gone, only PL/pgSQL can tell whether a number has been drawn.
+  void add_block(SqlEditor& editor, std::size_t before) {
+    if (!may_add_block_ || !given_.values.last || discards_ || !ends_ || has_last_on_server() ||
+        !editor.insert(before, default_last_sql(*given_.values.last) + ';'))
+      return;
+    may_add_block_ = false;
+    given_.on_added_block(blocks_ + 1);
+  }
+
+  bool has_last_on_server() const {
+    return std::ranges::count(given_.on_server, CaptureNotice::kLastval) > 0;
   }
 
   // A long script must not take quadratic time, so in the end all of it counts as coming before.
@@ -90,8 +111,7 @@ class Answerer {
 
   std::string when_last() const {
     const bool may_draw = before_.has(effect::kSequences);
-    const bool is_there = std::ranges::count(given_.on_server, CaptureNotice::kLastval) > 0;
-    if (!given_.values.last || (may_draw && (is_there || !by_locks_))) return {};
+    if (!given_.values.last || (may_draw && (has_last_on_server() || !by_locks_))) return {};
     return fmt::format("WHEN {} THEN {}", may_draw ? is_unused_sql() : "true", *given_.values.last);
   }
 
@@ -123,6 +143,11 @@ class Answerer {
   const Dialect& dialect_;
   SqlEffects before_;  // of what may run before the call in hand
   bool by_locks_ = false;
+  bool discards_ = false;   // some statement so far
+  bool ends_ = false;       // likewise, a transaction
+  std::size_t blocks_ = 0;  // DO statements so far
+  // Not where a semicolon may stand inside a statement.
+  bool may_add_block_ = static_cast<bool>(given_.on_added_block);
   std::size_t scanned_ = 0;
   bool settled_ = false;
 };

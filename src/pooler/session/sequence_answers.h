@@ -23,6 +23,9 @@ struct SequenceAnswers {
   bool has_used_values = true;
   // If so, currval of any other sequence fails without reading it.
   bool only_these = false;
+  // If given, a DO statement may be added for a lastval that follows the end of a transaction. This
+  // is told which of the text's DO statements that is, from 1.
+  std::function<void(std::size_t ordinal)> on_added_block;
 };
 
 // The name of that sequence, if this is such a failure.

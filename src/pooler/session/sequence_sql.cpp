@@ -40,6 +40,19 @@ std::string search_sql(const Capture& capture) {
                      kMostSearchedNamesakes);
 }
 
+// lastval does not say which sequence it is of, so a temporary one can bring it back. That must
+// fire no event trigger, and the sequence itself must not keep the number.
+std::string draw_block(std::int64_t value) {
+  return fmt::format(
+      "DECLARE s pg_catalog.text := 'pg_temp._cistern_lastval';"
+      " BEGIN IF EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtevent <> 'login')"
+      " THEN RETURN; END IF; IF pg_catalog.to_regclass(s) IS NULL THEN"
+      " CREATE TEMP SEQUENCE _cistern_lastval MINVALUE {}; END IF;"
+      " PERFORM pg_catalog.setval(s, '{}', false); PERFORM pg_catalog.nextval(s);"
+      " PERFORM pg_catalog.setval(s, 0, false); EXCEPTION WHEN OTHERS THEN END;",
+      INT64_MIN, value);
+}
+
 }  // namespace
 
 // A name without a schema is also tried in those that the request names.
@@ -117,18 +130,15 @@ std::optional<CaptureNotice> CaptureNotice::read(std::string_view text) {
                        value.value_or(0)};
 }
 
-// lastval does not say which sequence it is of, so a temporary one can bring it back. That must
-// fire no event trigger, and the sequence itself must not keep the number.
 std::string restore_last_sql(std::int64_t value) {
+  return "DO " + quote_literal(fmt::format("BEGIN DISCARD SEQUENCES; {} END", draw_block(value)));
+}
+
+std::string default_last_sql(std::int64_t value) {
   return "DO " +
-         quote_literal(fmt::format(
-             "DECLARE s pg_catalog.text := 'pg_temp._cistern_lastval'; BEGIN DISCARD SEQUENCES;"
-             " BEGIN IF EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtevent <> 'login')"
-             " THEN RETURN; END IF; IF pg_catalog.to_regclass(s) IS NULL THEN"
-             " CREATE TEMP SEQUENCE _cistern_lastval MINVALUE {}; END IF;"
-             " PERFORM pg_catalog.setval(s, '{}', false); PERFORM pg_catalog.nextval(s);"
-             " PERFORM pg_catalog.setval(s, 0, false); EXCEPTION WHEN OTHERS THEN END; END",
-             INT64_MIN, value));
+         quote_literal(fmt::format("BEGIN PERFORM pg_catalog.lastval(); EXCEPTION WHEN OTHERS THEN"
+                                   " IF SQLSTATE = '55000' THEN {} END IF; END",
+                                   draw_block(value)));
 }
 
 }  // namespace cistern

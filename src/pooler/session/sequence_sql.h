@@ -60,5 +60,7 @@ struct CaptureNotice {
 
 // Discards the session's values, and then makes lastval give `value` if it can.
 std::string restore_last_sql(std::int64_t value);
+// Makes lastval give `value` if it can, unless the session has one.
+std::string default_last_sql(std::int64_t value);
 
 }  // namespace cistern

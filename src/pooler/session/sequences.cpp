@@ -65,11 +65,14 @@ bool Sequences::restores_last(const SqlEffects& request) const {
   const bool of_this_transaction = advanced_ && request.has(kRunsFunction) &&
                                    request.has(kReadsSequence | kCodeReadsSequence) &&
                                    !request.has(kReadsCurrval);
-  const ServerSession& server = talk_.server;
   return (of_stored_code || of_this_transaction) && !in_doubt() &&
          talk_.client->rare().sequences.last &&
-         (!request.has(kUtility) || talk_.queue.status() == 'I') && server.has_plpgsql &&
-         !server.pool->lacks_temp_probe && !server.pool->lacks_catalog;
+         (!request.has(kUtility) || talk_.queue.status() == 'I') && can_restore_last();
+}
+
+bool Sequences::can_restore_last() const {
+  const ServerSession& server = talk_.server;
+  return server.has_plpgsql && !server.pool->lacks_temp_probe && !server.pool->lacks_catalog;
 }
 
 bool Sequences::needs_preparing(const SqlEffects& request) const {

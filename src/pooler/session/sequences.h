@@ -31,6 +31,8 @@ class Sequences {
   // transaction.
   bool needs_preparing(const SqlEffects& request) const;
   std::string prepare(const SqlEffects& request, bool code_may_read);
+  // Whether the server can be given a lastval at all.
+  bool can_restore_last() const;
   // Whether that SQL would bring back its lastval, for which it must write.
   bool restores_last(const SqlEffects& request) const;
   void note_prepared(std::uint64_t request_number) { prepared_by_ = request_number; }

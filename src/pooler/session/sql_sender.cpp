@@ -12,6 +12,7 @@ namespace cistern {
 void SqlSender::begin_link() {
   restores_.clear();
   signal_.reset();
+  added_block_ = 0;
 }
 
 void SqlSender::announce(std::string_view sql) {
@@ -24,6 +25,7 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
                                               std::optional<std::string_view> values) {
   using namespace effect;
   signal_.reset();
+  added_block_ = 0;
   if (!effects.has(kNamesProcess | kReadsSequence | kCodeReadsSequence | kListsStatements |
                    kAffectsDatabase | kHiddenReset)) {
     return std::nullopt;
@@ -39,12 +41,17 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
   const SequenceValues& known = talk_.client->rare().sequences;
   if (effects.has(kReadsSequence | kCodeReadsSequence) && !known.empty() &&
       !state_.sequences().in_doubt()) {
-    const SequenceAnswers answers{
-        .values = known,
-        .effects_of = [this](auto text) { return resolver_.effects_of(text); },
-        .on_server = state_.sequences().on_server(),
-        .has_used_values = state_.sequences().has_used_values(),
-        .only_these = state_.sequences().meets_others_values(effects)};
+    SequenceAnswers answers{.values = known,
+                            .effects_of = [this](auto text) { return resolver_.effects_of(text); },
+                            .on_server = state_.sequences().on_server(),
+                            .has_used_values = state_.sequences().has_used_values(),
+                            .only_these = state_.sequences().meets_others_values(effects)};
+    if (!router_.has_own_block() && state_.sequences().can_restore_last()) {
+      answers.on_added_block = [this](std::size_t ordinal) {
+        added_block_ = ordinal;
+        talk_.server.residue.used_temp_tables = true;
+      };
+    }
     changed = answers.put_into(sql, talk_.dialect());
   }
   if (effects.has(kHiddenReset)) {
@@ -95,6 +102,7 @@ void SqlSender::restore_after_execute(std::span<const SqlEffects::Reset> resets)
 void SqlSender::send_restoring(std::string_view sql, const SqlEffects& effects) {
   talk_.queue.push({Request::Query});
   if (signal_) router_.signal_after(*std::exchange(signal_, std::nullopt));
+  if (added_block_ > 0) router_.hide_block(std::exchange(added_block_, 0));
   Writer query(talk_.queue.out(), frontend::kQuery);
   std::size_t copied = 0;
   for (const SqlEffects::Reset& reset : effects.resets) {

@@ -50,6 +50,7 @@ class SqlSender {
   EffectResolver& resolver_;
   StateTracker& state_;
   ReplyRouter& router_;
+  std::size_t added_block_ = 0;  // to the SQL in hand; see SequenceAnswers
   // For the portal just bound.
   std::vector<std::string> restores_;
   std::optional<event::Signal> signal_;

@@ -58,11 +58,13 @@ void ModelSession::dispatch(char type, Reader fields, Buffer& out) {
   }
 }
 
-// No string in the SQL that it runs holds a semicolon.
 void ModelSession::query(std::string_view sql, Buffer& out) {
   sql_.forget("");
   while (!sql.empty()) {
-    const std::string_view statement = sql.substr(0, sql.find(';'));
+    std::size_t end = 0;
+    for (bool quoted = false; end < sql.size() && (quoted || sql[end] != ';'); ++end)
+      quoted ^= sql[end] == '\'';
+    const std::string_view statement = sql.substr(0, end);
     run(statement, "", true, out);
     sql.remove_prefix(std::min(statement.size() + 1, sql.size()));
   }

@@ -73,7 +73,7 @@ void ModelSql::run(std::string_view sql, std::string_view bound, bool describe_r
     if (describe_rows) describe(sql, out);
     select(sql, tokens, bound, out);
   } else if (tokens[0].is("do")) {
-    capture(sql, out);
+    sql.contains("_cistern_lastval") ? restore_lastval(sql) : capture(sql, out);
     tag = "DO";
   } else {
     tag = run_command(sql, tokens);
@@ -265,6 +265,15 @@ void ModelSql::capture(std::string_view sql, Buffer& out) const {
   const std::string_view phase = sql.substr(sql.find(kPrefix), kPrefix.size() + 1);
   if (lastval_) write_notice(out, fmt::format("{} 0 {}", phase, *lastval_));
   write_notice(out, fmt::format("{} 0 end", phase));
+}
+
+// Its other DO block, which draws the client's number from a temporary sequence.
+void ModelSql::restore_lastval(std::string_view sql) {
+  constexpr std::string_view kCall = "setval(s, ''";
+  if (sql.contains("DISCARD SEQUENCES")) lastval_.reset();
+  if (lastval_) return;
+  sql.remove_prefix(sql.find(kCall) + kCall.size());
+  lastval_ = sql.substr(0, sql.find('\''));
 }
 
 void ModelSql::report(std::string_view tag, int rows, std::string_view bound, Buffer& out) const {

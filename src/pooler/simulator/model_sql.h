@@ -84,6 +84,7 @@ class ModelSql {
   void set(const std::string& name, const Token& value, bool local);
   void select(std::string_view sql, Tokens tokens, std::string_view bound, Buffer& out);
   void capture(std::string_view sql, Buffer& out) const;
+  void restore_lastval(std::string_view sql);
   void report(std::string_view tag, int rows, std::string_view bound, Buffer& out) const;
   void probe(std::string_view sql, Tokens tokens, Buffer& out) const;
 

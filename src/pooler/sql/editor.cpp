@@ -52,10 +52,15 @@ std::string_view SqlEditor::text_before(std::size_t place) const {
 }
 
 void SqlEditor::replace(std::size_t first, std::size_t last, std::string_view with) {
-  if (start_of(first) < copied_ || first > last) return;
+  if (first <= last && insert(first, with)) copied_ = start_of(last) + (*this)[last].text.size();
+}
+
+bool SqlEditor::insert(std::size_t place, std::string_view text) {
+  if (start_of(place) < copied_) return false;
   if (!edited_) edited_.emplace();
-  edited_->append(sql_.substr(copied_, start_of(first) - copied_)).append(" ").append(with);
-  copied_ = start_of(last) + (*this)[last].text.size();
+  edited_->append(sql_.substr(copied_, start_of(place) - copied_)).append(" ").append(text);
+  copied_ = start_of(place);
+  return true;
 }
 
 std::optional<std::string> SqlEditor::result() const {

@@ -32,6 +32,8 @@ class SqlEditor {
 
   // Runs must be replaced in order, and not overlap.
   void replace(std::size_t first, std::size_t last, std::string_view with);
+  // Puts text before a token. Returns false if something after that has been replaced already.
+  bool insert(std::size_t place, std::string_view text);
   // Nothing if nothing was replaced.
   std::optional<std::string> result() const;
 

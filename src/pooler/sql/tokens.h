@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "common/sql_lexer.h"
@@ -13,6 +14,9 @@ inline bool is_name(const Token& token) {
 }
 inline bool is_string(const Token& token) {
   return token.kind == TokenKind::String || token.kind == TokenKind::DollarString;
+}
+inline bool is_any_of(const Token& token, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) { return token.is(word); });
 }
 
 // A quoted name as the word that it holds, and any other token as it is.

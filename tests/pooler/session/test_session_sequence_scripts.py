@@ -65,6 +65,24 @@ def test_a_call_beside_a_possible_draw_gets_the_right_value(
 
 
 @pytest.mark.parametrize(
+    "asking",
+    [
+        "select run({}); commit; select lastval()",
+        "select run({}); rollback; select lastval(), lastval(); select lastval()",
+        "do $$ begin end $$; select run({}); commit; select lastval(); do $$ begin end $$",
+        "select run({}); reset work_mem; commit; select lastval(); reset all",
+        "select run({}); commit; select 1 / 0; select lastval()",
+        "create temp table scratch (n int); select run({}); drop table scratch; select lastval()",
+    ],
+)
+@pytest.mark.parametrize("draws", [0, 1])
+def test_lastval_late_in_a_query_string_gets_the_right_value(cistern, direct, asking, draws):
+    setup = function("select case when p = 1 then nextval('items_id_seq') end")
+    steps = by("a", ORDER, "begin", asking.format(draws), "commit", "select lastval()")
+    compare(cistern, direct, TABLES + setup, steps)
+
+
+@pytest.mark.parametrize(
     "setup, asking",
     [
         (function(f"insert into lines values ({CURRVAL}) returning 0"), "select run()"),
