@@ -1,6 +1,6 @@
 #include "pooler/frontend/arrival.h"
 
-#include "pooler/backend/worker.h"
+#include "pooler/backend/lender.h"
 
 namespace cistern {
 
@@ -23,6 +23,26 @@ Arrival::Undone Arrival::end() {
   worker_.directory().note_write(worker_.index());
   worker_.directory().add_absent_clients(-1);
   return std::move(undone_);
+}
+
+void Arrival::unpack(SavedClient& saved, const Party& party) {
+  party.transport.put_socket(std::move(saved.socket));
+  party.transport.attach(party.services.worker.loop());
+  party.transport.in.append(saved.unread);
+  saved.session.pid = party.session.pid;
+  saved.session.tls = party.session.tls;
+  saved.session.reported_at_login = party.session.reported_at_login;
+  party.session = std::move(saved.session);
+  party.status.active_at = saved.active_at;
+  party.status.cancel_next = saved.cancel_next;
+  party.status.access_checked = saved.access_checked;
+}
+
+Lease Arrival::lease_of(Server& server, const Party& party) {
+  const GroupSpec group =
+      party.services.gate.admit(party.asker(), *PendingRequest::make(party.now()));
+  server.route->pool.begin_loan(server, group, party.now());
+  return party.services.lender.adopt(server);
 }
 
 }  // namespace cistern

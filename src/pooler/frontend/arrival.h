@@ -2,6 +2,7 @@
 
 #include "pooler/backend/server.h"
 #include "pooler/frontend/migration.h"
+#include "pooler/frontend/party.h"
 
 namespace cistern {
 
@@ -21,6 +22,11 @@ class Arrival {
   };
   // The client has arrived, or never will.
   Undone end();
+
+  // Gives the client its socket, session and status.
+  static void unpack(SavedClient& saved, const Party& party);
+  // Of the server that came with it.
+  static Lease lease_of(Server& server, const Party& party);
 
  private:
   Worker& worker_;

@@ -470,12 +470,7 @@ void Client::update_flow() {
   const WorkerMode& mode = host_.worker.mode();
   bool stalled = !is<Idle>() || congested();
   if (held != nullptr) {
-    Server& server = held->server();
-    server.report_use(host_.worker.now());
-    server.flush();
-    server.set_reading(!congested());
-    stalled = server.congested() || held->holds_back(party()) || !server.link().needs_bytes() ||
-              held->has_sent_batch();
+    stalled = held->update_flow(party());
   } else if (const auto* logging_in = std::get_if<LoggingIn>(&state_)) {
     stalled = logging_in->login->busy() || mode.handover != HandoverPhase::None;
   }
@@ -605,17 +600,8 @@ void Client::give_up_place() {
 void Client::on_detached() {
   if (auto* leaving = std::get_if<Leaving>(&state_)) {
     host_.memory.release(memory_);
-    std::visit(
-        [this](auto& saved) {
-          saved.socket = take_socket();
-          saved.unread = in.view();
-          if constexpr (requires { saved.session; }) {
-            saved.session = std::move(session_);
-            host_.clients.revoke_key(key_);
-          }
-          host_.successor->take(std::move(saved));
-        },
-        *leaving->baggage);
+    if (leaving->has_logged_in()) host_.clients.revoke_key(key_);
+    leaving->hand_over(*this, session_, *host_.successor);
   } else {
     ++host_.clients.counts().closed;
     host_.worker.environment().close(take_fd());
@@ -627,42 +613,18 @@ void Client::on_detached() {
 
 // Its process id stays registered, as a client that is still here may signal it.
 bool Client::try_to_leave() {
-  using Baggage = std::variant<SavedClient, Newcomer>;
   if (const auto* logging_in = std::get_if<LoggingIn>(&state_)) {
     const bool awaits_header = logging_in->login->preamble().awaits_proxy_header();
-    state_.emplace<Leaving>(std::make_unique<Baggage>(Newcomer{
-        .peer = peer, .connected_at = status_.connected_at, .awaits_proxy_header = awaits_header}));
-    freeze();
+    state_.emplace<Leaving>(*this, status_.connected_at, awaits_header);
     return true;
   }
-  Exchange* held = exchange();
-  const bool only_waits =
-      is<ServerSearch>() && !search().is_shared() && !search().is_checking_access();
-  const auto rest = held != nullptr ? held->link().point_of_rest() : std::nullopt;
-  const bool at_rest = held != nullptr ? rest && server()->in_step() && !server()->cancelling() &&
-                                             !held->on_standby()
-                                       : is<Idle>() || only_waits || is<Subscribing>();
-  if (!at_rest || (subscribed() != nullptr && !host_.listeners_have_left)) return false;
-
-  SavedClient saved{.active_at = status_.active_at,
-                    .cancel_next = status_.cancel_next,
-                    .access_checked = status_.access_checked,
-                    .subscribing = is<Subscribing>()};
-  if (place_in_queue() != nullptr) {
-    saved.waiting_since = search().request().since;
-    saved.told_of_wait = search().request().told_of_wait;
-  }
-  if (subscribed() != nullptr) {
-    saved.subscription = subscribed()->save();
-    subscribed()->leave();
-  }
-  if (held == nullptr) {
-    freeze();
-  } else {
-    saved.link = {&held->server(), rest.value_or(Link::Rest{})};
-    held->lease().take_out([this] { freeze(); });
-  }
-  state_.emplace<Leaving>(std::make_unique<Baggage>(std::move(saved)));
+  const Leaving::Activity activity{exchange(), std::get_if<ServerSearch>(&state_),
+                                   is<Subscribing>()};
+  if (!(is<Idle>() || is<ServerSearch>() || is<Exchange>() || is<Subscribing>()) ||
+      !activity.is_at_rest() || (subscribed() != nullptr && !host_.listeners_have_left))
+    return false;
+  Leaving leaving(party(), activity);
+  state_.emplace<Leaving>(std::move(leaving));
   return true;
 }
 
@@ -685,26 +647,12 @@ Client::Client(ClientHost& host, const ClientIdentity& identity, Membership memb
 void Client::arrive(SavedClient saved) {
   Arrival::Undone asked = arrival().end();
   state_.emplace<Idle>();
-  put_socket(std::move(saved.socket));
-  attach(host_.worker.loop());
-  in.append(saved.unread);
-  saved.session.pid = session_.pid;
-  saved.session.tls = session_.tls;
-  saved.session.reported_at_login = session_.reported_at_login;
-  session_ = std::move(saved.session);
-  status_.active_at = saved.active_at;
-  status_.cancel_next = saved.cancel_next;
-  status_.access_checked = saved.access_checked;
+  Arrival::unpack(saved, party());
   if (saved.subscription) subscription().restore(std::move(*saved.subscription));
 
   advancing_ = true;
-  if (saved.link) {
-    Server& server = *saved.link->server;
-    const Time now = host_.worker.now();
-    server.route->pool.begin_loan(
-        server, host_.gate.admit(party().asker(), *PendingRequest::make(now)), now);
-    link(host_.lender.adopt(server), nullptr).resume(saved.link->rest);
-  }
+  if (saved.link)
+    link(Arrival::lease_of(*saved.link->server, party()), nullptr).resume(saved.link->rest);
   if (saved.subscribing) await_channels();
   if (saved.link) exchange()->server().read_restored();
   if (saved.waiting_since && !asked.refusal) {

@@ -4,8 +4,8 @@
 
 #include "pooler/frontend/arrival.h"
 #include "pooler/frontend/exchange.h"
+#include "pooler/frontend/leaving.h"
 #include "pooler/frontend/login.h"
-#include "pooler/frontend/migration.h"
 #include "pooler/frontend/server_search.h"
 
 namespace cistern {
@@ -32,12 +32,6 @@ struct Subscribing {
 
 // The console ends its commands itself.
 struct AtConsole {
-  Deadline deadline(const Clocks& /*clocks*/) const { return {}; }
-};
-
-// For a new process, once the kernel has let go of its sockets.
-struct Leaving {
-  std::unique_ptr<std::variant<SavedClient, Newcomer>> baggage;
   Deadline deadline(const Clocks& /*clocks*/) const { return {}; }
 };
 

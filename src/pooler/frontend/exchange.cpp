@@ -53,6 +53,13 @@ bool Exchange::holds_back(const Party& party) const {
          (party.subscription != nullptr && party.subscription->holds_server());
 }
 
+bool Exchange::update_flow(const Party& party) const {
+  lease_->report_use(party.now());
+  lease_->flush();
+  lease_->set_reading(!party.transport.congested());
+  return lease_->congested() || holds_back(party) || !link().needs_bytes() || batch_sent_;
+}
+
 // Requests
 
 Exchange::Outcome Exchange::step(const Party& party) {

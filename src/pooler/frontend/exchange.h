@@ -75,8 +75,9 @@ class Exchange {
   bool on_standby() const { return lease_->session.on_standby; }
   // Whether the server may be neither used nor released just now.
   bool holds_back(const Party& party) const;
-  // In a live upgrade: the last message sent ended its batch, and no more may follow yet.
-  bool has_sent_batch() const { return batch_sent_; }
+  // Sends what is written to the server, and stops reading it while the client is behind. Returns
+  // whether the client's further requests have to wait.
+  bool update_flow(const Party& party) const;
 
  private:
   Outcome step_on_standby(const Party& party);
@@ -96,6 +97,7 @@ class Exchange {
   PendingRequest::Ptr request_;
   std::forward_list<CancelReceipt> early_cancels_;  // see Link::cancel_must_wait
   Time looked_at_;                                  // its standby
+  // In a live upgrade: the last message sent ended its batch, and no more may follow yet.
   bool batch_sent_ = false;
   bool withholds_fatal_ = false;  // the link does, so the client can outlive the server
   bool lost_ = false;             // the server is, and it is being found out why

@@ -77,13 +77,9 @@ bool Gate::sheds(const Asker& asker, PendingRequest& request, const ServerReques
   count_error(asker, error.code, wait);
   warn(place, "is shedding requests that wait past max_wait");
   const SessionRules& rules = worker_.shard(*asker.membership.route()).rules;
-  while (true) {
-    const Intake intake = take_in(asker.session, in.view(), rules, asker.transport.out());
-    in.consume(intake.used);
-    const auto next = peek_message(in.view());
-    if (!next || intake.need == Intake::Need::Close) return true;
-    fail(asker, *next, error);
-  }
+  fail_requests(asker.session, in, rules, asker.transport.out(),
+                [&](const Message& next) { fail(asker, next, error); });
+  return true;
 }
 
 // A named statement can be prepared, as some applications prepare all of theirs when they connect.

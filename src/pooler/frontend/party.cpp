@@ -21,12 +21,9 @@ void Party::cancel_buffered_request() const {
   if (session.unread > 0 || !has_pipelined_begin(session, in.view()))
     return fail_first_request(session, in.view(), rules, error, transport.out());
   if (transport.has_unread_pipeline()) return;
-  while (true) {
-    const Intake intake = take_in(session, in.view(), rules, transport.out());
-    in.consume(intake.used);
-    if (!peek_message(in.view()) || intake.need == Intake::Need::Close) return;
+  fail_requests(session, in, rules, transport.out(), [&](const Message& /*request*/) {
     fail_first_request(session, in.view(), rules, error, transport.out());
-  }
+  });
 }
 
 }  // namespace cistern

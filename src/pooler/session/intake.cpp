@@ -94,6 +94,17 @@ void fail_first_request(ClientSession& client, std::string_view bytes, const Ses
   write_own_ready(client, status_of(client), to_client);
 }
 
+void fail_requests(ClientSession& client, Buffer& requests, const SessionRules& rules,
+                   Buffer& to_client, const std::function<void(const Message&)>& fail) {
+  while (true) {
+    const Intake intake = take_in(client, requests.view(), rules, to_client);
+    requests.consume(intake.used);
+    const auto next = peek_message(requests.view());
+    if (!next || intake.need == Intake::Need::Close) return;
+    fail(*next);
+  }
+}
+
 std::optional<std::string_view> sql_in(const Message& message, const ClientSession& client) {
   Reader reader(message.body());
   if (message.type == frontend::kQuery) return sql_of(reader.rest());

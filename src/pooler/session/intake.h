@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -29,6 +30,10 @@ Intake take_in_at_console(std::string_view bytes);
 // The next `take_in` drops it, with the rest of its batch.
 void fail_first_request(ClientSession& client, std::string_view bytes, const SessionRules& rules,
                         const Refusal& error, Buffer& to_client);
+
+// Has `fail` do that for the first request of each batch in `requests`, and drops them.
+void fail_requests(ClientSession& client, Buffer& requests, const SessionRules& rules,
+                   Buffer& to_client, const std::function<void(const Message&)>& fail);
 
 // The SQL that a Query, Parse or Bind is about, as far as it has arrived. Nothing for any other
 // message, or for a statement that the pooler does not hold. It borrows from both arguments.

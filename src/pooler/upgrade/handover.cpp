@@ -298,8 +298,7 @@ void Handover::report_when_caught_up() {
   const auto leaving = std::make_shared<bool>(false);
   parts_.workers.ask(
       [leaving](WorkerParts& parts) {
-        parts.clients.for_each(
-            [&](const Client& client) { *leaving |= client.is<client_state::Leaving>(); });
+        parts.clients.for_each([&](const Client& client) { *leaving |= client.is<Leaving>(); });
       },
       [this, leaving] {
         if (*leaving) return report_when_caught_up();
@@ -360,7 +359,7 @@ void Handover::cancel(std::uint64_t client) {
   }));
   parts_.workers.ask([client, answer](WorkerParts& parts) {
     Client* found = parts.clients.find(client);
-    if (found == nullptr || found->is_closed() || found->is<client_state::Leaving>()) return;
+    if (found == nullptr || found->is_closed() || found->is<Leaving>()) return;
     found->cancel({nullptr, [done = answer](void*) mutable { done(); }});
   });
 }
