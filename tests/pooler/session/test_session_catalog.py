@@ -1,0 +1,87 @@
+"""What the pooler reads of the catalog, what that costs, and how it does without."""
+
+import pytest
+
+from harness import messages as m
+from harness.system import wait_until
+from hidden_state import GRANT, MARK, ON_T, ROADS, WHO, await_catalog
+
+
+@pytest.fixture
+def pooler(cistern):
+    return cistern(default_pool_size=1, max_pinned_servers=0)
+
+
+def test_show_stateful_gives_the_chain_and_follows_changes_made_elsewhere(pooler, direct):
+    pooler.client()
+    await_catalog(pooler)
+    direct().query(MARK + ON_T.format("t"))
+    [row] = pooler.wait_for("STATEFUL", name="t")
+    assert row == {
+        "database": "app",
+        "kind": "relation, when written",
+        "name": "t",
+        "leaves": "setting app.who",
+        "chain": "t -> marker() -> mark()",
+        "action": "probes, and carries it along",
+    }
+
+
+def test_an_unreadable_catalog_is_slower_and_says_why(pooler, direct, cleanup):
+    admin = direct()
+    admin.query(MARK + "revoke select on pg_proc from public")
+    cleanup.callback(admin.query, "grant select on pg_proc to public")
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    owner.query("select mark('mine')")
+    assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
+    [row] = pooler.wait_for("CATALOGS", state="unreadable")
+    assert "permission denied" in row["problem"]
+    pooler.wait_for_log("WARNING cannot read the catalog of database app: permission denied")
+
+
+@pytest.mark.parametrize("road", ["trigger", "cascade", "policy", "default", "dynamic sql"])
+def test_a_setting_follows_its_client_where_the_catalog_is_unreadable(
+    pooler, direct, cleanup, road
+):
+    setup, statement = ROADS[road]
+    admin, catalogs = direct(), "pg_proc, pg_trigger, pg_depend"
+    admin.query(f"{MARK}{setup}{GRANT}; revoke select on {catalogs} from public")
+    cleanup.callback(admin.query, f"grant select on {catalogs} to public")
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    owner.query(statement)
+    assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
+
+
+def test_a_temporary_table_pins_only_its_maker_where_the_catalog_is_unreadable(
+    cistern, direct, cleanup
+):
+    admin = direct()
+    admin.query("create procedure p() language sql as 'create temp table x ()'")
+    admin.query("revoke select on pg_proc, pg_depend from public")
+    cleanup.callback(admin.query, "grant select on pg_proc, pg_depend to public")
+    pooler = cistern(default_pool_size=1)
+    with pooler.client(user="alice") as owner:
+        owner.query("call p()")
+        pooler.wait_for("PINS", reason="temp_object")
+    other = pooler.client(user="alice")
+    assert other.ask(m.query("table x")).error.sqlstate == "42P01"
+    other.query("select 1")
+    assert pooler.show("PINS") == []
+
+
+def test_a_plain_read_sends_nothing_more_and_a_database_without_clients_is_left_alone(
+    cistern, new_postgres
+):
+    server = new_postgres({"log_statement": "all"})
+    server.sql("create table plain (n int)")
+    pooler = cistern(server=server, default_pool_size=1)
+    clients = [pooler.client(), pooler.client()]
+    await_catalog(pooler)
+    start = len(server.log())
+    for client in clients * 5:
+        client.query("select n from plain where n = 1")
+    sent = [line for line in server.log()[start:].splitlines() if "LOG:" in line]
+    assert len([line for line in sent if "SET LOCAL jit" not in line]) == 10
+    for client in clients:
+        client.close()
+    wait_until(lambda: pooler.show("CATALOGS", state="unwatched"))

@@ -1,0 +1,127 @@
+"""Code that was replaced a moment ago, before the pooler could know, leaks nothing."""
+
+import pytest
+
+from harness import messages as m
+from harness.messages import SYNC
+from hidden_state import GRANT, MARK, WHO, await_catalog
+
+
+@pytest.fixture
+def pooler(cistern):
+    return cistern(default_pool_size=1, max_pinned_servers=0)
+
+
+TRACES = """select current_setting('work_mem'), current_user, to_regclass('pg_temp.x'),
+    coalesce(current_setting('a.b', true), ''),
+    (select count(*) from pg_locks where locktype = 'advisory'),
+    (select count(*) from pg_listening_channels()), (select count(*) from pg_cursors)"""
+
+
+def test_code_that_was_replaced_a_moment_ago_leaves_nothing_for_others(pooler, direct):
+    admin = direct()
+    admin.query("create sequence s; create function f() returns void language sql as ''")
+    admin.query("create function last() returns int8 language sql as 'select 0'")
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    clean = other.query(TRACES).rows
+    admin.query("""create or replace function last() returns int8 return lastval();
+        create or replace function f() returns void language plpgsql as $$ begin
+        set work_mem = 99; set a.b = 1; create temp table x (); listen news; perform nextval('s');
+        perform pg_advisory_lock(1); execute 'declare c cursor with hold for select';
+        set role alice; end $$""")
+    owner.query("select f()")
+    owner.close()
+    assert other.ask(m.query("select last()")).error.sqlstate == "55000"
+    assert other.query(TRACES).rows == clean
+
+
+REPLACED = "create or replace function f() returns void language plpgsql as $$ begin {}; end $$"
+
+
+def test_a_statement_that_replaced_code_prepares_is_not_there_for_others(pooler, direct):
+    admin = direct()
+    admin.query(REPLACED.format("null"))
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    admin.query(REPLACED.format("; ".join(f"prepare {name} as select 'mine'" for name in "abcd")))
+    owner.query("select f()")
+    assert other.query("select name from pg_prepared_statements").rows == []
+    assert other.ask(m.query("execute a")).error.sqlstate == "26000"
+    assert other.ask(m.call("b"), SYNC).error.sqlstate == "26000"
+    other.query("prepare c as select 1")
+    assert other.ask(m.query("execute d")).error.sqlstate == "26000"
+
+
+@pytest.mark.parametrize(
+    "action", ["perform setseed(0)", "load 'auto_explain'", "prepare p as select"]
+)
+def test_servers_are_replaced_once_code_is_seen_to_leave_what_no_scrub_removes(
+    pooler, direct, action
+):
+    admin, backend = direct(), "select pg_backend_pid() + 0"
+    admin.query(REPLACED.format("null"))
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    used = other.value(backend)
+    admin.query(REPLACED.format(action))
+    owner.query("select f()")
+    owner.close()
+    pooler.wait_for_log("now leaves state that cannot be removed")
+    assert other.value(backend) != used
+
+
+def test_the_catalog_is_still_watched_after_every_server_has_been_replaced(pooler, direct):
+    admin = direct()
+    admin.query(REPLACED.format("null"))
+    pooler.client().query("select f()")
+    await_catalog(pooler)
+    admin.query(REPLACED.format("perform setseed(0)"))
+    pooler.wait_for_log("now leaves state that cannot be removed")
+    admin.query(MARK)
+    pooler.wait_for("STATEFUL", name="mark")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "alter table t enable row level security; create policy p on t using (mark('mine'))",
+        "drop table t; create view t as select mark('mine')" + GRANT,
+    ],
+    ids=["policy", "view"],
+)
+def test_a_table_that_was_plain_a_moment_ago_leaves_nothing_for_others(pooler, direct, change):
+    admin = direct()
+    admin.query(MARK + "insert into t values (1); create table plain ()" + GRANT)
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    await_catalog(pooler)
+    admin.query(change)
+    owner.query("table t")
+    other.query("table plain")
+    assert other.value(WHO) == ""
+
+
+@pytest.mark.parametrize("choosing", ["set", "begin; set local"])
+def test_a_function_that_became_immutable_a_moment_ago_folds_for_no_other(pooler, direct, choosing):
+    admin = direct()
+    admin.query("""create function tenant() returns text stable return current_setting('app.who');
+        create function whoami() returns text language plpgsql
+        as 'begin return (select tenant() from pg_class limit 1); end'""")
+    clients = {name: pooler.client() for name in ["one", "two"]}
+    await_catalog(pooler)
+    admin.query("alter function tenant immutable")
+    for name, client in clients.items():
+        assert client.value(f"{choosing} app.who = {name}; select whoami(); commit") == name
+
+
+@pytest.mark.parametrize("reading", ["select last()", "table latest"])
+def test_code_that_was_replaced_a_moment_ago_reads_no_others_cached_number(pooler, direct, reading):
+    admin = direct()
+    code = """create or replace function last() returns int8 return {0};
+        create or replace view latest as select {0} as n"""
+    admin.query("create sequence s cache 10;" + code.format("0::int8"))
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.query("select nextval('s')")
+    admin.query(code.format("lastval()"))
+    assert other.ask(m.query(reading)).error.sqlstate == "55000"
