@@ -112,6 +112,7 @@ class CacheServer(Postgres):
         return self.row("select * from cistern_cache_stats")
 
     def cached_pages(self, relation):
+        self.settle()
         query = "select used from cistern_cache_relations where relid = %s::regclass"
         return sum(used for (used,) in self.sql(query, [relation])) // PAGE
 
@@ -125,7 +126,7 @@ class CacheServer(Postgres):
         """Returns when no page is waiting to be written to the cache."""
         with self.connect() as connection:
             query = "select pages_queued = 0 from cistern_cache_stats"
-            wait_until(lambda: connection.execute(query).fetchone()[0], what="the filler")
+            wait_until(lambda: connection.execute(query).fetchone()[0], 90, "the filler")
 
     def make_table(self, name="t", rows=20_000, value=1):
         """About 60 rows a page, all written to storage, and frozen so that reads change none."""
@@ -150,7 +151,7 @@ class CacheServer(Postgres):
         done = self.log().count(RESIZED)
         self.configure({"cistern_cache.size": size})
         self.reload()
-        wait_until(lambda: self.log().count(RESIZED) > done, what="the resize")
+        wait_until(lambda: self.log().count(RESIZED) > done, 90, "the resize")
 
     def filler_pid(self):
         return int(run(["pgrep", "--parent", self.pid, "--full", "cistern_cache filler"]))

@@ -20,12 +20,15 @@ BALANCES = """
            (select sum(delta) from pgbench_history)"""
 
 
+@pytest.mark.timeout(600)
 def test_a_fill_never_overtakes_a_write(start_server):
     server = start_server({"shared_buffers": "512kB", "synchronous_commit": False})
     server.script(
         "create table t (id int, value int, padding text) with (fillfactor = 10)",
         "insert into t select id, 0, repeat('x', 700) from generate_series(1, 128) id",
     )
+    update = "update t set value = value + 1"
+    hits = "select tier_hits from cistern_cache_relations where relname = 't'"
     rounds = 400
     done = threading.Event()
 
@@ -38,7 +41,14 @@ def test_a_fill_never_overtakes_a_write(start_server):
     with ThreadPoolExecutor() as pool:
         readers = [pool.submit(read) for _ in range(2)]
         try:
-            server.script(*["update t set value = value + 1"] * rounds)
+            server.script(*[update] * rounds)
+            # At that pace, on a slow disk, each page is written again before its copy leaves the
+            # queue, and is never a hit. So the race goes on at the filler's pace.
+            while rounds < 410 or server.value(hits) <= 1000:
+                assert rounds < 500, "the readers get no hits"
+                server.sql(update)
+                server.settle()
+                rounds += 1
         finally:
             done.set()
     for reader in readers:
@@ -85,6 +95,16 @@ def choose_victim(server, chance):
     return chance.choice(server.sql(query))[0]
 
 
+def check_balances_until_verified(server):
+    """How many of the reads so far were hits depends on how well the filler kept up."""
+
+    def check():
+        assert len(set(server.sql(BALANCES)[0])) == 1
+        return server.stats().pages_verified > 1000
+
+    wait_until(check, 120, "over 1000 pages to be verified")
+
+
 @pytest.mark.timeout(600)
 def test_resizes_under_pgbench(start_server):
     server = start_server({"cistern_cache.size": "12MB"}, initdb_args=["--data-checksums"])
@@ -95,8 +115,8 @@ def test_resizes_under_pgbench(start_server):
             server.sql("select sum(abalance) from pgbench_accounts")
             server.resize(size)
             assert len(set(server.sql(BALANCES)[0])) == 1
+        check_balances_until_verified(server)
     stats = server.stats()
-    assert stats.pages_verified > 1000
     assert (stats.verify_failures, stats.checksum_errors, stats.read_errors) == (0, 0, 0)
 
 
@@ -124,7 +144,7 @@ def test_sigkills_under_pgbench(start_server):
         assert len(set(server.sql(BALANCES)[0])) == 1
 
     server.run("pg_amcheck", "--heapallindexed", "--parent-check")
+    check_balances_until_verified(server)
     stats = server.stats()
-    assert stats.pages_verified > 1000
     assert (stats.verify_failures, stats.checksum_errors) == (0, 0)
     assert "damaged" not in server.log()

@@ -48,11 +48,13 @@ def check(pair, expected, **options):
     for server in pair:
         with server.connect(**options) as connection:
             for _ in range(2):
+                server.settle()  # A page is no hit while it is queued.
                 connection.execute(READ_EVERYTHING)
                 assert connection.execute("select sum(value) from t").fetchone() == (expected,)
         assert server.stats().verify_failures == 0
 
 
+@pytest.mark.timeout(600)
 def test_table_ddl_on_a_writer_and_its_standby(pair):
     for statements, expected in STEPS:
         pair[0].script(*statements)
@@ -92,7 +94,6 @@ def test_databases_that_reuse_every_file_number(pair, strategy):
 
 def test_vacuum_drops_only_the_pages_that_it_cuts_off(warm_server):
     warm_server.script("delete from t where id > 10000", "vacuum t", "checkpoint")
-    warm_server.settle()
     other_forks = 4
     assert 0 <= warm_server.cached_pages("t") - warm_server.pages("t") <= other_forks
 

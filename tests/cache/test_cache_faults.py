@@ -73,6 +73,7 @@ def test_a_disk_that_returns_older_pages(warm_server):
 
 
 def test_a_failing_disk_is_given_up_until_a_reset(warm_server):
+    warm_server.settle()  # Or failed writes could end the disk's use before any read fails.
     # Reads fail at the end of the file, and writes at the filler's limit on file sizes.
     limit_filler(warm_server, PAGE)
     os.truncate(warm_server.folder / "pages", PAGE)

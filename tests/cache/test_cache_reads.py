@@ -23,7 +23,6 @@ def test_pages_that_were_read_become_hits(server):
 
 def test_pages_that_were_written_stay_cached(warm_server):
     warm_server.script("update t set value = 2", "checkpoint")
-    warm_server.settle()
     assert warm_server.cached_pages("t") > 0.9 * warm_server.pages("t")
     assert warm_server.total() == 40_000
 
@@ -105,6 +104,7 @@ def test_pages_that_the_server_hints_at_do_not_pass_for_being_in_memory(start_se
     options = "-c enable_seqscan=off -c enable_indexscan=off -c effective_io_concurrency=16"
     assert "Bitmap Heap Scan" in str(server.sql(f"explain {query}", [ids], options=options))
     if size != "0":
+        server.settle()  # A full queue would turn the pages away.
         server.sql("select cistern_cache_reset()")
 
     def read_from_disk():
@@ -150,7 +150,6 @@ def test_a_full_cache_takes_in_a_new_hot_set(start_server):
     scattered = f"""select pg_prewarm('new', 'read', 'main', block, block)
                     from generate_series(0, {server.pages("new") - 1}) block order by random()"""
     server.sql(scattered)
-    server.settle()
     after_one_touch = server.cached_pages("new")
     for _ in range(5):
         server.sql(scattered)

@@ -98,6 +98,8 @@ def test_a_damaged_list_does_no_harm(warm_server, offset):
         warm_server.wait_for_log("is damaged or has an unknown format")
     assert warm_server.total() == 20_000
     warm_server.warm()
+    # No new list is saved during a refill.
+    wait_until(lambda: warm_server.stats().refill_progress is None, what="the refill to end")
     lose_disk(warm_server)
     assert_refilled(warm_server)
 

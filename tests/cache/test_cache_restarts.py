@@ -35,6 +35,7 @@ def test_a_restart_is_warm(warm_server, mode):
 def test_the_last_checkpoint_is_written_through(start_server):
     server = start_server({"shared_buffers": "64MB"})
     server.make_table()
+    server.settle()  # A stop gives the queue only two seconds.
     server.sql("update t set value = 2")
     server.restart()
     assert server.cached_pages("t") >= server.pages("t")

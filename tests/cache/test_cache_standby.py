@@ -48,6 +48,7 @@ def test_a_promoted_standby_is_warm(writer, start_standby):
 
 def test_following_keeps_to_its_rate(writer, start_standby):
     pages_a_second = 100
+    writer.warm("cold")  # So that the pass goes on long after its first 100 pages.
     started = time.monotonic()
     standby = start_standby(writer, {**FOLLOW, "cistern_cache.follow_rate": pages_a_second})
     report = wait_until(lambda: (now := status(standby)).pages_loaded >= 100 and now)

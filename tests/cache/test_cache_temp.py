@@ -41,7 +41,8 @@ def set_limit(server, size):
 
 def assert_all_released(server):
     wait_until(lambda: server.stats().temp_used == 0, what="temporary space to be released")
-    assert list(server.folder.glob("temp*")) == []
+    # A table's files are emptied first, and removed later.
+    wait_until(lambda: not any(server.folder.glob("temp*")), what="temporary files to be removed")
 
 
 def test_a_sort_spills_to_the_cache_disk(server):
