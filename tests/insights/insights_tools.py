@@ -148,6 +148,14 @@ def start_query(connection, sql):
     return connection
 
 
+def start_waiting(server, sql, **options):
+    """A new connection on which `sql` has come to its sleep or lock, for any sample to see."""
+    connection = start_query(server.connect(**options), sql)
+    query = "select wait_event_type in ('Timeout', 'Lock') from pg_stat_activity where pid = %s"
+    wait_until(lambda: server.value(query, [connection.info.backend_pid]), what=f"{sql!r} to wait")
+    return connection
+
+
 def run_until_sampled(serve, server, sql, **options):
     """Runs `sql`, which must take advisory lock 1, and holds it there until it has been seen."""
     waiting = "select count(*) from pg_locks where not granted"

@@ -290,6 +290,7 @@ def test_a_cut_last_line_is_skipped_and_shown(log, render):
     ],
     ids=["login", "disconnection", "refusal", "syslog", "kubectl", "pooler"],
 )
+@pytest.mark.timeout(600)  # The program starts once for each character.
 def test_wherever_the_last_line_is_cut_it_is_counted_or_skipped(last):
     first = POOLER_LOGIN if last == POOLER_LOGIN else stderr([session(0, 1, 1)[1]])
     for length in range(1, len(last)):

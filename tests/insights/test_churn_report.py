@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import subprocess
+from contextlib import suppress
 
 import pytest
 from insights_tools import BINARY, churn, refusal, run_insights, totals
@@ -132,5 +133,10 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     log.write_text(stderr(story()))
     ours, theirs = pty.openpty()
     subprocess.run([BINARY, "churn", log], stdout=subprocess.DEVNULL, stderr=theirs, check=True)
-    assert re.search(r"Reading [█░]{30} +\d+%", os.read(ours, 4096).decode())
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # Its end reads as EIO.
+        while piece := terminal.read(4096):
+            shown += piece
+    assert re.search(r"Reading [█░]{30} +\d+%", shown.decode())
     assert run_insights("churn", log)[2] == ""

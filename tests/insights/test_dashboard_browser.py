@@ -25,6 +25,8 @@ from selenium.webdriver.firefox.service import Service as FirefoxService
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
+pytestmark = pytest.mark.timeout(300)  # The first test also starts the browser.
+
 
 def start_firefox():
     if not shutil.which("geckodriver"):
@@ -287,10 +289,15 @@ def test_the_dashboard_on_a_phone(server, history, phone):
             assert all(box["right"] <= 390 for box in phone.boxes(selector)), selector
 
         phone.script("arguments[0].scrollIntoView()", phone.find("#load-chart"))
-        finger = ActionBuilder(phone.browser, mouse=PointerInput("touch", "finger"))
-        finger.pointer_action.move_to(phone.find("#load-chart"), 130, 0).click()
-        finger.perform()
-        assert "update t" in phone.find("#tooltip").text
+
+        def tap():
+            finger = ActionBuilder(phone.browser, mouse=PointerInput("touch", "finger"))
+            finger.pointer_action.move_to(phone.find("#load-chart"), 130, 0).click()
+            finger.perform()
+            return phone.find("#tooltip").text
+
+        # A busy machine may have left the second under the finger without a sample.
+        wait_until(lambda: "update t" in tap(), what="a tooltip with the statement")
     for connection in blocker, *victims, *sleepers:
         connection.close()
 

@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from insights_tools import start_query, top, watch
+from insights_tools import start_waiting, top, watch
 
 DATA = Path(__file__).parent / "data"
 ANSWERS = json.loads(gzip.decompress((DATA / "answers-0.1.0.json.gz").read_bytes()))
@@ -55,7 +55,7 @@ def move_to_yesterday(history):
 
 def test_filters_say_where_they_start(server, released):
     start, end = move_to_yesterday(released)
-    sleeper = start_query(server.connect(), "select pg_sleep(600)")
+    sleeper = start_waiting(server, "select pg_sleep(600)")
     with watch(server, released) as serve:
         serve.wait_for_samples(2)
         old = serve.overview(f"from={start}&to={end}&user=app")

@@ -16,6 +16,7 @@ from insights_tools import (
     run_until_sampled,
     sampled,
     start_query,
+    start_waiting,
     top,
     watch,
 )
@@ -24,7 +25,7 @@ SLEEP = "select pg_sleep(600), 'card 4111' /* hunter2 */"
 
 
 def test_load_is_split_by_every_dimension(server, history):
-    sleepers = [start_query(server.connect(application_name="night"), SLEEP) for _ in range(3)]
+    sleepers = [start_waiting(server, SLEEP, application_name="night") for _ in range(3)]
     with Serve(history, server.dsn(user="monitor"), "--cpus", 6) as serve:
         serve.wait_for_samples(3)
         view = serve.wait_for(lambda view: view["load"]["average"] == 3, "last=3s&by=application")
@@ -47,7 +48,7 @@ def test_load_is_split_by_every_dimension(server, history):
 
 def test_the_sampling_of_a_second_dashboard_is_not_load(server, history):
     sleepers = [
-        start_query(server.connect(user=user, application_name="cistern-insights"), SLEEP)
+        start_waiting(server, SLEEP, user=user, application_name="cistern-insights")
         for user in ("monitor", "postgres")
     ]
     with watch(server, history) as serve:
@@ -198,9 +199,10 @@ def test_a_role_without_pg_monitor_is_told(server, history):
 def test_views_that_a_server_keeps_from_us_do_not_stop_sampling(server, history):
     server.sql("revoke all on pg_locks, pg_prepared_xacts, pg_replication_slots from public")
     server.sql("revoke all on function pg_control_system from public")
-    with server.connect() as holder, watch(server, history) as serve:
-        holder.execute("select pg_advisory_lock(1)")
-        waiter = start_query(server.connect(), "select pg_advisory_lock(1)")
+    holder = server.connect()
+    holder.execute("select pg_advisory_lock(1)")
+    waiter = start_waiting(server, "select pg_advisory_lock(1)")
+    with holder, watch(server, history) as serve:
         view = serve.wait_for(lambda view: view["checked"])
         assert "Lock:advisory" in top(view, "wait") and "blocking" not in view["checked"]
         assert serve.errors.read_text() == ""
@@ -257,7 +259,7 @@ def test_a_token_is_made_by_default_and_kept(server, history):
 def test_filters_narrow_every_table_and_combine(server, history):
     server.sql("create role app login")
     sleepers = [
-        start_query(server.connect(user=user, application_name=name), sql)
+        start_waiting(server, sql, user=user, application_name=name)
         for user, name, sql in [
             ("app", "web", "select pg_sleep(600) /*route='%2Fcart',team='red'*/"),
             ("app", "jobs", "select pg_sleep(600), 1 /*team='red'*/"),

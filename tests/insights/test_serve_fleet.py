@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness.replicas import catch_up, replicated
 from harness.system import run, wait_until
-from insights_tools import Serve, refusal, sampled, start_query, top, watch
+from insights_tools import Serve, refusal, sampled, start_query, start_waiting, top, watch
 
 MONITORING = Path(__file__).parents[2] / "packaging/monitoring"
 SLEEP = "select pg_sleep(600)"
@@ -60,7 +60,7 @@ def test_a_primary_and_its_standby(history):
 
 
 def test_metrics_and_the_example_rules_pass_promtool(server, history):
-    sleeper = start_query(server.connect(), SLEEP)
+    sleeper = start_waiting(server, SLEEP)
     with watch(server, history) as serve:
         serve.wait_for_samples(3)
         text = serve.get("metrics")[1]

@@ -101,7 +101,8 @@ def test_load_by_host_is_that_of_the_poolers_clients(server, history, binary):
             wait_until(lambda: sleeping(server) == min(count, 2))
         with watch(server, history, poolers=[pooler]) as serve:
             serve.wait_for(lambda view: hosts(view) == {"[local]": 2, "127.0.0.1": 1}, "last=2s")
-            assert hosts(serve.overview("last=2s&wait=Pooler:WaitingForServer")) == {"[local]": 1}
+            waiting = "last=2s&wait=Pooler:WaitingForServer"
+            assert hosts(serve.wait_for(hosts, waiting)) == {"[local]": 1}
 
 
 @each_pooler

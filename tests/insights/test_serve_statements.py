@@ -46,15 +46,21 @@ def test_the_calls_of_a_spike_stay_within_it(counted, history, background, tmp_p
     patterns = (",".join(f"{n:b}").replace("0", "0.0") for n in range(entries + 1))
     counted.sql(";".join(f"select {pattern}" for pattern in patterns))
     script = tmp_path / "script.sql"
-    script.write_text("select pg_sleep(0.25)")
+    script.write_text(f"select {LOCK}_shared(1), pg_sleep(0.25)")
     with watch(counted, history) as serve:
         serve.wait_for_samples(3)
-        background("pgbench", "-n", "-c3", "-t56", "-f", script, counted.dsn()).wait()
-        view = serve.wait_for(lambda view: rows_with(view, "pg_sleep")[0].get("calls") == 168)
-        [loads] = [s["values"] for s in view["load"]["series"] if s["name"] == "Timeout:PgSleep"]
-        busy = [view["from"] + i for i, load in enumerate(loads) if load]
+        # The first calls are held until a sample has them, however late it comes.
+        with counted.connect() as gate:
+            gate.execute("select pg_advisory_lock(1)")
+            spike = background("pgbench", "-n", "-c3", "-t48", "-f", script, counted.dsn())
+            serve.wait_for(lambda view: "Lock:advisory" in top(view, "wait"))
+        spike.wait()
+        view = serve.wait_for(lambda view: rows_with(view, "pg_sleep")[0].get("calls") == 144)
+        series = {each["name"]: each["values"] for each in view["load"]["series"]}
+        loads = zip(series["Lock:advisory"], series["Timeout:PgSleep"])
+        busy = [view["from"] + i for i, pair in enumerate(loads) if any(pair)]
         [row] = rows_with(serve.overview(f"from={busy[0]}&to={busy[-1] + 1}"), "pg_sleep")
-        assert row["calls"] >= 168 - 13
+        assert row["calls"] >= 144 - 12  # The last second's sample may fall between calls.
 
 
 def test_a_statements_page_has_its_blocks_and_temporary_files(counted, history):

@@ -62,6 +62,8 @@ def test_percentiles_errors_and_waits_are_those_of_the_console(server, history):
 def test_calls_count_once_over_poolers_restarts_and_upgrades(server, history):
     def run(*poolers):
         serve.wait_for_samples(3)
+        # Calls count from the first reading on each new connection to a console.
+        serve.wait_for(lambda view: all(each["up"] for each in view["status"]["poolers"]))
         for pooler in poolers:
             with pooler.connect() as client:
                 for _ in range(10):

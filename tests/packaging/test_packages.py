@@ -10,6 +10,8 @@ from harness.system import build_dir, run
 
 PROGRAMS = {"cistern": [[]], "cistern-insights": [[], ["churn"], ["serve"]]}
 
+pytestmark = pytest.mark.timeout(600)  # Test processes take turns at making the packages.
+
 
 @pytest.fixture(scope="module")
 def unpacked(packages, tmp_path_factory):
