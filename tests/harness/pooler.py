@@ -46,6 +46,7 @@ OWN_SETTINGS = {
     "max_session_state",
     "shared_pipelines",
     "server_channel_binding",
+    "query_wait_notify",  # Before 1.25.
 }
 
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: ")

@@ -31,7 +31,13 @@ class Router:
         self.pooler = pooler
 
     def client(self, **parameters: str) -> Client:
-        return self.pooler.dial().login("alice", "app", parameters=parameters)
+        """One that is past its first request.
+
+        That goes to the writer if the login found no idle server on which to check the role.
+        """
+        client = self.pooler.dial().login("alice", "app", parameters=parameters)
+        client.query("select 1")
+        return client
 
     def where(self, action: Callable[[], object]) -> str:
         """`standby`, or the reasons why the requests of `action` were kept on the writer."""

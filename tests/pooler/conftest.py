@@ -176,6 +176,7 @@ def new_pooler(pg, cleanup):
                 "pool_mode": "transaction",
                 "workers": os.environ.get("CISTERN_WORKERS", 2),
                 "io_backend": os.environ.get("CISTERN_IO_BACKEND", "auto"),
+                "query_wait_notify": 0,  # Or a slow machine would add a notice to some replies.
                 **settings,
             },
             {

@@ -53,7 +53,7 @@ def test_a_server_counts_until_its_backend_has_stopped(cistern, backends, reques
 def test_a_backend_that_ignores_cancels_counts_for_as_long_as_it_runs(cistern, direct, backends):
     admin = direct()
     admin.query("create table stop (); grant select on stop to public")
-    pooler = cistern(default_pool_size=1, query_wait_notify=0)
+    pooler = cistern(default_pool_size=1)
     leaver, successor = pooler.client(user="alice"), pooler.client(user="alice")
     # Each block catches a cancel that comes while the one within it is dealing with another.
     leaver.begin(

@@ -321,7 +321,7 @@ def test_a_check_that_a_promotion_interrupts_still_learns_the_timeline(new_postg
         end $$""")
     pooler = follower(server)
     assert pooler.client().value("select 1") == "1"
-    assert "is a primary on timeline 1" in pooler.log()
+    assert "on timeline 1" in pooler.wait_for_log("is a primary.*\n")[0]
 
 
 @pytest.mark.parametrize("mode", ["fast", "immediate"])

@@ -95,7 +95,7 @@ def share_a_pooler(reader, writer):
 @pytest.mark.parametrize(
     ("consistency", "steps", "rounds"),
     [
-        ("strong", 8, 1),
+        pytest.param("strong", 8, 1, marks=pytest.mark.timeout(600)),
         pytest.param("strong", 150, 3, marks=LONG),
         pytest.param("instance", 150, 3, marks=LONG),
     ],

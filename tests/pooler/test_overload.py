@@ -42,9 +42,16 @@ def test_long_work_leaves_room_for_short_work(cistern, gate):
     web = pooler.client(application_name="web")
     batch = [pooler.client(application_name="batch") for _ in range(6)]
     web.query("select 1")
-    for client in batch:
+    for client in batch[:3]:
         client.begin(gate.sql)
-    wait_until(lambda: web.query("select 1") and len(gate.waiting()) == 3)
+    gate.wait_for(3)
+    # However slow the machine, work that outlasts all of these is long beside each.
+    for _ in range(40):
+        web.query("select 1")
+    assert batch[0].silent(0.02)
+    for client in batch[3:]:
+        client.begin(gate.sql)
+    pooler.wait_for("ACTIVITY", 3, application_name="batch", state="waiting")
     for _ in range(20):
         web.query("select 1")
     assert pooler.show("APPLICATIONS", application_name="batch", servers=3, waiting=3)
@@ -88,7 +95,7 @@ def keep_busy(pooler):
 
 
 def test_an_application_that_needs_more_than_its_share_at_once_gets_it(cistern):
-    pooler = cistern(default_pool_size=3, query_wait_notify=0)
+    pooler = cistern(default_pool_size=3)
     *holders, last = [pooler.client(application_name="dump") for _ in range(3)]
     take_turn = keep_busy(pooler)
     for client in holders:
@@ -230,7 +237,8 @@ def test_nothing_is_shed_during_a_pause(cistern):
 def test_nothing_is_shed_during_a_failover(cistern):
     with replicated(1) as (old, new):
         databases = {"app": host_list([old, new], "read-write")}
-        pooler = cistern(server=old, databases=databases, classes={"all": {"max_wait": "300ms"}})
+        classes = {"all": {"max_wait": "300ms"}}
+        pooler = cistern(server=old, databases=databases, classes=classes, host_check_timeout=30)
         client = pooler.client()
         old.kill()
         pooler.wait_for("HOSTS", role="down")

@@ -113,7 +113,8 @@ def test_waiting_clients_are_served_in_order_of_arrival(cistern, direct):
 
 @pytest.mark.parametrize("round_robin, servers_used", [(0, 1), (1, 3)])
 def test_idle_servers_are_reused_last_first_or_in_turn(cistern, round_robin, servers_used):
-    pooler = cistern(server_round_robin=round_robin, workers=1)
+    # With tracking, a look at the catalog would borrow a server now and then.
+    pooler = cistern(server_round_robin=round_robin, workers=1, session_tracking="off")
     clients = [pooler.client() for _ in range(3)]
     for sql in ("begin", "commit"):
         for client in clients:

@@ -1,5 +1,7 @@
 """With read_from=standbys, reads go to standbys and an application cannot tell."""
 
+from collections import Counter
+
 import pytest
 
 from harness import messages as m
@@ -8,6 +10,7 @@ from harness.monitoring import Scrape, metrics_address
 from harness.reads import Router, pause_replay
 from harness.replicas import catch_up, host_list, replicated
 from harness.system import wait_until
+from test_shared_pipelines import shared_reads
 
 SCHEMA = """
 drop schema public cascade; create schema public; grant all on schema public to public;
@@ -67,6 +70,11 @@ def test_work_on_standbys_counts_for_its_application_and_has_sizes_of_its_own(ro
     [group] = routed.pooler.show("APPLICATIONS", application_name="reader")
     assert group["server_time_us"] >= 50_000
     wait_until(lambda: any(row["standby"] for row in routed.pooler.show("POOL_SIZES")))
+
+
+def test_the_first_request_of_a_client_can_go_to_a_standby(router):
+    routed = router()
+    wait_until(lambda: routed.ran(routed.pooler.client(user="alice"), "table t") == "standby")
 
 
 def test_each_statement_goes_where_it_gets_the_writers_answer(router, cluster):
@@ -142,7 +150,6 @@ def test_standbys_that_are_behind_cost_one_wait_and_are_taken_back(router, clust
 def test_an_open_write_elsewhere_holds_no_read_up(router, cluster):
     routed = router(workers=1)
     client = routed.client()
-    client.query("select 1")
     with cluster[0].connect() as other:
         other.execute("begin; insert into t values (5)")
         assert routed.ran(client, "select total()") == "standby"
@@ -152,6 +159,7 @@ def test_instance_asks_the_writer_only_after_a_write(router, cluster):
     routed = router(read_consistency="instance", workers=1)
     client = routed.client()
     pause_replay(*cluster[1:])
+    client.query("select 1")  # After a lull in the reads, it would ask again.
     cluster[0].sql("insert into t values (10)")
     assert client.value("select total()") == "1"
     routed.pooler.reload(max_standby_wait=0.05)
@@ -294,17 +302,21 @@ def test_reads_are_spread_shared_and_counted(router, cluster):
     routed = router(shared_pipelines="on", metrics_listen=metrics_address(), default_pool_size=2)
     script = routed.pooler.write_file("read.sql", "select n from t")
 
-    def is_shared():
-        dsn = routed.pooler.dsn(user="alice")
-        cluster[0].run("pgbench", "-n", "-c16", "-t50", "-f", script, dsn)
-        return sum(row["total_shared_reads"] for row in routed.pooler.show("WORKERS")) > 0
+    def on_standbys():
+        rows = routed.pooler.show("READS", target="standby")
+        return Counter({row["host"]: row["requests"] for row in rows})
 
-    wait_until(is_shared, 60)
-    on_standbys = [row["requests"] for row in routed.pooler.show("READS", target="standby")]
-    assert len(on_standbys) == 2 and min(on_standbys) > 100
+    def is_spread_and_shared():
+        """A standby that the machine neglects during a run gets few of its reads."""
+        before, dsn = on_standbys(), routed.pooler.dsn(user="alice")
+        cluster[0].run("pgbench", "-n", "-c16", "-t50", "-f", script, dsn)
+        shares = (on_standbys() - before).values()
+        return len(shares) == 2 and min(shares) > 100 and shared_reads(routed.pooler) > 0
+
+    wait_until(is_spread_and_shared, 60)
     routed.client().query("select add()")
     metrics = Scrape(routed.pooler)
-    assert metrics("standby_reads_total", database="app") == sum(on_standbys)
+    assert metrics("standby_reads_total", database="app") == on_standbys().total()
     assert metrics("writer_requests_total", reason="write") == 1
     assert len(routed.pooler.show("POOLS", database="app", user="alice")) == 1
 
@@ -314,7 +326,7 @@ def test_a_standby_with_other_defaults_gets_no_reads(cistern, cleanup):
     standby.configure({"bytea_output": "escape"})
     standby.restart()
     entry = host_list([primary, standby], "read-write", read_from="standbys")
-    pooler = cistern(databases={"app": entry})
+    pooler = cistern(databases={"app": entry}, host_check_timeout=30)
     client = pooler.client()
 
     def is_noticed():
@@ -327,9 +339,10 @@ def test_a_standby_with_other_defaults_gets_no_reads(cistern, cleanup):
 def test_a_standby_that_dies_under_a_read_or_a_transaction_is_not_missed(cistern, cleanup):
     primary, standby = cleanup.enter_context(replicated(1))
     entry = host_list([primary, standby], "read-write", read_from="standbys")
-    routed = Router(cistern(databases={"app": entry}, max_standby_wait=20))
+    routed = Router(cistern(databases={"app": entry}, max_standby_wait=20, host_check_timeout=30))
     running, waiting = routed.pooler.client(), routed.pooler.client()
-    wait_until(lambda: routed.ran(running, "select 1") == "standby")
+    for client in (running, waiting):
+        wait_until(lambda: routed.ran(client, "select 1") == "standby")
     assert routed.ran(waiting, "begin read only; select 1") == "standby"
     running.query("set cistern.route = standby")
     running.begin("select pg_sleep(60 * pg_is_in_recovery()::int), 7")

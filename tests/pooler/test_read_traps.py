@@ -270,7 +270,13 @@ def test_a_reload_turns_routing_on_and_off(router, cluster):
 def test_a_paused_transaction_goes_on_after_resume(router):
     routed = router(max_standby_wait=0.2)
     client = routed_client(routed)
-    client.query("begin read only; set local app.tenant = 'a'")
+
+    def begins_on_standby():
+        """With no read in it, the request is counted only if the writer keeps it."""
+        client.query("rollback")
+        return not routed.ran(client, "begin read only; set local app.tenant = 'a'")
+
+    wait_until(begins_on_standby)
     console = routed.pooler.console()
     console.begin("PAUSE app")
     routed.pooler.wait_for("DATABASES", name="app", paused=1)

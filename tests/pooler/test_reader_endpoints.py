@@ -53,7 +53,7 @@ def spread(clients):
 @pytest.mark.threaded
 def test_work_goes_to_the_replica_with_the_least(readers, trio):
     primary, one, two = trio
-    pooler = readers()
+    pooler = readers(session_tracking="off")  # A look at the catalog would be work too.
     pooler.wait_for("HOSTS", 2, role="standby", state="active", timeline=1)
     pooler.wait_for("HOSTS", port=primary.port, role="primary", state="unused", lag=None)
     clients = [pooler.client() for _ in range(6)]

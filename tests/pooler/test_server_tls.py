@@ -49,7 +49,10 @@ def test_each_sslmode_with_a_server_that_offers_tls(
     cistern, tls_server, authority, sslmode, encrypted
 ):
     pooler = cistern(
-        server=tls_server, server_tls_sslmode=sslmode, server_tls_ca_file=authority.cert
+        server=tls_server,
+        server_tls_sslmode=sslmode,
+        server_tls_ca_file=authority.cert,
+        default_pool_size=1,
     )
     for client in [pooler.client() for _ in range(4)]:  # The server moves between workers.
         assert client.value(ENCRYPTED) == encrypted

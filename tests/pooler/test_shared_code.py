@@ -100,7 +100,7 @@ def test_each_counts_as_a_transaction(pooler):
     request = m.query("select look(1)")
     until_shared(pooler, clients, [request] * 4, request)
     assert shared_reads(pooler) >= 4
-    assert counted() == 0
+    wait_until(lambda: counted() == 0, what="as many transactions as queries")
 
 
 @pytest.mark.parametrize("sql", ["select look({})", "select n from plain where n = {}"])

@@ -49,6 +49,7 @@ def warm_up(pooler):
     """Leaves an idle server for each client, so that only sharing can put two on one."""
     for holder in pooler.hold_servers(8):
         holder.query("commit")
+        holder.close()
 
 
 def shared_replies(pooler, clients, requests, training):

@@ -199,11 +199,16 @@ def test_a_slow_read_does_not_prevent_an_upgrade(pooler, slow_reader):
 def test_reads_that_nobody_waits_for_do_not_keep_a_server(pooler, backends):
     clients = [pooler.client() for _ in range(60)]
     fast = m.query(COUNT.format(0))
-    shared_replies(pooler, clients[:2], [fast] * 2, fast)
-    before = backends()
-    send_together(pooler, clients, [m.query(COUNT.format(300_000))] * 60)
-    assert [client.reply().kinds for client in clients] == ["TDCZ"] * 60
-    wait_until(lambda: before - backends(), what="the pipeline's server to be replaced")
+
+    def loses_a_server():
+        """One slow reply at the end of the training, and these reads are not shared."""
+        shared_replies(pooler, clients[:2], [fast] * 2, fast)
+        before = backends()
+        send_together(pooler, clients, [m.query(COUNT.format(300_000))] * 60)
+        assert [client.reply().kinds for client in clients] == ["TDCZ"] * 60
+        return before - backends()
+
+    wait_until(loses_a_server, 60, "the pipeline's server to be replaced")
 
 
 def test_reads_of_a_few_milliseconds_spread_over_the_pool(pooler):
@@ -275,23 +280,19 @@ def test_concurrent_reads_get_the_replies_of_a_direct_connection(cistern, direct
             each.result()
 
 
-def start_slow_shared_read(pooler, backends):
-    clients = [pooler.client() for _ in range(2)]
-    fast = m.query(COUNT.format(0))
-    shared_replies(pooler, clients, [fast] * 2, fast)
-    send_together(pooler, clients, [m.query(COUNT.format(10**12)), fast])
-    wait_until(lambda: backends(COUNTING))
-    return clients[0]
-
-
-def test_a_slow_shared_read_ends_when_its_client_vanishes(pooler, backends):
-    start_slow_shared_read(pooler, backends).vanish()
+def test_a_slow_shared_read_ends_when_its_client_vanishes(slow_reader, backends):
+    client, _ = slow_reader
+    client.vanish()
     wait_until(lambda: not backends(COUNTING))
 
 
-def test_transaction_timeout_ends_a_shared_read(sharing, backends):
-    client = start_slow_shared_read(sharing(transaction_timeout=2), backends)
-    assert "transaction timeout" in str(client.last_words().error)
+def test_transaction_timeout_ends_a_shared_read(pooler):
+    slow, _ = clients = [pooler.client() for _ in range(2)]
+    fast = m.query(COUNT.format(0))
+    shared_replies(pooler, clients, [fast] * 2, fast)
+    pooler.reload(transaction_timeout=1)  # Only now, as the warm-up holds transactions open.
+    send_together(pooler, clients, [m.query(COUNT.format(10**12)), fast])
+    assert "transaction timeout" in str(slow.last_words().error)
 
 
 def test_the_console_counts_shared_reads(pooler):
@@ -299,4 +300,4 @@ def test_the_console_counts_shared_reads(pooler):
     assert shared_reads(pooler) == 0
     read = m.query(READ.format(1))
     shared_replies(pooler, clients, [read] * 2, read)
-    assert shared_reads(pooler) >= 2
+    wait_until(lambda: shared_reads(pooler) >= 2, what="the batch to be counted")

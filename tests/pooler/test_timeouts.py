@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from harness.client import ServerError
-from harness.messages import startup
+from harness.messages import query, startup
 from harness.system import wait_until
 
 SHORT = 0.3
@@ -59,8 +59,8 @@ def test_transaction_timeout_ends_a_transaction_that_keeps_busy(with_timeout):
 def test_client_idle_timeout_spares_a_running_query(with_timeout):
     client = with_timeout("client_idle_timeout").dial()
     with taking_at_least(3 * SHORT):
-        client.send(startup({"user": "alice", "database": "app"}))
-        client.begin(f"select 'done' from pg_sleep({2 * SHORT})")
+        hello = startup({"user": "alice", "database": "app"})
+        client.send(hello, query(f"select 'done' from pg_sleep({2 * SHORT})"))
         replies = client.last_words()
     assert replies.rows == [("done",)]
     assert "client_idle_timeout" in str(replies.error)
@@ -76,7 +76,8 @@ def test_client_idle_timeout_spares_a_running_query(with_timeout):
     ids=["everyone", "database", "user"],
 )
 def test_query_wait_timeout(cistern, options):
-    pooler = cistern(default_pool_size=1, min_pool_size=1, **warm(options))
+    # With tracking, the holder would itself wait while the only server reads the catalog.
+    pooler = cistern(default_pool_size=1, min_pool_size=1, session_tracking="off", **warm(options))
     pooler.wait_for("SERVERS", state="idle")
     holder, waiter = pooler.client("app", "alice"), pooler.client("app", "alice")
     holder.query("begin")

@@ -323,7 +323,7 @@ def test_a_changed_configuration_acts_as_a_reload(cistern):
 
 def test_the_writer_is_known_at_once_and_an_old_one_stays_deposed(cistern, cleanup):
     old, new = cleanup.enter_context(replicated(1))
-    pooler = cistern(databases={"app": host_list([old, new], "read-write")}, query_wait_timeout=1)
+    pooler = cistern(databases={"app": host_list([old, new], "read-write")}, host_check_timeout=30)
     client = pooler.client()
     promote(new)
     wait_until(lambda: f"work goes to {new.host}:{new.port}" in pooler.log())
@@ -335,6 +335,7 @@ def test_the_writer_is_known_at_once_and_an_old_one_stays_deposed(cistern, clean
 
     new.kill()
     pooler.wait_for_log("no host is read-write")
+    pooler.reload(query_wait_timeout=1)
     pooler.upgrade()
     with pytest.raises(ServerError, match="query_wait_timeout"):
         client.query("select 1")

@@ -143,6 +143,7 @@ class Stage:
             "max_prepared_statements": 3,
             "server_round_robin": 1,  # So that clients keep changing servers.
             "workers": 2,
+            "query_wait_notify": 0,
             "log_connections": 0,
             "log_disconnections": 0,
             **settings,

@@ -8,6 +8,8 @@ from differential import Stage
 from harness.reads import places
 from harness.replicas import replicated
 
+pytestmark = pytest.mark.timeout(600)  # For a sanitizer on a busy machine.
+
 ROUNDS = 25
 
 

@@ -127,15 +127,18 @@ def test_the_connection_outlasts_idle_session_timeout(cistern, new_postgres):
 
 
 def test_a_keepalive_finds_a_connection_that_has_stopped_answering(cistern):
-    pooler = cistern(server_check_delay=1, server_connect_timeout=1)
+    pooler = cistern(server_check_delay=1)
     listener = listening(pooler)
     with stalled_listener(pooler):
+        pooler.reload(server_connect_timeout=1)
         assert "server_connect_timeout" in str(listener.last_words().error)
 
 
 def test_query_timeout_ends_the_wait_for_a_stalled_connection(cistern):
-    pooler = cistern(query_timeout=1, server_connect_timeout=600)
+    pooler = cistern(server_connect_timeout=600)
     listener = listening(pooler)
+    pooler.wait_for("CATALOGS", state="current")
+    pooler.reload(query_timeout=1)
     with stalled_listener(pooler):
         listener.begin("select 1")
         assert "query timeout" in str(listener.last_words().error)

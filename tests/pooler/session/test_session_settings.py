@@ -166,10 +166,11 @@ def test_a_probe_does_not_wait_for_a_safe_snapshot(cistern, direct):
 
 
 def test_a_probe_obeys_query_timeout(cistern, direct):
-    pooler = cistern(query_timeout=1)
+    pooler = cistern()
     client, locker = pooler.client(), direct()
     client.query("begin; create temp table t (n int)")
     locker.query("begin; lock pg_depend")
+    pooler.reload(query_timeout=1)
     client.query("commit")
     assert "query timeout" in str(client.last_words().error)
 
