@@ -105,6 +105,7 @@ void CatalogBuilder::add_relation(const Row& row) {
   Flags flags = row.a == "v" || row.a == "f" ? kRunsCode : 0;
   if (row.b == "true") flags |= row.a == "S" ? kCachedSequence : kRunsCode | kReadsSession;
   if (row.a == "v" || (row.b == "true" && row.a != "S")) flags |= kRunsView;
+  if (row.a == "f") flags |= kReachesForeign;
   // A sequence, a foreign or an unlogged table, or one of PostgreSQL's own.
   if (row.a == "S" || row.a == "f" || row.a == "u" || row.name.starts_with("pg_"))
     flags |= kHostBound;

@@ -144,6 +144,8 @@ std::vector<SettingSpec> session_settings() {
        "PgBouncer does."},
       {"session_state_functions", List{&S::session_state_functions}, "",
        "Functions that keep state where no probe can find it. A client that calls one is pinned."},
+      {"close_foreign_connections", Flag{&S::close_foreign_connections}, "1",
+       "When a server changes clients, its `postgres_fdw` connections are closed."},
       {"max_session_state", Bytes{&S::max_session_state}, "16MB",
        "Most memory for one client's tracked state."},
       {"max_prepared_statements", Integer{&S::max_prepared_statements}, "200",

@@ -76,6 +76,7 @@ struct Settings {
   // Sessions
   bool session_tracking{};
   List session_state_functions;
+  bool close_foreign_connections{};
   std::size_t max_session_state{};
   int max_prepared_statements{};
   List track_extra_parameters;

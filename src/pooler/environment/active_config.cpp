@@ -18,6 +18,7 @@ SessionRules ActiveConfig::session_rules(const PoolSettings& pool,
   SessionRules rules{
       .mode = pool.pool_mode,
       .tracking = pool.session_tracking,
+      .closes_foreign_connections = settings.close_foreign_connections,
       .simple_protocol = !settings.disable_pqexec,
       .max_prepared_statements = settings.max_prepared_statements,
       .max_session_state = settings.max_session_state,

@@ -20,8 +20,8 @@ namespace {
 using namespace effect;
 
 // What a read may do to the session, which its transaction's end undoes.
-constexpr Flags kOfPlainReads =
-    kRunsCode | kRunsFunction | kRunsView | kReadsSession | kFoldsSession | kMovesNames;
+constexpr Flags kOfPlainReads = kRunsCode | kRunsFunction | kRunsView | kReadsSession |
+                                kFoldsSession | kMovesNames | kReachesForeign;
 constexpr Flags kOfLocalSettings = kAffectsPlans | kAffectsParsing | kSetsLocally;
 
 // Parsing such a statement takes one too.

@@ -22,6 +22,13 @@ constexpr Prelude::Routine kUnlisten{"_cistern_unlisten", "UNLISTEN *"};
 constexpr Prelude::Routine kDiscardTemp{"_cistern_temp", "DISCARD TEMP"};
 constexpr Prelude::Routine kUnlock{"_cistern_unlock", "SELECT pg_catalog.pg_advisory_unlock_all()"};
 constexpr Prelude::Routine kDiscardSequences{"_cistern_sequences", "DISCARD SEQUENCES"};
+// The extension may be in any schema. Only a superuser can make a function in C, language 13.
+constexpr Prelude::Routine kDisconnect{
+    "_cistern_foreign",
+    "SELECT pg_catalog.query_to_xml(pg_catalog.concat('SELECT ',"
+    " pronamespace::pg_catalog.regnamespace, '.', proname, '()'), false, false, '')"
+    " FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) 'postgres_fdw_disconnect_all'"
+    " AND prolang OPERATOR(pg_catalog.=) 13::pg_catalog.oid"};
 constexpr Prelude::Routine kCommit{"_cistern_commit", "COMMIT"};
 
 bool same_identity(const Parameters& a, const Parameters& b) {
@@ -108,6 +115,8 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
     talk_.setback = Setback::Retry;
     return;
   }
+  const bool disconnects =
+      scrubs && (server.ran & effect::kReachesForeign) != 0 && !server.pool->lacks_catalog;
   sent_.clear();
   unnamed_.displace();
   if (scrubs && lacks_unlock) {
@@ -134,6 +143,7 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
       ? run(Step::Undo, kBegin)
       : run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
   undo_settings(scrubs);
+  if (disconnects) run(Step::Verify, kDisconnect);
   if (replans) {
     run(Step::Undo, "DISCARD PLANS");
     server.has_plans = server.inherits_plans = false;

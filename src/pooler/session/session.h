@@ -25,6 +25,7 @@ namespace cistern {
 struct SessionRules {
   PoolMode mode = PoolMode::Session;
   bool tracking = false;
+  bool closes_foreign_connections = false;
   bool simple_protocol = true;
   int max_prepared_statements = 0;
   std::size_t max_session_state = 0;

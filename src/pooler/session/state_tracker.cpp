@@ -110,8 +110,8 @@ void StateTracker::note_reader() {
 // A lone query that names no channel cannot tell whether the server listens to the client's.
 bool StateTracker::has_unsettled_state() const {
   // What these mean for later is in ServerSession::ran.
-  constexpr Flags kSettled =
-      kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kRunsView | kReadsSession;
+  constexpr Flags kSettled = kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kRunsView |
+                             kReadsSession | kReachesForeign;
   return (flags_ & ~kSettled) != 0 || probe_failed_ || wants_probe() || sequences_.advanced() ||
          has_new_values_ || loaded_ || !libraries_.empty() || talk_.parse_epoch != 0 ||
          settings_.has_unexplained_report() || pins_.has(Pin::LongStatement) ||
@@ -323,7 +323,9 @@ void StateTracker::before(const SqlEffects& request, std::string_view sql, bool 
 void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   ServerSession& server = talk_.server;
   flags_ |= request.flags;
-  server.ran |= request.flags;
+  server.ran |= request.flags & ~kReachesForeign;
+  if (request.has(kReachesForeign | kDynamicSql) && talk_.rules->closes_foreign_connections)
+    server.ran |= kReachesForeign;
   if (request.has(kEnds)) {
     last_end_ = talk_.queue.sent() + 1;
     end_seen_ = false;

@@ -216,7 +216,7 @@ void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view boun
       return;
     throw SqlError{"22P02", "the catalog has changed"};
   }
-  if (function.is("where")) return;  // SELECT WHERE false
+  if (function.is("where") || sql.contains("postgres_fdw")) return;  // neither gives a row
   if (function.is("report"))
     return report(tokens[3].text, std::stoi(text_of(tokens[5])), bound, out);
   if (function.is("writes") && (host_.standby || setting("default_transaction_read_only") == "on"))

@@ -60,6 +60,7 @@ constexpr Flags kRunsView = 1ULL << 39;      // reaches a view or a policy
 constexpr Flags kAnnotates = 1ULL << 44;     // may give a table statistics, a comment or privileges
 constexpr Flags kMovesNames = 1ULL << 45;    // changes search_path or the role, even locally
 constexpr Flags kBindsTypes = 1ULL << 46;    // a function keeps types that differ by search_path
+constexpr Flags kReachesForeign = 1ULL << 47;  // a foreign table, which has a session of its own
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.

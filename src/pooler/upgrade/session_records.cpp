@@ -225,7 +225,8 @@ SavedServer decode(const handover::MovedServer& from, std::vector<Fd>& sockets) 
   session.statements.clock = from.statement_clock();
   session.last_client = from.last_client();
   session.reader = ClientSession::kOwn;  // anyone may have read there
-  session.ran = from.ran_code() ? effect::kOpaque | effect::kFoldsSession : 0;
+  session.ran =
+      from.ran_code() ? effect::kOpaque | effect::kFoldsSession | effect::kReachesForeign : 0;
   session.has_plans = session.inherits_plans = from.has_plans();
   session.has_sequence_values = from.has_sequence_values();
   session.has_sequence_cache = from.has_sequence_cache();

@@ -100,6 +100,38 @@ def test_extensions_are_known(pooler, direct, pg):
     assert other.value("select dblink_get_connections()") is None
 
 
+@pytest.mark.parametrize("closes", [True, False])
+@pytest.mark.parametrize("user", ["postgres", "alice"])
+@pytest.mark.parametrize(
+    "write",
+    ["insert into far values ('a')", "do $$ begin execute 'insert into f' || 'ar values (''a'')'; end $$"],
+)
+def test_a_foreign_session_is_not_passed_on(cistern, direct, pg, closes, user, write):
+    admin = direct()
+    admin.query(f"""
+        create schema "Far"; create extension postgres_fdw schema "Far";
+        create server there foreign data wrapper postgres_fdw
+            options (host '{pg.host}', port '{pg.port}', dbname '{admin.value("select current_database()")}');
+        create user mapping for public server there
+            options (user 'postgres', password_required 'false');
+        create view near as select current_setting('app.actor', true) as actor;
+        create function act() returns trigger language plpgsql as $$
+            begin perform set_config('app.actor', new.actor, false); return new; end $$;
+        create trigger act instead of insert on near for each row execute function act();
+        create foreign table far (actor text) server there options (table_name 'near');
+        grant all on far to public; grant usage on schema "Far" to public""")
+    try:
+        pooler = cistern(default_pool_size=1, **({} if closes else {"close_foreign_connections": 0}))
+        owner, other = pooler.client(user=user), pooler.client(user=user)
+        await_catalog(pooler)
+        server = owner.backend_pid()
+        owner.query(write)
+        assert other.value("table far") == (None if closes else "a")
+        assert other.backend_pid() == server
+    finally:
+        admin.query('drop schema "Far" cascade')
+
+
 def test_listed_functions_are_per_database_and_match_calls(cistern, direct):
     direct().query("create function own() returns int return 1; create view v as select own()")
     pooler = cistern(databases={"app": {"session_state_functions": "public.own"}, "plain": {}})
