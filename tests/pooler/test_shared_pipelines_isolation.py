@@ -179,8 +179,29 @@ def slow_reader(pooler, backends):
     shared_replies(pooler, clients, [fast] * 2, fast)
     send_together(pooler, clients, [m.query(COUNT.format(10**12)), fast])
     other.reply()
-    [pid] = wait_until(lambda: backends(COUNTING), what="the slow read")
+
+    def counting_on_its_own():
+        linked = {int(row["remote_pid"]) for row in pooler.show("SERVERS") if row["link"]}
+        return linked & backends(COUNTING)
+
+    [pid] = wait_until(counting_on_its_own, what="the slow read")
     return slow, pid
+
+
+def test_a_read_behind_a_migration_runs_the_new_code_as_its_own_client(pooler, direct, backends):
+    admin = direct()
+    admin.query("create table notes as select unnest('{a,b}'::text[]) as owner")
+    admin.query("grant select on notes to alice")
+    clients = [pooler.client(user="alice", application_name=name) for name in "ab"]
+    read = m.query("select owner, pg_backend_pid() from notes")
+    shared_replies(pooler, clients, [read] * 2, read)
+    admin.query("""begin; alter table notes enable row level security;
+        create policy own on notes using (owner = current_setting('application_name'))""")
+    send_together(pooler, clients, [read] * 2)
+    blocked = "wait_event_type = 'Lock' and application_name in ('a', 'b')"
+    wait_until(lambda: len(backends(blocked)) == 2, what="both reads to wait on their own")
+    admin.query("commit")
+    assert [[row[0] for row in client.reply().rows] for client in clients] == [["a"], ["b"]]
 
 
 def test_a_slow_read_whose_session_is_terminated_does_not_run_again(slow_reader, direct):

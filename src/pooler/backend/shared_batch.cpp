@@ -6,7 +6,6 @@
 #include "pooler/backend/internal_query.h"
 #include "pooler/backend/read_gate.h"
 #include "pooler/backend/reports.h"
-#include "pooler/backend/server_loss.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -96,7 +95,7 @@ void SharedBatch::on_replies() {
     return abort(kFailed);
   }
   deliver_replies();
-  if (link.said_fatal()) return pass_on_fatal_error() ? void() : abort(kFailed);
+  if (link.said_fatal()) return abort(kFailed);
   if (answered_ < members_.size() && replies_.size() > kLargeReply) {
     note_slow(members_[answered_]);
     return abort("a shared read returned too much");
@@ -180,28 +179,6 @@ void SharedBatch::note_slow(const Member& member) {
   if (ReadHistory::Entry* entry = history_.find(member.history_key)) entry->note_slow();
 }
 
-// Whoever ends the session of a read that has been seen to be slow means that read, so it must not
-// run again, unless its host has failed. Any other is there by chance. Returns whether that is
-// being found out.
-bool SharedBatch::pass_on_fatal_error() {
-  if (asking_) return true;
-  if (in_flight_ || answered_ == members_.size() || members_[answered_].reader == nullptr)
-    return false;
-  for (std::string_view rest = replies_.view(); const auto message = take_message(rest);) {
-    if (message->type != backend::kError || !is_fatal(message->body())) continue;
-    const auto act = [this,
-                      error = first_error(message->bytes).value_or(Refusal{})](bool host_failed) {
-      SharedReader* reader = members_[answered_].reader;
-      if (reader != nullptr && !host_failed) reader->on_terminated(error);
-      abort(kFailed);
-    };
-    ask_if_host_failed(*lease_, message->body(),
-                       worker_.loop().callback(asking_.emplace().guard(act)));
-    return true;
-  }
-  return false;
-}
-
 void SharedBatch::drop(std::size_t place) {
   if (std::exchange(members_[place].reader, nullptr) == nullptr) return;
   // If that leaves a slow statement running for nobody, the alarm ends it.
@@ -219,19 +196,16 @@ Time SharedBatch::deadline() const {
 }
 
 void SharedBatch::on_alarm() {
-  if (!route_ || asking_ || (!in_flight_ && !lease_)) return;
+  if (!route_ || (!in_flight_ && !lease_)) return;
   if (worker_.now() < deadline()) return set_alarm(worker_.loop(), deadline());
   // Each waits on its own from here, with its own timeouts.
   if (!lease_) return dissolve();
   if (is_stranded(*lease_, worker_.now())) return abort("its standby has stopped replaying");
-  const bool all_answered = answered_ == members_.size();
-  if (in_flight_ && !all_answered) note_slow(members_[answered_]);
+  if (in_flight_ && answered_ < members_.size()) note_slow(members_[answered_]);
   land();
-  recall_from(answered_ + 1);
-  const bool unwanted = all_answered || members_[answered_].reader == nullptr;
-  if (unwanted && worker_.now() >= served_at_ + kWorthClosing) {
-    return abort("a slow shared read was abandoned");
-  }
+  // The slow one too: it may be behind a migration's lock, and then run code that nobody checked.
+  recall_from(answered_);
+  if (worker_.now() >= served_at_ + kWorthClosing) return abort("a slow shared read was abandoned");
   set_alarm(worker_.loop(), worker_.now() + kWorthClosing / 4);
 }
 
@@ -248,7 +222,6 @@ void SharedBatch::land() {
 void SharedBatch::finish() {
   land();
   request_.reset();
-  asking_.reset();
   route_.reset();
   source_.reset();
   session_.clear();

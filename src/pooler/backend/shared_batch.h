@@ -4,7 +4,6 @@
 #include "pooler/backend/read_gate.h"
 #include "pooler/backend/read_history.h"
 #include "pooler/backend/shared_session.h"
-#include "pooler/base/lifetime.h"
 
 namespace cistern {
 
@@ -15,8 +14,6 @@ class SharedReader {
   virtual void on_shared_reply(std::size_t request_size, std::string_view replies) = 0;
   // The batch will not answer after all.
   virtual void on_recalled() = 0;
-  // Its read was slow, and the server was ended while running it.
-  virtual void on_terminated(const Refusal& refusal) = 0;
 
  protected:
   ~SharedReader() = default;
@@ -26,7 +23,7 @@ class SharedReader {
 //
 // A reply reaches its client only once it is whole, and the client keeps its request until then. So
 // at any moment a request can be dropped, or be recalled to run on a server of its own: that is
-// what happens to those behind a slow one, and to all if the server is lost.
+// what happens to a slow one and those behind it, and to all if the server is lost.
 class SharedBatch final : Borrower, Alarm {
  public:
   // A statement that returns more is not one to queue behind.
@@ -93,7 +90,6 @@ class SharedBatch final : Borrower, Alarm {
   void deliver_replies();
   void note_reply(const Member& member);
   void note_slow(const Member& member);
-  bool pass_on_fatal_error();
   void recall_from(std::size_t first);
   void release_server();
   void land();
@@ -104,9 +100,7 @@ class SharedBatch final : Borrower, Alarm {
   void on_server(Lease lease) override;
   void on_no_server(const Refusal& /*refusal*/) override { dissolve(); }
   void on_replies() override;
-  void on_server_lost() override {
-    if (!asking_) abort("server conn crashed?");
-  }
+  void on_server_lost() override { abort("server conn crashed?"); }
   void describe_link(ConnectionInfo& server) override;
   void on_alarm() override;
 
@@ -117,7 +111,6 @@ class SharedBatch final : Borrower, Alarm {
   RoutePtr route_;  // null while the batch is spare
   RoutePtr source_;
   std::uint64_t position_ = 0;
-  std::optional<Lifetime> asking_;  // whether its server was ended by itself
   std::optional<ServerRequest> request_;
   Lease lease_;
   SharedSession session_;

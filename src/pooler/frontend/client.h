@@ -95,7 +95,6 @@ class Client final : public Transport, Borrower, SharedReader, StandbyReader, Al
   void describe_link(ConnectionInfo& server) override;
   void on_shared_reply(std::size_t request_size, std::string_view replies) override;
   void on_recalled() override;
-  void on_terminated(const Refusal& refusal) override { refuse(refusal); }
   void on_pass(std::expected<StandbyPass, WriterReason> pass) override;
   void on_alarm() override;
 

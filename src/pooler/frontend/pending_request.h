@@ -4,6 +4,7 @@
 
 #include "pooler/backend/read_gate.h"
 #include "pooler/backend/shared_batch.h"
+#include "pooler/base/lifetime.h"
 #include "pooler/routing/standby_transaction.h"
 #include "pooler/session/attempt.h"
 #include "pooler/session/request_facts.h"
