@@ -16,7 +16,7 @@ from bench.pooler.report import report
 from bench.pooler.stage import POOL_SIZE, Contender, peer, set_stage
 from harness.pooler import pooler_binary
 
-CHARTED = ["select1", "select", "extended", "prepared"]
+CHARTED = ["select1", "select", "prepared", "tpcb", "own-settings-read"]
 
 
 def parse_arguments() -> argparse.Namespace:

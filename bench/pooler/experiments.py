@@ -73,7 +73,8 @@ class Throughput:
     setup: str = ""  # SQL that each contender's start runs.
 
     def direct(self, stage: Stage) -> Turn | None:
-        if self.load.clients > 100:
+        # The server asks for no password, so it cannot stand beside a pooler that does.
+        if self.load.clients > 100 or "auth_type" in self.settings:
             return None
 
         def turn() -> Sample:

@@ -12,11 +12,14 @@ import psutil
 
 from bench.pooler.pgbench import PASSWORD, USER
 from harness.certificates import Authority, Identity
+from harness.client import scram_secret
 from harness.pooler import Options, Pooler
 from harness.postgres import Postgres
 from harness.system import run, server_folder
 
 POOL_SIZE = 20
+# As in production. Given the password, some peers would derive its keys at each login.
+SECRET = scram_secret(PASSWORD)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Odyssey(Pooler):
                 tls_key_file "{settings["client_tls_key_file"]}"\n"""
         login = 'authentication "none"'
         if settings["auth_type"] != "trust":
-            login = f'authentication "{settings["auth_type"]}"\npassword "{PASSWORD}"'
+            login = f'authentication "{settings["auth_type"]}"\npassword "{SECRET}"'
         prepared = "yes" if settings.get("max_prepared_statements") else "no"
         server = self.databases["postgres"]
         routes = "".join(
@@ -138,7 +141,7 @@ class Stage:
         pooler = kind(
             {**common, **settings, **contender.settings},
             databases,
-            passwords={USER: PASSWORD},
+            passwords={USER: SECRET},
             binary=contender.binary,
         )
         try:
