@@ -34,6 +34,14 @@ def test_a_connection_is_logged_from_login_to_close(cistern, pg):
         assert re.match(LINE % pooler.pid, line)
 
 
+def test_a_server_has_one_id_in_all_of_its_lines(cistern):
+    pooler = cistern(default_pool_size=1)
+    pooler.client().query("select 1")
+    server = pooler.wait_for_log(r"(S-0x[0-9a-f]+): app/.* new connection to server")[1]
+    pooler.admin("RECONNECT")
+    pooler.wait_for_log(f"{server}: app/.* closing because")
+
+
 @pytest.mark.parametrize(
     "setting, text",
     [

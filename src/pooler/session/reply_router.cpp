@@ -58,8 +58,10 @@ const ReplyRouter::Note* ReplyRouter::note_for_front() {
 }
 
 bool ReplyRouter::ends_own_block(const Message& completion) {
-  return own_block_.ordinal > 0 && own_block_.request == talk_.queue.answered() &&
-         Reader(completion.body()).text() == "DO" && --own_block_.ordinal == 0;
+  if (own_block_.ordinal == 0 || own_block_.request != talk_.queue.answered() ||
+      Reader(completion.body()).text() != "DO")
+    return false;
+  return --own_block_.ordinal == 0;
 }
 
 std::size_t ReplyRouter::route(std::string_view bytes) {

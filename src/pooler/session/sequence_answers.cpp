@@ -43,10 +43,11 @@ class Answerer {
     for (std::size_t at = 0; at < editor.size(); ++at) {
       if (at == 0 || editor[at - 1].is(';')) {
         first = editor[statement_start = at];
-        discards_ |= first.is("discard");
         ends_ |= sql_tokens::is_any_of(first, {"commit", "end", "rollback", "abort"});
         if (head.empty() && first.is("do")) ++blocks_;
       }
+      discards_ |=
+          editor[at].is("discard") && sql_tokens::is_any_of(editor[at + 1], {"sequences", "all"});
       may_add_block_ &= !editor[at].is("atomic") && !editor[at].is("rule");
       if (head.empty() && first.is("do") && editor[at].kind == TokenKind::DollarString) {
         answer_block(editor, at);

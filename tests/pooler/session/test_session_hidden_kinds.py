@@ -104,14 +104,18 @@ def test_extensions_are_known(pooler, direct, pg):
 @pytest.mark.parametrize("user", ["postgres", "alice"])
 @pytest.mark.parametrize(
     "write",
-    ["insert into far values ('a')", "do $$ begin execute 'insert into f' || 'ar values (''a'')'; end $$"],
+    [
+        "insert into far values ('a')",
+        "do $$ begin execute 'insert into f' || 'ar values (''a'')'; end $$",
+    ],
 )
 def test_a_foreign_session_is_not_passed_on(cistern, direct, pg, closes, user, write):
     admin = direct()
+    dbname = admin.value("select current_database()")
     admin.query(f"""
         create schema "Far"; create extension postgres_fdw schema "Far";
         create server there foreign data wrapper postgres_fdw
-            options (host '{pg.host}', port '{pg.port}', dbname '{admin.value("select current_database()")}');
+            options (host '{pg.host}', port '{pg.port}', dbname '{dbname}');
         create user mapping for public server there
             options (user 'postgres', password_required 'false');
         create view near as select current_setting('app.actor', true) as actor;
@@ -121,7 +125,8 @@ def test_a_foreign_session_is_not_passed_on(cistern, direct, pg, closes, user, w
         create foreign table far (actor text) server there options (table_name 'near');
         grant all on far to public; grant usage on schema "Far" to public""")
     try:
-        pooler = cistern(default_pool_size=1, **({} if closes else {"close_foreign_connections": 0}))
+        settings = {} if closes else {"close_foreign_connections": 0}
+        pooler = cistern(default_pool_size=1, **settings)
         owner, other = pooler.client(user=user), pooler.client(user=user)
         await_catalog(pooler)
         server = owner.backend_pid()

@@ -52,6 +52,7 @@ LINE = "insert into lines values ({}) returning of"
         ("", "insert into items (of) values (lastval()) returning of"),
         ("", f"select {CURRVAL}, nextval('orders_id_seq') from generate_series(1, 2)"),
         ("", "discard sequences; select lastval()"),
+        ("", "do $$ begin discard sequences; end $$; select lastval()"),
     ],
 )
 @pytest.mark.parametrize("protocol", ["simple", "extended"])

@@ -343,17 +343,24 @@ class TestUnsetCustomSettings:
         pooler.wait_for("CATALOGS", state="current")
         assert list(play(pooler.client(user="alice"))) == list(play(direct("alice")))
 
-    @pytest.mark.parametrize("renames", [False, True])
-    def test_a_cancel_fails_a_transaction_that_is_between_servers(self, pooler, renames):
+    @pytest.mark.parametrize(
+        "opening, reverts",
+        [
+            ("begin", False),
+            ("begin; set local application_name = 'other'", True),
+            ("begin; set local application_name = 'other'; savepoint s", False),
+        ],
+    )
+    def test_a_cancel_fails_a_transaction_that_is_between_servers(self, pooler, opening, reverts):
         tenant, worker = pooler.client(), pooler.client(application_name="worker")
         tenant.query("begin; set local app.tenant = 7; commit")
-        worker.query("begin" + "; set local application_name = 'other'" * renames)
+        worker.query(opening)
         pooler.console().begin("PAUSE")
         pooler.wait_for_log("PAUSE command issued")
         worker.begin(TENANT)
         pooler.wait_for("CLIENTS", state="waiting")
         worker.cancel()
-        reverted = [("S", b"application_name\0worker\0")] * renames
+        reverted = [("S", b"application_name\0worker\0")] * reverts
         assert worker.reply().transcript() == [("E", "57014"), *reverted, ("Z", b"E")]
         pooler.admin("RESUME")
         assert worker.ask(query("select 1")).error.sqlstate == "25P02"
