@@ -7,7 +7,7 @@
 
 namespace cistern {
 
-// The same for the first of the requests in `bytes` that has any, looking past a BEGIN that was
+// The SQL of the first of the requests in `bytes` that has any, looking past a BEGIN that was
 // sent along with what follows it.
 std::optional<std::string_view> first_work_in(std::string_view bytes, const ClientSession& client);
 

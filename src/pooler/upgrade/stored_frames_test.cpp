@@ -7,6 +7,7 @@
 
 #include "pooler/upgrade/outline_records.h"
 #include "pooler/upgrade/session_records.h"
+#include "pooler/upgrade/test_support.h"
 
 namespace cistern {
 namespace {
@@ -31,21 +32,6 @@ handover::Frame stored_frame(const char* hex) {
   EXPECT_TRUE(frame.ParseFromString(absl::HexStringToBytes(hex)));
   return frame;
 }
-
-// Makes this the control thread, which alone may read an outline.
-class IdleControlLoop final : Loop {
- public:
-  IdleControlLoop() : Loop(kControl, {}) { set_current(this); }
-  IdleControlLoop(const IdleControlLoop&) = delete;
-  ~IdleControlLoop() override { set_current(nullptr); }
-
- private:
-  void poll(Duration /*timeout*/) override {}
-  bool service(Stream& /*stream*/) override { return true; }
-  void add(Stream& /*stream*/) override {}
-  void remove(Stream& /*stream*/) override {}
-  void wake() override {}
-};
 
 TEST(StoredFrames, AnOutlineKeepsItsMeaning) {
   const IdleControlLoop control;

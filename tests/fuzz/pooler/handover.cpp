@@ -5,6 +5,7 @@
 #include "pooler/upgrade/host_records.h"
 #include "pooler/upgrade/outline_records.h"
 #include "pooler/upgrade/session_records.h"
+#include "pooler/upgrade/test_support.h"
 #include "targets.h"
 
 namespace cistern::fuzz {
@@ -25,20 +26,6 @@ class NoLink final : public HandoverLink {
   bool has_descriptors(std::size_t /*count*/) override { return true; }
 };
 
-// While one lasts, this thread is the control thread, which alone may read an outline.
-class ControlThread final : public Loop {
- public:
-  ControlThread() : Loop(kControl, {}) { set_current(this); }
-  ~ControlThread() override { set_current(nullptr); }
-
- private:
-  void poll(Duration /*timeout*/) override {}
-  bool service(Stream& /*stream*/) override { return true; }
-  void add(Stream& /*stream*/) override {}
-  void remove(Stream& /*stream*/) override {}
-  void wake() override {}
-};
-
 void read_client(const cistern::handover::MovedClient& moved) {
   const auto reported = std::make_shared<const Parameters>();
   std::vector<Fd> sockets = one_socket();
@@ -55,7 +42,7 @@ void read_client(const cistern::handover::MovedClient& moved) {
 }
 
 void read_outline(const cistern::handover::Outline& outline) {
-  const ControlThread control;
+  const IdleControlLoop control;
   Config config;
   config.databases["app"] = {
       .name = "app", .hosts = {"a"}, .target_session_attrs = TargetSessionAttrs::ReadWrite};
