@@ -252,6 +252,25 @@ TEST_P(LinkTest, AFailedPreludeHandsItsRequestBackBeforeAnythingRuns) {
   EXPECT_EQ(link_.settle().requests, query("select 1"));
 }
 
+TEST_P(LinkTest, APreludeGoesInsideAPlainBegin) {
+  client_.settings.set("role", "alice");
+  EXPECT_EQ(client_says(query("begin") + query("select 1")), "Q");
+  EXPECT_EQ(written_, query("BEGIN ISOLATION LEVEL READ COMMITTED; SET \"role\" TO E'alice'; "
+                            "COMMIT; begin"));
+  EXPECT_EQ(server_says("CC"), "");
+  EXPECT_EQ(resumed(), "");
+  EXPECT_EQ(server_sends(replies("CC") + message('Z', "T")), "CZ");
+  EXPECT_EQ(resumed(), "Q");
+}
+
+TEST_P(LinkTest, APreludeThatFailsInsideABeginHandsThatBack) {
+  client_.settings.set("role", "dropped");
+  client_says(query("begin"));
+  EXPECT_EQ(server_says("CE"), "");
+  EXPECT_EQ(link_.settle().kind, Resend);
+  EXPECT_EQ(link_.settle().requests, query("begin"));
+}
+
 TEST_P(LinkTest, APreludeThatFailsOnASecondServerEndsTheConnection) {
   client_.settings.set("role", "dropped");
   client_.change_rare().restore_failed = true;

@@ -6,6 +6,7 @@
 #include "pooler/catalog/knowledge.h"
 #include "pooler/session/probe_sql.h"
 #include "pooler/session/settings_sql.h"
+#include "pooler/sql/transaction_control.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -14,22 +15,23 @@ namespace {
 constexpr std::array<std::string_view, 2> kIdentity{"session_authorization", "role"};
 
 // The last client's default may be a level at which a transaction waits to begin.
-constexpr Prelude::Routine kBegin{"_cistern_begin", "BEGIN ISOLATION LEVEL READ COMMITTED"};
-constexpr Prelude::Routine kResetAll{"_cistern_reset", "RESET ALL"};
-constexpr Prelude::Routine kResetRole{"_cistern_role", "RESET ROLE"};
-constexpr Prelude::Routine kCloseAll{"_cistern_close", "CLOSE ALL"};
-constexpr Prelude::Routine kUnlisten{"_cistern_unlisten", "UNLISTEN *"};
-constexpr Prelude::Routine kDiscardTemp{"_cistern_temp", "DISCARD TEMP"};
-constexpr Prelude::Routine kUnlock{"_cistern_unlock", "SELECT pg_catalog.pg_advisory_unlock_all()"};
-constexpr Prelude::Routine kDiscardSequences{"_cistern_sequences", "DISCARD SEQUENCES"};
+constexpr PreludeWriter::Routine kBegin{"_cistern_begin", "BEGIN ISOLATION LEVEL READ COMMITTED"};
+constexpr PreludeWriter::Routine kResetAll{"_cistern_reset", "RESET ALL"};
+constexpr PreludeWriter::Routine kResetRole{"_cistern_role", "RESET ROLE"};
+constexpr PreludeWriter::Routine kCloseAll{"_cistern_close", "CLOSE ALL"};
+constexpr PreludeWriter::Routine kUnlisten{"_cistern_unlisten", "UNLISTEN *"};
+constexpr PreludeWriter::Routine kDiscardTemp{"_cistern_temp", "DISCARD TEMP"};
+constexpr PreludeWriter::Routine kUnlock{"_cistern_unlock",
+                                         "SELECT pg_catalog.pg_advisory_unlock_all()"};
+constexpr PreludeWriter::Routine kDiscardSequences{"_cistern_sequences", "DISCARD SEQUENCES"};
 // The extension may be in any schema. Only a superuser can make a function in C, language 13.
-constexpr Prelude::Routine kDisconnect{
+constexpr PreludeWriter::Routine kDisconnect{
     "_cistern_foreign",
     "SELECT pg_catalog.query_to_xml(pg_catalog.concat('SELECT ',"
     " pronamespace::pg_catalog.regnamespace, '.', proname, '()'), false, false, '')"
     " FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) 'postgres_fdw_disconnect_all'"
     " AND prolang OPERATOR(pg_catalog.=) 13::pg_catalog.oid"};
-constexpr Prelude::Routine kCommit{"_cistern_commit", "COMMIT"};
+constexpr PreludeWriter::Routine kCommit{"_cistern_commit", "COMMIT"};
 
 bool same_identity(const Parameters& a, const Parameters& b) {
   return std::ranges::all_of(kIdentity, [&](auto name) { return a.find(name) == b.find(name); });
@@ -80,30 +82,13 @@ bool Prelude::differs() const {
   return lacks || server.temp_tables != rare.temp_tables;
 }
 
-void Prelude::run(Step step, std::string_view sql, std::string_view setting) {
-  talk_.queue.run(Role::Prelude, sql);
-  note_sent(step, setting);
-}
-
-// A server whose prelude fails is closed, so what is noted here need never be undone.
-void Prelude::run(Step step, const Routine& routine, std::optional<std::string_view> argument) {
-  if (!keeps_routines_) return run(step, routine.sql);
-  ServerStatements& statements = talk_.server.statements;
-  if (std::ranges::find(statements.kept, routine.name) == statements.kept.end()) {
-    std::erase(statements.unused_names, routine.name);
-    talk_.queue.close(Role::Prelude, routine.name);
-    talk_.queue.parse(Role::Prelude, routine.name, routine.sql);
-    statements.kept.push_back(routine.name);
-  }
-  talk_.queue.call(Role::Prelude, routine.name, argument);
-  note_sent(step);
-}
-
-void Prelude::note_sent(Step step, std::string_view setting) {
-  if (sent_.empty() || sent_.back().step != step || step == Step::CustomSetting) {
-    sent_.push_back({0, step, std::string(setting)});
-  }
-  sent_.back().end = talk_.queue.sent();
+// The server parses a whole Query before it runs any of it, and so under the last client's
+// settings. That rules out a client's own text, but for a BEGIN that is sure to be valid.
+bool Prelude::can_join(std::string_view query) const {
+  const ClientSession& client = *talk_.client;
+  return talk_.tracks && talk_.shared == nullptr && is_plain_begin(query) &&
+         client.channels.empty() && client.rare().temp_tables.empty() &&
+         client.rare().opening.empty();
 }
 
 void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
@@ -117,7 +102,6 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
   }
   const bool disconnects =
       scrubs && (server.ran & effect::kReachesForeign) != 0 && !server.pool->lacks_catalog;
-  sent_.clear();
   unnamed_.displace();
   if (scrubs && lacks_unlock) {
     discard_all();
@@ -132,26 +116,30 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
     }
   }
   // Should one be gone all the same, only a client that has just come here can try another server.
-  keeps_routines_ = talk_.tracks && !tampered && (scrubs || server.last_client != talk_.client->id);
+  const bool keeps_routines =
+      talk_.tracks && !tampered && (scrubs || server.last_client != talk_.client->id);
+  const bool joins = can_join(tasks.query);
+  writer_.begin(joins ? Form::Joined : keeps_routines ? Form::Prepared : Form::Parsed);
   // A table's statistics hold values from its rows, and outlast them.
   const bool annotated = scrubs && !server.temp_tables.empty() &&
                          (server.ran & (effect::kAnnotates | effect::kDynamicSql)) != 0;
   const bool keeps_temp_tables = !annotated && server.temp_tables == rare.temp_tables &&
                                  same_identity(server.settings, talk_.client->settings);
   const bool replans = tasks.replans || must_replan(scrubs, epoch);
+  // A Query that cannot be parsed, for a setting's invalid bytes, fails at its first statement.
   rare.temp_tables.empty() && !tasks.writes
-      ? run(Step::Undo, kBegin)
-      : run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
+      ? writer_.run(joins ? Step::Restore : Step::Undo, kBegin)
+      : writer_.run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
   undo_settings(scrubs);
-  if (disconnects) run(Step::Verify, kDisconnect);
+  if (disconnects) writer_.run(Step::Verify, kDisconnect);
   if (replans) {
-    run(Step::Undo, "DISCARD PLANS");
+    writer_.run(Step::Undo, "DISCARD PLANS");
     server.has_plans = server.inherits_plans = false;
   }
   if (scrubs) {
     scrub(epoch, keeps_temp_tables);
   } else if (!keeps_temp_tables && !server.temp_tables.empty()) {
-    run(Step::Undo, kDiscardTemp);
+    writer_.run(Step::Undo, kDiscardTemp);
   }
 
   for (const std::string& library : rare.libraries) {
@@ -171,26 +159,27 @@ void Prelude::end() {
   const Parameters& wanted = talk_.client->settings;
   if (const auto limit = wanted.find("statement_timeout")) set("statement_timeout", *limit);
   talk_.server.settings = wanted;
-  run(Step::Restore, kCommit);
+  writer_.run(Step::Restore, kCommit);
   // Or a Bind with no Parse before it would run that.
   if (!talk_.translates) talk_.queue.close(Role::Prelude, "");
 }
 
 void Prelude::verify(const SharedReads& reads) {
   if (!reads.isolated && !reads.name_anything()) return;
-  if (!sent_.empty() && sent_.back().end <= talk_.queue.answered()) sent_.clear();
-  keeps_routines_ = true;
-  run(Step::Undo, kBegin);
-  if (reads.isolated) run(Step::Verify, {"_cistern_code", code_check_sql()}, reads.code_version);
+  writer_.begin(Form::Prepared);
+  writer_.run(Step::Undo, kBegin);
+  if (reads.isolated)
+    writer_.run(Step::Verify, {"_cistern_code", code_check_sql()}, reads.code_version);
   for (const std::string& name : reads.relations)
-    run(Step::Verify, {"_cistern_relation", relation_check_sql()}, name);
+    writer_.run(Step::Verify, {"_cistern_relation", relation_check_sql()}, name);
   for (const std::string& name : reads.functions)
-    run(Step::Verify, {"_cistern_function", function_check_sql()}, name);
-  run(Step::Undo, kCommit);
+    writer_.run(Step::Verify, {"_cistern_function", function_check_sql()}, name);
+  writer_.run(Step::Undo, kCommit);
 }
 
 void Prelude::discard_all() {
-  run(Step::Undo, "DISCARD ALL");
+  writer_.begin(Form::Parsed);
+  writer_.run(Step::Undo, "DISCARD ALL");
   ServerSession& server = talk_.server;
   server.settings = {};
   server.statements = {.clock = server.statements.clock};
@@ -214,37 +203,37 @@ void Prelude::undo_settings(bool scrubs) {
   const bool resets_all =
       server.baseline.resettable &&
       (scrubs || held.find("statement_timeout") || (drops_one && (talk_.tracks || has_identity)));
-  if (resets_all) run(Step::Undo, kResetAll);
+  if (resets_all) writer_.run(Step::Undo, kResetAll);
   // The server reports each change of the session's user, but not of the role.
   if (has_identity || (scrubs && server.reported.find("session_authorization") != server.user)) {
-    run(Step::Undo, "RESET SESSION AUTHORIZATION");
+    writer_.run(Step::Undo, "RESET SESSION AUTHORIZATION");
   }
-  if (scrubs || has_identity) run(Step::Undo, kResetRole);
+  if (scrubs || has_identity) writer_.run(Step::Undo, kResetRole);
   held.for_each([&](std::string_view name, std::string_view) {
     const bool resets = !resets_all && !is_identity_setting(name) && !wanted.find(name);
-    if (resets) run(Step::Undo, reset_sql(name));
+    if (resets) writer_.run(Step::Undo, reset_sql(name));
     if (resets || resets_all || is_identity_setting(name)) server.settings.erase(name);
   });
 }
 
 // What must stay cannot be told apart, so then the server is given up if it has anything more.
 void Prelude::remove(effect::Flags kind, std::size_t kept, Step step, const Routine& routine) {
-  kept == 0 ? run(step, routine) : run(Step::Undo, count_check_sql(kind, kept));
+  kept == 0 ? writer_.run(step, routine) : writer_.run(Step::Undo, count_check_sql(kind, kept));
 }
 
 void Prelude::scrub(std::uint64_t epoch, bool keeps_temp_tables) {
   ServerSession& server = talk_.server;
   const Baseline& baseline = server.baseline;
   remove(effect::kHeldCursors, baseline.held_cursors, Step::Undo, kCloseAll);
-  run(Step::Undo, kUnlisten);
+  writer_.run(Step::Undo, kUnlisten);
   remove(effect::kTempObjects,
          baseline.temp_objects + (keeps_temp_tables ? server.temp_tables.size() : 0), Step::Undo,
          kDiscardTemp);
-  if (baseline.has_empty_tables()) run(Step::Undo, no_temp_rows_sql());
+  if (baseline.has_empty_tables()) writer_.run(Step::Undo, no_temp_rows_sql());
   remove(effect::kAdvisoryLocks, baseline.advisory_locks, Step::Unlock, kUnlock);
   // This would throw away the numbers in the cache too; see Sequences.
   if (!server.has_sequence_cache) {
-    run(Step::Undo, kDiscardSequences);
+    writer_.run(Step::Undo, kDiscardSequences);
     server.has_sequence_values = false;
   }
   server.ran = server.reader = 0;
@@ -267,7 +256,7 @@ void Prelude::restore_settings() {
   });
   client.rare().defined.for_each([&](std::string_view name, std::string_view certainty) {
     if (!lacks_definition(name, certainty)) return;
-    run(Step::CustomSetting, reset_sql(name), name);
+    writer_.run(Step::CustomSetting, reset_sql(name), name);
     define_on(talk_.server, name);
   });
   if (!role_is_mightier) restore_identity();
@@ -281,14 +270,14 @@ void Prelude::set(std::string_view name, std::string_view value) {
   const bool custom = is_custom_setting(name);
   for (const std::string& sql : statements) {
     const bool calls = may_call && sql.starts_with("SELECT");
-    run(custom ? Step::CustomSetting : calls ? Step::SetConfig : Step::Restore, sql, name);
+    writer_.run(custom ? Step::CustomSetting : calls ? Step::SetConfig : Step::Restore, sql, name);
   }
   if (custom) define_on(talk_.server, name);
 }
 
 bool Prelude::on_error(std::string_view code) {
-  const auto failed = std::ranges::upper_bound(sent_, talk_.queue.answered(), {}, &Sent::end);
-  if (failed == sent_.end()) return true;
+  const PreludeWriter::Sent* failed = writer_.front();
+  if (failed == nullptr) return true;
   SessionContext& pool = *talk_.server.pool;
   ClientSession& client = *talk_.client;
   const bool denied = code == sqlstate::kInsufficientPrivilege;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "pooler/session/prelude_writer.h"
 #include "pooler/session/unnamed_statement.h"
 
 namespace cistern {
@@ -11,7 +12,8 @@ namespace cistern {
 // so if it fails the server skips the client's request instead of running it with the wrong state.
 class Prelude {
  public:
-  Prelude(Conversation& talk, UnnamedStatement& unnamed) : talk_(talk), unnamed_(unnamed) {}
+  Prelude(Conversation& talk, UnnamedStatement& unnamed)
+      : talk_(talk), unnamed_(unnamed), writer_(talk) {}
 
   // Whether the server is known to hold something that the client must not find, or lacks
   // something of the client's.
@@ -21,11 +23,14 @@ class Prelude {
     bool scrubs = false;   // removes whatever code may have left unseen
     bool replans = false;  // for a reason of the request's own
     bool writes = false;   // in a statement that is given to `run`
+    // If the request is a simple Query, its SQL. The prelude may then be left for that to send, by
+    // ReplyQueue::query, with nothing in between.
+    std::string_view query;
   };
   // These send a prelude, which ends with any further statements that are given to `run`. `epoch`
   // is the catalog's.
   void begin(Tasks tasks, std::uint64_t epoch);
-  void run(std::string_view sql) { run(Step::Restore, sql); }
+  void run(std::string_view sql) { writer_.run(Step::Restore, sql); }
   void end();
   // Follows any prelude. If it fails it leaves a failed transaction, in which no read can run. So
   // the reads need not wait for it.
@@ -35,26 +40,14 @@ class Prelude {
   // fare better on another server.
   bool on_error(std::string_view code);
 
-  // SQL that most preludes have, which stays prepared on the server under this name.
-  struct Routine {
-    std::string_view name;
-    std::string_view sql;
-  };
-
  private:
-  enum class Step : std::uint8_t { Undo, Unlock, Restore, SetConfig, CustomSetting, Verify };
-  struct Sent {
-    std::uint64_t end;  // the number of the request after it
-    Step step;
-    std::string setting;
-  };
+  using Routine = PreludeWriter::Routine;
+  using Form = PreludeWriter::Form;
+  using Step = PreludeWriter::Step;
 
+  bool can_join(std::string_view query) const;
   bool must_replan(bool scrubs, std::uint64_t epoch) const;
   bool lacks_definition(std::string_view name, std::string_view certainty) const;
-  void run(Step step, std::string_view sql, std::string_view setting = {});
-  void run(Step step, const Routine& routine,
-           std::optional<std::string_view> argument = std::nullopt);
-  void note_sent(Step step, std::string_view setting = {});
   void discard_all();
   void undo_settings(bool scrubs);
   void scrub(std::uint64_t epoch, bool keeps_temp_tables);
@@ -64,8 +57,7 @@ class Prelude {
 
   Conversation& talk_;
   UnnamedStatement& unnamed_;
-  std::vector<Sent> sent_;
-  bool keeps_routines_ = false;
+  PreludeWriter writer_;
 };
 
 }  // namespace cistern

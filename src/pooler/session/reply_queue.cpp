@@ -1,11 +1,16 @@
 #include "pooler/session/reply_queue.h"
 
+#include "pooler/base/check.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
 
 void ReplyQueue::push(Expected expected) {
-  if (expected.request == Request::CopyEnd && empty()) return;
+  CHECK(!has_lead());
+  if (expected.request != Request::CopyEnd || !empty()) add(expected);
+}
+
+void ReplyQueue::add(Expected expected) {
   if (sent_ - answered_ == ring_.size()) {
     std::vector<Expected> larger(2 * ring_.size());
     for (auto n = answered_; n < sent_; ++n) larger[n & (larger.size() - 1)] = at(n);
@@ -42,8 +47,15 @@ void ReplyQueue::close(Role role, std::string_view statement) {
 }
 
 void ReplyQueue::query(Role role, std::string_view sql) {
-  Writer(out_, frontend::kQuery).text(sql);
+  Writer(out_, frontend::kQuery).bytes(lead_.view()).text(sql);
+  lead_.clear();
   push({Request::Query, role});
+}
+
+void ReplyQueue::lead_query(Role role, std::string_view sql) {
+  lead_.append(sql);
+  lead_.append("; ");
+  add({Request::Execute, role});
 }
 
 void ReplyQueue::sync(Role role) {

@@ -88,6 +88,10 @@ class ReplyQueue {
   void describe(Role role, std::string_view statement);
   void close(Role role, std::string_view statement);
   void query(Role role, std::string_view sql);
+  // Puts a statement at the start of the next `query`, which must be the next request. Its replies
+  // are matched like an Execute's.
+  void lead_query(Role role, std::string_view sql);
+  bool has_lead() const { return !lead_.empty(); }
   void sync(Role role);
   // Runs `sql`, with results in binary, through the unnamed statement and portal.
   void run(Role role, std::string_view sql);
@@ -101,12 +105,14 @@ class ReplyQueue {
   void flush();
 
  private:
+  void add(Expected expected);
   void run_as(Role role, std::string_view name, std::string_view sql);
   void execute(Role role, std::string_view portal, std::string_view statement,
                std::optional<std::string_view> argument = std::nullopt);
 
   Buffer& out_;
   std::vector<Expected> ring_;
+  Buffer lead_;
   std::uint64_t sent_ = 0;
   std::uint64_t answered_ = 0;
   std::uint64_t batch_start_ = 0;

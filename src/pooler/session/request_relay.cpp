@@ -277,8 +277,9 @@ bool RequestRelay::before_transaction() const {
          (state_.discarded() && queue.empty() && queue.sent() == reset_end_);
 }
 
-// Comes before each request. Returns false if the request must wait.
-bool RequestRelay::open(const SqlEffects& effects, bool simple) {
+// Comes before each request. Returns false if the request must wait. `query` is the SQL of a
+// Query that can carry a prelude.
+bool RequestRelay::open(const SqlEffects& effects, bool simple, std::string_view query) {
   ReplyQueue& queue = talk_.queue;
   if (names_statements(effects) &&
       (named_.must_wait() || (named_.any_contested(effects) && await_probe()))) {
@@ -290,7 +291,7 @@ bool RequestRelay::open(const SqlEffects& effects, bool simple) {
       return stop_for(Stop::NeedsReplies);
     }
     const std::uint64_t start = queue.sent();
-    state_.begin_transaction(effects, simple);
+    state_.begin_transaction(effects, simple, query);
     if (talk_.broken()) return false;
     if (queue.sent() != start) prelude_end_ = queue.sent();
     state_.verify_catalog();
@@ -422,7 +423,8 @@ bool RequestRelay::on_query(const Message& message) {
     }
   }
   if (await_capture(effects)) return stop_for(Stop::NeedsReplies);
-  if (!open(effects, true)) return false;
+  const bool can_carry = can_keep_ && talk_.query_sent == 0 && reader.rest().empty();
+  if (!open(effects, true, can_carry ? sql : std::string_view())) return false;
   if (names_statements(effects)) {
     // A batch of our own keeps a failure to prepare from making the server skip the Query. Its
     // Sync would also end the skipping after a failed prelude, so that must be answered first.

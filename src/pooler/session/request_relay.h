@@ -66,7 +66,7 @@ class RequestRelay {
   bool stop_for(Stop reason);
   bool malformed(const Message& message);
   bool before_transaction() const;
-  bool open(const SqlEffects& effects, bool simple);
+  bool open(const SqlEffects& effects, bool simple, std::string_view query = {});
   bool await_name(std::string_view name);
   bool await_probe();
   bool await_capture(const SqlEffects& effects);

@@ -75,6 +75,7 @@ void SqlSender::send_query(std::string_view sql, const SqlEffects& effects,
   ReplyQueue& queue = talk_.queue;
   const auto changed = rewrite(sql, effects, std::nullopt);
   state_.before(effects, sql, true);
+  if (queue.has_lead()) return queue.query(Role::Client, sql);
   if (!changed && effects.resets.empty() && !message.empty()) {
     queue.push({Request::Query});
     return queue.out().append(message);

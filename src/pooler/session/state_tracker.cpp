@@ -210,7 +210,8 @@ bool StateTracker::needs_prelude(const SqlEffects& request, bool simple) {
          !is_console_version(talk_.server.reported.find("server_version").value_or(""));
 }
 
-void StateTracker::begin_transaction(const SqlEffects& request, bool simple) {
+void StateTracker::begin_transaction(const SqlEffects& request, bool simple,
+                                     std::string_view query) {
   ServerSession& server = talk_.server;
   settings_.begin_transaction();
   opening_.begin_transaction();
@@ -223,7 +224,8 @@ void StateTracker::begin_transaction(const SqlEffects& request, bool simple) {
   if (needs_prelude(request, simple)) {
     prelude_.begin({.scrubs = needs_scrub(request),
                     .replans = meets_others_plans(request),
-                    .writes = sequences_.restores_last(request)},
+                    .writes = sequences_.restores_last(request),
+                    .query = query},
                    epoch());
     if (talk_.broken()) return;
     if (sequences_.needs_preparing(request)) {

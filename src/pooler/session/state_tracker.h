@@ -50,8 +50,9 @@ class StateTracker {
   // Whether DISCARD ALL has run since the last prelude or ReadyForQuery.
   bool discarded() const { return discarded_; }
   bool needs_prelude(const SqlEffects& request, bool simple);
-  // Comes before the first request of a transaction, and sends a prelude if that needs one.
-  void begin_transaction(const SqlEffects& request, bool simple);
+  // Comes before the first request of a transaction, and sends a prelude if that needs one. See
+  // Prelude::Tasks for `query`.
+  void begin_transaction(const SqlEffects& request, bool simple, std::string_view query);
   // Comes after that. For a shared pipeline, it has the server confirm what the catalog said.
   void verify_catalog() {
     if (talk_.shared != nullptr && !std::exchange(verified_, true)) prelude_.verify(*talk_.shared);

@@ -1,5 +1,6 @@
 #include "pooler/simulator/model_session.h"
 
+#include "pooler/config/text.h"
 #include "pooler/simulator/world.h"
 #include "pooler/wire/writer.h"
 
@@ -65,7 +66,7 @@ void ModelSession::query(std::string_view sql, Buffer& out) {
     for (bool quoted = false; end < sql.size() && (quoted || sql[end] != ';'); ++end)
       quoted ^= sql[end] == '\'';
     const std::string_view statement = sql.substr(0, end);
-    run(statement, "", true, out);
+    run(text::trim(statement), "", true, out);
     sql.remove_prefix(std::min(statement.size() + 1, sql.size()));
   }
   copied_.clear();

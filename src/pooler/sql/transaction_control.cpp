@@ -1,5 +1,8 @@
 #include "pooler/sql/transaction_control.h"
 
+#include <algorithm>
+#include <array>
+
 #include "common/sql_lexer.h"
 #include "pooler/config/text.h"
 
@@ -56,6 +59,24 @@ Control control_in(std::string_view statement) {
   if (verb.is("set")) return set_with(rest);
   const bool of_session = verb.is("reset") || verb.is("show") || verb.is("deallocate");
   return of_session ? Control::Setting : Control::Other;
+}
+
+bool is_plain_begin(std::string_view sql) {
+  static constexpr auto kVerbs =
+      std::to_array<std::string_view>({"begin transaction", "begin", "start transaction"});
+  static constexpr auto kModes = std::to_array<std::string_view>(
+      {" isolation level read committed", " isolation level repeatable read",
+       " isolation level serializable", " read only", " read write", " deferrable"});
+  const auto take = [&](std::string_view words) {
+    const bool found = text::equal_ignoring_case(sql.substr(0, words.size()), words);
+    if (found) sql.remove_prefix(words.size());
+    return found;
+  };
+  if (std::ranges::none_of(kVerbs, take)) return false;
+  while (!sql.empty() && sql != ";") {
+    if (std::ranges::none_of(kModes, take)) return false;
+  }
+  return true;
 }
 
 }  // namespace cistern

@@ -24,4 +24,7 @@ enum class Control : std::uint8_t {
 };
 Control control_in(std::string_view statement);
 
+// Whether `sql` is nothing but a BEGIN that every server can parse, spelt as drivers do.
+bool is_plain_begin(std::string_view sql);
+
 }  // namespace cistern

@@ -44,5 +44,16 @@ TEST(TransactionControl, AStatementIsKnownByItsFirstWords) {
   }
 }
 
+TEST(TransactionControl, OnlyABeginThatEveryServerCanParseIsPlain) {
+  for (const char* sql : {"begin", "BEGIN;", "START TRANSACTION", "Begin Transaction Read Only",
+                          "BEGIN ISOLATION LEVEL SERIALIZABLE READ ONLY DEFERRABLE"}) {
+    EXPECT_TRUE(is_plain_begin(sql)) << sql;
+  }
+  for (const char* sql : {"", "start", "beginx", "begin read", "begin read onlyx", "begin /*",
+                          "begin; select 1", "begin isolation level", "begin transactionx"}) {
+    EXPECT_FALSE(is_plain_begin(sql)) << sql;
+  }
+}
+
 }  // namespace
 }  // namespace cistern

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.messages import query
+
 
 @pytest.fixture
 def pooler(cistern):
@@ -54,6 +56,22 @@ def test_a_setting_whose_name_has_escapes_leaves_with_its_client(pooler, sql):
         owner.query(sql)
         assert owner.value(read) == "mine"
     assert not pooler.client().value(read)
+
+
+@pytest.mark.parametrize(
+    "begin",
+    ["begin", "START TRANSACTION;", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "begin read"],
+)
+def test_a_begin_after_another_clients_write_is_as_on_a_direct_connection(pooler, direct, begin):
+    direct().query("create table t (n int)")
+    owner, oracle = (connect(TimeZone="Asia/Tokyo") for connect in (pooler.client, direct))
+    pooler.client().query("""insert into t values (1); set standard_conforming_strings = off;
+        set default_transaction_isolation = serializable; set client_encoding = sjis""")
+    look = """select current_setting('transaction_isolation'), current_setting('timezone'),
+        current_setting('transaction_read_only'), current_setting('client_encoding')"""
+    for sql in [begin, look, "rollback", look]:
+        ours, theirs = owner.ask(query(sql)), oracle.ask(query(sql))
+        assert (ours.kinds, ours.rows, ours.status) == (theirs.kinds, theirs.rows, theirs.status)
 
 
 def test_select_into_under_a_temporary_search_path_pins(pooler):
