@@ -82,19 +82,35 @@ void Greeting::wait_for_server(bool urgent) {
                        urgent);
 }
 
+void Greeting::linger() {
+  constexpr auto kLongest = std::chrono::seconds(1);
+  stage_ = Stage::Lingers;
+  has_lingered_ = true;
+  set_alarm(worker_.loop(), worker_.now() + kLongest);
+  login_.lender.borrow(request_.emplace(*route_, static_cast<Borrower&>(*this), began_at_), {},
+                       true);
+}
+
+void Greeting::on_alarm() {
+  request_.reset();
+  on_server({});
+}
+
 void Greeting::on_server(Lease lease) {
+  clear_alarm();
   lease_ = std::move(lease);
   stage_ = Stage::Ready;
   login_.transport.advance();
 }
 
 void Greeting::on_no_server(const Refusal& refusal) {
+  if (stage_ == Stage::Lingers) return on_server({});
   login_.refuse(refusal);
   login_.transport.advance();
 }
 
 // A direct connection refuses bad settings at login, and reports good ones in the server's own
-// spelling. So they are tried on a server, if one is at hand; if not, the first query does it.
+// spelling. So they are tried on a server, if one comes soon; if not, the first query does it.
 void Greeting::find_settings() {
   if (auto denial = route_->access().denial; denial && welcome_.access_checked && !lease_) {
     return login_.refuse(std::move(*denial));
@@ -115,6 +131,7 @@ void Greeting::find_settings() {
     if (!lease_) lease_ = login_.lender.try_borrow(*route_);
     if (lease_) return try_on_server(std::move(defaults));
     if (was_observed || route_->observed > 0) return wait_for_server(true);
+    if (!has_lingered_) return linger();
   }
   if (lease_) lease_.put_back();
   auto reported = seen ? last.reported : guess_reported(*defaults, settings);

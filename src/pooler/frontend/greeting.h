@@ -24,7 +24,7 @@ void write_welcome(const Parameters& reported, const SessionRules* rules, const 
 
 // The part of a login that may need a server: whether PostgreSQL would let the client in, and what
 // it would report.
-class Greeting final : Borrower {
+class Greeting final : Borrower, Alarm {
  public:
   // For a client that asks for these settings.
   Greeting(LoginContext& login, RoutePtr route, Parameters wanted);
@@ -39,16 +39,19 @@ class Greeting final : Borrower {
   }
 
  private:
-  enum class Stage : std::uint8_t { Ready, AwaitsServer, Working, Done };
+  // While it `Lingers`, it waits for a server that it can do without.
+  enum class Stage : std::uint8_t { Ready, AwaitsServer, Lingers, Working, Done };
 
   void look_at_access();
   void find_settings();
   void wait_for_server(bool urgent);
+  void linger();
   void try_on_server(std::shared_ptr<const Defaults> defaults);
   void finish(std::shared_ptr<const Parameters> reported);
 
   void on_server(Lease lease) override;
   void on_no_server(const Refusal& refusal) override;
+  void on_alarm() override;
 
   LoginContext& login_;
   Worker& worker_;
@@ -59,6 +62,7 @@ class Greeting final : Borrower {
   Lease lease_;
   Welcome welcome_;
   Stage stage_ = Stage::Ready;
+  bool has_lingered_ = false;
 };
 
 }  // namespace cistern

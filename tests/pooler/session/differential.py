@@ -166,13 +166,9 @@ class Stage:
         spare = self._spare[program.startup]
         address = (self._server.host, self._server.port)
         direct = spare.pop() if spare else self._connect(address, "direct", program.startup)
-
-        def log_in():
-            """Without an idle server, a login reports its parameters as the client spelt them."""
-            pooled = Connection(self.pooler.address, "pooled", program.startup)
-            return pooled if pooled.parameters == direct.parameters else pooled.close()
-
-        return Actor(program, direct, wait_until(log_in, what="a login's parameters to be right"))
+        pooled = Connection(self.pooler.address, "pooled", program.startup)
+        compare("parameters at login", direct.parameters, pooled.parameters)
+        return Actor(program, direct, pooled)
 
     def play_round(self, seed):
         """Raises Difference, with all that was sent, if the sides disagree."""

@@ -9,6 +9,7 @@ ACTIONS = [
     "perform set_config('app.tenant', given, true)",
     "perform set_config('work_mem', '5MB', false)",
     "set app.other = 'fixed'",
+    "reset app.other",
     "set search_path = one",
     "set local search_path = two",
     "set role pg_read_all_data",

@@ -1,5 +1,7 @@
 """A client's settings are its own, whatever the server's defaults and the role's privileges are."""
 
+import time
+
 import pytest
 
 from harness import messages as m
@@ -31,6 +33,42 @@ def test_a_startup_parameter_outlasts_the_default_that_it_equalled(cistern, new_
     server.reload()
     wait_until(lambda: server.value("show timezone") == "Asia/Tokyo")
     assert [pooler.client(TimeZone="UTC").value("show timezone") for _ in range(2)] == ["UTC"] * 2
+
+
+def login_on_a_busy_pool(cistern, **startup):
+    """Its parameters or its SQLSTATE. A login waits for a second, so a slower one does not count."""
+
+    def attempt():
+        pooler = cistern(default_pool_size=1)
+        holder = pooler.client()
+        holder.query("begin")
+        holder.begin("select pg_sleep(0.2); commit")
+        start = time.monotonic()
+        try:
+            outcome = pooler.client(**startup).parameters
+        except ServerError as error:
+            outcome = error.sqlstate
+        return time.monotonic() - start < 1 and outcome
+
+    return wait_until(attempt)
+
+
+def test_a_login_on_a_busy_pool_is_told_its_parameters_as_the_server_spells_them(cistern, direct):
+    startup = {"DateStyle": "German", "client_encoding": "utf-8", "options": "-c role=alice"}
+    assert login_on_a_busy_pool(cistern, **startup).items() >= direct(**startup).parameters.items()
+
+
+def test_a_login_on_a_busy_pool_is_refused_a_bad_parameter(cistern):
+    assert login_on_a_busy_pool(cistern, work_mem="nonsense") == "22023"
+
+
+def test_a_login_does_not_wait_for_a_long_transaction(cistern):
+    pooler = cistern(default_pool_size=1)
+    holder = pooler.client()
+    holder.query("begin")
+    client = pooler.client(DateStyle="German")
+    holder.query("commit")
+    assert client.value("show datestyle") == client.parameters["DateStyle"] == "German, DMY"
 
 
 def test_a_later_datestyle_keeps_the_part_of_an_earlier_one_that_it_omits(cistern, direct):
