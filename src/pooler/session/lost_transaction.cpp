@@ -1,7 +1,6 @@
 #include "pooler/session/lost_transaction.h"
 
 #include "common/absl_text.h"
-#include "pooler/config/text.h"
 #include "pooler/session/intake.h"
 #include "pooler/session/opening.h"
 #include "pooler/sql/text.h"
@@ -79,7 +78,7 @@ void write_own_ready(ClientSession& client, char status, Buffer& to_client) {
   // After a savepoint, only the next server can say what an error has undone.
   const RareState& rare = client.rare();
   if (rare.reverted && rare.loss != Loss::Untold && status != 'T' &&
-      !text::to_lower(rare.opening).contains("savepoint")) {
+      !Opening::has_savepoint(rare.opening)) {
     const auto told = std::exchange(client.reported, std::move(client.change_rare().reverted));
     client.reported->for_each([&](std::string_view name, std::string_view value) {
       if (told->find(name) != value) write_parameter_status(to_client, name, value);

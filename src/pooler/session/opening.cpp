@@ -3,8 +3,16 @@
 #include <fmt/core.h>
 
 #include "pooler/sql/editor.h"
+#include "pooler/sql/transaction_control.h"
 
 namespace cistern {
+
+bool Opening::has_savepoint(std::string_view sql) {
+  while (!sql.empty()) {
+    if (control_in(take_statement(sql, true)) == Control::Savepoint) return true;
+  }
+  return false;
+}
 
 void Opening::begin_transaction() {
   sql_.clear();

@@ -18,6 +18,9 @@ class Opening {
   static constexpr std::string_view kFailure = "; SELECT 1 / 0";
   static constexpr std::string_view kFailed = "BEGIN; SELECT 1 / 0";
 
+  // Whether the SQL for a transaction sets a savepoint.
+  static bool has_savepoint(std::string_view sql);
+
   void begin_transaction();
   // Notes a request that is about to run.
   void note(const SqlEffects& request, std::string_view sql);
