@@ -4,28 +4,14 @@
 
 #include "pooler/config/text.h"
 #include "pooler/session/request_check.h"
+#include "pooler/session/type_path.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
-namespace {
 
 using namespace effect;
-
-// Calls `visit(number, value)` for each parameter of a Bind that is text, from 1.
-template <typename Visit>
-void for_each_parameter(std::string_view fields, Visit visit) {
-  Reader reader(fields);
-  reader.bytes(2 * std::size_t{reader.u16()});
-  const int count = reader.u16();
-  for (int number = 1; number <= count && reader.ok(); ++number) {
-    const auto value = reader.value();
-    if (value && reader.ok() && !value->contains('\0')) visit(number, *value);
-  }
-}
-
-}  // namespace
 
 void EffectResolver::begin_link() {
   doubtful_.clear();
@@ -42,7 +28,7 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   const SqlEffects& scanned = request.scanned;
   const Knowledge& known = knowledge();
   guessed_ = false;
-  if (!scanned.has(kDynamicSql | kChangesCatalog) && scanned.statements.empty() &&
+  if (!scanned.has(kDynamicSql | kChangesCatalog | kMovesNames) && scanned.statements.empty() &&
       scanned.setting_arguments.empty() && talk_.rules->state_functions.empty() &&
       !changed_catalog_ && !hides_sequence_ && known.is_plain(scanned.mentions)) {
     return &scanned;
@@ -75,6 +61,7 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   const bool is_first = talk_.queue.idle() || talk_.queue.ends_in_prelude();
   if (resolved_.has(kRunsFunction)) add_statements_of_code(is_first && !request.bind);
   if (hides_sequence_ && resolved_.has(kRunsCode)) resolved_.flags |= kAnySequence;
+  complete_type_path(resolved_, request.sql, request.bind, request.lacks_values);
   unguessed_ = resolved_.flags;
   if (guessed_) resolved_.flags |= kOpaque | kFoldsSession;
   return &resolved_;
@@ -120,10 +107,13 @@ void EffectResolver::add_arguments(const Request& request) {
     return;
   }
   if (!dynamic && names.empty()) return;
-  for_each_parameter(*request.bind, [&](int number, std::string_view value) {
+  for_each_text_parameter(*request.bind, [&](int number, std::string_view value) {
     if (dynamic) scan_argument(value, resolved_);
-    if (std::ranges::count(names, number) > 0) resolved_.add_set_config(value, false, false);
-    if (std::ranges::count(names, -number - 1) > 0) resolved_.add_set_config(value, true, false);
+    for (const bool local : {false, true}) {
+      if (std::ranges::count(names, local ? -number - 1 : number) == 0) continue;
+      resolved_.add_set_config(value, local, false);
+      resolved_.add_choice(text::to_lower(value), "");
+    }
   });
 }
 

@@ -24,6 +24,7 @@ class EffectResolver {
     const SqlEffects& scanned;
     std::string_view sql;
     std::optional<std::string_view> bind;  // the fields of its Bind after the names, if at hand
+    bool lacks_values = false;  // it is only being parsed or described, or those are not at hand
     bool may_wait = true;
   };
   // Lasts until the next call. Null means: ask again once the lookup has been answered.

@@ -19,4 +19,16 @@ std::optional<Refusal> check_request(const Message& message, const SessionRules&
 // runs its check.
 bool declares_users_type(std::string_view fields);
 
+// Calls `visit(number, value)` for each parameter of a Bind that is text, from 1.
+template <typename Visit>
+void for_each_text_parameter(std::string_view fields, Visit visit) {
+  Reader reader(fields);
+  reader.bytes(2 * std::size_t{reader.u16()});
+  const int count = reader.u16();
+  for (int number = 1; number <= count && reader.ok(); ++number) {
+    const auto value = reader.value();
+    if (value && reader.ok() && !value->contains('\0')) visit(number, *value);
+  }
+}
+
 }  // namespace cistern

@@ -462,7 +462,7 @@ bool RequestRelay::on_parse(const Message& message) {
   if (!name.empty() && await_name(name)) return stop_for(Stop::NeedsReplies);
 
   scan(sql);
-  const SqlEffects* effects = resolve({scanned_, sql});
+  const SqlEffects* effects = resolve({.scanned = scanned_, .sql = sql, .lacks_values = true});
   if (effects == nullptr || !open(*effects, false)) return false;
   state_.note_parsing(*effects);
   // The columns of EXECUTE are looked up when it is parsed.
@@ -494,9 +494,9 @@ bool RequestRelay::on_bind(const Message& message) {
   const std::string_view sql = sql_of(bound.fields);
   const bool readable = message.size <= talk_.rules->max_session_state;
   const auto values = message.whole() ? std::optional(reader.rest()) : std::nullopt;
-  const SqlEffects* effects = resolve({bound.scanned, sql, values});
+  const SqlEffects* effects = resolve({bound.scanned, sql, values, !values});
   if (effects == nullptr) return false;
-  if (!values && (effects->has(effect::kDynamicSql | effect::kNamesProcess) ||
+  if (!values && (effects->has(effect::kDynamicSql | effect::kNamesProcess | effect::kMovesNames) ||
                   !effects->setting_arguments.empty())) {
     if (readable) return false;
     if (!effects->setting_arguments.empty()) state_.note({.flags = effect::kUntraceable}, sql);
@@ -544,7 +544,8 @@ bool RequestRelay::on_describe(const Message& message) {
   }
   if (await_name(name)) return stop_for(Stop::NeedsReplies);
   const Target described = target_of(name);
-  const SqlEffects* effects = resolve({described.scanned, sql_of(described.fields)});
+  const SqlEffects* effects = resolve(
+      {.scanned = described.scanned, .sql = sql_of(described.fields), .lacks_values = true});
   if (effects == nullptr || !open(*effects, false)) return false;
   state_.note_parsing(*effects);
   if (!effects->statements.empty()) named_.supply_literals(described.scanned, true, Role::Support);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "pooler/config/text.h"
 #include "pooler/session/session.h"
 
 namespace cistern {
@@ -23,13 +22,10 @@ bool finds_undefined(const Fact& fact, const SqlEffects& request, const ClientSe
   return (reads_first && !fact.indirect) || !sets(request, fact.text, !reads_first);
 }
 
-// However it is spelt, and never empty.
-std::string type_path_of(const ClientSession& client, std::string_view new_path) {
-  if (new_path.empty()) new_path = client.settings.find("search_path").value_or("the default");
-  std::string path = '=' + text::to_lower(new_path);
-  std::erase_if(path, [](char c) { return c == ' ' || c == '"' || c == '\''; });
-  return path;
-}
+// Neither is a TypePath's key, so the first suits only a server that has no types yet, and the
+// second suits nobody.
+constexpr std::string_view kNoPath = "none";
+constexpr std::string_view kSeveralPaths = "several";
 
 }  // namespace
 
@@ -43,8 +39,7 @@ bool ServerNeeds::suits(const Residue& residue) const {
 }
 
 std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const ServerSession& server,
-                                       const SqlEffects& request,
-                                       std::optional<std::string_view> new_path) {
+                                       const SqlEffects& request, const TypePath* opening) {
   const Residue& residue = server.residue;
   if (residue.libraries.empty() && !residue.used_temp_tables && residue.type_path.empty() &&
       request.facts.empty()) {
@@ -56,11 +51,15 @@ std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const Server
     if (finds_undefined(fact, request, client)) needs.undefined.push_back(fact.text);
   }
   // A transaction's later queries may call such a function.
-  const bool is_first_query = new_path ? !request.has(effect::kUtility)
-                                       : request.has(effect::kBegins) && !request.mentions.empty();
+  const bool is_first_query = opening != nullptr
+                                  ? !request.has(effect::kUtility)
+                                  : request.has(effect::kBegins) && !request.mentions.empty();
   if (request.has(effect::kBindsTypes) || is_first_query) {
-    request.for_each(Fact::Kind::Path, [&](const std::string& path) { new_path = path; });
-    needs.type_path = type_path_of(client, new_path.value_or(""));
+    TypePath path = opening != nullptr ? *opening : TypePath();
+    path.note(request);
+    const bool bind_decides =
+        opening != nullptr && path.lacks_values() && !request.has(effect::kBindsTypes);
+    if (!bind_decides) needs.type_path = path.key(client.settings).value_or(std::string(kNoPath));
   }
   const auto temp_buffers = client.settings.find("temp_buffers");
   needs.fresh_temp = request.has(effect::kNeedsFreshTemp) ||
@@ -68,11 +67,10 @@ std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const Server
   return needs.suits(residue) ? std::nullopt : std::optional(std::move(needs));
 }
 
-void note_bound_types(const ClientSession& client, std::string_view new_path,
-                      ServerSession& server) {
+void note_bound_types(const ClientSession& client, const TypePath& path, ServerSession& server) {
   std::string& bound = server.residue.type_path;
-  std::string path = type_path_of(client, new_path);
-  bound = bound.empty() || bound == path ? std::move(path) : "several";
+  const auto key = path.key(client.settings);
+  bound = key && (bound.empty() || bound == key) ? *key : kSeveralPaths;
 }
 
 void define_on(ServerSession& server, std::string_view name) {

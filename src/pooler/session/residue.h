@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "pooler/session/parameters.h"
+#include "pooler/session/type_path.h"
 
 namespace cistern {
 
@@ -12,7 +12,7 @@ struct Residue {
   std::vector<std::string> libraries;
   Parameters defined;  // custom settings, which are empty there and never again undefined
   bool used_temp_tables = false;  // so that temp_buffers can no longer change
-  // The search_path by which functions have found their variables' types, if any have.
+  // The TypePath's key by which functions have found their variables' types, if any have.
   std::string type_path;
 };
 
@@ -28,20 +28,17 @@ struct ServerNeeds {
 
 struct ClientSession;
 struct ServerSession;
-struct SqlEffects;
 
-// What the request needs, if this server does not have it. `new_path` is given inside a
-// transaction, which can leave its server only before its first query. It is empty unless that has
-// set search_path.
+// What the request needs, if this server does not have it. `opening` is given inside a transaction,
+// which can leave its server only before its first query.
 std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const ServerSession& server,
                                        const SqlEffects& request,
-                                       std::optional<std::string_view> new_path = {});
+                                       const TypePath* opening = nullptr);
 
 // Notes the custom settings that a request defines on both sides.
 void note_definitions(const SqlEffects& request, ClientSession& client, ServerSession& server);
 // Notes a request that has effect::kBindsTypes.
-void note_bound_types(const ClientSession& client, std::string_view new_path,
-                      ServerSession& server);
+void note_bound_types(const ClientSession& client, const TypePath& path, ServerSession& server);
 void define_on(ServerSession& server, std::string_view name);
 
 }  // namespace cistern

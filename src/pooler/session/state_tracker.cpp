@@ -60,7 +60,7 @@ void StateTracker::begin_link() {
   libraries_.clear();
   loaded_ = failed_ = discarded_ = channels_on_server_ = probe_failed_ = has_new_values_ = false;
   may_hide_table_ = replanned_ = false;
-  new_path_.clear();
+  type_path_ = {};
   talk_.parse_epoch = 0;
   pins_.clear();
   settings_.begin_link();
@@ -142,13 +142,13 @@ bool StateTracker::must_drain(const SqlEffects& request, bool simple) const {
 }
 
 // Nothing unless the client's transaction is between two servers.
-std::optional<std::string> StateTracker::path_of_opening() const {
+std::optional<TypePath> StateTracker::path_of_opening() const {
   const std::string& opening = talk_.client->rare().opening;
   if (opening.empty()) return std::nullopt;
   SqlEffects effects;
   talk_.scan(opening, effects);
-  std::string path;
-  effects.for_each(Fact::Kind::Path, [&](const std::string& each) { path = each; });
+  TypePath path;
+  path.note(effects);
   return path;
 }
 
@@ -162,7 +162,8 @@ bool StateTracker::turns_down(const SqlEffects& request) {
       return true;
     }
   }
-  auto needs = unmet_needs(*talk_.client, talk_.server, request, path_of_opening());
+  const auto opening = path_of_opening();
+  auto needs = unmet_needs(*talk_.client, talk_.server, request, opening ? &*opening : nullptr);
   if (!needs && !talk_.client->rare().needs) return false;
   if (needs) pins_.clear();
   return (talk_.client->change_rare().needs = std::move(needs)).has_value();
@@ -173,7 +174,7 @@ bool StateTracker::await_leaving(const SqlEffects& request) {
       pins_.any() || leaves_state()) {
     return false;
   }
-  auto needs = unmet_needs(*talk_.client, talk_.server, request, new_path_);
+  auto needs = unmet_needs(*talk_.client, talk_.server, request, &type_path_);
   if (!needs) return false;
   if (!talk_.queue.empty()) return true;
   auto replay = opening_.replay(talk_.dialect());
@@ -333,8 +334,8 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
     end_seen_ = false;
   }
   server.has_plans |= request.has(kRunsFunction);
-  request.for_each(Fact::Kind::Path, [this](const std::string& path) { new_path_ = path; });
-  if (request.has(kBindsTypes)) note_bound_types(*talk_.client, new_path_, server);
+  type_path_.note(request);
+  if (request.has(kBindsTypes)) note_bound_types(*talk_.client, type_path_, server);
   if (request.has(kMovesNames)) sequences_.note_moved_names();
   if (request.has(kPins | kLasting | kSettings | kSequences) && !sql.empty()) {
     if (request.has(kPins | kLasting) || fingerprint_ == 0) fingerprint_ = fingerprint_of(sql);
@@ -488,7 +489,7 @@ void StateTracker::end_transaction() {
   }
   if (loaded_ || !libraries_.empty()) adopt_libraries();
   failed_ = false;
-  new_path_.clear();
+  type_path_ = {};
   if (talk_.client->rare_state) talk_.client->rare_state->restore_failed = false;
   resolver_.end_transaction();
   flags_ |= settings_.end_transaction(flags_);

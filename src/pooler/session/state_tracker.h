@@ -122,7 +122,7 @@ class StateTracker {
   bool needs_scrub(const SqlEffects& request);
   bool meets_others_reads(const SqlEffects& request, bool catalog_changed) const;
   bool meets_others_plans(const SqlEffects& request) const;
-  std::optional<std::string> path_of_opening() const;
+  std::optional<TypePath> path_of_opening() const;
   void note_reader();
   bool needs_channels(const SqlEffects& request, bool simple) const;
   void restore_channels();
@@ -155,13 +155,13 @@ class StateTracker {
   Sequences sequences_{talk_};
   TempTables temp_tables_{talk_};
   Opening opening_;
+  TypePath type_path_;
   Pins pins_;
 
   effect::Flags flags_ = 0;        // the effects of this transaction, and those still to be probed
   std::uint64_t fingerprint_ = 0;  // of the last statement that may pin, and what in it would
   std::string culprit_;
-  std::string new_path_;      // the search_path that this transaction has spelt out, if it has
-  std::string deallocating_;  // the name in a lone DEALLOCATE that has yet to be answered
+  std::string deallocating_;            // the name in a lone DEALLOCATE that has yet to be answered
   std::vector<std::string> libraries_;  // that this transaction may load
   std::uint64_t last_run_ = 0;          // the number of the last Bind or Query, plus one
   std::uint64_t last_end_ = 0;          // no more than that of the last that may end a transaction

@@ -122,14 +122,20 @@ class ArgumentReader {
   bool ended_ = false;
 };
 
+// As Fact::Path has it.
+std::string choice_in(const Argument& value) {
+  if (const auto constant = value.constant()) return '=' + *constant;
+  const bool is_parameter = value.alone && value.first.kind == TokenKind::Parameter;
+  return is_parameter ? std::string(value.first.text.substr(1)) : "";
+}
+
 void scan_set_config(ArgumentReader arguments, bool indirect, SqlEffects& effects) {
   const Argument name = arguments.next();
   const Argument value = arguments.next();
   const bool local = arguments.next().is_true();
   if (const auto constant = name.constant()) {
     effects.add_set_config(*constant, local, indirect);
-    if (const auto path = value.constant(); path && !indirect && *constant == "search_path")
-      effects.add({Fact::Kind::Path, false, *path});
+    effects.add_choice(text::to_lower(*constant), indirect ? "" : choice_in(value));
     if (value.first.is("null") && !local) effects.flags |= kAnySetting | kHiddenReset;
     return;
   }

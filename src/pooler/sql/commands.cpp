@@ -92,7 +92,8 @@ SettingCommand read_set(SqlLexer rest) {
   command.to_default = words.now().is("default") ||
                        (name == "timezone" && words.now().is("local")) ||
                        (name == "client_encoding" && words.at_end());
-  while (name == "search_path" && !words.at_end()) command.path += words.take().text;
+  if ((effect_of_setting(name) & kMovesNames) == 0) return command;
+  while (!words.at_end()) command.value += words.take().text;
   return command;
 }
 

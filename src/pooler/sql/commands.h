@@ -23,7 +23,7 @@ struct SettingCommand {
   std::string name;  // in lower case
   bool local = false;
   bool to_default = false;
-  std::string path;  // the value, if the name is search_path
+  std::string value;  // only of search_path, the role or the session's user
 };
 SettingCommand read_set(SqlLexer rest);
 SettingCommand read_reset(SqlLexer rest);

@@ -64,6 +64,11 @@ void SqlEffects::add_setting(std::string name, bool local, bool indirect) {
   add({local ? Fact::Kind::Defines : Fact::Kind::Sets, indirect, std::move(name)});
 }
 
+void SqlEffects::add_choice(std::string_view setting, std::string text) {
+  if ((effect_of_setting(setting) & effect::kMovesNames) == 0) return;
+  add({setting == "search_path" ? Fact::Kind::Path : Fact::Kind::Role, false, std::move(text)});
+}
+
 void SqlEffects::add_set_config(std::string_view name, bool local, bool indirect) {
   add_setting(text::to_lower(name), local, indirect);
   // Only the server's list can tell whether a built-in setting was really set, or could be.

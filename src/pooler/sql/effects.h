@@ -88,7 +88,8 @@ struct Fact {
     Defines,     // a custom setting, for a transaction, after which it is empty and not undefined
     Reads,       // a custom setting, in a way that tells undefined from empty
     ReadsFirst,  // the same, and then sets it
-    Path,        // a value that the request itself gives search_path
+    Path,        // gives search_path "=value", that of a parameter's number, or if empty, any
+    Role,        // likewise for the role or the session's user
     Library,     // that it loads
     Sequence,    // that it advances, as the text of a regclass
     TempTable,   // the CREATE statement of one that is emptied at each commit
@@ -139,6 +140,8 @@ struct SqlEffects {
   void add_setting(std::string name, bool local, bool indirect);
   // The same for a name given to set_config, which may be any text.
   void add_set_config(std::string_view name, bool local, bool indirect);
+  // Adds a Fact::Path or Fact::Role with this text, if the setting is one of those.
+  void add_choice(std::string_view setting, std::string text);
 
   // Calls `visit(text)` for each fact of a kind.
   template <typename Visit>

@@ -350,11 +350,10 @@ class Scanner {
     }
     if (command.to_default) reset_ = {command.name, command.local, 0, effects_.set_commands};
     if (command.target == Target::Several) return;
+    effects_.add_choice(command.name, nested() || command.to_default ? "" : '=' + command.value);
     if (command.to_default && !is_custom_setting(command.name)) {
       return flag(effect_of_setting(command.name) & ~(kUntraceable | kNeedsFreshTemp));
     }
-    if (!nested() && !command.path.empty())
-      effects_.add({Kind::Path, false, std::move(command.path)});
     effects_.add_setting(std::move(command.name), command.local, nested());
   }
 

@@ -55,6 +55,72 @@ def test_a_variable_has_the_type_of_its_callers_schema(cistern, direct, kind, tu
     compare(cistern, direct, schemas + plpgsql("look() returns text", body), steps)
 
 
+CHOOSERS = (
+    plpgsql("enter(s text) returns void", "begin perform set_config('search_path', s, true); end")
+    + plpgsql(
+        "enter_by_sql(s text) returns void",
+        "begin execute format('set local search_path = %I', s); end",
+    )
+    + plpgsql(
+        "enter_own() returns void",
+        "begin perform set_config('search_path', current_setting('app.tenant'), true); end",
+    )
+)
+LOOK = "select public.look()"
+CHOICES = {
+    "role": lambda s: [f"set role {s}", LOOK],
+    "local role": lambda s: ["begin", f"set local role {s}", LOOK, "commit"],
+    "session's user": lambda s: [f"set session authorization {s}", LOOK],
+    "bound role": lambda s: ["begin", bound("select set_config('role', $1, true)", s), LOOK, "end"],
+    "bound path": lambda s: ["begin", bound(SET_PATH, s, "x"), LOOK, "commit"],
+    "bound name": lambda s: [
+        *("begin", bound("select set_config($1, $2, true)", "search_path", s), LOOK, "commit")
+    ],
+    "function": lambda s: ["begin", f"select enter('{s}')", LOOK, "commit"],
+    "bound function": lambda s: ["begin", bound("select enter($1)", s), LOOK, "commit"],
+    "dynamic SQL": lambda s: ["begin", f"select enter_by_sql('{s}')", LOOK, "commit"],
+    "one statement": lambda s: [bound("select enter($1), look()", s)],
+    "by a setting": lambda s: [f"set app.tenant = {s}", "select enter_own(), look()"],
+    "by a local setting": lambda s: [
+        *("begin", f"set local app.tenant = {s}", "select enter_own()", LOOK, "commit")
+    ],
+}
+SET_PATH = "select set_config('search_path', $1, true), set_config('app.request', $2, true)"
+
+
+def bound(sql, *values):
+    return extended(sql, *values) + SYNC
+
+
+@pytest.fixture
+def typed_tenants(direct, cleanup):
+    """The SQL for two schemas with unlike tables, each of which has a role of its name."""
+    admin = direct()
+    admin.query("create role s1 superuser; create role s2 superuser")
+    cleanup.callback(admin.query, "drop role s1, s2")
+    schemas, body = TYPED["row"]
+    return schemas + plpgsql("look() returns text", body) + CHOOSERS
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+def test_a_variable_has_the_type_of_a_schema_however_chosen(cistern, direct, typed_tenants, choice):
+    steps = [step for s in ["s1", "s2", "s1"] for step in by(s, *CHOICES[choice](s))]
+    compare(cistern, direct, typed_tenants, steps)
+
+
+@pytest.mark.parametrize("choice", ["local role", "bound path", "bound function", "dynamic SQL"])
+def test_clients_that_choose_one_schema_share_a_server(cistern, direct, typed_tenants, choice):
+    steps = [step for who in "aba" for step in by(who, *CHOICES[choice]("s1"))]
+    pooler = compare(cistern, direct, typed_tenants, steps)
+    assert pooler.log().count("new connection to server") == 1
+
+
+def test_other_bound_settings_do_not_set_a_path_apart(cistern, direct, typed_tenants):
+    steps = [(who, sql) for who in "abc" for sql in ["begin", bound(SET_PATH, "s1", who), LOOK, "end"]]
+    pooler = compare(cistern, direct, typed_tenants, steps)
+    assert pooler.log().count("new connection to server") == 1
+
+
 def test_tenants_whose_types_are_alike_share_a_server(cistern, direct):
     table = f"{ENUM}, 1 n; create table bill (n int)"
     body = "declare r bill%rowtype; v acct.n%type; state text; begin return 1; end"
