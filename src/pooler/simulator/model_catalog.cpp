@@ -40,7 +40,7 @@ ModelCatalog::ModelCatalog(World& world) : world_(world) {
 bool ModelCatalog::answer(std::string_view sql, Buffer& out) const {
   if (sql.contains("rolcanlogin")) {
     Writer(out, backend::kDataRow).u16(5).value("").value("").value("t").value("").value("");
-  } else if (sql.contains("pg_proc")) {
+  } else if (sql.contains("pg_proc") && !sql.starts_with("BEGIN")) {  // which is a prelude
     world_.count(Count::CatalogQueries);
     const std::string version = std::to_string(version_);
     for (const char* of : {"code", "relations"})

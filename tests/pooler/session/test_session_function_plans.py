@@ -116,7 +116,8 @@ def test_clients_that_choose_one_schema_share_a_server(cistern, direct, typed_te
 
 
 def test_other_bound_settings_do_not_set_a_path_apart(cistern, direct, typed_tenants):
-    steps = [(who, sql) for who in "abc" for sql in ["begin", bound(SET_PATH, "s1", who), LOOK, "end"]]
+    turns = [by(who, "begin", bound(SET_PATH, "s1", who), LOOK, "commit") for who in "abc"]
+    steps = [step for turn in turns for step in turn]
     pooler = compare(cistern, direct, typed_tenants, steps)
     assert pooler.log().count("new connection to server") == 1
 

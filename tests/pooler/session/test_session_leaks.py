@@ -60,7 +60,7 @@ def test_a_setting_whose_name_has_escapes_leaves_with_its_client(pooler, sql):
 
 @pytest.mark.parametrize(
     "begin",
-    ["begin", "START TRANSACTION;", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "begin read"],
+    ["begin", "begin read only;", "START TRANSACTION ISOLATION LEVEL REPEATABLE READ", "begin read"],
 )
 def test_a_begin_after_another_clients_write_is_as_on_a_direct_connection(pooler, direct, begin):
     direct().query("create table t (n int)")

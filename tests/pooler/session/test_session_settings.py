@@ -36,7 +36,7 @@ def test_a_startup_parameter_outlasts_the_default_that_it_equalled(cistern, new_
 
 
 def login_on_a_busy_pool(cistern, **startup):
-    """Its parameters or its SQLSTATE. A login waits for a second, so a slower one does not count."""
+    """Its parameters or its SQLSTATE. A login waits a second, so a slower one does not count."""
 
     def attempt():
         pooler = cistern(default_pool_size=1)
