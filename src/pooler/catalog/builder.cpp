@@ -80,8 +80,9 @@ void CatalogBuilder::add(const Row& row) {
     case 'd':
     case 'm': return add_definition(row);
     case 'y':
-      return graph_.add_effects(node,
-                                declares_type(row.b, text::split(row.a, '\n')) ? kBindsTypes : 0);
+    case 'Y':
+      if (!declares_type(row.b, text::split(row.a, '\n'))) return;
+      return graph_.add_effects(node, kBindsTypes | (row.what == 'Y' ? kBindsRolesTypes : 0));
     case 's': effects.add_setting(text::to_lower(row.a), true, true); break;
     case 'n': scan_code(stateful_calls(row.a), effects); break;
     case 'c': return graph_.add_effects(node, reading_effects_of_call(row.a));

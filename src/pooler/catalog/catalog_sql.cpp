@@ -129,10 +129,12 @@ UNION ALL SELECT DISTINCT p.kind, relname, p.what, p.a, p.b FROM own, LATERAL (
 
 // Words that a function's declarations have, and that name types or columns which differ from one
 // schema to another. A function with a copy in each schema, a trigger's (2279), and one with a
-// search_path of its own each meet only one of those.
+// search_path of its own each meet only one of those. 'Y' says that "$user" can mean such a schema.
 constexpr std::string_view kDifferingTypes = R"sql(
-UNION ALL SELECT 'f', proname, 'y', names, prosrc FROM (
-  SELECT user_oid, string_agg(concat_ws('.', word, attname), chr(10)) AS names FROM (
+UNION ALL SELECT 'f', proname, CASE WHEN of_role THEN 'Y' ELSE 'y' END, names, prosrc FROM (
+  SELECT user_oid, string_agg(concat_ws('.', word, attname), chr(10)) AS names, bool_or(EXISTS (
+    SELECT FROM pg_type WHERE typname = word
+      AND to_regrole(typnamespace::regnamespace::text) IS NOT NULL)) AS of_role FROM (
     SELECT word::name, array_agg(DISTINCT oid) FROM fn,
       unnest((regexp_split_to_array(prosrc COLLATE "C", '[[:<:]]declare[[:>:]]', 'i'))[2:]) block,
       unnest((regexp_split_to_array(block, '[[:<:]]begin[[:>:]]', 'i'))[:1]) section,

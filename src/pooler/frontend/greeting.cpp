@@ -82,11 +82,17 @@ void Greeting::wait_for_server(bool urgent) {
                        urgent);
 }
 
+bool Greeting::may_get_server_soon() const {
+  return worker_.shard(*route_).rules.mode != PoolMode::Session &&
+         route_->pool.steady_since() != kNever;
+}
+
 void Greeting::linger() {
   constexpr auto kLongest = std::chrono::seconds(1);
+  const Time half_time = expiry(login_.connected_at, login_.settings().client_login_timeout / 2);
   stage_ = Stage::Lingers;
   has_lingered_ = true;
-  set_alarm(worker_.loop(), worker_.now() + kLongest);
+  set_alarm(worker_.loop(), std::min(worker_.now() + kLongest, half_time));
   login_.lender.borrow(request_.emplace(*route_, static_cast<Borrower&>(*this), began_at_), {},
                        true);
 }
@@ -131,7 +137,7 @@ void Greeting::find_settings() {
     if (!lease_) lease_ = login_.lender.try_borrow(*route_);
     if (lease_) return try_on_server(std::move(defaults));
     if (was_observed || route_->observed > 0) return wait_for_server(true);
-    if (!has_lingered_) return linger();
+    if (!has_lingered_ && may_get_server_soon()) return linger();
   }
   if (lease_) lease_.put_back();
   auto reported = seen ? last.reported : guess_reported(*defaults, settings);

@@ -45,6 +45,7 @@ class Greeting final : Borrower, Alarm {
   void look_at_access();
   void find_settings();
   void wait_for_server(bool urgent);
+  bool may_get_server_soon() const;
   void linger();
   void try_on_server(std::shared_ptr<const Defaults> defaults);
   void finish(std::shared_ptr<const Parameters> reported);

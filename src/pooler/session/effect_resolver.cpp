@@ -100,19 +100,20 @@ void EffectResolver::add_executed() {
 void EffectResolver::add_arguments(const Request& request) {
   const bool dynamic = resolved_.has(kDynamicSql);
   if (dynamic) scan_arguments(request.sql, talk_.dialect(), resolved_);
-  const std::vector<int>& names = request.scanned.setting_arguments;
+  const auto& names = request.scanned.setting_arguments;
   if (!request.bind) {
     // These are a PREPARE's, whose EXECUTE may follow in the same string.
     if (!names.empty() && request.scanned.has(kStatements)) resolved_.flags |= kAnySetting;
+    if (!names.empty() && request.lacks_values) resolved_.add_choice("search_path", "");
     return;
   }
   if (!dynamic && names.empty()) return;
   for_each_text_parameter(*request.bind, [&](int number, std::string_view value) {
     if (dynamic) scan_argument(value, resolved_);
-    for (const bool local : {false, true}) {
-      if (std::ranges::count(names, local ? -number - 1 : number) == 0) continue;
-      resolved_.add_set_config(value, local, false);
-      resolved_.add_choice(text::to_lower(value), "");
+    for (const SqlEffects::SettingArgument& name : names) {
+      if (name.number != number) continue;
+      resolved_.add_set_config(value, name.local, false);
+      resolved_.add_choice(text::to_lower(value), name.choice);
     }
   });
 }

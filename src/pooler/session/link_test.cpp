@@ -253,9 +253,9 @@ TEST_P(LinkTest, AFailedPreludeHandsItsRequestBackBeforeAnythingRuns) {
 }
 
 TEST_P(LinkTest, APreludeGoesInsideAPlainBegin) {
-  client_.settings.set("role", "alice");
+  client_.settings.set("work_mem", "1MB");
   EXPECT_EQ(client_says(query("begin") + query("select 1")), "Q");
-  EXPECT_EQ(written_, query("BEGIN ISOLATION LEVEL READ COMMITTED; SET \"role\" TO E'alice'; "
+  EXPECT_EQ(written_, query("BEGIN ISOLATION LEVEL READ COMMITTED; SET \"work_mem\" TO E'1MB'; "
                             "COMMIT; begin"));
   EXPECT_EQ(server_says("CC"), "");
   EXPECT_EQ(resumed(), "");
@@ -264,7 +264,7 @@ TEST_P(LinkTest, APreludeGoesInsideAPlainBegin) {
 }
 
 TEST_P(LinkTest, APreludeThatFailsInsideABeginHandsThatBack) {
-  client_.settings.set("role", "dropped");
+  client_.settings.set("work_mem", "nonsense");
   client_says(query("begin"));
   EXPECT_EQ(server_says("CE"), "");
   EXPECT_EQ(link_.settle().kind, Resend);

@@ -123,7 +123,7 @@ bool RequestRelay::begin_observed(const Message& message, StatementObserver& obs
 bool RequestRelay::fail_on_server(const Message& message) {
   constexpr std::string_view kNoSql = "blocked by the pooler";
   const bool simple = message.type == frontend::kQuery;
-  if (!open(kNoEffects, simple)) return false;
+  if (!open_without_sql(simple)) return false;
   simple ? talk_.queue.query(Role::Client, kNoSql)
          : talk_.queue.parse(Role::Client, "_cistern_blocked", kNoSql);
   if (simple && talk_.translates) unnamed_.remove();
@@ -173,7 +173,7 @@ bool RequestRelay::pass(const Message& message, Request request) {
 
 bool RequestRelay::pass_untracked(const Message& message, Request request) {
   if (sender_.follows_only_resets()) return pass_resetting(message, request);
-  if (!open(kNoEffects, false)) return false;
+  if (!open_without_sql(false)) return false;
   Reader reader(message.body());
   if (request == Request::Parse) reader.text();
   sender_.announce(reader.text());
@@ -184,7 +184,7 @@ bool RequestRelay::pass_untracked(const Message& message, Request request) {
 bool RequestRelay::pass_resetting(const Message& message, Request request) {
   constexpr std::size_t kLongestRead = 64 << 10;
   constexpr std::size_t kMostNames = 1000;
-  if ((!message.whole() && message.size <= kLongestRead) || !open(kNoEffects, false)) return false;
+  if ((!message.whole() && message.size <= kLongestRead) || !open_without_sql(false)) return false;
   Reader reader(message.body());
   const std::string_view name = request == Request::Parse ? reader.text() : "";
   const std::string_view fields = reader.rest();
@@ -220,7 +220,7 @@ bool RequestRelay::pass_untranslated_bind(const Message& message) {
     if (name.empty()) bound = &unnamed_.effects();
     if (const auto found = resetting_.find(name); found != resetting_.end()) bound = &found->second;
   }
-  if (!open(kNoEffects, false)) return false;
+  if (!open_without_sql(false)) return false;
   sender_.restore_after_execute(bound->resets);
   resets_session_ = bound->has(effect::kResetsSession);
   return pass(message, Request::Bind);
@@ -277,9 +277,22 @@ bool RequestRelay::before_transaction() const {
          (state_.discarded() && queue.empty() && queue.sent() == reset_end_);
 }
 
-// Comes before each request. Returns false if the request must wait. `query` is the SQL of a
-// Query that can carry a prelude.
+// One of these two comes before each request, and returns false if that must wait. `query` is the
+// SQL of a Query that can carry a prelude.
 bool RequestRelay::open(const SqlEffects& effects, bool simple, std::string_view query) {
+  if (!ready_server(effects, simple, query)) return false;
+  if (state_.await_leaving(effects)) return stop_for(Stop::NeedsReplies);
+  router_.start_timing();
+  return true;
+}
+
+bool RequestRelay::open_without_sql(bool simple) {
+  if (!ready_server(kNoEffects, simple, {})) return false;
+  router_.start_timing();
+  return true;
+}
+
+bool RequestRelay::ready_server(const SqlEffects& effects, bool simple, std::string_view query) {
   ReplyQueue& queue = talk_.queue;
   if (names_statements(effects) &&
       (named_.must_wait() || (named_.any_contested(effects) && await_probe()))) {
@@ -300,11 +313,7 @@ bool RequestRelay::open(const SqlEffects& effects, bool simple, std::string_view
   } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects, simple)) {
     return stop_for(Stop::NeedsReplies);
   }
-  if (state_.await_reopening() || state_.await_leaving(effects)) {
-    return stop_for(Stop::NeedsReplies);
-  }
-  router_.start_timing();
-  return true;
+  return !state_.await_reopening() || stop_for(Stop::NeedsReplies);
 }
 
 // Asks the server what became of the contested names, and returns whether the request must wait for
@@ -447,7 +456,7 @@ bool RequestRelay::on_parse(const Message& message) {
   if (message.size > talk_.rules->max_session_state) {
     if (message.body().empty()) return false;
     if (message.body()[0] == '\0') return pass_long(message, Request::Parse);
-    if (!open(kNoEffects, false)) return false;
+    if (!open_without_sql(false)) return false;
     named_.fail_for_size();
     talk_.client->unread = message.size - message.bytes.size();
     return true;
@@ -540,7 +549,7 @@ bool RequestRelay::on_describe(const Message& message) {
   const std::string_view name = read_small_name(reader);
   if (!reader.ok()) return malformed(message);
   if (!of_statement || !talk_.translates) {
-    return open(kNoEffects, false) && pass(message, Request::Describe);
+    return open_without_sql(false) && pass(message, Request::Describe);
   }
   if (await_name(name)) return stop_for(Stop::NeedsReplies);
   const Target described = target_of(name);
@@ -568,7 +577,7 @@ bool RequestRelay::on_close(const Message& message) {
     return stop_for(Stop::NeedsReplies);
   }
   const bool leading = before_transaction();
-  if (!open(kNoEffects, false)) return false;
+  if (!open_without_sql(false)) return false;
   if (translated && !name.empty()) {
     named_.close(name);
   } else {
@@ -581,7 +590,7 @@ bool RequestRelay::on_close(const Message& message) {
 }
 
 bool RequestRelay::on_execute(const Message& message) {
-  if (!message.whole() || !open(kNoEffects, false)) return false;
+  if (!message.whole() || !open_without_sql(false)) return false;
   pass(message, Request::Execute);
   if (std::exchange(resets_session_, false)) reset_end_ = talk_.queue.sent();
   sender_.after_execute();
@@ -591,7 +600,7 @@ bool RequestRelay::on_execute(const Message& message) {
 bool RequestRelay::on_sync(const Message& message) {
   if (router_.copying_in()) return true;
   talk_.client->awaits_sync = false;
-  return open(kNoEffects, true) && pass(message, Request::Sync);
+  return open_without_sql(true) && pass(message, Request::Sync);
 }
 
 }  // namespace cistern

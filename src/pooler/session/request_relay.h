@@ -67,6 +67,8 @@ class RequestRelay {
   bool malformed(const Message& message);
   bool before_transaction() const;
   bool open(const SqlEffects& effects, bool simple, std::string_view query = {});
+  bool open_without_sql(bool simple);
+  bool ready_server(const SqlEffects& effects, bool simple, std::string_view query);
   bool await_name(std::string_view name);
   bool await_probe();
   bool await_capture(const SqlEffects& effects);

@@ -22,26 +22,19 @@ bool finds_undefined(const Fact& fact, const SqlEffects& request, const ClientSe
   return (reads_first && !fact.indirect) || !sets(request, fact.text, !reads_first);
 }
 
-// Neither is a TypePath's key, so the first suits only a server that has no types yet, and the
-// second suits nobody.
-constexpr std::string_view kNoPath = "none";
-constexpr std::string_view kSeveralPaths = "several";
-
 }  // namespace
 
 bool ServerNeeds::suits(const Residue& residue) const {
   const auto is_allowed = [this](auto& name) { return std::ranges::count(libraries, name) > 0; };
   const auto is_defined = [&](auto& name) { return residue.defined.find(name).has_value(); };
-  const bool has_right_types =
-      type_path.empty() || residue.type_path.empty() || type_path == residue.type_path;
-  return has_right_types && std::ranges::all_of(residue.libraries, is_allowed) &&
+  return types.match(residue.types) && std::ranges::all_of(residue.libraries, is_allowed) &&
          std::ranges::none_of(undefined, is_defined) && !(fresh_temp && residue.used_temp_tables);
 }
 
 std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const ServerSession& server,
                                        const SqlEffects& request, const TypePath* opening) {
   const Residue& residue = server.residue;
-  if (residue.libraries.empty() && !residue.used_temp_tables && residue.type_path.empty() &&
+  if (residue.libraries.empty() && !residue.used_temp_tables && residue.types.path.empty() &&
       request.facts.empty()) {
     return {};
   }
@@ -59,18 +52,12 @@ std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const Server
     path.note(request);
     const bool bind_decides =
         opening != nullptr && path.lacks_values() && !request.has(effect::kBindsTypes);
-    if (!bind_decides) needs.type_path = path.key(client.settings).value_or(std::string(kNoPath));
+    if (!bind_decides) needs.types = path.keys(client.settings);
   }
   const auto temp_buffers = client.settings.find("temp_buffers");
   needs.fresh_temp = request.has(effect::kNeedsFreshTemp) ||
                      (temp_buffers && temp_buffers != server.settings.find("temp_buffers"));
   return needs.suits(residue) ? std::nullopt : std::optional(std::move(needs));
-}
-
-void note_bound_types(const ClientSession& client, const TypePath& path, ServerSession& server) {
-  std::string& bound = server.residue.type_path;
-  const auto key = path.key(client.settings);
-  bound = key && (bound.empty() || bound == key) ? *key : kSeveralPaths;
 }
 
 void define_on(ServerSession& server, std::string_view name) {

@@ -12,8 +12,7 @@ struct Residue {
   std::vector<std::string> libraries;
   Parameters defined;  // custom settings, which are empty there and never again undefined
   bool used_temp_tables = false;  // so that temp_buffers can no longer change
-  // The TypePath's key by which functions have found their variables' types, if any have.
-  std::string type_path;
+  TypeKeys types;                 // that functions have kept for their variables
 };
 
 // Which residue would give a request another answer than a direct connection does.
@@ -21,7 +20,7 @@ struct ServerNeeds {
   std::vector<std::string> libraries;  // any but these
   std::vector<std::string> undefined;  // any of these settings
   bool fresh_temp = false;
-  std::string type_path;  // any other, if it is given
+  TypeKeys types;  // any others
 
   bool suits(const Residue& residue) const;
 };
@@ -37,8 +36,6 @@ std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const Server
 
 // Notes the custom settings that a request defines on both sides.
 void note_definitions(const SqlEffects& request, ClientSession& client, ServerSession& server);
-// Notes a request that has effect::kBindsTypes.
-void note_bound_types(const ClientSession& client, const TypePath& path, ServerSession& server);
 void define_on(ServerSession& server, std::string_view name);
 
 }  // namespace cistern

@@ -335,7 +335,8 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   }
   server.has_plans |= request.has(kRunsFunction);
   type_path_.note(request);
-  if (request.has(kBindsTypes)) note_bound_types(*talk_.client, type_path_, server);
+  if (request.has(kBindsTypes))
+    server.residue.types.bind(type_path_.keys(talk_.client->settings), request);
   if (request.has(kMovesNames)) sequences_.note_moved_names();
   if (request.has(kPins | kLasting | kSettings | kSequences) && !sql.empty()) {
     if (request.has(kPins | kLasting) || fingerprint_ == 0) fingerprint_ = fingerprint_of(sql);

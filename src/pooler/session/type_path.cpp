@@ -13,6 +13,10 @@ namespace {
 constexpr char kValue = '=';
 constexpr char kCause = '?';  // the same request is taken to choose the same value
 
+// No other key is either of these.
+constexpr std::string_view kUnforeseen = "unforeseen";
+constexpr std::string_view kSeveral = "several";
+
 bool is_about_names(const Fact& fact) {
   return fact.kind == Fact::Kind::Path || fact.kind == Fact::Kind::Role;
 }
@@ -26,38 +30,52 @@ std::string plain(std::string_view value) {
 
 }  // namespace
 
+bool TypeKeys::match(const TypeKeys& held) const {
+  const auto alike = [](auto& a, auto& b) { return a.empty() || b.empty() || a == b; };
+  return alike(path, held.path) && alike(role, held.role);
+}
+
+void TypeKeys::bind(const TypeKeys& used, const SqlEffects& request) {
+  const auto add = [](std::string& held, std::string_view key) {
+    held = key != kUnforeseen && (held.empty() || held == key) ? key : kSeveral;
+  };
+  add(path, used.path);
+  if (request.has(effect::kBindsRolesTypes)) add(role, used.role);
+}
+
 void TypePath::note(const SqlEffects& request) {
   constexpr std::size_t kMostBytes = 1 << 10;
   for (const Fact& fact : request.facts) {
     if (!is_about_names(fact)) continue;
     Choice& choice = fact.kind == Fact::Kind::Path ? path_ : role_;
-    if (fact.text.starts_with(kValue)) {
+    const bool is_spelt = fact.text.starts_with(kValue);
+    // Or else the function may run before this.
+    if (is_spelt && !request.has(effect::kBindsTypes)) {
       choice = {fact.text};
       continue;
     }
-    const bool reads_session = request.has(effect::kReadsSession);
-    rests_on_session_ |= reads_session;
+    const bool reads_session = !is_spelt && request.has(effect::kReadsSession);
     lacks_values_ |= fact.text.empty();
-    is_unpredictable_ |= fact.text.empty() || (reads_session && session_changed_) ||
-                         choice.causes.size() > kMostBytes;
-    if (!is_unpredictable_) choice.causes += fact.text;
+    choice.rests_on_session |= reads_session;
+    choice.is_unforeseen |= fact.text.empty() || (reads_session && session_changed_) ||
+                            choice.causes.size() > kMostBytes;
+    if (!choice.is_unforeseen) choice.causes += fact.text;
   }
   session_changed_ |= request.has(effect::kAffectsPlans);
 }
 
-std::optional<std::string> TypePath::key(const Parameters& settings) const {
-  if (is_unpredictable_) return std::nullopt;
-  const auto text_of = [](const Choice& choice, std::string_view otherwise) {
-    return plain(choice.value.empty() ? otherwise : std::string_view(choice.value).substr(1)) +
-           choice.causes;
-  };
-  // The server's default is not known here, and may have "$user" too.
-  std::string key = text_of(path_, settings.find("search_path").value_or("default $user"));
-  if (key.contains("$user") || !path_.causes.empty()) {
-    key += fmt::format(" {} {}", settings.find("session_authorization").value_or(""),
-                       text_of(role_, settings.find("role").value_or("none")));
-  }
-  return fmt::format("{:x}={}", rests_on_session_ ? settings.hash() : 0, key);
+std::string TypePath::Choice::key(std::string_view of_session, const Parameters& settings) const {
+  if (is_unforeseen) return std::string(kUnforeseen);
+  return fmt::format("{:x}={}{}", rests_on_session ? settings.hash() : 0,
+                     plain(value.empty() ? of_session : std::string_view(value).substr(1)), causes);
+}
+
+TypeKeys TypePath::keys(const Parameters& settings) const {
+  TypeKeys keys{path_.key(settings.find("search_path").value_or("the default"), settings),
+                role_.key(settings.find("role").value_or("none"), settings)};
+  if (!role_.is_unforeseen)
+    keys.role += fmt::format(" as {}", settings.find("session_authorization").value_or(""));
+  return keys;
 }
 
 void complete_type_path(SqlEffects& request, std::string_view sql,

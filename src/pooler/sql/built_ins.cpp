@@ -142,7 +142,7 @@ void scan_set_config(ArgumentReader arguments, bool indirect, SqlEffects& effect
   effects.flags |= kAffectsPlans;
   if (name.alone && name.first.kind == TokenKind::Parameter && !indirect) {
     const int number = text::whole_number<int>(name.first.text.substr(1)).value_or(0);
-    effects.setting_arguments.push_back(local ? -number - 1 : number);
+    effects.setting_arguments.push_back({number, local, choice_in(value)});
   } else if (!local) {
     effects.flags |= kUntraceable;
   }

@@ -61,6 +61,8 @@ constexpr Flags kAnnotates = 1ULL << 44;     // may give a table statistics, a c
 constexpr Flags kMovesNames = 1ULL << 45;    // changes search_path or the role, even locally
 constexpr Flags kBindsTypes = 1ULL << 46;    // a function keeps types that differ by search_path
 constexpr Flags kReachesForeign = 1ULL << 47;  // a foreign table, which has a session of its own
+constexpr Flags kBindsRolesTypes = 1ULL
+                                   << 48;  // its kBindsTypes differ in a schema of a role's name
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.
@@ -120,11 +122,18 @@ struct SqlEffects {
     bool operator==(const Reset&) const = default;
   };
 
+  // A call of set_config whose name is a parameter.
+  struct SettingArgument {
+    int number;  // 1 for $1
+    bool local;
+    std::string choice;  // its value, as Fact::Path has it
+    bool operator==(const SettingArgument&) const = default;
+  };
+
   effect::Flags flags = 0;
   Mentions mentions;
   std::vector<Fact> facts;
-  // The parameters that give set_config a name: 1 for $1, or -2 if it is set only locally.
-  std::vector<int> setting_arguments;
+  std::vector<SettingArgument> setting_arguments;
   std::vector<StatementUse> statements;
   std::vector<Reset> resets;
   std::size_t set_commands = 0;  // statements whose command tag is SET or RESET

@@ -73,7 +73,8 @@ TEST(SqlEffects, NamesSettingsInEverySpelling) {
                              "select set_config('App.Y'::text, f(1, true), false)")),
       ElementsAre("timezone", "search_path", "client_encoding", "role", "local.x",
                   "session_authorization", "app.y"));
-  EXPECT_THAT(effects_of("select set_config($2, $1, false)").setting_arguments, ElementsAre(2));
+  EXPECT_THAT(effects_of("select set_config($2, $1, false)").setting_arguments,
+              ElementsAre(SqlEffects::SettingArgument{2, false, "1"}));
 }
 
 TEST(SqlEffects, ANameThatDynamicSqlCompletesIsUntraceable) {

@@ -188,7 +188,8 @@ void encode(Server& server, handover::MovedServer& to, OutgoingFrame& frame) {
   encode(session.residue.libraries, *to.mutable_libraries());
   encode(session.residue.defined, *to.mutable_defined());
   to.set_used_temp_tables(session.residue.used_temp_tables);
-  to.set_type_path(session.residue.type_path);
+  to.set_type_path(session.residue.types.path);
+  to.set_type_role(session.residue.types.role);
   encode(session.temp_tables, *to.mutable_temp_tables());
 
   std::vector<std::string> names = session.statements.unused_names;
@@ -218,8 +219,10 @@ SavedServer decode(const handover::MovedServer& from, std::vector<Fd>& sockets) 
   ServerSession& session = saved.session;
   session.settings = decode(from.settings());
   session.reported = decode(from.reported());
-  session.residue = {decode(from.libraries()), decode(from.defined()), from.used_temp_tables(),
-                     from.type_path()};
+  session.residue = {decode(from.libraries()),
+                     decode(from.defined()),
+                     from.used_temp_tables(),
+                     {from.type_path(), from.type_role()}};
   session.temp_tables = decode(from.temp_tables());
   session.statements.unused_names = decode(from.statements());
   session.statements.clock = from.statement_clock();

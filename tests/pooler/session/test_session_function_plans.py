@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.messages import SYNC, extended
+from harness.messages import SYNC, call, extended, parse
 from scripted import by, compare
 
 
@@ -73,9 +73,12 @@ CHOICES = {
     "session's user": lambda s: [f"set session authorization {s}", LOOK],
     "bound role": lambda s: ["begin", bound("select set_config('role', $1, true)", s), LOOK, "end"],
     "bound path": lambda s: ["begin", bound(SET_PATH, s, "x"), LOOK, "commit"],
-    "bound name": lambda s: [
-        *("begin", bound("select set_config($1, $2, true)", "search_path", s), LOOK, "commit")
+    "bound name": lambda s: ["begin", bound(SET_ANY, "search_path", s), LOOK, "commit"],
+    "extended begin": lambda s: [bound("begin"), bound(SET_PATH, s, "x"), LOOK, "commit"],
+    "parsed first": lambda s: [
+        *("begin", parse(SET_PATH) + SYNC, call("", s, "x") + SYNC, LOOK, "commit")
     ],
+    "set and set back": lambda s: [f"set search_path = {s}; {LOOK}; set search_path = public"],
     "function": lambda s: ["begin", f"select enter('{s}')", LOOK, "commit"],
     "bound function": lambda s: ["begin", bound("select enter($1)", s), LOOK, "commit"],
     "dynamic SQL": lambda s: ["begin", f"select enter_by_sql('{s}')", LOOK, "commit"],
@@ -85,7 +88,9 @@ CHOICES = {
         *("begin", f"set local app.tenant = {s}", "select enter_own()", LOOK, "commit")
     ],
 }
+UNFORESEEN = {"one statement", "by a local setting"}
 SET_PATH = "select set_config('search_path', $1, true), set_config('app.request', $2, true)"
+SET_ANY = "select set_config($1, $2, true)"
 
 
 def bound(sql, *values):
@@ -108,9 +113,9 @@ def test_a_variable_has_the_type_of_a_schema_however_chosen(cistern, direct, typ
     compare(cistern, direct, typed_tenants, steps)
 
 
-@pytest.mark.parametrize("choice", ["local role", "bound path", "bound function", "dynamic SQL"])
+@pytest.mark.parametrize("choice", sorted(CHOICES.keys() - UNFORESEEN))
 def test_clients_that_choose_one_schema_share_a_server(cistern, direct, typed_tenants, choice):
-    steps = [step for who in "aba" for step in by(who, *CHOICES[choice]("s1"))]
+    steps = [step for who in "abc" for step in by(who, *CHOICES[choice]("s1"))]
     pooler = compare(cistern, direct, typed_tenants, steps)
     assert pooler.log().count("new connection to server") == 1
 
@@ -120,6 +125,14 @@ def test_other_bound_settings_do_not_set_a_path_apart(cistern, direct, typed_ten
     steps = [step for turn in turns for step in turn]
     pooler = compare(cistern, direct, typed_tenants, steps)
     assert pooler.log().count("new connection to server") == 1
+
+
+def test_roles_without_schemas_of_their_own_share_a_server(cistern, direct):
+    setup = "create table acct (n int); create schema s1; create table s1.acct (n int, at date);"
+    setup += plpgsql("look() returns int", "declare r acct%rowtype; begin return 1; end")
+    roles = ["alice", "bob", "alice"]
+    steps = [("a", sql) for r in roles for sql in ["begin", f"set local role {r}", LOOK, "commit"]]
+    assert compare(cistern, direct, setup, steps).log().count("new connection to server") == 1
 
 
 def test_tenants_whose_types_are_alike_share_a_server(cistern, direct):

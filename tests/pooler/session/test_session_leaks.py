@@ -60,7 +60,7 @@ def test_a_setting_whose_name_has_escapes_leaves_with_its_client(pooler, sql):
 
 @pytest.mark.parametrize(
     "begin",
-    ["begin", "begin read only;", "START TRANSACTION ISOLATION LEVEL REPEATABLE READ", "begin read"],
+    ["begin", "begin read only;", "BEGIN ISOLATION LEVEL REPEATABLE READ", "begin read"],
 )
 def test_a_begin_after_another_clients_write_is_as_on_a_direct_connection(pooler, direct, begin):
     direct().query("create table t (n int)")
@@ -72,6 +72,14 @@ def test_a_begin_after_another_clients_write_is_as_on_a_direct_connection(pooler
     for sql in [begin, look, "rollback", look]:
         ours, theirs = owner.ask(query(sql)), oracle.ask(query(sql))
         assert (ours.kinds, ours.rows, ours.status) == (theirs.kinds, theirs.rows, theirs.status)
+
+
+@pytest.mark.parametrize("name", ["app.token", "search_path", "role"])
+def test_the_servers_activity_does_not_show_for_whom_a_client_works(pooler, direct, name):
+    pooler.client().query("set work_mem = 99")
+    pooler.client(options=f"-c {name}=alice").query("begin")
+    open_transactions = "select query from pg_stat_activity where state = 'idle in transaction'"
+    assert direct().query(open_transactions).rows == [("begin",)]
 
 
 def test_select_into_under_a_temporary_search_path_pins(pooler):
