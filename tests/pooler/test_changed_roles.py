@@ -118,6 +118,12 @@ def test_a_new_role_of_the_same_name_does_not_run_as_the_old(cistern, admin, cle
     "user, change, undo",
     [
         ("alice", "alter role alice nologin", "alter role alice login"),
+        ("alice", "alter role alice connection limit 0", "alter role alice connection limit -1"),
+        (
+            "alice",
+            "alter database app connection limit 0",
+            "alter database app connection limit -1",
+        ),
         (
             "alice",
             "revoke connect on database app from public",
@@ -135,7 +141,8 @@ def test_a_login_that_postgresql_would_refuse_is_refused(cistern, pg, admin, use
     connected = pooler.client(user=user)
     connected.query("select 1")
     admin.query(change)
-    expected = {"nologin": "28000", "public": "42501", "'yesterday'": "28P01"}[change.split()[-1]]
+    codes = {"nologin": "28000", "0": "53300", "public": "42501", "'yesterday'": "28P01"}
+    expected = codes[change.split()[-1]]
     wait_until(lambda: refusal(lambda: pooler.client(user=user)) == expected)
     assert connected.value("select 1") == "1"
     admin.query(undo)

@@ -29,6 +29,12 @@ std::optional<Refusal> denial_for(std::string_view obstacle, const Route& route,
   if (obstacle == "connect") {
     return Refusal{"42501", fmt::format("permission denied for database \"{}\"", database)};
   }
+  if (obstacle == "role limit") {
+    return Refusal{"53300", fmt::format("too many connections for role \"{}\"", user)};
+  }
+  if (obstacle == "database limit") {
+    return Refusal{"53300", fmt::format("too many connections for database \"{}\"", database)};
+  }
   if (obstacle != "expired" || !login.by_password) return std::nullopt;
   return Refusal{"28P01", fmt::format("password authentication failed for user \"{}\"", user)};
 }
@@ -42,6 +48,8 @@ std::string access_sql(std::string_view user) {
       " SELECT CASE WHEN r.oid IS NULL THEN 'gone' WHEN NOT rolcanlogin THEN 'nologin'"
       " WHEN NOT datallowconn THEN 'closed'"
       " WHEN NOT has_database_privilege(r.oid, d.oid, 'CONNECT') THEN 'connect'"
+      " WHEN rolconnlimit = 0 AND NOT rolsuper THEN 'role limit'"
+      " WHEN datconnlimit = 0 AND NOT rolsuper THEN 'database limit'"
       " WHEN rolvaliduntil < now() THEN 'expired' END,"
       " (SELECT string_agg(array_to_string(setconfig, chr(10)), chr(10) ORDER BY setdatabase, "
       "setrole)"
