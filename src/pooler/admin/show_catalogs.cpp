@@ -7,7 +7,8 @@ namespace {
 
 std::string_view kind_name(Reach reach) {
   switch (reach) {
-    case Reach::Function: return "function";
+    case Reach::Function:
+    case Reach::Strings: return "function";
     case Reach::Read: return "relation";
     case Reach::Write: return "relation, when written";
     case Reach::Insert: return "relation, when inserted into";

@@ -7,6 +7,7 @@
 #include "pooler/catalog/native_code.h"
 #include "pooler/catalog/node_tree.h"
 #include "pooler/config/text.h"
+#include "pooler/sql/arguments.h"
 #include "pooler/sql/built_ins.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
@@ -132,6 +133,9 @@ void CatalogBuilder::add_function(const Row& row) {
     scan_code(row.b, effects);
     effects.flags |= kRunsCode | kRunsFunction;
     if (language == "plpgsql" && has_time_constant(row.b)) effects.flags |= kFoldsSession;
+    if (calls_varying_function(row.b)) graph_.mark_varying(row.name);
+    add_strings(row.name, row.b, effects);
+    graph_.add_order(row.name, effects);
     if (language == "sql") effects.flags |= reading_effects(row.b, true, false);
   } else {
     scan_foreign_body(row.b, effects);
@@ -139,6 +143,17 @@ void CatalogBuilder::add_function(const Row& row) {
   }
   if (volatility == "i" && effects.has(kRunsFunction)) graph_.mark_immutable(row.name);
   add_code({Reach::Function, row.name}, std::move(effects));
+}
+
+void CatalogBuilder::add_strings(std::string_view function, std::string_view body,
+                                 const SqlEffects& of_body) {
+  SqlEffects effects;
+  scan_strings(body, effects);
+  effects.flags &= ~kOpaque;  // which whatever runs them has anyway
+  add_code({Reach::Strings, function}, std::move(effects));
+  of_body.mentions.for_each([&](Use use, std::string_view callee) {
+    if (use == Use::Call) graph_.add_edge({Reach::Strings, function}, {Reach::Strings, callee});
+  });
 }
 
 // A function's body is the dollar-quoted part of its definition, unless that is SQL throughout.

@@ -62,6 +62,7 @@ class CatalogBuilder {
 
   void add_relation(const Row& row);
   void add_function(const Row& row);
+  void add_strings(std::string_view function, std::string_view body, const SqlEffects& of_body);
   void add_definition(const Row& row);
   void add_edge(const Row& row);
   void add_code(Ref node, SqlEffects effects);

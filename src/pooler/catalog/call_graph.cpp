@@ -22,6 +22,10 @@ int gravity(Flags flags) {
   return (flags & (kFoldsSession | kBindsTypes)) != 0 ? 1 : 0;
 }
 
+bool sets_setting(const Fact& fact) {
+  return fact.kind == Fact::Kind::Sets || fact.kind == Fact::Kind::Defines;
+}
+
 }  // namespace
 
 std::uint32_t CallGraph::number_of(std::string_view name) {
@@ -68,6 +72,21 @@ void CallGraph::mark_immutable(std::string_view function) {
   nodes_[id_of({Reach::Function, function})].immutable = true;
 }
 
+void CallGraph::mark_varying(std::string_view function) {
+  nodes_[id_of({Reach::Function, function})].varies = true;
+}
+
+void CallGraph::add_order(std::string_view function, const SqlEffects& body) {
+  Order order{id_of({Reach::Function, function})};
+  body.mentions.for_each([&](Mentions::Use use, std::string_view name) {
+    if (use == Mentions::Use::Call) order.calls.push_back(id_of({Reach::Function, name}));
+  });
+  for (const Fact& fact : body.facts) {
+    if (sets_setting(fact)) order.sets.push_back(fact.text);
+  }
+  if (order.calls.size() > 1) orders_.push_back(std::move(order));
+}
+
 NameEntry& CallGraph::declare(std::string_view name) { return declared_[number_of(name)]; }
 
 std::vector<std::string_view> CallGraph::reached() const {
@@ -85,9 +104,8 @@ bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
   const std::size_t facts_before = caller.facts.size();
   caller.flags |= callee.flags;
   if (gravity(callee.flags) > gravity(before)) caller.via = callee_id;
-  const bool read_before =
-      std::exchange(caller.reads_table, caller.reads_table || callee.reads_table);
-  if (caller.immutable && (caller.reads_table || (caller.flags & kReadsSession) != 0))
+  const bool varied_before = std::exchange(caller.varies, caller.varies || callee.varies);
+  if (caller.immutable && (caller.varies || (caller.flags & kReadsSession) != 0))
     caller.flags |= kFoldsSession;
   if (!std::ranges::includes(caller.facts, callee.facts)) {
     std::vector<std::uint32_t> both;
@@ -98,7 +116,7 @@ bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
       caller.flags |= (callee.flags & kProbed) != 0 ? kOpaque : kAnySequence;
     }
   }
-  return caller.flags != before || caller.reads_table != read_before ||
+  return caller.flags != before || caller.varies != varied_before ||
          caller.facts.size() != facts_before;
 }
 
@@ -117,7 +135,7 @@ void CallGraph::add_implied_edges() {
     const auto read = declared_.find(to / kReaches.size());
     if (to % kReaches.size() == index_of(Reach::Read) && read != declared_.end() &&
         read->second.is_relation) {
-      nodes_[from].reads_table = true;
+      nodes_[from].varies = true;
     }
   }
   // Inserting into a relation writes it, writing it reads it, and its rows are a type.
@@ -132,13 +150,8 @@ void CallGraph::add_implied_edges() {
   }
 }
 
-void CallGraph::propagate() {
-  // Most code does nothing, so only what something flows through becomes a node.
-  std::vector<std::pair<Id, Id>> callers;
-  callers.reserve(edges_.size());
-  for (const auto& [from, to] : std::exchange(edges_, {})) callers.emplace_back(to, from);
-  std::ranges::sort(callers);
-
+// Most code does nothing, so only what something flows through becomes a node.
+void CallGraph::propagate(const Callers& callers) {
   std::deque<Id> changed;
   for (auto& [id, node] : nodes_) {
     absorb(node, Node{}, kNone);
@@ -147,6 +160,8 @@ void CallGraph::propagate() {
   std::ranges::sort(changed);
   for (; !changed.empty(); changed.pop_front()) {
     const Id id = changed.front();
+    const Id function = id - id % kReaches.size() + index_of(Reach::Function);
+    if (absorb_strings(function)) changed.push_back(function);
     const Node callee = nodes_[id];
     auto edge = std::ranges::lower_bound(callers, std::pair<Id, Id>(id, 0));
     for (; edge != callers.end() && edge->first == id; ++edge) {
@@ -155,14 +170,56 @@ void CallGraph::propagate() {
   }
 }
 
+// Returns whether the function now does more.
+bool CallGraph::absorb_strings(Id function) {
+  const Id strings = function - index_of(Reach::Function) + index_of(Reach::Strings);
+  const auto own = nodes_.find(function);
+  const auto given = nodes_.find(strings);
+  return own != nodes_.end() && given != nodes_.end() && (own->second.flags & kDynamicSql) != 0 &&
+         absorb(own->second, given->second, strings);
+}
+
+// Returns whether there are any: settings that one callee reads, and that are set only later.
+bool CallGraph::find_first_reads(const Order& order) {
+  std::set<std::string> set;
+  std::vector<Fact> read;
+  const auto sets = [&](const Node& node, std::string_view name) {
+    return std::ranges::any_of(node.facts, [&](std::uint32_t place) {
+      return sets_setting(facts_[place]) && facts_[place].text == name;
+    });
+  };
+  const auto is_set_config = [this](Id call) { return name_of(call) == "set_config"; };
+  // Where a SET command stands is not known, so it is taken to come first.
+  if (std::ranges::none_of(order.calls, is_set_config))
+    set.insert(order.sets.begin(), order.sets.end());
+  for (const Id call : order.calls) {
+    if (is_set_config(call)) set.insert(order.sets.begin(), order.sets.end());
+    const auto callee = nodes_.find(call);
+    if (callee == nodes_.end()) continue;
+    for (const std::uint32_t place : callee->second.facts) {
+      if (sets_setting(facts_[place])) set.insert(facts_[place].text);
+    }
+    for (const std::uint32_t place : callee->second.facts) {
+      const Fact& fact = facts_[place];
+      if (fact.kind == Fact::Kind::Reads && !set.contains(fact.text) &&
+          sets(nodes_.at(order.function), fact.text)) {
+        read.push_back({Fact::Kind::ReadsFirst, true, fact.text});
+      }
+    }
+  }
+  add_effects({Reach::Function, name_of(order.function)}, 0, read);
+  return !read.empty();
+}
+
 std::string CallGraph::chain_of(Id id) const {
   constexpr int kLongest = 16;
   std::string chain;
   std::string last;
   for (int length = 0; id != kNone && length < kLongest; ++length, id = nodes_.at(id).via) {
     const std::string& name = name_of(id);
+    const auto reach = static_cast<Reach>(kReaches[id % kReaches.size()]);
     const bool is_call =
-        id % kReaches.size() == index_of(Reach::Function) && name != kEventTriggers;
+        (reach == Reach::Function || reach == Reach::Strings) && name != kEventTriggers;
     const std::string step = name + (is_call ? "()" : "");
     if (std::exchange(last, step) != step) chain += (chain.empty() ? "" : " -> ") + step;
   }
@@ -184,8 +241,9 @@ std::shared_ptr<const Traits> CallGraph::traits_of(Id id) {
 }
 
 void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catalog& catalog) const {
-  catalog.reads_old_sequences |= (traits->flags & kReadsOldSequence) != 0;
   const auto reach = static_cast<Reach>(kReaches[id % kReaches.size()]);
+  if (reach == Reach::Strings) return;
+  catalog.reads_old_sequences |= (traits->flags & kReadsOldSequence) != 0;
   catalog.has_dynamic_triggers |= reach == Reach::Write && (traits->flags & kDynamicSql) != 0;
   const Id via = nodes_.at(id).via;
   // A write that leaves only what a read does needs no row of its own.
@@ -197,7 +255,15 @@ void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catal
 
 Catalog CallGraph::close() && {
   add_implied_edges();
-  propagate();
+  Callers callers;
+  callers.reserve(edges_.size());
+  for (const auto& [from, to] : std::exchange(edges_, {})) callers.emplace_back(to, from);
+  std::ranges::sort(callers);
+  propagate(callers);
+  bool reads_first = false;
+  for (const Order& order : std::exchange(orders_, {})) reads_first |= find_first_reads(order);
+  if (reads_first) propagate(callers);
+  callers = {};
   Catalog catalog;
   for (const auto& [symbols, function] : operators_) {
     const auto traits = nodes_.contains(function) ? traits_of(function) : nullptr;

@@ -30,6 +30,10 @@ class CallGraph {
   void add_row_call(Ref node, std::string_view function);
   // A function whose result the planner may put into a plan.
   void mark_immutable(std::string_view function);
+  // One whose result can change with no change to the session, as it can if it reads a table.
+  void mark_varying(std::string_view function);
+  // Notes in which order a body makes its calls, which shows whether it reads a setting first.
+  void add_order(std::string_view function, const SqlEffects& body);
   // Notes that the name exists, and returns what is known of it.
   NameEntry& declare(std::string_view name);
 
@@ -47,14 +51,22 @@ class CallGraph {
     std::vector<std::uint32_t> facts;  // sorted places in `facts_`
     Id via = kNone;                    // the callee from which its gravest state comes
     bool immutable = false;
-    bool reads_table = false;
+    bool varies = false;
+  };
+  struct Order {
+    Id function;
+    std::vector<Id> calls;
+    std::vector<std::string> sets;  // the settings that the body sets itself
   };
 
   Id id_of(Ref ref);
   std::uint32_t number_of(std::string_view name);
   const std::string& name_of(Id id) const { return names_[id / kReaches.size()]; }
   void add_implied_edges();
-  void propagate();
+  using Callers = std::vector<std::pair<Id, Id>>;  // sorted, as callee and caller
+  void propagate(const Callers& callers);
+  bool absorb_strings(Id function);
+  bool find_first_reads(const Order& order);
   static bool absorb(Node& caller, const Node& callee, Id callee_id);
   std::shared_ptr<const Traits> traits_of(Id id);
   std::string chain_of(Id id) const;
@@ -68,6 +80,7 @@ class CallGraph {
   absl::flat_hash_set<std::pair<Id, Id>> row_calls_;
   absl::flat_hash_map<Id, std::uint32_t> operator_uses_;
   std::set<std::pair<std::uint32_t, Id>> operators_;  // symbols, function
+  std::vector<Order> orders_;
   std::vector<Fact> facts_;
   absl::flat_hash_map<std::pair<Fact::Kind, std::string>, std::uint32_t> fact_numbers_;
   absl::flat_hash_map<std::tuple<effect::Flags, std::vector<std::uint32_t>, Id>,

@@ -16,12 +16,13 @@ namespace cistern {
 // The ways in which SQL reaches code through a name.
 enum class Reach : char {
   Function = 'f',
-  Read = 'r',    // a relation: its view, policies and partitions
-  Write = 'w',   // also its triggers, rules, constraints and cascades
-  Insert = 'i',  // also its defaults
-  Type = 't',    // its casts, operators and constraints
+  Read = 'r',     // a relation: its view, policies and partitions
+  Write = 'w',    // also its triggers, rules, constraints and cascades
+  Insert = 'i',   // also its defaults
+  Type = 't',     // its casts, operators and constraints
+  Strings = 's',  // a function's and its callees', which count once any dynamic SQL runs
 };
-constexpr std::string_view kReaches = "frwit";
+constexpr std::string_view kReaches = "frwits";
 constexpr std::size_t index_of(Reach reach) { return kReaches.find(static_cast<char>(reach)); }
 
 // All that some code may do, with all the code that it reaches.

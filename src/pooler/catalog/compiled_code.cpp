@@ -39,4 +39,17 @@ bool has_time_constant(std::string_view body) {
   return false;
 }
 
+bool calls_varying_function(std::string_view body) {
+  for (SqlLexer lexer(body); const Token token = lexer.next();) {
+    if (sql_tokens::is_any_of(
+            token, {"now", "clock_timestamp", "statement_timestamp", "transaction_timestamp",
+                    "timeofday", "age", "current_date", "current_time", "current_timestamp",
+                    "localtime", "localtimestamp", "random", "gen_random_uuid", "nextval",
+                    "currval", "lastval", "txid_current", "pg_current_xact_id", "current_query"})) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace cistern

@@ -14,4 +14,7 @@ bool declares_type(std::string_view body, const std::vector<std::string_view>& n
 // Whether `body` has a constant such as 'now', which a plan keeps as the time of its making.
 bool has_time_constant(std::string_view body);
 
+// Whether it asks for the time, a random number or the like.
+bool calls_varying_function(std::string_view body);
+
 }  // namespace cistern

@@ -41,6 +41,14 @@ void for_each_operator(const Knowledge& knowledge, const Mentions& mentions, Vis
   }
 }
 
+void add_strings(const Knowledge& knowledge, SqlEffects& effects) {
+  effects.mentions.for_each([&](Use use, std::string_view name) {
+    const NameEntry* entry = use == Use::Call ? find(knowledge, use, name).entry : nullptr;
+    if (entry == nullptr) return;
+    if (const auto& traits = entry->traits[index_of(Reach::Strings)]) traits->add_to(effects);
+  });
+}
+
 }  // namespace
 
 bool Knowledge::resolve(SqlEffects& effects, std::vector<std::string>* unknown) const {
@@ -55,6 +63,7 @@ bool Knowledge::resolve(SqlEffects& effects, std::vector<std::string>* unknown) 
     if (!found.sure) miss(name);
   });
   for_each_operator(*this, effects.mentions, [&](const Traits& traits) { traits.add_to(effects); });
+  if (effects.has(effect::kDynamicSql)) add_strings(*this, effects);
   // Any lookup also finds the operators.
   if (!current && !looked_up && effects.mentions.operators() != 0) miss(kEventTriggers);
   return sure;
@@ -94,6 +103,11 @@ std::optional<effect::Flags> Knowledge::flags_reached_by(const Mentions& mention
 bool Knowledge::has_relation(std::string_view name) const {
   const NameEntry* entry = find(*this, Use::Maybe, name).entry;
   return entry != nullptr && entry->is_relation;
+}
+
+bool Knowledge::may_have_function(std::string_view name) const {
+  const NameEntry* entry = find(*this, Use::Maybe, name).entry;
+  return !whole || (entry != nullptr && entry->is_function);
 }
 
 std::shared_ptr<const Knowledge> KnowledgeStore::latest() const {

@@ -19,6 +19,7 @@ struct Knowledge {
   // All that they reach, effect::kOfReads too. Nothing if `resolve` would return false.
   std::optional<effect::Flags> flags_reached_by(const Mentions& mentions) const;
   bool has_relation(std::string_view name) const;
+  bool may_have_function(std::string_view name) const;
   // The same knowledge, taken to be true still. It is for when the server cannot be asked.
   Knowledge as_last_known() const {
     return {whole, looked_up ? looked_up : lapsed, whole != nullptr, epoch};

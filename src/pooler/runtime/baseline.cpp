@@ -9,6 +9,7 @@
 #include "pooler/log/log.h"
 #include "pooler/session/probe.h"
 #include "pooler/session/server_version.h"
+#include "pooler/sql/arguments.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/wire/hash.h"
@@ -161,6 +162,7 @@ class BaselineReader {
     Baseline& baseline = defaults_.baseline;
     baseline.resettable =
         version_ >= kOldestTrackedVersion && resolve(effects) && !effects.has(effect::kUntraceable);
+    baseline.has_private_state = effects.has(effect::kPrivateState);
     scan_arguments(code_, {}, effects);
     std::vector<std::string> names;
     for (const auto kind : {Fact::Kind::Sets, Fact::Kind::MaySet}) {

@@ -5,13 +5,24 @@
 #include "pooler/config/text.h"
 #include "pooler/session/request_check.h"
 #include "pooler/session/type_path.h"
+#include "pooler/sql/arguments.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
 
+namespace {
+
 using namespace effect;
+
+bool reads_bound_name(const SqlEffects& scanned) {
+  return std::ranges::any_of(scanned.facts, [](const Fact& fact) {
+    return fact.kind == Fact::Kind::Reads && fact.text.starts_with('$');
+  });
+}
+
+}  // namespace
 
 void EffectResolver::begin_link() {
   doubtful_.clear();
@@ -28,9 +39,10 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   const SqlEffects& scanned = request.scanned;
   const Knowledge& known = knowledge();
   guessed_ = false;
-  if (!scanned.has(kDynamicSql | kChangesCatalog | kMovesNames) && scanned.statements.empty() &&
-      scanned.setting_arguments.empty() && talk_.rules->state_functions.empty() &&
-      !changed_catalog_ && !hides_sequence_ && known.is_plain(scanned.mentions)) {
+  if (!reads_bound_name(scanned) && !scanned.has(kDynamicSql | kChangesCatalog | kMovesNames) &&
+      scanned.statements.empty() && scanned.setting_arguments.empty() &&
+      talk_.rules->state_functions.empty() && !changed_catalog_ && !hides_sequence_ &&
+      known.is_plain(scanned.mentions)) {
     return &scanned;
   }
   resolved_ = scanned;
@@ -107,9 +119,12 @@ void EffectResolver::add_arguments(const Request& request) {
     if (!names.empty() && request.lacks_values) resolved_.add_choice("search_path", "");
     return;
   }
-  if (!dynamic && names.empty()) return;
+  const bool reads = reads_bound_name(request.scanned);
+  if (!dynamic && !reads && names.empty()) return;
   for_each_text_parameter(*request.bind, [&](int number, std::string_view value) {
     if (dynamic) scan_argument(value, resolved_);
+    if (reads && request.scanned.has(Fact::Kind::Reads, '$' + std::to_string(number)))
+      resolved_.add({Fact::Kind::Reads, false, text::to_lower(value)});
     for (const SqlEffects::SettingArgument& name : names) {
       if (name.number != number) continue;
       resolved_.add_set_config(value, name.local, false);

@@ -31,6 +31,15 @@ constexpr PreludeWriter::Routine kDisconnect{
     " pronamespace::pg_catalog.regnamespace, '.', proname, '()'), false, false, '')"
     " FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) 'postgres_fdw_disconnect_all'"
     " AND prolang OPERATOR(pg_catalog.=) 13::pg_catalog.oid"};
+// Only an error tells that there is no unnamed connection.
+constexpr PreludeWriter::Routine kCloseLinks{
+    "_cistern_links",
+    "DO $$ DECLARE s pg_catalog.regnamespace; BEGIN FOR s IN SELECT pronamespace"
+    " FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) 'dblink_get_connections'"
+    " AND prolang OPERATOR(pg_catalog.=) 13::pg_catalog.oid LOOP EXECUTE pg_catalog.format("
+    "'SELECT %s.dblink_disconnect(n) FROM pg_catalog.unnest(%s.dblink_get_connections()) n', s, s);"
+    " EXECUTE pg_catalog.format('SELECT %s.dblink_disconnect()', s); END LOOP;"
+    " EXCEPTION WHEN connection_does_not_exist OR insufficient_privilege THEN END $$"};
 constexpr PreludeWriter::Routine kCommit{"_cistern_commit", "COMMIT"};
 
 bool same_identity(const Parameters& a, const Parameters& b) {
@@ -135,8 +144,9 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
   rare.temp_tables.empty() && !tasks.writes
       ? writer_.run(joins ? Step::Restore : Step::Undo, kBegin)
       : writer_.run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
-  undo_settings(scrubs);
+  undo_settings(scrubs, tasks.in_place);
   if (disconnects) writer_.run(Step::Verify, kDisconnect);
+  if (scrubs && tasks.closes_links) writer_.run(Step::Verify, kCloseLinks);
   if (replans) {
     writer_.run(Step::Undo, "DISCARD PLANS");
     server.has_plans = server.inherits_plans = false;
@@ -196,7 +206,7 @@ void Prelude::discard_all() {
 
 // RESET ALL cannot fail, and undoes even a setting that the login has no right to make. But it is
 // not for a server whose clients share settings that nobody tracks.
-void Prelude::undo_settings(bool scrubs) {
+void Prelude::undo_settings(bool scrubs, bool in_place) {
   ServerSession& server = talk_.server;
   const Parameters& wanted = talk_.client->settings;
   const Parameters held = server.settings;
@@ -205,9 +215,9 @@ void Prelude::undo_settings(bool scrubs) {
   held.for_each([&](std::string_view name, std::string_view) {
     drops_one |= !is_identity_setting(name) && !wanted.find(name);
   });
-  const bool resets_all =
-      server.baseline.resettable &&
-      (scrubs || held.find("statement_timeout") || (drops_one && (talk_.tracks || has_identity)));
+  const bool prefers_all =
+      held.find("statement_timeout") || (drops_one && (talk_.tracks || has_identity));
+  const bool resets_all = server.baseline.resettable && (scrubs || (prefers_all && !in_place));
   if (resets_all) writer_.run(Step::Undo, kResetAll);
   // The server reports each change of the session's user, but not of the role.
   if (has_identity || (scrubs && server.reported.find("session_authorization") != server.user)) {
@@ -215,7 +225,8 @@ void Prelude::undo_settings(bool scrubs) {
   }
   if (scrubs || has_identity) writer_.run(Step::Undo, kResetRole);
   held.for_each([&](std::string_view name, std::string_view) {
-    const bool resets = !resets_all && !is_identity_setting(name) && !wanted.find(name);
+    const bool is_unwanted = !wanted.find(name) || (in_place && name == "statement_timeout");
+    const bool resets = !resets_all && !is_identity_setting(name) && is_unwanted;
     if (resets) writer_.run(Step::Undo, reset_sql(name));
     if (resets || resets_all || is_identity_setting(name)) server.settings.erase(name);
   });

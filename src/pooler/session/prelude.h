@@ -20,9 +20,11 @@ class Prelude {
   bool differs() const;
 
   struct Tasks {
-    bool scrubs = false;   // removes whatever code may have left unseen
-    bool replans = false;  // for a reason of the request's own
-    bool writes = false;   // in a statement that is given to `run`
+    bool scrubs = false;    // removes whatever code may have left unseen
+    bool replans = false;   // for a reason of the request's own
+    bool writes = false;    // in a statement that is given to `run`
+    bool in_place = false;  // the server has state of the client's that no prelude could restore
+    bool closes_links = false;  // of dblink, as part of a scrub
     // If the request is a simple Query, its SQL. The prelude may then be left for that to send, by
     // ReplyQueue::query, with nothing in between.
     std::string_view query;
@@ -49,7 +51,7 @@ class Prelude {
   bool must_replan(bool scrubs, std::uint64_t epoch) const;
   bool lacks_definition(std::string_view name, std::string_view certainty) const;
   void discard_all();
-  void undo_settings(bool scrubs);
+  void undo_settings(bool scrubs, bool in_place);
   void scrub(std::uint64_t epoch, bool keeps_temp_tables);
   void remove(effect::Flags kind, std::size_t kept, Step step, const Routine& routine);
   void restore_settings();

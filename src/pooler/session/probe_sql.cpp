@@ -27,6 +27,11 @@ std::string settings_probe(bool every, std::span<const std::string> names, int s
                        fmt::join(asked, ", "));
   }
   asked.emplace_back("('role'), ('session_authorization')");
+  // One that needs a superuser and is back at its default need not travel.
+  const std::string_view is_denied =
+      " AND NOT pg_catalog.has_parameter_privilege(SESSION_USER, name, 'SET')";
+  const std::string unless_undone =
+      fmt::format(" AND NOT (context = 'superuser' AND setting = reset_val{})", is_denied);
   // The server's list has the last word on a name that it knows; it omits custom names and the
   // role.
   return fmt::format(
@@ -34,13 +39,10 @@ std::string settings_probe(bool every, std::span<const std::string> names, int s
       " FROM pg_catalog.pg_show_all_settings() s FULL JOIN (VALUES {}) v(n)"
       " ON n = pg_catalog.lower(name)"
       " WHERE name IS NULL OR (source = 'session' AND context IN ('user', 'superuser') AND name"
-      " NOT IN ('transaction_isolation', 'transaction_read_only', 'transaction_deferrable'))",
-      server_version >= 15
-          ? " AND NOT pg_catalog.has_parameter_privilege(SESSION_USER, name, 'SET')"
-          : "",
-      server_bytes("COALESCE(name, n)"),
+      " NOT IN ('transaction_isolation', 'transaction_read_only', 'transaction_deferrable'){})",
+      server_version >= 15 ? is_denied : "", server_bytes("COALESCE(name, n)"),
       server_bytes("COALESCE(setting, pg_catalog.current_setting(n, true))"), kNoBytes,
-      fmt::join(asked, ", "));
+      fmt::join(asked, ", "), server_version >= 15 ? unless_undone : "");
 }
 
 constexpr std::string_view kStatementsProbe =

@@ -66,4 +66,13 @@ bool declares_users_type(std::string_view fields) {
   return false;
 }
 
+std::optional<std::string_view> next_bind_of(std::string_view statement, std::string_view bytes) {
+  auto message = take_message(bytes);
+  if (message && message->type == frontend::kDescribe) message = take_message(bytes);
+  if (!message || message->type != frontend::kBind) return std::nullopt;
+  Reader reader(message->body());
+  reader.text();
+  return reader.text() == statement && reader.ok() ? std::optional(reader.rest()) : std::nullopt;
+}
+
 }  // namespace cistern

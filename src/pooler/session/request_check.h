@@ -19,6 +19,10 @@ std::optional<Refusal> check_request(const Message& message, const SessionRules&
 // runs its check.
 bool declares_users_type(std::string_view fields);
 
+// The fields after the names, if `bytes` begin with a whole Bind of this statement, or with a
+// Describe and then that.
+std::optional<std::string_view> next_bind_of(std::string_view statement, std::string_view bytes);
+
 // Calls `visit(number, value)` for each parameter of a Bind that is text, from 1.
 template <typename Visit>
 void for_each_text_parameter(std::string_view fields, Visit visit) {

@@ -52,6 +52,7 @@ std::size_t RequestRelay::relay(std::string_view bytes, SqlEffects* first_scan) 
     const auto message = peek_message(rest);
     if (!message) break;
     first_scan_ = rest.size() == bytes.size() ? first_scan : nullptr;
+    following_ = rest.substr(message->bytes.size());
     talk_.refusal = check_request(*message, *talk_.rules);
     if (talk_.refusal || !dispatch(*message)) break;
     rest.remove_prefix(message->bytes.size());
@@ -471,7 +472,9 @@ bool RequestRelay::on_parse(const Message& message) {
   if (!name.empty() && await_name(name)) return stop_for(Stop::NeedsReplies);
 
   scan(sql);
-  const SqlEffects* effects = resolve({.scanned = scanned_, .sql = sql, .lacks_values = true});
+  // The Parse decides the server, and which will do can depend on the values.
+  const auto values = next_bind_of(name, following_);
+  const SqlEffects* effects = resolve({scanned_, sql, values, !values});
   if (effects == nullptr || !open(*effects, false)) return false;
   state_.note_parsing(*effects);
   // The columns of EXECUTE are looked up when it is parsed.

@@ -95,6 +95,7 @@ class RequestRelay {
   SqlSender sender_;
 
   SqlEffects* first_scan_ = nullptr;  // if the message in hand has been scanned already
+  std::string_view following_;        // what has arrived after it
   SqlEffects scanned_;                // of the text in hand
   std::optional<LongSql> long_sql_;   // that is streaming
   // What named statements reset, where only that is followed.

@@ -7,6 +7,7 @@
 #include "pooler/config/text.h"
 #include "pooler/session/process_registry.h"
 #include "pooler/session/settings_sql.h"
+#include "pooler/sql/create_tracker.h"
 #include "pooler/sql/tokens.h"
 
 namespace cistern {
@@ -181,7 +182,10 @@ std::optional<std::string> show_own_statements(std::string_view sql, const Diale
                                                const ServerSession& server) {
   SqlEditor editor(sql, dialect);
   Token first;
+  CreateTracker creation;
   for (std::size_t at = 0; at < editor.size(); ++at) {
+    creation.see(editor[at]);
+    if (creation.is_open()) continue;
     if (at == 0 || editor[at - 1].is(';')) first = editor[at];
     const auto start = editor.built_in_start(at);
     if (!editor.is_name(at, "pg_prepared_statements") || !start || !runs_at_once(first)) continue;

@@ -4,6 +4,7 @@
 
 #include "pooler/session/rewrites.h"
 #include "pooler/session/sequence_sql.h"
+#include "pooler/sql/create_tracker.h"
 #include "pooler/sql/tokens.h"
 
 namespace cistern {
@@ -40,19 +41,24 @@ class Answerer {
     Token first;
     std::size_t statement_start = 0;
     std::size_t statement_end = 0;
+    CreateTracker creation;
     for (std::size_t at = 0; at < editor.size(); ++at) {
-      if (at == 0 || editor[at - 1].is(';')) {
+      creation.see(editor[at]);
+      if (creation.is_open()) continue;
+      const bool follows_keyword =
+          !head.empty() && editor[at].is("alter") &&
+          sql_tokens::is_any_of(editor[at - 1], {"begin", "then", "else", "loop"});
+      if (at == 0 || editor[at - 1].is(';') || follows_keyword) {
         first = editor[statement_start = at];
         ends_ |= sql_tokens::is_any_of(first, {"commit", "end", "rollback", "abort"});
         if (head.empty() && first.is("do")) ++blocks_;
       }
       discards_ |=
           editor[at].is("discard") && sql_tokens::is_any_of(editor[at + 1], {"sequences", "all"});
-      may_add_block_ &= !editor[at].is("atomic") && !editor[at].is("rule");
       if (head.empty() && first.is("do") && editor[at].kind == TokenKind::DollarString) {
         answer_block(editor, at);
       }
-      if (head.empty() ? !runs_at_once(first) : first.is("create") || first.is("alter")) continue;
+      if (head.empty() ? !runs_at_once(first) : first.is("alter")) continue;
       const bool last = editor.is_name(at, "lastval");
       if (!last && !editor.is_name(at, "currval")) continue;
       const auto start = editor.built_in_start(at);
@@ -147,7 +153,6 @@ class Answerer {
   bool discards_ = false;   // some statement so far
   bool ends_ = false;       // likewise, a transaction
   std::size_t blocks_ = 0;  // DO statements so far
-  // Not where a semicolon may stand inside a statement.
   bool may_add_block_ = static_cast<bool>(given_.on_added_block);
   std::size_t scanned_ = 0;
   bool settled_ = false;

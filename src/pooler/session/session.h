@@ -127,6 +127,7 @@ struct Baseline {
   std::vector<std::string> statements;
   // Every setting is known and could be made again after RESET ALL, and no table has rows.
   bool resettable = true;
+  bool has_private_state = false;  // such as a dblink connection
 
   bool has_statement(std::string_view name) const {
     return std::ranges::find(statements, name) != statements.end();

@@ -102,6 +102,14 @@ bool StateTracker::meets_others_plans(const SqlEffects& request) const {
           (!tables.empty() && tables != server.temp_tables));
 }
 
+// Dynamic SQL may have called dblink_connect by a name that is spelt out nowhere.
+bool StateTracker::may_have_links() {
+  const ServerSession& server = talk_.server;
+  return (server.ran & kDynamicSql) != 0 && server.has_plpgsql && !server.pool->lacks_catalog &&
+         !server.baseline.has_private_state &&
+         resolver_.knowledge().may_have_function("dblink_connect");
+}
+
 void StateTracker::note_reader() {
   std::uint64_t& reader = talk_.server.reader;
   reader = reader == 0 || reader == talk_.client->id ? talk_.client->id : ClientSession::kOwn;
@@ -226,6 +234,8 @@ void StateTracker::begin_transaction(const SqlEffects& request, bool simple,
     prelude_.begin({.scrubs = needs_scrub(request),
                     .replans = meets_others_plans(request),
                     .writes = sequences_.restores_last(request),
+                    .in_place = leaves_state(),
+                    .closes_links = may_have_links(),
                     .query = query},
                    epoch());
     if (talk_.broken()) return;
@@ -341,7 +351,8 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   if (request.has(kPins | kLasting | kSettings | kSequences) && !sql.empty()) {
     if (request.has(kPins | kLasting) || fingerprint_ == 0) fingerprint_ = fingerprint_of(sql);
   }
-  if (!request.culprit.empty() || request.has(kLasting)) culprit_ = request.culprit;
+  const bool is_graver = !request.culprit.empty() && (request.has(kPins) || (flags_ & kPins) == 0);
+  if (is_graver || request.has(kLasting)) culprit_ = request.culprit;
   talk_.dialect_in_doubt |= request.has(kAffectsLexing);
   if (request.has(kAffectsParsing)) talk_.parse_epoch = ++server.statements.clock;
   if (request.has(kAffectsPlans) && talk_.parse_epoch == 0) {

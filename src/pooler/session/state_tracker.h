@@ -123,6 +123,7 @@ class StateTracker {
   bool meets_others_reads(const SqlEffects& request, bool catalog_changed) const;
   bool meets_others_plans(const SqlEffects& request) const;
   std::optional<TypePath> path_of_opening() const;
+  bool may_have_links();
   void note_reader();
   bool needs_channels(const SqlEffects& request, bool simple) const;
   void restore_channels();

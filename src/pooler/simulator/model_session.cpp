@@ -1,7 +1,7 @@
 #include "pooler/simulator/model_session.h"
 
-#include "pooler/config/text.h"
 #include "pooler/simulator/world.h"
+#include "pooler/sql/transaction_control.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern::simulator {
@@ -61,14 +61,7 @@ void ModelSession::dispatch(char type, Reader fields, Buffer& out) {
 
 void ModelSession::query(std::string_view sql, Buffer& out) {
   sql_.forget("");
-  while (!sql.empty()) {
-    std::size_t end = 0;
-    for (bool quoted = false; end < sql.size() && (quoted || sql[end] != ';'); ++end)
-      quoted ^= sql[end] == '\'';
-    const std::string_view statement = sql.substr(0, end);
-    run(text::trim(statement), "", true, out);
-    sql.remove_prefix(std::min(statement.size() + 1, sql.size()));
-  }
+  while (!sql.empty()) run(take_statement(sql, true), "", true, out);
   copied_.clear();
   if (!sql_.copying()) ready(out);
 }

@@ -205,6 +205,9 @@ void scan_built_in(const Token& word, const Token& next, const SqlLexer& rest, b
   if ((flags & kReadsCurrval) != 0 && first.may_read_sequence) effects.flags |= kCodeReadsSequence;
   if ((flags & kAdvancesSequence) != 0) scan_sequence(first, indirect, effects);
   if (flags != kReadsSession) return;
+  if (first.alone && first.first.kind == TokenKind::Parameter && !indirect) {
+    return effects.add({Fact::Kind::Reads, false, std::string(first.first.text)});
+  }
   const std::string name = text::to_lower(first.constant().value_or(""));
   const bool is_set = effects.has(Fact::Kind::Sets, name) || effects.has(Fact::Kind::Defines, name);
   if (is_custom_setting(name) && !is_set) effects.add({Fact::Kind::Reads, indirect, name});

@@ -85,10 +85,10 @@ constexpr Flags kOpaque = kProbed | kMayUnpin | kAnySequence | kRunsCode | kRuns
 // Something that SQL names, and what it does with it.
 struct Fact {
   enum class Kind : std::uint8_t {
-    Sets,        // a setting, for the session; in lower case, like the next four
-    MaySet,      // a custom setting that dynamic SQL could set, for all that is known
-    Defines,     // a custom setting, for a transaction, after which it is empty and not undefined
-    Reads,       // a custom setting, in a way that tells undefined from empty
+    Sets,     // a setting, for the session; in lower case, like the next four
+    MaySet,   // a custom setting that dynamic SQL could set, for all that is known
+    Defines,  // a custom setting, for a transaction, after which it is empty and not undefined
+    Reads,  // a custom setting, in a way that tells undefined from empty; or $1 for that parameter
     ReadsFirst,  // the same, and then sets it
     Path,        // gives search_path "=value", that of a parameter's number, or if empty, any
     Role,        // likewise for the role or the session's user

@@ -1,14 +1,16 @@
 #include "pooler/sql/scanner.h"
 
-#include <absl/strings/ascii.h>
+#include <absl/container/inlined_vector.h>
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "pooler/config/text.h"
+#include "pooler/sql/arguments.h"
 #include "pooler/sql/built_ins.h"
 #include "pooler/sql/commands.h"
+#include "pooler/sql/create_tracker.h"
 #include "pooler/sql/text.h"
 #include "pooler/sql/tokens.h"
 
@@ -51,6 +53,12 @@ class Scanner {
     ForeignBlock,
   };
 
+  struct OpenCall {
+    Token name;
+    SqlLexer arguments;
+    int depth;  // of parentheses
+  };
+
   bool nested() const { return depth_ > 0; }
   void flag(Flags flags) { effects_.flags |= flags; }
   void scan_code(std::string_view code) {
@@ -75,7 +83,11 @@ class Scanner {
     Body body = first.is("select") ? Body::Query : opening();
     // A variable may be named like a command, as in `lock bool := f()`.
     if (declaring_ && body == Body::Inert) body = Body::Query;
-    for (; !at_boundary(); advance()) {
+    const bool creates = !nested() && first.is("create");
+    CreateTracker creation;
+    for (; !at_boundary() || (token_ && creation.is_nested()); advance()) {
+      if (creates) creation.see(token_);
+      if (!open_calls_.empty()) follow_calls();
       if (body == Body::Query) {
         // What a table is copied from, such as STDIN, is no relation.
         if (!copies_table || !token_.is("from")) finder_.see(token_, next_);
@@ -83,6 +95,7 @@ class Scanner {
       }
       if (body != Body::Inert && is_string(token_)) string(first, body);
     }
+    while (!open_calls_.empty()) close_call();
     cases_ = 0;
     inserted_ |= std::exchange(inserts_, false);
     if (finder_.end_statement()) flag(kRunsCode);
@@ -228,7 +241,10 @@ class Scanner {
         if (name.is("into")) into();
         break;
       case 7:
-        if (name.is("execute") && nested()) flag(kOpaque);
+        if (name.is("execute") && nested()) {
+          flag(kOpaque);
+          begins_executed_ = is_string(next_) || next_.is("format");
+        }
         if (is_keyword("declare") && depth_ == 1) declaring_ = true;  // after a label, say
         break;
       case 11:
@@ -267,6 +283,8 @@ class Scanner {
         takes_empty_as_unset(rest_)) {
       return flag(kReadsSession);
     }
+    if (name.is("set_config") && next_.is('('))
+      return open_calls_.push_back({name, rest_, depth_of_calls_});
     const bool read_before = effects_.has(kCodeReadsSequence);
     scan_built_in(name, next_, rest_, nested(), effects_);
     if (name.is("lastval") || name.is("currval")) {
@@ -274,6 +292,17 @@ class Scanner {
       if (first.is("prepare")) flag(kReadsOldSequence);
       if (nested() && !read_before && !has_drawn()) flag(kReadsOldSequence);
     }
+  }
+
+  // The arguments of set_config run before it does.
+  void follow_calls() {
+    depth_of_calls_ += static_cast<int>(token_.is('(')) - static_cast<int>(token_.is(')'));
+    if (token_.is(')') && depth_of_calls_ == open_calls_.back().depth) close_call();
+  }
+  void close_call() {
+    const OpenCall& open = open_calls_.back();
+    scan_built_in(open.name, {TokenKind::Symbol, "("}, open.arguments, nested(), effects_);
+    open_calls_.pop_back();
   }
 
   // Whether the code so far draws the number that the call at hand asks for. A table's own sequence
@@ -299,8 +328,19 @@ class Scanner {
       // An argument of EXECUTE may be on its way to set_config.
       if (first.is("execute") || first.is("explain")) scan_argument(unquote(token_), effects_);
     } else if (token_.text.begin() >= joined_until_ && may_build_sql(first)) {
-      scan_code(joined_string());
+      const std::string code = joined_string();
+      scan_code(may_continue_update(code) ? "% " + code : code);
     }
+    begins_executed_ = false;
+  }
+
+  // As in `clause := 'SET ' || name || ' = 1'`. The first string of an EXECUTE begins its
+  // statement.
+  bool may_continue_update(std::string_view code) {
+    SqlLexer words(code);
+    if (!words.next().is("set") || read_set(words).target != Target::Computed) return false;
+    if (!updates_) updates_ = text::to_lower(sql_).contains("update");
+    return *updates_ && !begins_executed_;
   }
 
   // Whether the statement is an EXECUTE, or may give a variable a value for one.
@@ -368,7 +408,11 @@ class Scanner {
     if (!nested() && is_string(next_) && is_spelt_plainly(next_)) {
       effects_.add({Kind::Library, false, unquote(next_)});
     } else if (is_string(next_) || next_.is('%')) {
-      flag(kHiddenLoad);
+      // A message may begin with the word too, but has more after the placeholder.
+      const Token after = SqlLexer(rest_).next();
+      const bool goes_on =
+          next_.is('%') && is_name(after) && after.text.begin() != next_.text.end();
+      flag(goes_on ? 0 : kHiddenLoad);
     }
   }
 
@@ -402,10 +446,14 @@ class Scanner {
   Token next_;
   std::optional<SqlEffects::Reset> reset_;
   std::optional<bool> executes_;  // whether the word EXECUTE is anywhere in `sql_`
+  std::optional<bool> updates_;   // whether the word UPDATE is, even in a string
+  absl::InlinedVector<OpenCall, 1> open_calls_;
+  int depth_of_calls_ = 0;
   const char* joined_until_ = nullptr;
   const char* lenient_at_ = nullptr;  // the first argument of the last nullif or coalesce
   int cases_ = 0;                     // open CASE expressions, whose THEN begins no statement
   bool declaring_ = false;            // between PL/pgSQL's DECLARE and BEGIN
+  bool begins_executed_ = false;      // the next string is the start of what an EXECUTE runs
   bool inserts_ = false;              // the present statement
   bool inserted_ = false;             // an earlier one
   bool shaped_temp_ = false;          // before the present statement
@@ -432,51 +480,8 @@ void scan_body(std::string_view body, SqlEffects& effects) {
   Scanner(body, true, effects, 1).scan();
 }
 
-void scan_foreign_body(std::string_view body, SqlEffects& effects) {
-  effects.flags |= kOpaque;
-  // An apostrophe in a comment must not hide the next line's strings, and a string may span lines.
-  std::vector<std::string_view> parts = text::split(body, '\n');
-  parts.push_back(body);
-  for (const std::string_view part : parts) {
-    for (SqlLexer lexer(part, false); const Token token = lexer.next();) {
-      if (!is_string(token) && token.kind != TokenKind::QuotedName) continue;
-      std::string code = unquote(token);
-      std::erase(code, '\\');
-      Scanner(code, true, effects, 2).scan();
-      scan_argument(code, effects);
-    }
-  }
-}
-
-void scan_argument(std::string_view text, SqlEffects& effects) {
-  constexpr std::size_t kLongest = 64 << 10;
-  const bool is_one_name =
-      !text.empty() && text.size() <= 2 * kMaxNameLength && std::ranges::all_of(text, [](char c) {
-        return absl::ascii_isalnum(c) || c == '.' || c == '_';
-      });
-  if (is_one_name && is_custom_setting(text)) {
-    if (!absl::ascii_isdigit(text[0])) effects.add({Kind::MaySet, true, text::to_lower(text)});
-  } else if (is_one_name) {
-    effects.add({Kind::Executes, true, std::string(text)});
-  } else if (text.size() <= kLongest && !text.contains('\0')) {
-    SqlEffects found;
-    Scanner(text, true, found, 2).scan();
-    // Mere data may well begin with "set" or "load", but hardly makes a call that pins.
-    bool seeds = false;
-    found.mentions.for_each([&](Mentions::Use use, std::string_view name) {
-      seeds |= use == Mentions::Use::Call && name == "setseed";
-    });
-    found.flags &= ~(kHiddenLoad | kAnyStatement | (seeds ? 0 : kUntraceable));
-    effects.merge(found);
-  }
-}
-
-void scan_arguments(std::string_view sql, const Dialect& dialect, SqlEffects& effects) {
-  std::string storage;
-  SqlLexer lexer(dialect.mask(sql, storage), dialect.standard_strings);
-  while (const Token token = lexer.next()) {
-    if (is_string(token)) scan_argument(unquote(token), effects);
-  }
+void scan_dynamic_sql(std::string_view sql, SqlEffects& effects) {
+  Scanner(sql, true, effects, 2).scan();
 }
 
 }  // namespace cistern

@@ -32,6 +32,7 @@ void encode_defaults(const Defaults& defaults, handover::Defaults& to) {
   to.set_held_cursors(defaults.baseline.held_cursors);
   encode(defaults.baseline.statements, *to.mutable_statements());
   to.set_resettable(defaults.baseline.resettable);
+  to.set_has_private_state(defaults.baseline.has_private_state);
   to.set_answer_settings(defaults.answer_settings);
   to.set_reads_committed(defaults.reads_committed);
   to.set_serializable(defaults.serializable);
@@ -49,7 +50,8 @@ Defaults decode_defaults(const handover::Defaults& from) {
                        .advisory_locks = from.advisory_locks(),
                        .held_cursors = from.held_cursors(),
                        .statements = decode(from.statements()),
-                       .resettable = from.resettable()},
+                       .resettable = from.resettable(),
+                       .has_private_state = from.has_private_state()},
           .defined = decode(from.defined()),
           .fingerprint = from.fingerprint(),
           .has_plpgsql = from.has_plpgsql(),

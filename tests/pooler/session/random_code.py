@@ -36,7 +36,8 @@ def function(random, name):
     body = ""
     for action in random.sample(actions, random.randint(0, 2)):
         if random.random() < 0.25 and "given" not in action:
-            action = f"execute $sql${action.replace('perform', 'select')}$sql$"
+            runner = random.choice(["execute {}", "perform public.run({})"])
+            action = runner.format(f"$sql${action.replace('perform', 'select')}$sql$")
         if random.random() < 0.15:
             action = f"begin {action}; perform 1/0; exception when division_by_zero then end"
         body += f"{action}; "

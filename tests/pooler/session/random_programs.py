@@ -16,6 +16,7 @@ create table public.shaped as select 1 as a;
 create table public.events (n int);
 create view public.window as select text '' as r;
 create sequence public.counter;
+create function public.run(q text) returns void language plpgsql as 'begin execute q; end';
 grant all on schema public, one, two to public;
 grant all on all tables in schema public, one, two to public;
 grant all on public.counter to public;

@@ -10,6 +10,11 @@ create schema public; grant all on schema public to public;
 BYSTANDERS_TABLE = "create table other (id serial); grant all on other, other_id_seq to public;"
 
 
+def plpgsql(head, body):
+    creation = f"create function {head} language plpgsql as $f${body}$f$"
+    return f"set check_function_bodies = off; {creation};"
+
+
 def by(client, *requests):
     """Steps of one client, each SQL or bytes. It connects at its first."""
     return [(client, request) for request in requests]

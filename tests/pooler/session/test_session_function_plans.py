@@ -3,12 +3,7 @@
 import pytest
 
 from harness.messages import SYNC, call, extended, parse
-from scripted import by, compare
-
-
-def plpgsql(head, body):
-    creation = f"create function {head} language plpgsql as $${body}$$"
-    return f"set check_function_bodies = off; {creation};"
+from scripted import by, compare, plpgsql
 
 
 def tenants(first, second):
@@ -88,7 +83,6 @@ CHOICES = {
         *("begin", f"set local app.tenant = {s}", "select enter_own()", LOOK, "commit")
     ],
 }
-UNFORESEEN = {"one statement", "by a local setting"}
 SET_PATH = "select set_config('search_path', $1, true), set_config('app.request', $2, true)"
 SET_ANY = "select set_config($1, $2, true)"
 
@@ -113,7 +107,7 @@ def test_a_variable_has_the_type_of_a_schema_however_chosen(cistern, direct, typ
     compare(cistern, direct, typed_tenants, steps)
 
 
-@pytest.mark.parametrize("choice", sorted(CHOICES.keys() - UNFORESEEN))
+@pytest.mark.parametrize("choice", sorted(CHOICES.keys() - {"by a local setting"}))
 def test_clients_that_choose_one_schema_share_a_server(cistern, direct, typed_tenants, choice):
     steps = [step for who in "abc" for step in by(who, *CHOICES[choice]("s1"))]
     pooler = compare(cistern, direct, typed_tenants, steps)
@@ -193,6 +187,13 @@ def test_an_immutable_function_reads_its_table_again_for_a_new_client(cistern, d
 
 def test_a_time_constant_is_read_again_for_a_new_client(cistern, direct):
     setup = plpgsql("fresh() returns bool", "begin return now() = 'now'::timestamptz; end")
+    compare(cistern, direct, setup, by("a", "select fresh()") + by("b", "select fresh()"))
+
+
+@pytest.mark.parametrize("clock", ["now()", "clock_timestamp()", "current_timestamp"])
+def test_an_immutable_function_reads_the_clock_again_for_a_new_client(cistern, direct, clock):
+    setup = plpgsql("moment() returns timestamptz immutable", f"begin return {clock}; end")
+    setup += plpgsql("fresh() returns bool", "begin return moment() >= now(); end")
     compare(cistern, direct, setup, by("a", "select fresh()") + by("b", "select fresh()"))
 
 

@@ -5,6 +5,7 @@ import pytest
 from harness import messages as m
 from harness.messages import SYNC
 from harness.system import wait_until
+from scripted import by, compare, plpgsql
 
 TEMP = "create temp table scratch (n int)"
 LOCK = "select pg_advisory_lock(1)"
@@ -267,3 +268,41 @@ def test_clients_that_load_a_library_share_servers_with_each_other_alone(cistern
     for client in loaders:
         assert (pooler.client().value(loaded), client.value(loaded)) == ("0", "1")
     assert reasons(pooler) == []
+
+
+@pytest.mark.parametrize(
+    "making, name",
+    [
+        ("perform set_config('app.' || k, 'mine', false)", "app.who"),
+        ("set log_statement = 'ddl'", "log_statement"),
+    ],
+    ids=["computed", "privileged"],
+)
+def test_a_pinned_client_with_a_time_limit_keeps_what_pins_it(cistern, direct, making, name):
+    setup = plpgsql("f(k text) returns void security definer", f"begin {making}; end")
+    steps = by("a", "set statement_timeout = '30s'", "listen news", "select f('who')", "begin")
+    steps += by("a", f"show {name}", "show statement_timeout", "commit")
+    compare(cistern, direct, setup, steps, user="alice", busy=False)
+
+
+def test_a_privileged_setting_that_is_set_back_pins_nobody(cistern, direct):
+    body = "begin set session_replication_role=replica; set session_replication_role=origin; end"
+    direct().query(plpgsql("f() returns void security definer", body))
+    pooler = cistern()
+    client = pooler.client(user="alice")
+    client.query("select f()")
+    assert client.value("show session_replication_role") == "origin"
+    assert reasons(pooler) == []
+
+
+def test_a_pin_names_the_function_that_caused_it(cistern, direct):
+    direct().query(
+        plpgsql("take() returns void", "begin perform pg_advisory_lock(1); end")
+        + plpgsql("mark() returns void", "begin set app.who = a; end")
+    )
+    pooler = cistern()
+    client = pooler.client()
+    pooler.wait_for("CATALOGS", state="current")
+    for sql in ["begin", "select take()", "select mark()", "commit"]:
+        client.query(sql)
+    pooler.wait_for("PINS", reason="advisory_lock", function="take")

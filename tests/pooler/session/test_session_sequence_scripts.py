@@ -195,3 +195,32 @@ def test_a_lock_on_the_sequence_does_not_bring_back_an_older_number(cistern, dir
     client.query("commit")
     admin.reply().checked()
     assert client.value("select lastval()") == "502"
+
+
+STORED = {
+    "atomic": f"create function f() returns int8 begin atomic {ORDER}; select {CURRVAL}; end",
+    "atomic with a case": """create function f() returns int8
+        begin atomic select case when true then 1 end; select lastval(); end""",
+    "rule": f"""create rule r as on insert to audit
+        do ({ORDER}; insert into lines values ({CURRVAL}))""",
+    "in a block": "do $$ begin create view v as select lastval(); end $$",
+    "altered in a block": "do $$ begin alter table lines alter of set default lastval(); end $$",
+    "explained": """explain (analyze, costs off, timing off, summary off)
+        create materialized view v as select lastval() with no data""",
+    "statements": """create function f() returns int8
+        begin atomic select 1; select count(*) from pg_prepared_statements; end""",
+}
+DEFINITIONS = """select pg_get_functiondef(to_regproc('f')), pg_get_viewdef(to_regclass('v')),
+    (select definition from pg_rules where rulename = 'r'),
+    (select pg_get_expr(adbin, adrelid) from pg_attrdef where adrelid = 'lines'::regclass)"""
+
+
+@pytest.mark.parametrize("kind", STORED)
+def test_no_value_of_a_clients_is_written_into_stored_code(cistern, direct, kind):
+    steps = by("a", "prepare mine as select", ORDER, STORED[kind], DEFINITIONS)
+    compare(cistern, direct, TABLES, steps)
+
+
+def test_a_call_after_stored_code_is_still_answered(cistern, direct):
+    create = "create function f() returns int begin atomic select 1; end"
+    compare(cistern, direct, TABLES, by("a", ORDER, f"{create}; select lastval()"))

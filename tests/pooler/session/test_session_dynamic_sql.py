@@ -1,0 +1,118 @@
+"""Dynamic SQL whose text, or a name in it, comes from another function or from an argument."""
+
+import pytest
+
+from harness.messages import SYNC, extended
+from scripted import by, compare, plpgsql
+
+WHO = "select current_setting('app.who', true)"
+TABLE = "create table t (n int); grant all on t to public;"
+
+
+def procedure(head, body, variables=""):
+    return plpgsql(f"{head} returns void", f"declare {variables} begin {body}; end")
+
+
+EXEC = procedure("exec(q text)", "execute q")
+JOB = procedure("job(f text)", "execute format('select %I()', f)")
+RUN = plpgsql("run(s text, out n int)", "begin execute 'execute ' || s into n; end")
+TEXT_OF = plpgsql("text_of(t text) returns text", "begin return format('set app.who = %L', t); end")
+PUT = procedure("put(k text default 'who')", "perform set_config('app.' || k, 'a', false)")
+IN_TRANSACTION = ["prepare MyPlan as select 1; prepare p(int) as select $1", "begin"]
+SCRIPTS = {
+    "setting by a helper": (
+        procedure("login(t text)", "perform exec('set app.who = ' || quote_literal(t))"),
+        ["select login('a')", WHO],
+    ),
+    "setting in a block": ("", ["do $$ begin perform exec('set app.who = a'); end $$", WHO]),
+    "setting by a builder": (
+        TEXT_OF + procedure("login(t text)", "execute text_of(t)"),
+        ["select login('a')", WHO],
+    ),
+    "builder as an argument": (TEXT_OF, ["select exec(text_of('a'))", WHO]),
+    "computed setting": (PUT, ["select job('put')", WHO]),
+    "altered temporary table": (
+        procedure(
+            "f()",
+            "create temp table w (a int) on commit delete rows;"
+            " perform exec('alter table w add b int')",
+        ),
+        ["select f()", "select b from w"],
+    ),
+    "statement in mixed case": ("", [*IN_TRANSACTION, "select run('MyPlan')", "commit"]),
+    "statement with arguments": ("", [*IN_TRANSACTION, "select run('p(4)')", "commit"]),
+    "statement in a caller": (
+        plpgsql("f() returns int", "begin return run('myplan'); end"),
+        [*IN_TRANSACTION, "select f()", "commit"],
+    ),
+}
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_its_client_keeps_what_it_made(cistern, direct, script):
+    setup, requests = SCRIPTS[script]
+    compare(cistern, direct, EXEC + JOB + RUN + setup, by("a", *requests), user="alice")
+
+
+def open_link(pg, name):
+    body = f"begin perform dblink_connect({name}'{pg.dsn()}'); end"
+    return "create extension dblink;" + plpgsql("open_link() returns void security definer", body)
+
+
+@pytest.mark.parametrize("name", ["'mine', ", ""], ids=["named", "unnamed"])
+@pytest.mark.parametrize(
+    "call",
+    ["select job('open_link')", "select helped()", "select exec(q) from jobs"],
+    ids=["argument", "helper", "table"],
+)
+def test_a_dblink_connection_reaches_no_other_client(cistern, direct, pg, call, name):
+    setup = open_link(pg, name) + procedure("helped()", "perform exec('select open_link()')")
+    setup += "create table jobs as select 'select open_link()' q; grant all on jobs to public;"
+    steps = by("a", call) + by("b", f"select * from dblink({name}'select 1') as t (n int)")
+    compare(cistern, direct, EXEC + JOB + setup, steps, user="alice")
+
+
+def test_a_dblink_connection_of_connect_query_outlasts_dynamic_sql(cistern, direct, pg):
+    direct().query(EXEC + open_link(pg, "'shared', "))
+    pooler = cistern(databases={"app": {"connect_query": "select open_link()"}}, default_pool_size=1)
+    pooler.client().query("select exec('select')")
+    assert pooler.client().value("select dblink_get_connections()") == "{shared}"
+
+
+def test_a_seed_reaches_no_other_client(cistern, direct):
+    seeded = direct().query("select setseed(0.5); select random()").rows[-1][0]
+    setup = JOB + procedure("seed()", "perform setseed(0.5)")
+    steps = by("a", "select job('seed')") + by("b", f"select random() = {seeded}")
+    compare(cistern, direct, setup, steps, busy=False)
+
+
+@pytest.mark.parametrize("name", ["own", "OWN", "public.own"])
+def test_a_listed_function_pins_when_its_name_is_an_argument(cistern, direct, name):
+    direct().query("create function own() returns int return 1;")
+    direct().query(procedure("job(f text)", "execute 'select ' || f || '()'"))
+    pooler = cistern(session_state_functions="own")
+    pooler.client().ask(extended("select job($1)", name), SYNC).checked()
+    pooler.wait_for("PINS", reason="function")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "execute format('update %I', 't') || format(' set %I = 1', c)",
+        "q := 'SET ' || c || ' = 1'; execute 'update t ' || q",
+        "q := 'update t'; q := q || format(' SET %I = 1', c); execute q",
+        "execute 'delete from t'; q := 'Load ' || c || ' done'",
+    ],
+)
+def test_parts_of_harmless_statements_pin_nobody(cistern, direct, body):
+    direct().query(TABLE + procedure("f(c text)", body, "q text;"))
+    pooler = cistern()
+    client = pooler.client(user="alice")
+    client.query("select f('n')")
+    client.query("select")
+    assert pooler.show("PINS") == []
+
+
+def test_a_computed_setting_beside_an_update_still_pins(cistern, direct):
+    body = "execute 'update t set n = 1'; execute format('set app.%I = a', k)"
+    compare(cistern, direct, TABLE + procedure("f(k text)", body), by("a", "select f('who')", WHO))
