@@ -2,6 +2,9 @@
 
 #include <absl/strings/ascii.h>
 
+#include <algorithm>
+#include <functional>
+
 #include "pooler/catalog/compiled_code.h"
 #include "pooler/catalog/interpreters.h"
 #include "pooler/catalog/native_code.h"
@@ -135,7 +138,7 @@ void CatalogBuilder::add_function(const Row& row) {
     if (language == "plpgsql" && has_time_constant(row.b)) effects.flags |= kFoldsSession;
     if (calls_varying_function(row.b)) graph_.mark_varying(row.name);
     add_strings(row.name, row.b, effects);
-    graph_.add_order(row.name, effects);
+    graph_.add_order(row.name, effects, row.b);
     if (language == "sql") effects.flags |= reading_effects(row.b, true, false);
   } else {
     scan_foreign_body(row.b, effects);
@@ -150,6 +153,9 @@ void CatalogBuilder::add_strings(std::string_view function, std::string_view bod
   SqlEffects effects;
   scan_strings(body, effects);
   effects.flags &= ~kOpaque;  // which whatever runs them has anyway
+  const auto names = std::ranges::stable_partition(effects.facts, std::not_fn(is_bare_name));
+  for (const Fact& name : names) graph_.add_bare_name(function, name);
+  effects.facts.erase(names.begin(), names.end());
   add_code({Reach::Strings, function}, std::move(effects));
   of_body.mentions.for_each([&](Use use, std::string_view callee) {
     if (use == Use::Call) graph_.add_edge({Reach::Strings, function}, {Reach::Strings, callee});

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 
+#include "pooler/config/text.h"
+#include "pooler/sql/arguments.h"
 #include "pooler/sql/text.h"
 
 namespace cistern {
@@ -76,15 +79,23 @@ void CallGraph::mark_varying(std::string_view function) {
   nodes_[id_of({Reach::Function, function})].varies = true;
 }
 
-void CallGraph::add_order(std::string_view function, const SqlEffects& body) {
+void CallGraph::add_order(std::string_view function, const SqlEffects& effects,
+                          std::string_view body) {
   Order order{id_of({Reach::Function, function})};
-  body.mentions.for_each([&](Mentions::Use use, std::string_view name) {
+  effects.mentions.for_each([&](Mentions::Use use, std::string_view name) {
     if (use == Mentions::Use::Call) order.calls.push_back(id_of({Reach::Function, name}));
   });
-  for (const Fact& fact : body.facts) {
-    if (sets_setting(fact)) order.sets.push_back(fact.text);
+  if (order.calls.size() < 2) return;
+  for (const Fact& fact : effects.facts) {
+    if (!sets_setting(fact)) continue;
+    const bool is_quoted = text::to_lower(body).contains('\'' + fact.text + '\'');
+    (is_quoted ? order.set_by_call : order.set_by_command).push_back(fact.text);
   }
-  if (order.calls.size() > 1) orders_.push_back(std::move(order));
+  orders_.push_back(std::move(order));
+}
+
+void CallGraph::add_bare_name(std::string_view function, const Fact& name) {
+  bare_names_.emplace_back(id_of({Reach::Function, function}), name.kind, number_of(name.text));
 }
 
 NameEntry& CallGraph::declare(std::string_view name) { return declared_[number_of(name)]; }
@@ -179,36 +190,53 @@ bool CallGraph::absorb_strings(Id function) {
          absorb(own->second, given->second, strings);
 }
 
-// Returns whether there are any: settings that one callee reads, and that are set only later.
-bool CallGraph::find_first_reads(const Order& order) {
-  std::set<std::string> set;
-  std::vector<Fact> read;
-  const auto sets = [&](const Node& node, std::string_view name) {
-    return std::ranges::any_of(node.facts, [&](std::uint32_t place) {
-      return sets_setting(facts_[place]) && facts_[place].text == name;
+// Returns whether any function has use for its own.
+bool CallGraph::follow_bare_names(Callers& callers) {
+  constexpr Flags kBoth = kDynamicSql | kComputesName;
+  std::map<Id, SqlEffects> named;
+  std::erase_if(bare_names_, [&](const auto& entry) {
+    const auto [function, kind, number] = entry;
+    const auto node = nodes_.find(function);
+    if (node == nodes_.end() || (node->second.flags & kBoth) != kBoth) return false;
+    named[function].add({kind, true, names_[number]});
+    return true;
+  });
+  for (auto& [function, effects] : named) {
+    add_calls_by_name(effects);
+    // Most are mere data, and must not crowd out other facts.
+    effects.facts.resize(std::min(effects.facts.size(), kMostFacts / 8));
+    add_effects({Reach::Function, name_of(function)}, effects.flags, effects.facts);
+    effects.mentions.for_each([&, caller = function](Mentions::Use, std::string_view name) {
+      callers.emplace_back(id_of({Reach::Function, name}), caller);
     });
+  }
+  std::ranges::sort(callers);
+  return !named.empty();
+}
+
+// Returns whether there are any: settings that one callee reads, and that a later call is the first
+// to set. Where a SET command stands is not known, so it is taken to come first.
+bool CallGraph::find_first_reads(const Order& order) {
+  std::set<std::string> set(order.set_by_command.begin(), order.set_by_command.end());
+  std::set<std::string> read;
+  std::vector<Fact> found;
+  const auto note_set = [&](const std::string& name) {
+    if (set.insert(name).second && read.contains(name))
+      found.push_back({Fact::Kind::ReadsFirst, true, name});
   };
-  const auto is_set_config = [this](Id call) { return name_of(call) == "set_config"; };
-  // Where a SET command stands is not known, so it is taken to come first.
-  if (std::ranges::none_of(order.calls, is_set_config))
-    set.insert(order.sets.begin(), order.sets.end());
   for (const Id call : order.calls) {
-    if (is_set_config(call)) set.insert(order.sets.begin(), order.sets.end());
+    if (name_of(call) == "set_config") std::ranges::for_each(order.set_by_call, note_set);
     const auto callee = nodes_.find(call);
     if (callee == nodes_.end()) continue;
     for (const std::uint32_t place : callee->second.facts) {
-      if (sets_setting(facts_[place])) set.insert(facts_[place].text);
+      if (sets_setting(facts_[place])) note_set(facts_[place].text);
     }
     for (const std::uint32_t place : callee->second.facts) {
-      const Fact& fact = facts_[place];
-      if (fact.kind == Fact::Kind::Reads && !set.contains(fact.text) &&
-          sets(nodes_.at(order.function), fact.text)) {
-        read.push_back({Fact::Kind::ReadsFirst, true, fact.text});
-      }
+      if (facts_[place].kind == Fact::Kind::Reads) read.insert(facts_[place].text);
     }
   }
-  add_effects({Reach::Function, name_of(order.function)}, 0, read);
-  return !read.empty();
+  add_effects({Reach::Function, name_of(order.function)}, 0, found);
+  return !found.empty();
 }
 
 std::string CallGraph::chain_of(Id id) const {
@@ -260,6 +288,7 @@ Catalog CallGraph::close() && {
   for (const auto& [from, to] : std::exchange(edges_, {})) callers.emplace_back(to, from);
   std::ranges::sort(callers);
   propagate(callers);
+  while (follow_bare_names(callers)) propagate(callers);
   bool reads_first = false;
   for (const Order& order : std::exchange(orders_, {})) reads_first |= find_first_reads(order);
   if (reads_first) propagate(callers);

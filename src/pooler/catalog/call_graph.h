@@ -33,7 +33,9 @@ class CallGraph {
   // One whose result can change with no change to the session, as it can if it reads a table.
   void mark_varying(std::string_view function);
   // Notes in which order a body makes its calls, which shows whether it reads a setting first.
-  void add_order(std::string_view function, const SqlEffects& body);
+  void add_order(std::string_view function, const SqlEffects& effects, std::string_view body);
+  // A string of the function's, which counts if that turns out to have effect::kComputesName.
+  void add_bare_name(std::string_view function, const Fact& name);
   // Notes that the name exists, and returns what is known of it.
   NameEntry& declare(std::string_view name);
 
@@ -56,7 +58,8 @@ class CallGraph {
   struct Order {
     Id function;
     std::vector<Id> calls;
-    std::vector<std::string> sets;  // the settings that the body sets itself
+    std::vector<std::string> set_by_command;  // the settings that the body sets itself
+    std::vector<std::string> set_by_call;
   };
 
   Id id_of(Ref ref);
@@ -66,6 +69,7 @@ class CallGraph {
   using Callers = std::vector<std::pair<Id, Id>>;  // sorted, as callee and caller
   void propagate(const Callers& callers);
   bool absorb_strings(Id function);
+  bool follow_bare_names(Callers& callers);
   bool find_first_reads(const Order& order);
   static bool absorb(Node& caller, const Node& callee, Id callee_id);
   std::shared_ptr<const Traits> traits_of(Id id);
@@ -81,6 +85,7 @@ class CallGraph {
   absl::flat_hash_map<Id, std::uint32_t> operator_uses_;
   std::set<std::pair<std::uint32_t, Id>> operators_;  // symbols, function
   std::vector<Order> orders_;
+  std::vector<std::tuple<Id, Fact::Kind, std::uint32_t>> bare_names_;  // each with its number
   std::vector<Fact> facts_;
   absl::flat_hash_map<std::pair<Fact::Kind, std::string>, std::uint32_t> fact_numbers_;
   absl::flat_hash_map<std::tuple<effect::Flags, std::vector<std::uint32_t>, Id>,

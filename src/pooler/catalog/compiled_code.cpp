@@ -40,14 +40,20 @@ bool has_time_constant(std::string_view body) {
 }
 
 bool calls_varying_function(std::string_view body) {
+  using sql_tokens::is_any_of;
+  Token before;
   for (SqlLexer lexer(body); const Token token = lexer.next();) {
-    if (sql_tokens::is_any_of(
-            token, {"now", "clock_timestamp", "statement_timestamp", "transaction_timestamp",
-                    "timeofday", "age", "current_date", "current_time", "current_timestamp",
-                    "localtime", "localtimestamp", "random", "gen_random_uuid", "nextval",
-                    "currval", "lastval", "txid_current", "pg_current_xact_id", "current_query"})) {
+    if (is_any_of(token, {"current_date", "current_time", "current_timestamp", "localtime",
+                          "localtimestamp"})) {
       return true;
     }
+    if (token.is('(') &&
+        is_any_of(before, {"now", "clock_timestamp", "statement_timestamp", "transaction_timestamp",
+                           "timeofday", "age", "random", "gen_random_uuid", "nextval", "currval",
+                           "lastval", "txid_current", "pg_current_xact_id", "current_query"})) {
+      return true;
+    }
+    before = token;
   }
   return false;
 }

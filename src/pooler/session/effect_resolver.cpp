@@ -50,6 +50,8 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   add_executed();
   known.resolve(resolved_, &unknown_);
   add_arguments(request);
+  if (request.bind && reads_bound_name(scanned)) add_bound_reads(request);
+  if (resolved_.has(kDynamicSql) && resolved_.has(kComputesName)) add_calls_by_name(resolved_);
   // An argument is mostly mere data, whose words are not worth looking up.
   if (resolved_.has(kDynamicSql)) known.resolve(resolved_, known.current ? nullptr : &unknown_);
   if (!unknown_.empty() && request.may_wait && talk_.queue.idle() && !looked_up_) {
@@ -112,6 +114,11 @@ void EffectResolver::add_executed() {
 void EffectResolver::add_arguments(const Request& request) {
   const bool dynamic = resolved_.has(kDynamicSql);
   if (dynamic) scan_arguments(request.sql, talk_.dialect(), resolved_);
+  for (const auto& use : request.scanned.statements) {
+    const Statement* executed = dynamic && use.executes ? named_.find(use.name) : nullptr;
+    if (executed != nullptr)
+      scan_arguments(sql_of(*executed->definition), talk_.dialect(), resolved_);
+  }
   const auto& names = request.scanned.setting_arguments;
   if (!request.bind) {
     // These are a PREPARE's, whose EXECUTE may follow in the same string.
@@ -119,17 +126,21 @@ void EffectResolver::add_arguments(const Request& request) {
     if (!names.empty() && request.lacks_values) resolved_.add_choice("search_path", "");
     return;
   }
-  const bool reads = reads_bound_name(request.scanned);
-  if (!dynamic && !reads && names.empty()) return;
+  if (!dynamic && names.empty()) return;
   for_each_text_parameter(*request.bind, [&](int number, std::string_view value) {
     if (dynamic) scan_argument(value, resolved_);
-    if (reads && request.scanned.has(Fact::Kind::Reads, '$' + std::to_string(number)))
-      resolved_.add({Fact::Kind::Reads, false, text::to_lower(value)});
     for (const SqlEffects::SettingArgument& name : names) {
       if (name.number != number) continue;
       resolved_.add_set_config(value, name.local, false);
       resolved_.add_choice(text::to_lower(value), name.choice);
     }
+  });
+}
+
+void EffectResolver::add_bound_reads(const Request& request) {
+  for_each_text_parameter(request.bind.value_or(""), [&](int number, std::string_view value) {
+    if (request.scanned.has(Fact::Kind::Reads, '$' + std::to_string(number)))
+      resolved_.add({Fact::Kind::Reads, false, text::to_lower(value)});
   });
 }
 

@@ -116,6 +116,7 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
   }
   const bool disconnects =
       scrubs && (server.ran & effect::kReachesForeign) != 0 && !server.pool->lacks_catalog;
+  const bool closes_links = scrubs && tasks.closes_links;
   unnamed_.displace();
   if (scrubs && lacks_unlock) {
     discard_all();
@@ -146,7 +147,7 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
       : writer_.run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
   undo_settings(scrubs, tasks.in_place);
   if (disconnects) writer_.run(Step::Verify, kDisconnect);
-  if (scrubs && tasks.closes_links) writer_.run(Step::Verify, kCloseLinks);
+  if (closes_links) writer_.run(Step::Verify, kCloseLinks);
   if (replans) {
     writer_.run(Step::Undo, "DISCARD PLANS");
     server.has_plans = server.inherits_plans = false;
@@ -209,6 +210,8 @@ void Prelude::discard_all() {
 void Prelude::undo_settings(bool scrubs, bool in_place) {
   ServerSession& server = talk_.server;
   const Parameters& wanted = talk_.client->settings;
+  // What it has set unseen may be its role or its time limit, too.
+  if (in_place && server.tainted && server.settings == wanted) return;
   const Parameters held = server.settings;
   const bool has_identity = !same_identity(held, {});
   bool drops_one = false;

@@ -27,6 +27,24 @@ std::string is_unused_sql(std::string_view sequence = {}) {
   return fmt::format("pg_catalog.query_to_xml({}, false, true, '')::pg_catalog.text = ''", query);
 }
 
+// In a DO block, whether the statement's text outlasts it. So does a CREATE's.
+bool is_stored(const Token& verb) { return verb.is("alter") || verb.is("prepare"); }
+
+// Finds the parts of a DO block that may run after what follows them: its loops and cursors.
+class LateCode {
+ public:
+  void see(const Token& before, const Token& token) {
+    if (token.is("loop")) loops_ += before.is("end") ? -1 : 1;
+    in_statement_ = sql_tokens::is_any_of(token, {"while", "cursor", "open"}) ||
+                    (in_statement_ && !token.is(';'));
+  }
+  bool is_open() const { return loops_ > 0 || in_statement_; }
+
+ private:
+  int loops_ = 0;
+  bool in_statement_ = false;
+};
+
 // Goes through one request. Where the text leaves open whether a number is drawn before a call, as
 // when its table has a trigger, the call asks the server's locks.
 class Answerer {
@@ -41,24 +59,26 @@ class Answerer {
     Token first;
     std::size_t statement_start = 0;
     std::size_t statement_end = 0;
+    LateCode late;
     CreateTracker creation;
     for (std::size_t at = 0; at < editor.size(); ++at) {
       creation.see(editor[at]);
       if (creation.is_open()) continue;
       const bool follows_keyword =
-          !head.empty() && editor[at].is("alter") &&
+          !head.empty() && is_stored(editor[at]) &&
           sql_tokens::is_any_of(editor[at - 1], {"begin", "then", "else", "loop"});
       if (at == 0 || editor[at - 1].is(';') || follows_keyword) {
         first = editor[statement_start = at];
         ends_ |= sql_tokens::is_any_of(first, {"commit", "end", "rollback", "abort"});
         if (head.empty() && first.is("do")) ++blocks_;
       }
+      if (!head.empty()) late.see(editor[at - 1], editor[at]);
       discards_ |=
           editor[at].is("discard") && sql_tokens::is_any_of(editor[at + 1], {"sequences", "all"});
       if (head.empty() && first.is("do") && editor[at].kind == TokenKind::DollarString) {
         answer_block(editor, at);
       }
-      if (head.empty() ? !runs_at_once(first) : first.is("alter")) continue;
+      if (head.empty() ? !runs_at_once(first) : is_stored(first)) continue;
       const bool last = editor.is_name(at, "lastval");
       if (!last && !editor.is_name(at, "currval")) continue;
       const auto start = editor.built_in_start(at);
@@ -73,7 +93,10 @@ class Answerer {
         scan(std::string(editor.text_before(at)).append(editor.text(at, statement_end)));
       }
       by_locks_ &= !before_.has(effect::kEnds) && !discards_;
-      if (!by_locks_) scan(head + std::string(editor.text_before(*start)) + std::string(tail));
+      const std::string_view earlier = late.is_open() ? sql : editor.text_before(*start);
+      if (!by_locks_) scan(head + std::string(earlier) + std::string(tail));
+      // Any number may be drawn before the cursor is read.
+      if (head.empty() && first.is("declare")) before_.flags |= effect::kAnySequence;
 
       const std::string_view argument = editor.text(at + 2, *end - 1);
       const std::string whens = last ? when_last() : when_current(argument);

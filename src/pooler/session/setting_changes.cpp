@@ -23,7 +23,8 @@ void SettingChanges::begin_link() {
   guesses_.clear();
   reset_.clear();
   set_commands_ = 0;
-  rolled_back_ = hidden_reset_ = unexplained_report_ = was_mightier_ = discarded_ = false;
+  hidden_resets_.clear();
+  rolled_back_ = unexplained_report_ = was_mightier_ = discarded_ = false;
 }
 
 void SettingChanges::begin_transaction() {
@@ -34,7 +35,8 @@ void SettingChanges::begin_transaction() {
 void SettingChanges::note(const SqlEffects& request) {
   constexpr std::size_t kMostGuesses = 1000;
   set_commands_ += static_cast<std::int64_t>(request.set_commands);
-  hidden_reset_ |= request.has(effect::kHiddenReset);
+  request.for_each(Fact::Kind::Resets, [this](auto& name) { include(hidden_resets_, name); });
+  if (request.has(effect::kHiddenReset) && hidden_resets_.empty()) include(hidden_resets_, "");
   if (request.has(effect::kSettings)) was_mightier_ |= is_mightier();
   for (const Fact& fact : request.facts) {
     if (fact.kind == Fact::Kind::Sets && !fact.indirect) {
@@ -180,8 +182,8 @@ bool SettingChanges::adopt(ProbeResult& found, effect::Flags asked) {
   client.settings = client.startup;
   server.settings.for_each([&](std::string_view name, std::string_view value) {
     // A custom setting that has been reset cannot be told from one that is empty.
-    const bool reset =
-        hidden_reset_ && value.empty() && is_custom_setting(name) && client.startup.find(name);
+    const bool reset = (lists(hidden_resets_, name) || lists(hidden_resets_, "")) &&
+                       value.empty() && is_custom_setting(name) && client.startup.find(name);
     if (!reset) client.settings.set(name, value);
   });
   const std::int64_t still_to_run = set_commands_;

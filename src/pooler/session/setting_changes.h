@@ -38,13 +38,13 @@ class SettingChanges {
   void drop_others_definitions(Parameters& found);
 
   Conversation& talk_;
-  std::vector<std::string> names_;    // that the client's own SQL sets
-  std::vector<std::string> guesses_;  // that code may have set
-  std::vector<std::string> reset_;    // those of either kind that were last named by a RESET
-  std::int64_t set_commands_ = 0;     // still to run
+  std::vector<std::string> names_;          // that the client's own SQL sets
+  std::vector<std::string> guesses_;        // that code may have set
+  std::vector<std::string> reset_;          // those of either kind that were last named by a RESET
+  std::vector<std::string> hidden_resets_;  // see Fact::Resets
+  std::int64_t set_commands_ = 0;           // still to run
   std::uint64_t reported_at_start_ = 0;
   bool rolled_back_ = false;
-  bool hidden_reset_ = false;
   bool unexplained_report_ = false;  // of a parameter that the SQL did not name
   bool was_mightier_ = false;        // it has had a role that is a superuser, as its login is not
   bool discarded_ = false;           // by DISCARD ALL, and nothing has run since

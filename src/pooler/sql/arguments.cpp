@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "pooler/config/text.h"
 #include "pooler/sql/scanner.h"
@@ -25,21 +26,49 @@ bool is_one_name(std::string_view text) {
 
 // Dynamic SQL may quote it or not.
 void scan_name(std::string_view name, SqlEffects& effects) {
-  constexpr std::size_t kMostBytes = 16 << 10;  // more than this is data
   if (absl::ascii_isdigit(name[0])) return;
-  const bool is_dotted = is_custom_setting(name);
-  if (is_dotted) effects.add({Fact::Kind::MaySet, true, text::to_lower(name)});
-  name.remove_prefix(name.rfind('.') + 1);
-  for (const std::string& spelling : {std::string(name), text::to_lower(name)}) {
-    if (spelling.empty()) continue;
-    if (!is_dotted) effects.add({Fact::Kind::Executes, true, spelling});
-    if (effects.mentions.bytes() > kMostBytes) return;
-    effects.mentions.add(Mentions::Use::Call, spelling);
-    effects.mentions.add(Mentions::Use::Maybe, spelling);
-  }
+  if (is_custom_setting(name)) return effects.add({Fact::Kind::MaySet, true, text::to_lower(name)});
+  effects.add({Fact::Kind::Executes, true, std::string(name)});
+  effects.add({Fact::Kind::Executes, true, text::to_lower(name)});
 }
 
 }  // namespace
+
+bool is_bare_name(const Fact& fact) {
+  return fact.kind == Fact::Kind::Executes || fact.kind == Fact::Kind::MaySet;
+}
+
+void add_calls_by_name(SqlEffects& effects) {
+  for (const Fact& fact : effects.facts) {
+    if (!is_bare_name(fact)) continue;
+    const std::string_view name = std::string_view(fact.text).substr(fact.text.rfind('.') + 1);
+    if (!name.empty()) effects.mentions.add(Mentions::Use::Call, name);
+    if (name == "setseed") effects.flags |= kUntraceable;
+  }
+}
+
+bool computes_name(std::string_view sql) {
+  const auto touch = [](const Token& a, const Token& b) { return a.text.end() == b.text.begin(); };
+  const auto is_of_name = [](const Token& token) {
+    return token &&
+           (token.kind != TokenKind::Symbol || token.is('%') || token.is('.') || token.is('$'));
+  };
+  SqlLexer lexer(sql);
+  Token before;
+  for (Token token = lexer.next(); token;) {
+    bool is_computed = token.is('%');
+    Token last = std::exchange(token, lexer.next());
+    for (; is_of_name(last) && is_of_name(token) && touch(last, token); token = lexer.next()) {
+      is_computed |= token.is('%');
+      last = token;
+    }
+    const bool is_table =
+        is_any_of(before, {"into", "table", "exists", "view", "on", "copy", "references"});
+    if (is_computed && (before.is("execute") || (token.is('(') && !is_table))) return true;
+    before = last;
+  }
+  return false;
+}
 
 void scan_argument(std::string_view text, SqlEffects& effects) {
   if (is_one_name(text)) return scan_name(text, effects);
@@ -71,9 +100,15 @@ void scan_arguments(std::string_view sql, const Dialect& dialect, SqlEffects& ef
 
 void scan_strings(std::string_view body, SqlEffects& effects) {
   bool raises = false;
+  Token last;
   for (SqlLexer lexer(body); const Token token = lexer.next();) {
+    const Token before = std::exchange(last, token);
     raises = token.is("raise") || (raises && !token.is(';'));
-    if (!raises && is_string(token)) scan_argument(unquote(token), effects);
+    if (raises || !is_string(token)) continue;
+    const std::string text = unquote(token);
+    scan_argument(text, effects);
+    if (computes_name(before.is('|') && text.starts_with('(') ? '%' + text : text))
+      effects.flags |= kComputesName;
   }
 }
 
@@ -89,6 +124,7 @@ void scan_foreign_body(std::string_view body, SqlEffects& effects) {
       std::erase(code, '\\');
       scan_dynamic_sql(code, effects);
       scan_argument(code, effects);
+      if (computes_name(code)) effects.flags |= kComputesName;
     }
   }
 }

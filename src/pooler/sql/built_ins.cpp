@@ -136,7 +136,9 @@ void scan_set_config(ArgumentReader arguments, bool indirect, SqlEffects& effect
   if (const auto constant = name.constant()) {
     effects.add_set_config(*constant, local, indirect);
     effects.add_choice(text::to_lower(*constant), indirect ? "" : choice_in(value));
-    if (value.first.is("null") && !local) effects.flags |= kAnySetting | kHiddenReset;
+    if (!value.first.is("null") || local) return;
+    effects.flags |= kAnySetting | kHiddenReset;
+    effects.add({Fact::Kind::Resets, true, text::to_lower(*constant)});
     return;
   }
   effects.flags |= kAffectsPlans;

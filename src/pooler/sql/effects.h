@@ -63,6 +63,8 @@ constexpr Flags kBindsTypes = 1ULL << 46;    // a function keeps types that diff
 constexpr Flags kReachesForeign = 1ULL << 47;  // a foreign table, which has a session of its own
 constexpr Flags kBindsRolesTypes = 1ULL
                                    << 48;  // its kBindsTypes differ in a schema of a role's name
+// Its dynamic SQL calls a function, or executes a statement, whose name it puts in as it goes.
+constexpr Flags kComputesName = 1ULL << 49;
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.
@@ -90,6 +92,7 @@ struct Fact {
     Defines,  // a custom setting, for a transaction, after which it is empty and not undefined
     Reads,  // a custom setting, in a way that tells undefined from empty; or $1 for that parameter
     ReadsFirst,  // the same, and then sets it
+    Resets,      // a setting, as its effect::kHiddenReset; empty for any
     Path,        // gives search_path "=value", that of a parameter's number, or if empty, any
     Role,        // likewise for the role or the session's user
     Library,     // that it loads

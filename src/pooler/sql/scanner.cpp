@@ -102,6 +102,7 @@ class Scanner {
     if (first.is("create")) create({first.text.begin(), previous_.text.end()});
     if (reset_ && nested()) {
       flag(kHiddenReset);
+      effects_.add({Kind::Resets, true, std::move(reset_->name)});
     } else if (reset_) {
       reset_->end = previous_.text.end() - sql_.begin();
       effects_.resets.push_back(std::move(*reset_));
@@ -329,6 +330,7 @@ class Scanner {
       if (first.is("execute") || first.is("explain")) scan_argument(unquote(token_), effects_);
     } else if (token_.text.begin() >= joined_until_ && may_build_sql(first)) {
       const std::string code = joined_string();
+      if (computes_name(code)) flag(kComputesName);
       scan_code(may_continue_update(code) ? "% " + code : code);
     }
     begins_executed_ = false;
@@ -337,9 +339,15 @@ class Scanner {
   // As in `clause := 'SET ' || name || ' = 1'`. The first string of an EXECUTE begins its
   // statement.
   bool may_continue_update(std::string_view code) {
-    SqlLexer words(code);
-    if (!words.next().is("set") || read_set(words).target != Target::Computed) return false;
-    if (!updates_) updates_ = text::to_lower(sql_).contains("update");
+    const std::string_view target = code.substr(0, code.find('='));
+    SqlLexer words(target);
+    if (!words.next().is("set") || !words.next().is('%') || target.contains('.')) return false;
+    if (!updates_) {
+      updates_ = false;
+      for (SqlLexer all(sql_, standard_strings_); const Token token = all.next();) {
+        if (is_string(token) && SqlLexer(unquote(token)).next().is("update")) updates_ = true;
+      }
+    }
     return *updates_ && !begins_executed_;
   }
 
@@ -446,7 +454,7 @@ class Scanner {
   Token next_;
   std::optional<SqlEffects::Reset> reset_;
   std::optional<bool> executes_;  // whether the word EXECUTE is anywhere in `sql_`
-  std::optional<bool> updates_;   // whether the word UPDATE is, even in a string
+  std::optional<bool> updates_;   // whether one of its strings begins with UPDATE
   absl::InlinedVector<OpenCall, 1> open_calls_;
   int depth_of_calls_ = 0;
   const char* joined_until_ = nullptr;

@@ -74,16 +74,33 @@ def test_a_dblink_connection_reaches_no_other_client(cistern, direct, pg, call, 
 
 def test_a_dblink_connection_of_connect_query_outlasts_dynamic_sql(cistern, direct, pg):
     direct().query(EXEC + open_link(pg, "'shared', "))
-    pooler = cistern(databases={"app": {"connect_query": "select open_link()"}}, default_pool_size=1)
+    entry = {"connect_query": "select open_link()"}
+    pooler = cistern(databases={"app": entry}, default_pool_size=1)
     pooler.client().query("select exec('select')")
     assert pooler.client().value("select dblink_get_connections()") == "{shared}"
 
 
-def test_a_seed_reaches_no_other_client(cistern, direct):
+@pytest.mark.parametrize(
+    "call",
+    ["select job('seed')", "select seed_by_name()", "execute seeding", "select half('setseed')"],
+)
+def test_a_seed_reaches_no_other_client(cistern, direct, call):
     seeded = direct().query("select setseed(0.5); select random()").rows[-1][0]
     setup = JOB + procedure("seed()", "perform setseed(0.5)")
-    steps = by("a", "select job('seed')") + by("b", f"select random() = {seeded}")
-    compare(cistern, direct, setup, steps, busy=False)
+    setup += procedure("seed_by_name()", "perform job('seed')")
+    setup += procedure("half(f text)", "execute 'select ' || f || '(0.5)'")
+    steps = by("a", "prepare seeding as select job('seed')", call)
+    compare(cistern, direct, setup, steps + by("b", f"select random() = {seeded}"), busy=False)
+
+
+def test_data_that_equals_a_functions_name_pins_nobody(cistern, direct):
+    body = "execute format('insert into %I (n) values (length($1))', 't') using word"
+    direct().query(TABLE + PUT + procedure("f(word text)", body))
+    pooler = cistern()
+    client = pooler.client()
+    for sql in ["select f('put')", "select"]:
+        client.query(sql)
+    assert pooler.show("PINS") == []
 
 
 @pytest.mark.parametrize("name", ["own", "OWN", "public.own"])
@@ -113,6 +130,10 @@ def test_parts_of_harmless_statements_pin_nobody(cistern, direct, body):
     assert pooler.show("PINS") == []
 
 
-def test_a_computed_setting_beside_an_update_still_pins(cistern, direct):
-    body = "execute 'update t set n = 1'; execute format('set app.%I = a', k)"
-    compare(cistern, direct, TABLE + procedure("f(k text)", body), by("a", "select f('who')", WHO))
+@pytest.mark.parametrize(
+    "setting",
+    ["execute format('set %s = a', 'app.' || k)", "q := 'set app.' || k; execute q || ' = a'"],
+)
+def test_a_computed_setting_beside_an_update_still_pins(cistern, direct, setting):
+    function = procedure("f(k text)", f"execute 'update t set n = 1'; {setting}", "q text;")
+    compare(cistern, direct, TABLE + function, by("a", "select f('who')", WHO))

@@ -306,3 +306,12 @@ def test_a_pin_names_the_function_that_caused_it(cistern, direct):
     for sql in ["begin", "select take()", "select mark()", "commit"]:
         client.query(sql)
     pooler.wait_for("PINS", reason="advisory_lock", function="take")
+
+
+@pytest.mark.parametrize(
+    "name, old, new", [("role", "alice", "bob"), ("statement_timeout", 50000, 70000)]
+)
+def test_a_pinned_client_is_not_given_back_an_earlier_value(cistern, direct, name, old, new):
+    setup = plpgsql("put(k text, v text) returns text", "begin return set_config(k, v, false); end")
+    steps = by("a", f"set {name} = {old}", "listen news", f"select put('{name}', '{new}')")
+    compare(cistern, direct, setup, steps + by("a", "begin", f"show {name}", "end"), busy=False)

@@ -224,3 +224,19 @@ def test_no_value_of_a_clients_is_written_into_stored_code(cistern, direct, kind
 def test_a_call_after_stored_code_is_still_answered(cistern, direct):
     create = "create function f() returns int begin atomic select 1; end"
     compare(cistern, direct, TABLES, by("a", ORDER, f"{create}; select lastval()"))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["do $$ begin prepare p as select lastval(); end $$", ORDER, "execute p"],
+        [
+            f"""do $$ begin for i in 1..3 loop
+                insert into lines values ({CURRVAL}); {ORDER}; end loop; end $$"""
+        ],
+        ["begin", "declare c cursor for select lastval()", ORDER, "fetch c", "commit"],
+    ],
+    ids=["prepared", "loop", "cursor"],
+)
+def test_a_call_that_runs_later_than_it_stands_gets_the_later_number(cistern, direct, steps):
+    compare(cistern, direct, TABLES, by("a", ORDER, *steps, "table lines"), busy=False)

@@ -71,6 +71,15 @@ def test_a_login_does_not_wait_for_a_long_transaction(cistern):
     assert client.value("show datestyle") == client.parameters["DateStyle"] == "German, DMY"
 
 
+@pytest.mark.parametrize("reset", ["reset app.other", "perform set_config('app.other',null,false)"])
+def test_code_that_resets_one_setting_leaves_an_emptied_one_empty(cistern, direct, reset):
+    direct().query(f"create procedure p() language plpgsql as $$ begin {reset}; end $$")
+    client = cistern().client(options="-c app.tenant=first -c app.other=second")
+    for sql in ["set app.tenant = ''", "call p()"]:
+        client.query(sql)
+    assert (client.value(TENANT), client.value("show app.other")) == ("", "second")
+
+
 def test_a_later_datestyle_keeps_the_part_of_an_earlier_one_that_it_omits(cistern, direct):
     pooler = cistern()
     read = "select current_setting('datestyle'), '1/2/2020'::date"

@@ -32,11 +32,6 @@ READERS = {
         + TRIGGER,
         "insert into t values (1) returning n",
     ),
-    "policy by dynamic SQL": (
-        f"alter table t enable row level security; create policy p on t using ({WHO} is null);"
-        + plpgsql("rows_in(r text, out n int)", "begin execute 'table ' || r into n; end"),
-        "select rows_in('t')",
-    ),
 }
 
 
@@ -51,6 +46,7 @@ def test_it_is_undefined(cistern, direct, reader):
     "body",
     [
         "perform set_who('a'); return who()",
+        "set local app.who = a; perform who(); return set_config('app.done', 'yes', true)",
         f"return set_config('app.who', coalesce(nullif({WHO}, ''), 'guest'), true)",
     ],
 )
