@@ -104,6 +104,10 @@ std::vector<std::string_view> CallGraph::reached() const {
   absl::flat_hash_set<std::string_view> names;
   for (const auto& [from, to] : edges_) names.insert(name_of(to));
   for (const auto& [symbols, function] : operators_) names.insert(name_of(function));
+  const auto computes_name = [](auto& entry) { return (entry.second.flags & kComputesName) != 0; };
+  if (std::ranges::any_of(nodes_, computes_name)) {
+    for (const auto& [function, kind, number] : bare_names_) names.insert(names_[number]);
+  }
   std::vector sorted(names.begin(), names.end());
   std::ranges::sort(sorted);
   return sorted;

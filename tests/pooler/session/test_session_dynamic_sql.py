@@ -93,6 +93,15 @@ def test_a_seed_reaches_no_other_client(cistern, direct, call):
     compare(cistern, direct, setup, steps + by("b", f"select random() = {seeded}"), busy=False)
 
 
+def test_a_name_in_a_caller_is_followed_in_code_that_is_new(cistern):
+    pooler = cistern()
+    client = pooler.client()
+    client.query(JOB + procedure("seed()", "perform setseed(0.5)"))
+    client.query(procedure("f()", "perform job('seed')"))
+    client.query("select f()")
+    pooler.wait_for("PINS", reason="other")
+
+
 def test_data_that_equals_a_functions_name_pins_nobody(cistern, direct):
     body = "execute format('insert into %I (n) values (length($1))', 't') using word"
     direct().query(TABLE + PUT + procedure("f(word text)", body))
