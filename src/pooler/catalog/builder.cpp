@@ -138,7 +138,7 @@ void CatalogBuilder::add_function(const Row& row) {
     if (language == "plpgsql" && has_time_constant(row.b)) effects.flags |= kFoldsSession;
     if (calls_varying_function(row.b)) graph_.mark_varying(row.name);
     add_strings(row.name, row.b, effects);
-    graph_.add_order(row.name, effects, row.b);
+    graph_.add_order(row.name, CallOrder(row.b, effects));
     if (language == "sql") effects.flags |= reading_effects(row.b, true, false);
   } else {
     scan_foreign_body(row.b, effects);

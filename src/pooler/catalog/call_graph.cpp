@@ -4,7 +4,6 @@
 #include <iterator>
 #include <map>
 
-#include "pooler/config/text.h"
 #include "pooler/sql/arguments.h"
 #include "pooler/sql/text.h"
 
@@ -23,10 +22,6 @@ int gravity(Flags flags) {
   if ((flags & kPins) != 0) return 4;
   if ((flags & kProbed) != 0) return 2;
   return (flags & (kFoldsSession | kBindsTypes)) != 0 ? 1 : 0;
-}
-
-bool sets_setting(const Fact& fact) {
-  return fact.kind == Fact::Kind::Sets || fact.kind == Fact::Kind::Defines;
 }
 
 }  // namespace
@@ -79,19 +74,8 @@ void CallGraph::mark_varying(std::string_view function) {
   nodes_[id_of({Reach::Function, function})].varies = true;
 }
 
-void CallGraph::add_order(std::string_view function, const SqlEffects& effects,
-                          std::string_view body) {
-  Order order{id_of({Reach::Function, function})};
-  effects.mentions.for_each([&](Mentions::Use use, std::string_view name) {
-    if (use == Mentions::Use::Call) order.calls.push_back(id_of({Reach::Function, name}));
-  });
-  if (order.calls.size() < 2) return;
-  for (const Fact& fact : effects.facts) {
-    if (!sets_setting(fact)) continue;
-    const bool is_quoted = text::to_lower(body).contains('\'' + fact.text + '\'');
-    (is_quoted ? order.set_by_call : order.set_by_command).push_back(fact.text);
-  }
-  orders_.push_back(std::move(order));
+void CallGraph::add_order(std::string_view function, CallOrder order) {
+  if (order.matters()) orders_.emplace_back(id_of({Reach::Function, function}), std::move(order));
 }
 
 void CallGraph::add_bare_name(std::string_view function, const Fact& name) {
@@ -106,7 +90,8 @@ std::vector<std::string_view> CallGraph::reached() const {
   for (const auto& [symbols, function] : operators_) names.insert(name_of(function));
   const auto computes_name = [](auto& entry) { return (entry.second.flags & kComputesName) != 0; };
   if (std::ranges::any_of(nodes_, computes_name)) {
-    for (const auto& [function, kind, number] : bare_names_) names.insert(names_[number]);
+    for (const auto& [function, kind, number] : bare_names_)
+      names.insert(without_schema(names_[number]));
   }
   std::vector sorted(names.begin(), names.end());
   std::ranges::sort(sorted);
@@ -218,29 +203,25 @@ bool CallGraph::follow_bare_names(Callers& callers) {
   return !named.empty();
 }
 
-// Returns whether there are any: settings that one callee reads, and that a later call is the first
-// to set. Where a SET command stands is not known, so it is taken to come first.
-bool CallGraph::find_first_reads(const Order& order) {
-  std::set<std::string> set(order.set_by_command.begin(), order.set_by_command.end());
-  std::set<std::string> read;
-  std::vector<Fact> found;
-  const auto note_set = [&](const std::string& name) {
-    if (set.insert(name).second && read.contains(name))
-      found.push_back({Fact::Kind::ReadsFirst, true, name});
-  };
-  for (const Id call : order.calls) {
-    if (name_of(call) == "set_config") std::ranges::for_each(order.set_by_call, note_set);
-    const auto callee = nodes_.find(call);
-    if (callee == nodes_.end()) continue;
-    for (const std::uint32_t place : callee->second.facts) {
-      if (sets_setting(facts_[place])) note_set(facts_[place].text);
-    }
-    for (const std::uint32_t place : callee->second.facts) {
-      if (facts_[place].kind == Fact::Kind::Reads) read.insert(facts_[place].text);
-    }
+// Returns whether there are any.
+bool CallGraph::add_first_reads() {
+  bool any = false;
+  for (const auto& [function, order] : std::exchange(orders_, {})) {
+    const std::vector<Fact> reads = order.first_reads(
+        [this](std::string_view name) { return facts_of(id_of({Reach::Function, name})); });
+    add_effects({Reach::Function, name_of(function)}, 0, reads);
+    any |= !reads.empty();
   }
-  add_effects({Reach::Function, name_of(order.function)}, 0, found);
-  return !found.empty();
+  return any;
+}
+
+std::vector<Fact> CallGraph::facts_of(Id id) const {
+  std::vector<Fact> facts;
+  const auto node = nodes_.find(id);
+  if (node == nodes_.end()) return facts;
+  facts.reserve(node->second.facts.size());
+  for (const std::uint32_t place : node->second.facts) facts.push_back(facts_[place]);
+  return facts;
 }
 
 std::string CallGraph::chain_of(Id id) const {
@@ -267,8 +248,7 @@ std::shared_ptr<const Traits> CallGraph::traits_of(Id id) {
   }
   auto& shared = traits_[{node.flags, node.facts, culprit}];
   if (shared) return shared;
-  Traits traits{.flags = node.flags, .culprit = culprit != kNone ? name_of(culprit) : ""};
-  for (const std::uint32_t place : node.facts) traits.facts.push_back(facts_[place]);
+  Traits traits{node.flags, facts_of(id), culprit != kNone ? name_of(culprit) : ""};
   return shared = std::make_shared<const Traits>(std::move(traits));
 }
 
@@ -293,9 +273,7 @@ Catalog CallGraph::close() && {
   std::ranges::sort(callers);
   propagate(callers);
   while (follow_bare_names(callers)) propagate(callers);
-  bool reads_first = false;
-  for (const Order& order : std::exchange(orders_, {})) reads_first |= find_first_reads(order);
-  if (reads_first) propagate(callers);
+  if (add_first_reads()) propagate(callers);
   callers = {};
   Catalog catalog;
   for (const auto& [symbols, function] : operators_) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "pooler/catalog/call_order.h"
 #include "pooler/catalog/catalog.h"
 
 namespace cistern {
@@ -32,8 +33,7 @@ class CallGraph {
   void mark_immutable(std::string_view function);
   // One whose result can change with no change to the session, as it can if it reads a table.
   void mark_varying(std::string_view function);
-  // Notes in which order a body makes its calls, which shows whether it reads a setting first.
-  void add_order(std::string_view function, const SqlEffects& effects, std::string_view body);
+  void add_order(std::string_view function, CallOrder order);
   // A string of the function's, which counts if that turns out to have effect::kComputesName.
   void add_bare_name(std::string_view function, const Fact& name);
   // Notes that the name exists, and returns what is known of it.
@@ -55,22 +55,17 @@ class CallGraph {
     bool immutable = false;
     bool varies = false;
   };
-  struct Order {
-    Id function;
-    std::vector<Id> calls;
-    std::vector<std::string> set_by_command;  // the settings that the body sets itself
-    std::vector<std::string> set_by_call;
-  };
+  using Callers = std::vector<std::pair<Id, Id>>;  // sorted, as callee and caller
 
   Id id_of(Ref ref);
   std::uint32_t number_of(std::string_view name);
   const std::string& name_of(Id id) const { return names_[id / kReaches.size()]; }
   void add_implied_edges();
-  using Callers = std::vector<std::pair<Id, Id>>;  // sorted, as callee and caller
   void propagate(const Callers& callers);
   bool absorb_strings(Id function);
   bool follow_bare_names(Callers& callers);
-  bool find_first_reads(const Order& order);
+  bool add_first_reads();
+  std::vector<Fact> facts_of(Id id) const;
   static bool absorb(Node& caller, const Node& callee, Id callee_id);
   std::shared_ptr<const Traits> traits_of(Id id);
   std::string chain_of(Id id) const;
@@ -84,7 +79,7 @@ class CallGraph {
   absl::flat_hash_set<std::pair<Id, Id>> row_calls_;
   absl::flat_hash_map<Id, std::uint32_t> operator_uses_;
   std::set<std::pair<std::uint32_t, Id>> operators_;  // symbols, function
-  std::vector<Order> orders_;
+  std::vector<std::pair<Id, CallOrder>> orders_;
   std::vector<std::tuple<Id, Fact::Kind, std::uint32_t>> bare_names_;  // each with its number
   std::vector<Fact> facts_;
   absl::flat_hash_map<std::pair<Fact::Kind, std::string>, std::uint32_t> fact_numbers_;

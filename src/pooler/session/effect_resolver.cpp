@@ -11,7 +11,6 @@
 #include "pooler/wire/writer.h"
 
 namespace cistern {
-
 namespace {
 
 using namespace effect;

@@ -41,7 +41,7 @@ bool is_bare_name(const Fact& fact) {
 void add_calls_by_name(SqlEffects& effects) {
   for (const Fact& fact : effects.facts) {
     if (!is_bare_name(fact)) continue;
-    const std::string_view name = std::string_view(fact.text).substr(fact.text.rfind('.') + 1);
+    const std::string_view name = without_schema(fact.text);
     if (!name.empty()) effects.mentions.add(Mentions::Use::Call, name);
     if (name == "setseed") effects.flags |= kUntraceable;
   }

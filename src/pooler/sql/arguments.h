@@ -19,6 +19,9 @@ void scan_strings(std::string_view body, SqlEffects& effects);
 
 // Whether it is one of those two.
 bool is_bare_name(const Fact& fact);
+inline std::string_view without_schema(std::string_view name) {
+  return name.substr(name.rfind('.') + 1);
+}
 // For effect::kComputesName: takes each such name for a function's.
 void add_calls_by_name(SqlEffects& effects);
 // Whether dynamic SQL, with % for each part that is put in, has effect::kComputesName.
