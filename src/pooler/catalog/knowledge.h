@@ -63,6 +63,14 @@ class KnowledgeStore {
   void note_sequence_read() { reads_sequences_ = true; }
   void note_unused_hold() { ++unused_holds_; }
 
+  // Rises with each setval. Numbers that a server has cached before one are not for new clients.
+  std::uint64_t sequence_epoch() const { return sequence_epoch_; }
+  void note_setval() { ++sequence_epoch_; }
+
+  // A change in a prepared transaction shows only at some later COMMIT PREPARED.
+  void note_prepared_change(Time now) { prepared_change_until_ = now + std::chrono::minutes(1); }
+  bool may_commit_change(Time now) const { return now < prepared_change_until_.load(); }
+
  private:
   void expire(Time now);
   void publish_lapsed(std::uint64_t epoch);
@@ -74,6 +82,8 @@ class KnowledgeStore {
   std::atomic<Time> good_until_{Time()};
   std::atomic<bool> may_read_sequences_{false};
   std::atomic<bool> reads_sequences_{false};
+  std::atomic<std::uint64_t> sequence_epoch_{1};
+  std::atomic<Time> prepared_change_until_{Time()};
   std::atomic<unsigned> unused_holds_{0};
 };
 

@@ -594,6 +594,9 @@ bool RequestRelay::on_close(const Message& message) {
 
 bool RequestRelay::on_execute(const Message& message) {
   if (!message.whole() || !open_without_sql(false)) return false;
+  const Request last = talk_.queue.back().request;
+  if (!message.body().starts_with('\0') || (last != Request::Bind && last != Request::Describe))
+    state_.sequences().note_resumed_portal();
   pass(message, Request::Execute);
   if (std::exchange(resets_session_, false)) reset_end_ = talk_.queue.sent();
   sender_.after_execute();

@@ -30,6 +30,13 @@ std::string is_unused_sql(std::string_view sequence = {}) {
 // In a DO block, whether the statement's text outlasts it. So does a CREATE's.
 bool is_stored(const Token& verb) { return verb.is("alter") || verb.is("prepare"); }
 
+bool resumes_earlier_work(const SqlEditor& editor, std::size_t statement) {
+  const Token& second = editor[statement + 1];
+  if (editor[statement].is("end")) return !sql_tokens::is_any_of(second, {"if", "loop", "case"});
+  return sql_tokens::is_any_of(editor[statement], {"commit", "fetch", "move"}) ||
+         second.is("constraints");
+}
+
 // Finds the parts of a DO block that may run after what follows them: its loops and cursors.
 class LateCode {
  public:
@@ -73,6 +80,7 @@ class Answerer {
         if (head.empty() && first.is("do")) ++blocks_;
       }
       if (!head.empty()) late.see(editor[at - 1], editor[at]);
+      resumes_ |= at == statement_start && resumes_earlier_work(editor, at);
       discards_ |=
           editor[at].is("discard") && sql_tokens::is_any_of(editor[at + 1], {"sequences", "all"});
       if (head.empty() && first.is("do") && editor[at].kind == TokenKind::DollarString) {
@@ -87,14 +95,15 @@ class Answerer {
 
       // A block may commit, which frees the locks.
       by_locks_ = given_.has_used_values && head.empty();
-      if (by_locks_ && statement_end < at) {
-        statement_end = at;
+      if (at == 0 || statement_end < at || late.is_open()) {
+        statement_end = std::max(statement_end, at);
         while (editor[statement_end + 1] && !editor[statement_end + 1].is(';')) ++statement_end;
-        scan(std::string(editor.text_before(at)).append(editor.text(at, statement_end)));
+        const std::string so_far =
+            std::string(editor.text_before(at)).append(editor.text(at, statement_end));
+        scan(head + (late.is_open() ? std::string(sql) : so_far) + std::string(tail));
+        if (resumes_) before_.merge(given_.pending);
       }
       by_locks_ &= !before_.has(effect::kEnds) && !discards_;
-      const std::string_view earlier = late.is_open() ? sql : editor.text_before(*start);
-      if (!by_locks_) scan(head + std::string(earlier) + std::string(tail));
       // Any number may be drawn before the cursor is read.
       if (head.empty() && first.is("declare")) before_.flags |= effect::kAnySequence;
 
@@ -173,7 +182,8 @@ class Answerer {
   const Dialect& dialect_;
   SqlEffects before_;  // of what may run before the call in hand
   bool by_locks_ = false;
-  bool discards_ = false;   // some statement so far
+  bool discards_ = false;  // some statement so far
+  bool resumes_ = false;
   bool ends_ = false;       // likewise, a transaction
   std::size_t blocks_ = 0;  // DO statements so far
   bool may_add_block_ = static_cast<bool>(given_.on_added_block);

@@ -17,6 +17,8 @@ struct SequenceAnswers {
   const SequenceValues& values;
   // Is asked about the text that may run before each call, as what that draws is newer.
   std::function<SqlEffects(std::string_view)> effects_of;
+  // What a COMMIT, SET CONSTRAINTS, FETCH or MOVE may draw for earlier requests.
+  SqlEffects pending;
   // Those that the server has too, by their sequences' OIDs, or 0 for lastval.
   std::span<const std::uint32_t> on_server;
   // Whether the server has a value of every sequence that the transaction has used.

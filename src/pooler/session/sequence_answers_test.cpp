@@ -16,7 +16,7 @@ std::string with_values(std::string_view sql, bool has_used_values = true) {
     return effects;
   };
   const SequenceValues values{7, {{100, 8}}};
-  return SequenceAnswers{values, effects_of, {}, has_used_values}.put_into(sql, {}).value_or(
+  return SequenceAnswers{values, effects_of, {}, {}, has_used_values}.put_into(sql, {}).value_or(
       "unchanged");
 }
 

@@ -1,5 +1,7 @@
 #include "pooler/session/sequences.h"
 
+#include "pooler/catalog/knowledge.h"
+
 namespace cistern {
 namespace {
 
@@ -23,6 +25,19 @@ void start_own_values(ServerSession& server, ClientSession& client) {
   server.readable_sequences.clear();
   server.sequence_owner = client.id;
   client.sequence_server = server.id;
+}
+
+// setval changes lastval if it is about the sequence that was last drawn on, even on another
+// server.
+void follow_setval(const SequenceValues& old, const SequenceValues& found,
+                   std::optional<std::int64_t>& last) {
+  const auto is_last = [&](const auto& entry) { return entry.second == old.last; };
+  for (const auto& entry : old.current) {
+    const auto set = found.current.find(entry.first);
+    if (!last || !is_last(entry) || set == found.current.end() || is_last(*set)) continue;
+    const bool is_sure = std::ranges::count_if(old.current, is_last) == 1;
+    last = is_sure ? std::optional(set->second) : std::nullopt;
+  }
 }
 
 }  // namespace
@@ -89,6 +104,7 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
   // A capture takes a snapshot, which must not come before a BEGIN or a SET TRANSACTION. And the
   // one afterwards must see the same sequences.
   const bool may_share = server.has_sequence_cache && server.has_plpgsql && !code_may_read &&
+                         server.cache_epoch == server.pool->knowledge.sequence_epoch() &&
                          !reads_for_real(request) && !moved_ &&
                          !request.has(kAnySequence | kUtility | kMovesNames);
   if (!may_share) {
@@ -126,13 +142,22 @@ void Sequences::before(const SqlEffects& request) {
 
 void Sequences::note_advances(const SqlEffects& request) {
   if (!request.has(kSequences) || (!owns_server() && !shared_)) return;
-  talk_.server.has_sequence_cache |= request.has(kCachedSequence);
+  ServerSession& server = talk_.server;
+  if (request.has(kCachedSequence) && !std::exchange(server.has_sequence_cache, true))
+    server.cache_epoch = server.pool->knowledge.sequence_epoch();
   advanced_ = true;
   captured_ = false;
   calls_nextval_ |=
       request.has(kAnySequence) && request.has(kAdvancesSequence) && !request.has(kDynamicSql);
   any_ |= request.has(kAnySequence) || names_.size() > kMostNames;
   if (names_.size() <= kMostNames) names_.merge(sequences_of(request));
+}
+
+SqlEffects Sequences::possible_draws() const {
+  if (!advanced_) return {};
+  SqlEffects draws{.flags = kAdvancesSequence | (any_ ? kAnySequence : 0)};
+  for (const std::string& name : names_) draws.add({Fact::Kind::Sequence, true, name});
+  return draws;
 }
 
 void Sequences::on_error() {
@@ -239,6 +264,7 @@ bool Sequences::finish_capture() {
                                         : void(values.current.erase(sequence));
   }
   if (found.last) values.last = found.last;
+  if (!found.last) follow_setval(old, found, values.last);
   if (values.current.size() >= kMostRemembered) values.current.clear();
   for (const auto& [oid, value] : found.current) values.current[oid] = value;
   return values != old || !unread.empty();

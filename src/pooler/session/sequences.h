@@ -50,6 +50,9 @@ class Sequences {
   void before(const SqlEffects& request);
   // Notes what one turns out to have done.
   void note_advances(const SqlEffects& request);
+  // What the transaction has begun may go on to draw: its cursors, portals and deferred triggers.
+  SqlEffects possible_draws() const;
+  void note_resumed_portal() { captured_ = false; }
   // From now on, a name may mean another sequence, or one that may not be read.
   void note_moved_names() { moved_ = true; }
   void on_transaction_end() { outlasts_locks_ |= advanced_; }

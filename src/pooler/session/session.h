@@ -180,6 +180,7 @@ struct ServerSession {
 
   bool has_sequence_values = false;
   bool has_sequence_cache = false;
+  std::uint64_t cache_epoch = 0;                  // the database's sequence_epoch when it got that
   std::uint64_t sequence_owner = 0;               // the only client whose values those are, or 0
   std::vector<std::uint32_t> readable_sequences;  // those of its values that have been read here
 

@@ -43,6 +43,7 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
       !state_.sequences().in_doubt()) {
     SequenceAnswers answers{.values = known,
                             .effects_of = [this](auto text) { return resolver_.effects_of(text); },
+                            .pending = state_.sequences().possible_draws(),
                             .on_server = state_.sequences().on_server(),
                             .has_used_values = state_.sequences().has_used_values(),
                             .only_these = state_.sequences().meets_others_values(effects)};

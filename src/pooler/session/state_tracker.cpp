@@ -91,15 +91,23 @@ bool StateTracker::meets_others_reads(const SqlEffects& request, bool catalog_ch
 }
 
 // A temporary table hides its namesake, but not from a plan that was made before it. Only the
-// session's first one makes PostgreSQL plan again.
+// session's first one makes PostgreSQL plan again. A prepared statement has a plan too.
 bool StateTracker::meets_others_plans(const SqlEffects& request) const {
   const ServerSession& server = talk_.server;
-  if (!server.has_plans || replanned_) return false;
+  const bool has_statements =
+      !server.statements.copies.empty() || !server.statements.literals.empty();
+  if ((!server.has_plans && !has_statements) || replanned_ ||
+      (!server.residue.used_temp_tables && server.baseline.temp_objects == 0)) {
+    return false;
+  }
   const std::vector<std::string>& tables = talk_.client->rare().temp_tables;
-  return (server.inherits_plans || server.last_client != talk_.client->id) &&
-         (server.residue.used_temp_tables || server.baseline.temp_objects > 0) &&
-         (request.has(kTempObjects) || (may_hide_table_ && request.has(kRunsCode)) ||
-          (!tables.empty() && tables != server.temp_tables));
+  if (!request.has(kTempObjects) && !(may_hide_table_ && request.has(kRunsCode)) &&
+      (tables.empty() || tables == server.temp_tables)) {
+    return false;
+  }
+  // Even a client's own statement must meet its first table, but dynamic SQL seldom makes one.
+  return server.inherits_plans || server.last_client != talk_.client->id ||
+         (has_statements && !request.has(kDynamicSql));
 }
 
 // Dynamic SQL may have called dblink_connect by a name that is spelt out nowhere.
@@ -231,8 +239,10 @@ void StateTracker::begin_transaction(const SqlEffects& request, bool simple,
   }
   if (server.last_client == 0) server.catalog_epoch = epoch();
   if (needs_prelude(request, simple)) {
+    const bool replans = meets_others_plans(request);
+    replanned_ = replanned_ || replans;
     prelude_.begin({.scrubs = needs_scrub(request),
-                    .replans = meets_others_plans(request),
+                    .replans = replans,
                     .writes = sequences_.restores_last(request),
                     .in_place = leaves_state(),
                     .closes_links = may_have_links(),
@@ -248,7 +258,7 @@ void StateTracker::begin_transaction(const SqlEffects& request, bool simple,
   }
   if (talk_.client->id != ClientSession::kBystander &&
       std::exchange(server.last_client, talk_.client->id) != talk_.client->id) {
-    server.inherits_plans = server.has_plans;
+    server.inherits_plans = server.has_plans || !server.statements.copies.empty();
   }
   if (talk_.shared == nullptr) return;
   if (talk_.shared->name_anything()) server.reader = ClientSession::kOwn;
@@ -415,6 +425,7 @@ void StateTracker::on_command_tag(std::string_view tag) {
   end_seen_ |= (commits || tag == "ROLLBACK") && talk_.queue.answered() + 1 >= last_end_;
   committed_ |= commits && has_state_to_find();
   if (commits || tag == "ROLLBACK") sequences_.on_transaction_end();
+  if (tag.contains("PREPARE")) follow_two_phase(tag);
   if (tag == "ROLLBACK") {
     settings_.on_rollback();
   } else if (tag == "DEALLOCATE" && talk_.queue.answered() >= deallocating_at_) {
@@ -438,6 +449,14 @@ void StateTracker::on_command_tag(std::string_view tag) {
   if ((tag == "SET" || tag == "RESET") && !settings_.on_set_command()) {
     note({.flags = kAnySetting | kUntraceable}, {});
   }
+}
+
+void StateTracker::follow_two_phase(std::string_view tag) {
+  constexpr Flags kChanges = kChangesCatalog | kChangesAccess;
+  KnowledgeStore& catalog = talk_.server.pool->knowledge;
+  if (tag == "PREPARE TRANSACTION" && (flags_ & kChanges) != 0)
+    catalog.note_prepared_change(talk_.now);
+  if (tag == "COMMIT PREPARED" && catalog.may_commit_change(talk_.now)) flags_ |= kChanges;
 }
 
 void StateTracker::discard_all() {
@@ -474,6 +493,7 @@ void StateTracker::on_ready(char status, bool is_shown) {
   // DISCARD ALL took the server to its own defaults; the next prelude brings back the client's.
   if (is_shown) settings_.report_parameters(std::exchange(discarded_, false));
   if (talk_.queue.empty()) talk_.dialect_in_doubt = false;
+  if ((flags_ & kSetsSequence) != 0) talk_.server.pool->knowledge.note_setval();
   if (status == 'I' && (flags_ & kChangesCatalog) != 0) {
     talk_.server.pool->knowledge.outdate();
     talk_.events.emplace_back(event::CatalogChanged{});

@@ -141,6 +141,7 @@ class StateTracker {
     pins_.add(reason, {talk_.now, fingerprint_, culprit_}, *talk_.stats);
   }
   void set_pin(Pin reason, bool held) { held ? pin(reason) : pins_.remove(reason); }
+  void follow_two_phase(std::string_view tag);
   void discard_all();
   void adopt_libraries();
   void end_transaction();

@@ -22,7 +22,7 @@ constexpr auto kBuiltIns = std::to_array<BuiltIn>({
     {"currval", kReadsSequence | kReadsCurrval},
     {"lastval", kReadsSequence},
     {"nextval", kAdvancesSequence | kRunsCode},
-    {"setval", kAdvancesSequence | kRunsCode},
+    {"setval", kAdvancesSequence | kSetsSequence | kRunsCode},
     {"setseed", kUntraceable},
     {"current_setting", kReadsSession},
     {"pg_advisory_lock", kAdvisoryLocks},

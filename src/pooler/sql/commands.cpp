@@ -53,6 +53,18 @@ bool accept_create_temp_table(Words& words) {
   return words.accept_any({"temp", "temporary"}) && words.accept("table");
 }
 
+// `words` is at DEFAULT.
+bool has_plain_default(Words words) {
+  words.take();
+  if (words.accept("now")) {
+    if (!words.take().is('(') || !words.take().is(')')) return false;
+  } else if (!words.accept_any({"null", "true", "false", "current_timestamp"}) &&
+             words.take().kind != TokenKind::Number) {
+    return false;
+  }
+  return words.now().is(',') || words.now().is(')') || words.now().is("not");
+}
+
 void read_setting_name(Words& words, SettingCommand& command) {
   std::string& name = command.name;
   command.target = Target::Named;
@@ -134,10 +146,13 @@ std::optional<std::string> emptied_temp_table(std::string_view sql) {
   if (words.accept("if")) words.seek("exists");
   std::string name = words.take_name();
   if (!words.now().is('(')) return std::nullopt;
-  // These make it depend on other tables, or on what dynamic SQL puts in.
+  // These make it depend on other objects, on settings, or on what dynamic SQL puts in.
   for (; !words.at_end() && !words.now().is("commit"); words.take()) {
     const Token& word = words.now();
-    if (word.is("like") || word.is("references") || word.is("inherits") || word.is('%')) break;
+    if (is_any_of(word, {"like", "references", "inherits", "check", "generated", "exclude"}) ||
+        word.is('%') || (word.is("default") && !has_plain_default(words))) {
+      break;
+    }
   }
   const bool emptied = words.accept("commit") && words.accept("delete") && words.accept("rows");
   return emptied && words.at_end() ? std::optional(std::move(name)) : std::nullopt;

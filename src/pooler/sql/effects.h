@@ -65,6 +65,8 @@ constexpr Flags kBindsRolesTypes = 1ULL
                                    << 48;  // its kBindsTypes differ in a schema of a role's name
 // Its dynamic SQL calls a function, or executes a statement, whose name it puts in as it goes.
 constexpr Flags kComputesName = 1ULL << 49;
+constexpr Flags kSetsSequence = 1ULL
+                                << 50;  // setval, after which a new session has no older numbers
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.

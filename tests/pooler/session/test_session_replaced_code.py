@@ -125,3 +125,16 @@ def test_code_that_was_replaced_a_moment_ago_reads_no_others_cached_number(poole
     owner.query("select nextval('s')")
     admin.query(code.format("lastval()"))
     assert other.ask(m.query(reading)).error.sqlstate == "55000"
+
+
+def test_code_that_a_prepared_transaction_replaces_is_known_at_its_commit(cistern, new_postgres):
+    server = new_postgres({"max_prepared_transactions": 1})
+    server.sql("create table t (); " + REPLACED.format("null"))
+    pooler = cistern(server=server, default_pool_size=1)
+    owner, other = pooler.client(), pooler.client()
+    owner.query(f"begin; {REPLACED.format('set app.who = mine')}; prepare transaction 'm'")
+    await_catalog(pooler)
+    for sql in ["commit prepared 'm'", "select f()"]:
+        owner.query(sql)
+    other.query("insert into t default values")
+    assert owner.value(WHO) == "mine"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.messages import SYNC, extended
+from harness.messages import SYNC, bind, execute, extended, parse
 from harness.system import wait_until
 from scripted import SCHEMAS, by, compare
 
@@ -240,3 +240,47 @@ def test_a_call_after_stored_code_is_still_answered(cistern, direct):
 )
 def test_a_call_that_runs_later_than_it_stands_gets_the_later_number(cistern, direct, steps):
     compare(cistern, direct, TABLES, by("a", ORDER, *steps, "table lines"), busy=False)
+
+
+LATE_ORDER = trigger(ORDER, "after insert on lines initially deferred")
+OPEN_LINE = ["begin", "insert into lines values (1)", "select lastval()"]
+DRAWS = "select nextval('orders_id_seq') from generate_series(1, 3)"
+KEEP = "insert into items (id, of) values (0, {})"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [*OPEN_LINE, "commit; " + KEEP.format("lastval()")],
+        [*OPEN_LINE, "set constraints all immediate; " + KEEP.format(CURRVAL), "commit"],
+        ["begin", f"declare c cursor for {DRAWS}", f"fetch c; {KEEP.format(CURRVAL)}", "commit"],
+        [
+            *("begin", parse(DRAWS) + bind(portal="c") + execute("c", 1) + SYNC),
+            *(KEEP.format(CURRVAL), execute("c", 1) + SYNC, KEEP.format(CURRVAL), "commit"),
+        ],
+        [f"do $$ begin insert into items select 0, {CURRVAL} from ({DRAWS}) d; end $$"],
+        ["select setval('orders_id_seq', 900)", KEEP.format("lastval()")],
+    ],
+    ids=["commit", "set constraints", "fetch", "portal", "later in a block", "setval"],
+)
+def test_a_number_that_is_drawn_out_of_sight_counts(cistern, direct, steps):
+    compare(cistern, direct, TABLES + LATE_ORDER, by("a", ORDER, *steps, "table items"))
+
+
+def test_no_new_client_gets_a_number_that_was_cached_before_a_setval(cistern, direct):
+    direct().query(TABLES + CACHE)
+    pooler = cistern(default_pool_size=2)
+    old, new = ([pooler.client() for _ in range(2)] for _ in range(2))
+    pooler.wait_for("CATALOGS", state="current")
+
+    def draw_on_each_server(clients):
+        for client in clients:
+            client.query("begin")
+        numbers = [int(client.value(ORDER + " returning id")) for client in clients]
+        for client in clients:
+            client.query("commit")
+        return numbers
+
+    draw_on_each_server(old)
+    old[0].query("select setval('orders_id_seq', 1000)")
+    assert min(draw_on_each_server(new)) > 1000
