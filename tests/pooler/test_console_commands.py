@@ -91,10 +91,15 @@ def test_suspend_timeout_drops_a_client_whose_replies_cannot_be_flushed(cistern,
     deaf, other = pooler.client(), pooler.client()
     deaf.begin("select repeat('x', 8000), generate_series(1, 1000000)")
     wait_until(lambda: backends("wait_event = 'ClientWrite'"))
-    wait_until(lambda: any(row["send_remain"] > 90_000 for row in pooler.show("SOCKETS", type="C")))
-    pooler.admin("SUSPEND")
-    pooler.wait_for_log("closing because: suspend_timeout")
-    pooler.admin("RESUME")
+
+    def is_dropped():
+        """The kernel's buffers grow for a while, and until then a backlog may yet be flushed."""
+        if any(row["send_remain"] > 90_000 for row in pooler.show("SOCKETS", type="C")):
+            pooler.admin("SUSPEND")
+            pooler.admin("RESUME")
+        return "closing because: suspend_timeout" in pooler.log()
+
+    wait_until(is_dropped)
     assert other.value("select 1") == "1"
 
 
