@@ -2,9 +2,6 @@
 
 #include <absl/strings/ascii.h>
 
-#include <algorithm>
-#include <functional>
-
 #include "pooler/catalog/compiled_code.h"
 #include "pooler/catalog/interpreters.h"
 #include "pooler/catalog/native_code.h"
@@ -153,9 +150,10 @@ void CatalogBuilder::add_strings(std::string_view function, std::string_view bod
   SqlEffects effects;
   scan_strings(body, effects);
   effects.flags &= ~kOpaque;  // which whatever runs them has anyway
-  const auto names = std::ranges::stable_partition(effects.facts, std::not_fn(is_bare_name));
-  for (const Fact& name : names) graph_.add_bare_name(function, name);
-  effects.facts.erase(names.begin(), names.end());
+  for (const Fact& fact : effects.facts) {
+    if (is_bare_name(fact)) graph_.add_bare_name(function, fact);
+  }
+  std::erase_if(effects.facts, is_bare_name);
   add_code({Reach::Strings, function}, std::move(effects));
   of_body.mentions.for_each([&](Use use, std::string_view callee) {
     if (use == Use::Call) graph_.add_edge({Reach::Strings, function}, {Reach::Strings, callee});
