@@ -95,13 +95,13 @@ bool Prelude::differs() const {
 // settings. That rules out a client's own text, but for a BEGIN that is sure to be valid. And other
 // sessions can read it in pg_stat_activity, so it must not tell for whom the client works.
 bool Prelude::can_join(std::string_view query) const {
+  if (!talk_.tracks || talk_.shared != nullptr || !is_plain_begin(query)) return false;
   const ClientSession& client = *talk_.client;
   bool tells = false;
   client.settings.for_each([&](std::string_view name, std::string_view) {
     tells |= (effect_of_setting(name) & (effect::kAffectsPlans | effect::kMovesNames)) != 0;
   });
-  return talk_.tracks && talk_.shared == nullptr && is_plain_begin(query) && !tells &&
-         client.channels.empty() && client.rare().temp_tables.empty() &&
+  return !tells && client.channels.empty() && client.rare().temp_tables.empty() &&
          client.rare().opening.empty();
 }
 

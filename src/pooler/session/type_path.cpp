@@ -80,10 +80,10 @@ TypeKeys TypePath::keys(const Parameters& settings) const {
 
 void complete_type_path(SqlEffects& request, std::string_view sql,
                         std::optional<std::string_view> bind, bool lacks_values) {
-  const bool takes_values = sql.contains('$');
   for (Fact& fact : request.facts) {
     if (!is_about_names(fact) || fact.text.starts_with(kValue)) continue;
     const auto number = text::whole_number<int>(std::exchange(fact.text, {}));
+    const bool takes_values = sql.contains('$');
     if (sql.empty() || (takes_values && lacks_values)) continue;
     const std::string_view values = takes_values ? bind.value_or("") : "";
     fact.text = fmt::format("{}{:x}", kCause, stable_hash(values, stable_hash(sql)));
