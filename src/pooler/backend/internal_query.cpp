@@ -63,8 +63,15 @@ class InternalQuery final : Borrower, Alarm, public std::enable_shared_from_this
       ++route_->observed;
     }
     lease_->link_to(*this, session_, replies_, own_rules(), stats_);
-    lease_.link().from_client(plan_.request.view(), started_at_);
-    lease_.link().broken() ? on_replies() : lease_->flush();
+    unsent_ = plan_.request.view();
+    send();
+    if (lease_.link().broken()) on_replies();
+  }
+
+  // The request waits while a head start is undone.
+  void send() {
+    unsent_.remove_prefix(lease_.link().from_client(unsent_, worker_.now()));
+    if (!lease_.link().broken()) lease_->flush();
   }
 
   void on_no_server(const Refusal& refusal) override { finish(refusal); }
@@ -72,6 +79,7 @@ class InternalQuery final : Borrower, Alarm, public std::enable_shared_from_this
   void on_replies() override {
     using enum Link::Result::Kind;
     const std::size_t largest_answer = plan_.bystander ? 256 << 20 : 1 << 20;
+    if (!unsent_.empty()) send();
     const Link::Result result = lease_.link().settle();
     if (result.kind == Resend) {
       try_another_server();
@@ -143,6 +151,7 @@ class InternalQuery final : Borrower, Alarm, public std::enable_shared_from_this
   std::shared_ptr<InternalQuery> self_;
   std::optional<ServerRequest> request_;
   Lease lease_;
+  std::string_view unsent_;  // of the request
   Time started_at_;
   bool returning_ = false;  // as the pool has been told
   ClientSession session_;
@@ -200,6 +209,12 @@ void check_server(Lease lease) {
 void reset_server(Lease lease, std::string_view sql) {
   doubt_settings(*lease);
   maintain(std::move(lease), sql, "reset query failed");
+}
+
+void undo_head_start(Lease lease) {
+  InternalQuery::Plan plan = bystander_plan("", lease->lender().worker());
+  plan.request.clear();  // the link sends all that it takes
+  InternalQuery::run(std::move(lease), std::move(plan));
 }
 
 void try_settings(Lease lease, Parameters settings, Callback<QueryResult> done) {

@@ -29,6 +29,8 @@ using QueryResult = std::expected<QueryAnswer, QueryFailure>;
 void check_server(Lease lease);
 // Cleans up after a client. The server is closed if `sql` fails.
 void reset_server(Lease lease, std::string_view sql);
+// For a server that no client takes with its head start.
+void undo_head_start(Lease lease);
 // Finds out whether the server takes these settings, and what it then reports.
 void try_settings(Lease lease, Parameters settings, Callback<QueryResult> done);
 

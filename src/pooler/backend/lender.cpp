@@ -75,8 +75,9 @@ void Lender::release(Server& server) {
   if (route.is_outdated(connected_at)) return server.leave_to_close(kDefaultsChanged);
   server.unlink();
   ++pool_locks_;
-  Waiter* next = route.pool.pass_on(server, worker_.index(), now);
-  if (next == nullptr) return server.leave();
+  const bool has_head_start = server.link().has_head_start();
+  Waiter* next = route.pool.pass_on(server, worker_.index(), now, has_head_start);
+  if (next == nullptr) return has_head_start ? undo_head_start(Lease(server)) : server.leave();
   server.note_passed_on();
   static_cast<ServerRequest*>(next)->answer().on_server(Lease(server));
 }

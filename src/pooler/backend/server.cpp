@@ -108,9 +108,10 @@ void Server::end_streak() {
 }
 
 void Server::leave() {
-  CHECK(!cancelling());
+  CHECK(!cancelling() && !link_.has_head_start());
   unlink();
   end_streak();
+  link_.end_streak();
   settings_hash = session.settings.hash();
   has_definitions = !session.residue.defined.empty();
   detach();

@@ -30,6 +30,7 @@ Exchange::Exchange(const Party& party, Lease lease, PendingRequest::Ptr request)
                   party.membership.replication == Replication::None ? shard.rules : own_rules(),
                   shard.stats);
   lease_->begin_metering(party.session, shard.rules, request_ ? request_->since : kNever);
+  if (request_) link().set_waiting_since(request_->since);
   withholds_fatal_ = link().withhold_fatal();
 }
 
@@ -89,6 +90,7 @@ Exchange::Outcome Exchange::step(const Party& party) {
   in.consume(used);
   if (request_) request_->attempt.note_sent(used);
   if (used > 0) lease_->last_request = party.now();
+  if (used > 0 && !its.running()) party.status.active_at = party.now();  // the link has answered
   // Or it would be left for a later request.
   if (used > 0 && std::exchange(party.status.cancel_next, false)) cancel(party, nullptr);
   if (its.reached_goodbye() && (!its.running() || its.copying_in())) return {Goodbye};

@@ -100,6 +100,7 @@ void ServerSearch::queue(const Party& party, bool urgent) {
   ServerRequest& its = request_->stage.emplace<ServerRequest>(standby ? *standby : *party.route(),
                                                               party.borrower, request_->since);
   its.listens = !session.channels.empty();
+  its.takes_head_start = party.status.access_checked;
   const auto& needs = session.rare().needs;
   if (needs) its.require(*needs);
   party.services.lender.borrow(its, {session.rare().wants_server, session.settings.hash(), &group},

@@ -126,14 +126,14 @@ Waiter* Pool::withdraw_first(int worker) {
   return waiter;
 }
 
-Waiter* Pool::pass_on(PooledServer& server, int worker, Time now) {
+Waiter* Pool::pass_on(PooledServer& server, int worker, Time now, bool has_head_start) {
   const std::lock_guard lock(mutex_);
   queue_.share().settle(server.loan, now);
   if (rules_.paused || reclaims_.load(std::memory_order_relaxed) != 0 ||
       server.close_reason != nullptr)
     return nullptr;
   Waiter* next = queue_.next_on(worker, server, idle_count() + 1, now);
-  if (next == nullptr) return nullptr;
+  if (next == nullptr || (has_head_start && !next->takes_head_start)) return nullptr;
   served_at_ = now;
   queue_.serve(*next, server, now);
   return next;

@@ -65,8 +65,9 @@ class Pool {
   // Takes out a worker's longest waiter.
   Waiter* withdraw_first(int worker);
 
-  // The waiter of this worker that should have the server next, if it is this worker's turn.
-  Waiter* pass_on(PooledServer& server, int worker, Time now);
+  // The waiter of this worker that should have the server next, if it is this worker's turn. A
+  // server with a head start goes only to one who takes that.
+  Waiter* pass_on(PooledServer& server, int worker, Time now, bool has_head_start = false);
 
   struct Return {
     enum class To : std::uint8_t { Idle, Worker, Control } to = To::Idle;

@@ -39,7 +39,8 @@ struct Waiter {
   std::uint16_t worker_index = 0;
   std::uint16_t requests = 1;  // that it will send down the server, for different clients
   Place place = Place::None;
-  bool listens = false;  // for notifications
+  bool listens = false;           // for notifications
+  bool takes_head_start = false;  // it is a client, and will link the server at once
   // The pool sets these three. A null group is the pooler's own work.
   bool urgent = false;
   bool over_limit = false;  // its server is one more than a class that only warns would allow

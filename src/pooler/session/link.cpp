@@ -26,6 +26,7 @@ void Link::begin(ClientSession& client, Buffer& to_client, const SessionRules& r
   state_.begin_link();
   router_.begin_link();
   relay_.begin_link();
+  head_start_.begin_link();
 }
 
 std::size_t Link::from_pooler(std::string_view query, Time now) {
@@ -43,7 +44,8 @@ bool Link::is_quiet() const {
 }
 
 std::optional<Link::Rest> Link::point_of_rest() const {
-  if (!is_quiet() || router_.holds_ready() || broken() || state_.has_unsettled_state())
+  if (!is_quiet() || router_.holds_ready() || broken() || has_head_start() ||
+      state_.has_unsettled_state())
     return std::nullopt;
   return Rest{talk_.mode,           talk_.tracks,        talk_.translates,
               talk_.queue.status(), transaction_start(), pins()};
@@ -95,7 +97,9 @@ Link::Result Link::settle(bool holds) {
             .requests = relay_.unanswered()};
   }
   if (holds || !talk_.queue.idle() || relay_.streaming() > 0) return {};
-  if (router_.needs_fence()) {
+  if (head_start_.is_open() && (is_kept() || router_.needs_fence() || state_.wants_probe())) {
+    head_start_.undo();
+  } else if (router_.needs_fence()) {
     router_.send_fence();
   } else if (state_.wants_probe() && !router_.mid_reply() && !router_.said_fatal()) {
     state_.send_probe();
@@ -106,8 +110,7 @@ Link::Result Link::settle(bool holds) {
 
   const bool withheld = router_.holds_ready();
   router_.release_ready();
-  const bool kept = talk_.mode == PoolMode::Session || state_.pins().any() || state_.leaves_state();
-  return {.kind = kept ? Kept : Free, .withheld_ready = withheld};
+  return {.kind = is_kept() ? Kept : Free, .withheld_ready = withheld};
 }
 
 }  // namespace cistern

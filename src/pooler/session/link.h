@@ -19,6 +19,14 @@ class Link {
   // Call before a conversation's first bytes. Null is for nobody.
   void set_observer(StatementObserver* observer) { talk_.observer = observer; }
 
+  // Likewise, with the time when the first request came. That lets it take a HeadStart.
+  void set_waiting_since(Time since) { head_start_.set_waiting_since(since); }
+  // Whether the server, though at rest, is in the block that a HeadStart has opened. Only another
+  // link may have it next, and one of the pooler's own rolls that back as it begins.
+  bool has_head_start() const { return head_start_.is_active(); }
+  // The server leaves its worker.
+  void end_streak() { head_start_.end_streak(); }
+
   // After `begin`, for a shared pipeline in a pool that tracks sessions. `reads` must last too.
   void carry(const SharedReads& reads) { talk_.shared = &reads; }
 
@@ -91,7 +99,9 @@ class Link {
   bool broken() const { return talk_.broken(); }
   bool running() const { return !talk_.queue.empty(); }
   // Whether a cancel request would hit a statement of the client's own.
-  bool can_cancel() const { return running() && !state_.probing() && !cancel_must_wait(); }
+  bool can_cancel() const {
+    return running() && !state_.probing() && !head_start_.is_undoing() && !cancel_must_wait();
+  }
   // Whether it soon will, but would now break the client's session.
   bool cancel_must_wait() const { return relay_.restores_in_place(); }
   bool in_transaction() const { return talk_.queue.status() != 'I'; }
@@ -126,14 +136,16 @@ class Link {
 
  private:
   bool is_quiet() const;
+  bool is_kept() const { return mode() == PoolMode::Session || pins().any() || leaves_state(); }
 
   Conversation talk_;
   NamedStatements named_{talk_};
   UnnamedStatement unnamed_{talk_};
   EffectResolver resolver_{talk_, named_, unnamed_};
   StateTracker state_{talk_, named_, unnamed_, resolver_};
-  ReplyRouter router_{talk_, named_, unnamed_, resolver_, state_};
-  RequestRelay relay_{talk_, named_, unnamed_, resolver_, state_, router_};
+  HeadStart head_start_{talk_};
+  ReplyRouter router_{talk_, named_, unnamed_, resolver_, state_, head_start_};
+  RequestRelay relay_{talk_, named_, unnamed_, resolver_, state_, head_start_, router_};
 };
 
 }  // namespace cistern

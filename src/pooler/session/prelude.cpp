@@ -12,35 +12,9 @@
 namespace cistern {
 namespace {
 
-constexpr std::array<std::string_view, 2> kIdentity{"session_authorization", "role"};
+using namespace scrub_sql;
 
-// The last client's default may be a level at which a transaction waits to begin.
-constexpr PreludeWriter::Routine kBegin{"_cistern_begin", "BEGIN ISOLATION LEVEL READ COMMITTED"};
-constexpr PreludeWriter::Routine kResetAll{"_cistern_reset", "RESET ALL"};
-constexpr PreludeWriter::Routine kResetRole{"_cistern_role", "RESET ROLE"};
-constexpr PreludeWriter::Routine kCloseAll{"_cistern_close", "CLOSE ALL"};
-constexpr PreludeWriter::Routine kUnlisten{"_cistern_unlisten", "UNLISTEN *"};
-constexpr PreludeWriter::Routine kDiscardTemp{"_cistern_temp", "DISCARD TEMP"};
-constexpr PreludeWriter::Routine kUnlock{"_cistern_unlock",
-                                         "SELECT pg_catalog.pg_advisory_unlock_all()"};
-constexpr PreludeWriter::Routine kDiscardSequences{"_cistern_sequences", "DISCARD SEQUENCES"};
-// The extension may be in any schema. Only a superuser can make a function in C, language 13.
-constexpr PreludeWriter::Routine kDisconnect{
-    "_cistern_foreign",
-    "SELECT pg_catalog.query_to_xml(pg_catalog.concat('SELECT ',"
-    " pronamespace::pg_catalog.regnamespace, '.', proname, '()'), false, false, '')"
-    " FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) 'postgres_fdw_disconnect_all'"
-    " AND prolang OPERATOR(pg_catalog.=) 13::pg_catalog.oid"};
-// Only an error tells that there is no unnamed connection.
-constexpr PreludeWriter::Routine kCloseLinks{
-    "_cistern_links",
-    "DO $$ DECLARE s pg_catalog.regnamespace; BEGIN FOR s IN SELECT pronamespace"
-    " FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) 'dblink_get_connections'"
-    " AND prolang OPERATOR(pg_catalog.=) 13::pg_catalog.oid LOOP EXECUTE pg_catalog.format("
-    "'SELECT %s.dblink_disconnect(n) FROM pg_catalog.unnest(%s.dblink_get_connections()) n', s, s);"
-    " EXECUTE pg_catalog.format('SELECT %s.dblink_disconnect()', s); END LOOP;"
-    " EXCEPTION WHEN connection_does_not_exist OR insufficient_privilege THEN END $$"};
-constexpr PreludeWriter::Routine kCommit{"_cistern_commit", "COMMIT"};
+constexpr std::array<std::string_view, 2> kIdentity{"session_authorization", "role"};
 
 bool same_identity(const Parameters& a, const Parameters& b) {
   return std::ranges::all_of(kIdentity, [&](auto name) { return a.find(name) == b.find(name); });
@@ -92,17 +66,12 @@ bool Prelude::differs() const {
 }
 
 // The server parses a whole Query before it runs any of it, and so under the last client's
-// settings. That rules out a client's own text, but for a BEGIN that is sure to be valid. And other
-// sessions can read it in pg_stat_activity, so it must not tell for whom the client works.
+// settings. That rules out a client's own text, but for a BEGIN that is sure to be valid.
 bool Prelude::can_join(std::string_view query) const {
   if (!talk_.tracks || talk_.shared != nullptr || !is_plain_begin(query)) return false;
   const ClientSession& client = *talk_.client;
-  bool tells = false;
-  client.settings.for_each([&](std::string_view name, std::string_view) {
-    tells |= (effect_of_setting(name) & (effect::kAffectsPlans | effect::kMovesNames)) != 0;
-  });
-  return !tells && client.channels.empty() && client.rare().temp_tables.empty() &&
-         client.rare().opening.empty();
+  return !reveals_client(client.settings) && client.channels.empty() &&
+         client.rare().temp_tables.empty() && client.rare().opening.empty();
 }
 
 void Prelude::begin(Tasks tasks, std::uint64_t epoch) {

@@ -43,7 +43,6 @@ class Prelude {
   bool on_error(std::string_view code);
 
  private:
-  using Routine = PreludeWriter::Routine;
   using Form = PreludeWriter::Form;
   using Step = PreludeWriter::Step;
 

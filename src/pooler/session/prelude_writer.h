@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pooler/session/conversation.h"
+#include "pooler/session/scrub_sql.h"
 
 namespace cistern {
 
@@ -9,11 +10,6 @@ class PreludeWriter {
  public:
   explicit PreludeWriter(Conversation& talk) : talk_(talk) {}
 
-  // SQL that most preludes have.
-  struct Routine {
-    std::string_view name;
-    std::string_view sql;
-  };
   enum class Form : std::uint8_t {
     Parsed,    // each statement is parsed as the unnamed one
     Prepared,  // the same, but routines stay prepared on the server under their names

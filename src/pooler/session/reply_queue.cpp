@@ -11,6 +11,7 @@ void ReplyQueue::push(Expected expected) {
 }
 
 void ReplyQueue::add(Expected expected) {
+  CHECK(!held_);
   if (sent_ - answered_ == ring_.size()) {
     std::vector<Expected> larger(2 * ring_.size());
     for (auto n = answered_; n < sent_; ++n) larger[n & (larger.size() - 1)] = at(n);

@@ -77,6 +77,9 @@ class ReplyQueue {
   char status() const { return status_; }
   void set_status(char status) { status_ = status; }
 
+  // While the server is in a block that `status` does not show, nothing may be sent; see HeadStart.
+  void set_held(bool held) { held_ = held; }
+
   bool drained() const { return empty() && !batch_open_; }
   // A prelude has been sent, and nothing after it.
   bool ends_in_prelude() { return batch_open_ && back().role == Role::Prelude; }
@@ -118,6 +121,7 @@ class ReplyQueue {
   std::uint64_t batch_start_ = 0;
   std::uint64_t flushed_ = 0;
   bool batch_open_ = false;
+  bool held_ = false;
   char status_ = 'I';
 };
 

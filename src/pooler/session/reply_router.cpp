@@ -121,7 +121,8 @@ void ReplyRouter::handle(const Message& message) {
   const bool shown = owner == Role::Client;
   switch (message.type) {
     case backend::kReady:
-      return message.body().size() == 1 ? on_ready(message.body()[0]) : malformed();
+      return message.body().size() == 1 ? on_ready(head_start_.on_ready(message.body()[0]))
+                                        : malformed();
     case backend::kError: return on_error(message);
     case backend::kParameterStatus: {
       Reader reader(message.body());
@@ -214,6 +215,7 @@ void ReplyRouter::on_command_complete(const Message& message) {
   if (role() == Role::Client) {
     const std::string_view tag = Reader(message.body()).text();
     state_.on_command_tag(tag);
+    if (head_start_.on_command_complete()) hiding_ = SIZE_MAX;
     if (const Note* note = notes_.empty() ? nullptr : note_for_front()) {
       if (note->signal) talk_.events.emplace_back(*note->signal);
       if ((tag == "SET" || tag == "RESET") && ++set_tags_ == note->ordinal) {
@@ -253,6 +255,7 @@ void ReplyRouter::on_error(const Message& message) {
     fatal_ = message.body();
     return;
   }
+  if (head_start_.on_error()) return;
   const std::string_view code = error_field(message.body(), 'C');
   report_error(message, code);
   if (talk_.queue.empty() || talk_.refusal) return;
@@ -377,7 +380,7 @@ void ReplyRouter::on_ready(char status) {
   }
   queue.set_status(status);
   failed_ = status == 'E';
-  set_tags_ = 0;
+  set_tags_ = hiding_ = 0;
   if (owner != Role::Client) return on_drained();
 
   if (status != 'I' && talk_.mode == PoolMode::Statement) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "pooler/session/head_start.h"
 #include "pooler/session/state_tracker.h"
 
 namespace cistern {
@@ -9,8 +10,13 @@ namespace cistern {
 class ReplyRouter {
  public:
   ReplyRouter(Conversation& talk, NamedStatements& named, UnnamedStatement& unnamed,
-              EffectResolver& resolver, StateTracker& state)
-      : talk_(talk), named_(named), unnamed_(unnamed), resolver_(resolver), state_(state) {}
+              EffectResolver& resolver, StateTracker& state, HeadStart& head_start)
+      : talk_(talk),
+        named_(named),
+        unnamed_(unnamed),
+        resolver_(resolver),
+        state_(state),
+        head_start_(head_start) {}
 
   void begin_link();
   void resume(Time transaction_start) {
@@ -100,6 +106,7 @@ class ReplyRouter {
   UnnamedStatement& unnamed_;
   EffectResolver& resolver_;
   StateTracker& state_;
+  HeadStart& head_start_;
 
   std::string_view run_;       // forwarded messages that lie side by side, to be copied at once
   std::size_t streaming_ = 0;  // bytes still to come of a message that has been acted on

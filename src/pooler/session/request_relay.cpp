@@ -59,6 +59,7 @@ std::size_t RequestRelay::relay(std::string_view bytes, SqlEffects* first_scan) 
     literals_supplied_ = false;
     resolver_.end_request();
     if (talk_.queue.answered() < prelude_end_) unanswered_.append(message->bytes);
+    if (head_start_.is_taken()) router_.route(head_start_.finish());
   }
   return bytes.size() - rest.size();
 }
@@ -73,8 +74,9 @@ bool RequestRelay::dispatch(const Message& message) {
   if (queue.answered() >= prelude_end_) unanswered_.clear();
   can_keep_ = message.whole() && unanswered_.size() + message.size <= kMostUnanswered;
   if (await_prelude()) return stop_for(Stop::NeedsReplies);
+  if (message.type == frontend::kTerminate) return stop_for(Stop::Terminate);
+  if (head_start_.holds_back(message)) return stop_for(Stop::NeedsReplies);
   switch (message.type) {
-    case frontend::kTerminate: return stop_for(Stop::Terminate);
     case frontend::kCopyDone:
     case frontend::kCopyFail:
       if (!router_.copying_in()) queue.push({Request::CopyEnd});
@@ -301,12 +303,14 @@ bool RequestRelay::ready_server(const SqlEffects& effects, bool simple, std::str
   }
   if (before_transaction()) {
     if (queue.idle() && state_.turns_down(effects)) return stop_for(Stop::NeedsOtherServer);
+    if (head_start_.is_open()) return take_head_start(effects, query);
     if (queue.answered() < prelude_end_ && state_.needs_prelude(effects, simple)) {
       return stop_for(Stop::NeedsReplies);
     }
     const std::uint64_t start = queue.sent();
-    state_.begin_transaction(effects, simple, query);
+    state_.prepare_server(effects, simple, query);
     if (talk_.broken()) return false;
+    state_.begin_transaction();
     if (queue.sent() != start) prelude_end_ = queue.sent();
     state_.verify_catalog();
     if (restores_in_place()) queue.flush();  // a cancel waits for its end
@@ -315,6 +319,16 @@ bool RequestRelay::ready_server(const SqlEffects& effects, bool simple, std::str
     return stop_for(Stop::NeedsReplies);
   }
   return !state_.await_reopening() || stop_for(Stop::NeedsReplies);
+}
+
+bool RequestRelay::take_head_start(const SqlEffects& effects, std::string_view query) {
+  if (query.empty() || !state_.is_ready_for(effects)) {
+    head_start_.undo();
+    return stop_for(Stop::NeedsReplies);
+  }
+  head_start_.take();
+  state_.begin_transaction();
+  return true;
 }
 
 // Asks the server what became of the contested names, and returns whether the request must wait for
@@ -445,7 +459,16 @@ bool RequestRelay::on_query(const Message& message) {
     }
   }
   const bool is_part = std::exchange(talk_.query_sent, 0) > 0;
-  sender_.send_query(sql, effects, is_part ? std::string_view() : message.bytes);
+  if (head_start_.is_taken()) {
+    state_.before(effects, sql, true);
+    queue.push({Request::Query});
+  } else if (effects.has(effect::kEnds) && can_carry && following_.empty() &&
+             head_start_.wants(sql) && state_.can_be_scrubbed()) {
+    state_.before(effects, sql, true);
+    head_start_.send(sql);
+  } else {
+    sender_.send_query(sql, effects, is_part ? std::string_view() : message.bytes);
+  }
   unnamed_.remove();
   state_.set_long_statement(false);
   if (effects.has(effect::kResetsSession)) reset_end_ = queue.sent();

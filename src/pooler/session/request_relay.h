@@ -12,12 +12,14 @@ namespace cistern {
 class RequestRelay {
  public:
   RequestRelay(Conversation& talk, NamedStatements& named, UnnamedStatement& unnamed,
-               EffectResolver& resolver, StateTracker& state, ReplyRouter& router)
+               EffectResolver& resolver, StateTracker& state, HeadStart& head_start,
+               ReplyRouter& router)
       : talk_(talk),
         named_(named),
         unnamed_(unnamed),
         resolver_(resolver),
         state_(state),
+        head_start_(head_start),
         router_(router),
         sender_(talk, resolver, state, router) {}
 
@@ -69,6 +71,7 @@ class RequestRelay {
   bool open(const SqlEffects& effects, bool simple, std::string_view query = {});
   bool open_without_sql(bool simple);
   bool ready_server(const SqlEffects& effects, bool simple, std::string_view query);
+  bool take_head_start(const SqlEffects& effects, std::string_view query);
   bool await_name(std::string_view name);
   bool await_probe();
   bool await_capture(const SqlEffects& effects);
@@ -91,6 +94,7 @@ class RequestRelay {
   UnnamedStatement& unnamed_;
   EffectResolver& resolver_;
   StateTracker& state_;
+  HeadStart& head_start_;
   ReplyRouter& router_;
   SqlSender sender_;
 

@@ -6,6 +6,7 @@
 
 #include "pooler/config/text.h"
 #include "pooler/sql/dialect.h"
+#include "pooler/sql/effects.h"
 
 namespace cistern {
 namespace {
@@ -53,6 +54,12 @@ std::string set_config_sql(std::string_view name, std::string_view value_sql, bo
 }
 
 }  // namespace
+
+bool reveals_client(const Parameters& settings) {
+  effect::Flags flags = 0;
+  settings.for_each([&](std::string_view name, auto) { flags |= effect_of_setting(name); });
+  return (flags & (effect::kAffectsPlans | effect::kMovesNames)) != 0;
+}
 
 std::string quote_setting(std::string_view name) {
   std::string quoted;

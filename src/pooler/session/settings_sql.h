@@ -28,6 +28,10 @@ std::string reset_sql(std::string_view name);
 std::vector<std::string> restore_sql(const Parameters& startup, std::string_view name,
                                      SetOptions options);
 
+// Whether SQL with these settings would tell for whom a client works. Other sessions can read a
+// Query in pg_stat_activity.
+bool reveals_client(const Parameters& settings);
+
 // The name as SET, RESET and SHOW take it.
 std::string quote_setting(std::string_view name);
 

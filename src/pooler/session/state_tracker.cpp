@@ -123,11 +123,9 @@ void StateTracker::note_reader() {
   reader = reader == 0 || reader == talk_.client->id ? talk_.client->id : ClientSession::kOwn;
 }
 
-// A lone query that names no channel cannot tell whether the server listens to the client's.
 bool StateTracker::has_unsettled_state() const {
   // What these mean for later is in ServerSession::ran.
-  constexpr Flags kSettled = kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kRunsView |
-                             kReadsSession | kReachesForeign;
+  constexpr Flags kSettled = kOrdinary | kReachesForeign;
   return (flags_ & ~kSettled) != 0 || probe_failed_ || wants_probe() || sequences_.advanced() ||
          has_new_values_ || loaded_ || !libraries_.empty() || talk_.parse_epoch != 0 ||
          settings_.has_unexplained_report() || pins_.has(Pin::LongStatement) ||
@@ -142,6 +140,7 @@ void StateTracker::resume(const Pins& pins) {
   if (pins.has(Pin::TempObject)) resolver_.assume_hidden_sequence();
 }
 
+// A lone query that names no channel cannot tell whether the server listens to the client's.
 bool StateTracker::needs_channels(const SqlEffects& request, bool simple) const {
   return talk_.tracks && !talk_.client->channels.empty() && !channels_on_server_ &&
          (!simple || request.has(kChannels | kBegins));
@@ -227,12 +226,19 @@ bool StateTracker::needs_prelude(const SqlEffects& request, bool simple) {
          !is_console_version(talk_.server.reported.find("server_version").value_or(""));
 }
 
-void StateTracker::begin_transaction(const SqlEffects& request, bool simple,
-                                     std::string_view query) {
+bool StateTracker::is_ready_for(const SqlEffects& request) {
+  const ServerStatements& statements = talk_.server.statements;
+  return statements.literals.empty() && statements.unused_names.empty() &&
+         talk_.client->rare().opening.empty() && !needs_prelude(request, true);
+}
+
+bool StateTracker::can_be_scrubbed() {
+  return talk_.mode == PoolMode::Transaction && !has_unsettled_state() && !pins_.any() &&
+         !involves_channels() && talk_.server.catalog_epoch == epoch();
+}
+
+void StateTracker::prepare_server(const SqlEffects& request, bool simple, std::string_view query) {
   ServerSession& server = talk_.server;
-  settings_.begin_transaction();
-  opening_.begin_transaction();
-  discarded_ = false;
   movable_ = !leaves_state() && talk_.query_sent == 0;
   if (talk_.translates || talk_.client->id < ClientSession::kBystander) {
     named_.close_foreign_literals();
@@ -256,6 +262,13 @@ void StateTracker::begin_transaction(const SqlEffects& request, bool simple,
     if (needs_channels(request, simple)) restore_channels();
     prelude_.end();
   }
+}
+
+void StateTracker::begin_transaction() {
+  ServerSession& server = talk_.server;
+  settings_.begin_transaction();
+  opening_.begin_transaction();
+  discarded_ = false;
   if (talk_.client->id != ClientSession::kBystander &&
       std::exchange(server.last_client, talk_.client->id) != talk_.client->id) {
     server.inherits_plans = server.has_plans || !server.statements.copies.empty();

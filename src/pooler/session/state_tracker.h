@@ -52,7 +52,13 @@ class StateTracker {
   bool needs_prelude(const SqlEffects& request, bool simple);
   // Comes before the first request of a transaction, and sends a prelude if that needs one. See
   // Prelude::Tasks for `query`.
-  void begin_transaction(const SqlEffects& request, bool simple, std::string_view query);
+  void prepare_server(const SqlEffects& request, bool simple, std::string_view query);
+  // Whether that would send nothing, and so may be left out.
+  bool is_ready_for(const SqlEffects& request);
+  // Comes after either.
+  void begin_transaction();
+  // Whether the client would lose nothing by a scrub straight after its COMMIT.
+  bool can_be_scrubbed();
   // Comes after that. For a shared pipeline, it has the server confirm what the catalog said.
   void verify_catalog() {
     if (talk_.shared != nullptr && !std::exchange(verified_, true)) prelude_.verify(*talk_.shared);

@@ -61,12 +61,12 @@ constexpr Flags kAnnotates = 1ULL << 44;     // may give a table statistics, a c
 constexpr Flags kMovesNames = 1ULL << 45;    // changes search_path or the role, even locally
 constexpr Flags kBindsTypes = 1ULL << 46;    // a function keeps types that differ by search_path
 constexpr Flags kReachesForeign = 1ULL << 47;  // a foreign table, which has a session of its own
-constexpr Flags kBindsRolesTypes = 1ULL
-                                   << 48;  // its kBindsTypes differ in a schema of a role's name
+// Its kBindsTypes differ in a schema of a role's name.
+constexpr Flags kBindsRolesTypes = 1ULL << 48;
 // Its dynamic SQL calls a function, or executes a statement, whose name it puts in as it goes.
 constexpr Flags kComputesName = 1ULL << 49;
-constexpr Flags kSetsSequence = 1ULL
-                                << 50;  // setval, after which a new session has no older numbers
+// It calls setval, after which a new session has no older numbers.
+constexpr Flags kSetsSequence = 1ULL << 50;
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.
@@ -81,6 +81,9 @@ constexpr Flags kPins = kTempObjects | kAdvisoryLocks | kHeldCursors;
 constexpr Flags kProbed = kSettings | kStatements | kChannels | kPins;
 constexpr Flags kLasting = kPrivateState | kUntraceable | kHiddenLoad;
 constexpr Flags kSequences = kAdvancesSequence | kAnySequence;
+// What any transaction may do without leaving the pooler something to follow.
+constexpr Flags kOrdinary =
+    kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kRunsView | kReadsSession;
 // What is assumed of code that cannot be read.
 constexpr Flags kOpaque = kProbed | kMayUnpin | kAnySequence | kRunsCode | kRunsFunction |
                           kDynamicSql | kReadsSession | kAffectsPlans;

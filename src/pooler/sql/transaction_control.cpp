@@ -79,4 +79,9 @@ bool is_plain_begin(std::string_view sql) {
   return true;
 }
 
+bool is_lone_word(std::string_view sql, std::string_view word) {
+  if (sql.ends_with(';')) sql.remove_suffix(1);
+  return text::equal_ignoring_case(sql, word);
+}
+
 }  // namespace cistern

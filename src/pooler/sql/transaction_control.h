@@ -26,5 +26,7 @@ Control control_in(std::string_view statement);
 
 // Whether `sql` is nothing but a BEGIN that every server can parse, spelt as drivers do.
 bool is_plain_begin(std::string_view sql);
+// Whether it is that word in any letter case, with at most a semicolon.
+bool is_lone_word(std::string_view sql, std::string_view word);
 
 }  // namespace cistern
