@@ -82,12 +82,12 @@ class LinkTest : public testing::TestWithParam<std::size_t> {
 
   // Each returns the types of the messages that the other side then gets.
   std::string client_says(std::string_view bytes) {
-    in_pieces(requests_, bytes, [&](auto all) { return link_.from_client(all, {}); });
+    in_pieces(requests_, bytes, [&](auto all) { return link_.from_client(all, now_); });
     return drain(to_server_);
   }
   std::string server_says(std::string_view types) { return server_sends(replies(types)); }
   std::string server_sends(std::string_view bytes) {
-    in_pieces(replies_, bytes, [&](auto all) { return link_.from_server(all, {}); });
+    in_pieces(replies_, bytes, [&](auto all) { return link_.from_server(all, now_); });
     return drain(to_client_);
   }
   // What the server gets of requests that had to wait, or of the link's own.
@@ -112,6 +112,7 @@ class LinkTest : public testing::TestWithParam<std::size_t> {
   Buffer to_client_;
   Buffer to_server_;
   Link link_{server_, to_server_};
+  Time now_;
   std::string written_;  // the bytes of the messages last returned
 
  private:
@@ -311,6 +312,100 @@ TEST_P(LinkTest, SteadyQueriesAllocateNothing) {
   const std::size_t before = allocations;
   play();
   EXPECT_EQ(allocations, before);
+}
+
+// Two clients take turns, and each has waited since the last transaction began.
+class HeadStartTest : public LinkTest {
+ protected:
+  HeadStartTest() {
+    now_ += step_;
+    server_.version = 15;
+    server_.reported.set("session_authorization", server_.user);
+    client_.reported = other_.reported = std::make_shared<const Parameters>(server_.reported);
+  }
+
+  std::string next_begins() {
+    turn_to(++turns_ % 2 == 0 ? client_ : other_);
+    link_.set_waiting_since(now_ - step_);
+    now_ += step_;
+    return client_says(query("begin"));
+  }
+  bool commit_has_head_start() {
+    now_ += step_;
+    knowledge_.confirm(0, now_);
+    client_says(query("commit"));
+    return written_ != query("commit");
+  }
+  // Returns whether the COMMIT had one.
+  bool take_turn() {
+    const bool is_sent = !next_begins().empty();
+    EXPECT_EQ(server_sends(is_sent ? tag("BEGIN") + ready("T") : ""), "CZ");
+    const bool has_one = commit_has_head_start();
+    const std::string rest = has_one ? replies("CTDCC") + ready("T") : ready("I");
+    EXPECT_EQ(server_sends(tag("COMMIT") + rest), "CZ");
+    EXPECT_EQ(written_, tag("COMMIT") + ready("I"));
+    EXPECT_EQ(link_.settle().kind, Free);
+    return has_one;
+  }
+  void warm_up() {
+    for (int turn = 0; turn < 3; ++turn) ASSERT_FALSE(take_turn());
+    ASSERT_TRUE(take_turn());
+  }
+  static std::string tag(const std::string& text) { return message('C', text + '\0'); }
+  static std::string ready(std::string_view status) { return message('Z', status); }
+
+  Duration step_ = 1ms;
+  int turns_ = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(Whole, HeadStartTest, testing::Values(std::size_t{1000}));
+
+TEST_P(HeadStartTest, TheNextBeginIsAnsweredAtOnce) {
+  warm_up();
+  EXPECT_EQ(next_begins(), "");
+  EXPECT_EQ(server_sends(""), "CZ");
+  EXPECT_EQ(written_, tag("BEGIN") + ready("T"));
+}
+
+TEST_P(HeadStartTest, TheServerRestsOnceASecond) {
+  warm_up();
+  step_ = 40ms;
+  int rests = 0;
+  for (int turn = 0; turn < 45; ++turn) rests += take_turn() ? 0 : 1;
+  EXPECT_EQ(rests, 3);
+}
+
+TEST_P(HeadStartTest, AFailedScrubIsHiddenAndCostsTheServer) {
+  warm_up();
+  next_begins();
+  server_sends("");
+  ASSERT_TRUE(commit_has_head_start());
+  server_sends(tag("COMMIT") + replies("CE") + ready("E"));
+  EXPECT_EQ(written_, tag("COMMIT") + ready("I"));
+  EXPECT_TRUE(server_.tainted);
+  client_says(query("select 1"));
+  EXPECT_EQ(written_, query("ROLLBACK"));
+}
+
+TEST_P(HeadStartTest, ACommitThatIsCancelledLeavesItsClientsFailedTransaction) {
+  warm_up();
+  next_begins();
+  server_sends("");
+  ASSERT_TRUE(commit_has_head_start());
+  EXPECT_EQ(server_sends(replies("E") + ready("E")), "EZ");
+  EXPECT_EQ(link_.status(), 'E');
+  EXPECT_FALSE(link_.has_head_start());
+}
+
+TEST_P(HeadStartTest, AChangedCatalogTakesAScrubOfItsOwn) {
+  warm_up();
+  knowledge_.outdate();
+  next_begins();
+  EXPECT_EQ(written_, query("ROLLBACK"));
+  EXPECT_FALSE(link_.can_cancel());
+  EXPECT_EQ(server_sends(tag("ROLLBACK") + ready("I")), "");
+  resumed();
+  EXPECT_THAT(written_, HasSubstr("DISCARD PLANS"));
 }
 
 }  // namespace

@@ -31,11 +31,14 @@ Application::Application(World& world, const std::string& name, const Shape& sha
       database_(database_name(world.between(0, shape.databases - 1))),
       user_(user_name(world.between(0, shape.users - 1))),
       only_reads_(shape.shares_pipelines && !world.one_in(4)),
-      startup_(!only_reads_ || world.one_in(3) ? workload_.startup_settings() : SettingValues{}),
+      runs_blocks_(shape.queues_transactions && !world.one_in(8)),
+      startup_(!is_steady() || world.one_in(runs_blocks_ ? 8 : 3) ? workload_.startup_settings()
+                                                                  : SettingValues{}),
       likes_read_only_(shape.reads_from_standbys && world.one_in(2)),
       oracle_(startup_),
-      turns_left_(world.between(1, only_reads_ ? 60 : 9)),
-      wants_to_listen_(shape.has_listeners && !world.one_in(3)) {}
+      turns_left_(world.between(1, is_steady() ? 60 : 9)),
+      wants_to_listen_(shape.has_listeners && (runs_blocks_ ? world.one_in(6) : !world.one_in(3))) {
+}
 
 void Application::start() {
   pooler_.connect(*this);
@@ -61,16 +64,16 @@ void Application::take_turn() {
   owed_commits_ = cluster_.owed_commits();
   timeline_ = cluster_.timeline();
   committed_before_turn_ = cluster_.notifications();
-  if (!doubts_unnamed_ && oracle_.sql().status() != 'E' && world_.one_in(8))
+  if (!doubts_unnamed_ && oracle_.sql().status() != 'E' && world_.one_in(runs_blocks_ ? 40 : 8))
     return send_cancellable_read();
   write_requests();
   flush();
-  if (world_.one_in(only_reads_ ? 40 : 10)) {
+  if (world_.one_in(is_steady() ? 40 : 10)) {
     world_.count(Count::SlowReads);
     set_reading(false);
     world_.within(20ms, [this] { set_reading(true); });
   }
-  if (world_.one_in(only_reads_ ? 100 : 30)) {
+  if (world_.one_in(is_steady() ? 100 : 30)) {
     world_.within(3ms, [this] {
       world_.count(Count::Disconnects);
       abort();
@@ -93,12 +96,14 @@ void Application::write_requests() {
   do {
     if (only_reads_) {
       workload_.write_short_read(requests);
+    } else if (runs_blocks_) {
+      workload_.write_in_block(oracle_.sql().status(), requests);
     } else {
       likes_read_only_ ? workload_.write_in_read_only(oracle_.sql().status(), requests)
                        : workload_.write_batch(requests);
     }
     submit(requests);
-  } while (world_.one_in(4));
+  } while (world_.one_in(runs_blocks_ ? 12 : 4));
 }
 
 // Like libpq, it sends nothing more until the cancel has been dealt with.
@@ -308,7 +313,7 @@ void Application::end_turn_if_answered() {
             "a transaction ended before an earlier notification had come");
     if (!owed_from_) owed_from_ = cluster_.notifications() + 1;
   }
-  world_.within(world_.one_in(only_reads_ ? 8 : 2) ? 10ms : 0ms, [this] { take_turn(); });
+  world_.within(world_.one_in(is_steady() ? 8 : 2) ? 10ms : 0ms, [this] { take_turn(); });
 }
 
 void Application::mismatch() const {

@@ -27,6 +27,7 @@ class Application final : public Socket {
   void on_last_word(const Message& error);
   void on_notification(const Message& notification);
 
+  bool is_steady() const { return only_reads_ || runs_blocks_; }
   void take_turn();
   void write_requests();
   void send_cancellable_read();
@@ -46,7 +47,8 @@ class Application final : public Socket {
   Workload workload_;
   const std::string database_;
   const std::string user_;
-  const bool only_reads_;  // the same short read, often enough for it to be shared
+  const bool only_reads_;   // the same short read, often enough for it to be shared
+  const bool runs_blocks_;  // one request at a time, often enough to get a head start
   const SettingValues startup_;
   const bool likes_read_only_;
   ModelSession oracle_;

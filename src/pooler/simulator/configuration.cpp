@@ -106,8 +106,11 @@ Shape::Shape(World& world)
       users(world.one_in(3) ? 2 : 1),
       asks_password(world.one_in(5)),
       shares_pipelines(world.one_in(6)),
+      queues_transactions(!shares_pipelines && world.one_in(8)),
       reads_from_standbys(world.one_in(3)),
       has_listeners(world.one_in(4)) {
+  if (queues_transactions) databases = users = 1;
+  if (queues_transactions && !world.one_in(4)) world.pace.most_workers = 1;
   if (!shares_pipelines) return;
   // Reads are shared only if they are fast, and meet in one pass of one loop.
   world.pace = {

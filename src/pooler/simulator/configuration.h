@@ -14,6 +14,7 @@ struct Shape {
   int users;
   bool asks_password;
   bool shares_pipelines;
+  bool queues_transactions;  // that begin and end with a Query each
   bool reads_from_standbys;
   bool has_listeners;  // among its clients
 };

@@ -98,6 +98,9 @@ bool Backend::handle(const Message& request) {
     session_.handle(*peek_message("Q\0\0\0\5\0"sv), unsent_);  // for what a Query does besides
     return true;
   }
+  const std::string_view text = request.type == frontend::kQuery ? request.body() : "";
+  if (std::exchange(has_head_start_, text.starts_with("COMMIT; BEGIN ISOLATION")))
+    world_.count(text.starts_with("ROLLBACK") ? Count::UndoneHeadStarts : Count::HeadStarts);
   return session_.handle(request, unsent_);
 }
 

@@ -68,6 +68,7 @@ class Backend final : public Socket {
   ModelSession session_;
   Buffer in_;
   Buffer unsent_;
+  bool has_head_start_ = false;  // by its last request
   bool working_ = false;
 };
 

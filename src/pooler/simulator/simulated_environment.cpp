@@ -19,7 +19,7 @@ Address address_of(std::uint16_t port) {
 }
 
 std::shared_ptr<const Defaults> server_defaults(const DialPlan& plan, Time now) {
-  static const Parameters reported = [] {
+  static const Parameters common = [] {
     Parameters all;
     all.set("application_name", "");
     all.set("client_encoding", "UTF8");
@@ -28,8 +28,10 @@ std::shared_ptr<const Defaults> server_defaults(const DialPlan& plan, Time now) 
     all.set("standard_conforming_strings", "on");
     return all;
   }();
+  Parameters reported = common;
+  reported.set("session_authorization", plan.user);
   return std::make_shared<Defaults>(
-      Defaults{.reported = reported,
+      Defaults{.reported = std::move(reported),
                .fingerprint = AccessRow{}.fingerprint(),
                .has_plpgsql = true,
                .access = {.checkable = true, .asked_at = now, .epoch = plan.access_epoch},

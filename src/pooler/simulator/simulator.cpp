@@ -13,7 +13,8 @@ class Simulation {
   explicit Simulation(World& world) : world_(world) {}
 
   void run() {
-    for (int clients = shape_.shares_pipelines ? 8 : world_.between(2, 6); clients > 0; --clients) {
+    const bool is_crowded = shape_.shares_pipelines || shape_.queues_transactions;
+    for (int clients = is_crowded ? 8 : world_.between(2, 6); clients > 0; --clients) {
       Application& application = applications_.emplace_back(
           world_, fmt::format("c{}", applications_.size() + 1), shape_, pooler_, cluster_);
       world_.within(world_.one_in(6) ? 100ms : 10ms, [&application] { application.start(); });

@@ -38,6 +38,8 @@ enum class Count : std::uint8_t {
   Shed,
   Blocked,
   RoomQueries,
+  HeadStarts,
+  UndoneHeadStarts,
 };
 constexpr auto kCountNames = std::to_array<std::string_view>({"replies checked",
                                                               "servers opened",
@@ -63,7 +65,9 @@ constexpr auto kCountNames = std::to_array<std::string_view>({"replies checked",
                                                               "failed upgrades",
                                                               "requests shed",
                                                               "requests blocked",
-                                                              "questions about max_connections"});
+                                                              "questions about max_connections",
+                                                              "head starts",
+                                                              "head starts undone"});
 
 struct Outcome {
   std::string violation;     // empty if every assertion held

@@ -125,6 +125,12 @@ void Workload::write_in_read_only(char status, Buffer& out) {
   write_alone(world_.one_in(4) ? "COMMIT" : std::string(kLedgerRead), out);
 }
 
+void Workload::write_in_block(char status, Buffer& out) {
+  if (world_.one_in(50)) return write_batch(out);
+  if (status == 'T' && world_.one_in(3)) return write_short_read(out);
+  Writer(out, frontend::kQuery).text(status == 'I' ? "BEGIN" : "COMMIT");
+}
+
 void Workload::write_read(Buffer& out) { write_alone(read(), out); }
 
 void Workload::write_expendable_read(Buffer& out) {

@@ -23,6 +23,8 @@ class Workload {
   void write_expendable_read(Buffer& out);
   // The next step of a client that mostly runs read-only transactions, and is in this status.
   void write_in_read_only(char status, Buffer& out);
+  // Likewise for one that runs short transaction blocks.
+  void write_in_block(char status, Buffer& out);
   // A read that may share a pipeline.
   void write_short_read(Buffer& out);
 
