@@ -94,7 +94,7 @@ Link::Result Link::settle(bool holds) {
   if (talk_.refusal) return {.kind = Refused, .refusal = &*talk_.refusal};
   if (talk_.setback != Setback::None) {
     return {.kind = talk_.setback == Setback::Retry ? Resend : Cancelled,
-            .requests = relay_.unanswered()};
+            .requests = relay_.pacer().unanswered()};
   }
   if (holds || !talk_.queue.idle() || relay_.streaming() > 0) return {};
   if (head_start_.is_open() && (is_kept() || router_.needs_fence() || state_.wants_probe())) {
@@ -106,7 +106,7 @@ Link::Result Link::settle(bool holds) {
   }
   if (!at_rest()) return {};
   // On another server the request would begin again, for ever if its lookup keeps failing.
-  if (resolver_.has_looked_up() && relay_.stop() == RequestRelay::Stop::NeedsReplies) return {};
+  if (resolver_.has_looked_up() && relay_.pacer().stop() == Pacer::Stop::NeedsReplies) return {};
 
   const bool withheld = router_.holds_ready();
   router_.release_ready();

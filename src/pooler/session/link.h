@@ -103,7 +103,7 @@ class Link {
     return running() && !state_.probing() && !head_start_.is_undoing() && !cancel_must_wait();
   }
   // Whether it soon will, but would now break the client's session.
-  bool cancel_must_wait() const { return relay_.restores_in_place(); }
+  bool cancel_must_wait() const { return relay_.pacer().restores_in_place(); }
   bool in_transaction() const { return talk_.queue.status() != 'I'; }
   bool between_transactions() const { return at_rest() && !router_.holds_ready(); }
   // The client has been sent all of its replies but their ReadyForQuery.
@@ -113,8 +113,8 @@ class Link {
   Time transaction_start() const { return router_.transaction_start(); }
 
   // Why `from_client` left bytes unused: it has too few, or the next message is Terminate.
-  bool needs_bytes() const { return relay_.stop() == RequestRelay::Stop::NeedsBytes; }
-  bool reached_goodbye() const { return relay_.stop() == RequestRelay::Stop::Terminate; }
+  bool needs_bytes() const { return relay_.pacer().stop() == Pacer::Stop::NeedsBytes; }
+  bool reached_goodbye() const { return relay_.pacer().stop() == Pacer::Stop::Terminate; }
   // Bytes still to come of a request that the server has been sent part of.
   std::size_t streaming() const { return relay_.streaming(); }
   // The client has been sent part of a message, so nothing else may be written to it.

@@ -23,8 +23,9 @@ void Opening::begin_transaction() {
 void Opening::note(const SqlEffects& request, std::string_view sql) {
   using namespace effect;
   constexpr std::size_t kLongest = 4 << 10;
-  is_all_ &= (request.flags & ~(kBegins | kAffectsPlans | kMovesNames)) == kUtility &&
-             request.resets.empty() && sql_.size() + sql.size() <= kLongest;
+  is_all_ &=
+      (request.flags & ~(kBegins | kAffectsPlans | kMovesNames | kReadsSession)) == kUtility &&
+      request.resets.empty() && sql_.size() + sql.size() <= kLongest;
   if (is_all_) sql_.append(sql).append("\n;");
 }
 
@@ -44,9 +45,9 @@ std::optional<std::string> Opening::replay(const Dialect& dialect) const {
       if (!verb.is("begin") && !verb.is("start")) return std::nullopt;
       const std::size_t modes = at + (second.is("transaction") || second.is("work") ? 2 : 1);
       if (modes < end) sql += fmt::format("; SET TRANSACTION {}", tokens.text(modes, end - 1));
-    } else if (sets_own || verb.is("savepoint")) {
+    } else if (sets_own || verb.is("savepoint") || (verb.is("set") && second.is("constraints"))) {
       sql += fmt::format("; {}", tokens.text(at, end - 1));
-    } else {
+    } else if (!verb.is("show")) {
       return std::nullopt;
     }
   }

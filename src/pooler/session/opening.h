@@ -9,9 +9,9 @@
 
 namespace cistern {
 
-// The statements of a transaction for as long as they are only its BEGIN, its own settings and its
-// savepoints. Such a transaction has read and locked nothing, so it can begin again on another
-// server.
+// The statements of a transaction for as long as they are only its BEGIN, its own settings, its
+// savepoints and SHOW. Such a transaction has read and locked nothing, so it can begin again on
+// another server.
 class Opening {
  public:
   // What ends the SQL for a transaction that has failed, and the least such SQL.

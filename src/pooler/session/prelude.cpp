@@ -83,8 +83,7 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
     talk_.setback = Setback::Retry;
     return;
   }
-  const bool disconnects =
-      scrubs && (server.ran & effect::kReachesForeign) != 0 && !server.pool->lacks_catalog;
+  const bool disconnects = scrubs && (server.ran & effect::kReachesForeign) != 0;
   const bool closes_links = scrubs && tasks.closes_links;
   unnamed_.displace();
   if (scrubs && lacks_unlock) {
@@ -115,7 +114,7 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
       ? writer_.run(joins ? Step::Restore : Step::Undo, kBegin)
       : writer_.run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
   undo_settings(scrubs, tasks.in_place);
-  if (disconnects) writer_.run(Step::Verify, kDisconnect);
+  if (disconnects) writer_.run(Step::Disconnect, kDisconnect);
   if (closes_links) writer_.run(Step::Verify, kCloseLinks);
   if (replans) {
     writer_.run(Step::Undo, "DISCARD PLANS");
@@ -272,6 +271,7 @@ bool Prelude::on_error(std::string_view code) {
   switch (failed->step) {
     case Step::Unlock: pool.lacks_unlock = pool.lacks_unlock || denied; [[fallthrough]];
     case Step::Undo: return true;
+    case Step::Disconnect: pool.lacks_disconnect = pool.lacks_disconnect || denied; return true;
     case Step::Verify:
       denied ? void(pool.lacks_catalog = true) : pool.knowledge.outdate();
       return true;

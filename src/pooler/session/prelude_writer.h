@@ -16,7 +16,15 @@ class PreludeWriter {
     Joined,    // all are the start of the client's own Query, which costs the server least
   };
   // What a statement is for, which decides what its failure means.
-  enum class Step : std::uint8_t { Undo, Unlock, Restore, SetConfig, CustomSetting, Verify };
+  enum class Step : std::uint8_t {
+    Undo,
+    Unlock,
+    Disconnect,
+    Restore,
+    SetConfig,
+    CustomSetting,
+    Verify
+  };
   struct Sent {
     std::uint64_t end;  // the number of the request after it
     Step step;

@@ -7,13 +7,6 @@
 namespace cistern {
 namespace {
 
-const SqlEffects kNoEffects;
-
-bool names_statements(const SqlEffects& effects) {
-  return !effects.statements.empty() ||
-         effects.has(effect::kAnyStatement | effect::kListsStatements);
-}
-
 // The name in a Describe or Close, cut to what a server takes there. Only its start is significant.
 std::string_view read_small_name(Reader& reader) {
   return reader.text().substr(0, kMaxSmallMessage - kHeaderSize - 2);
@@ -29,16 +22,15 @@ bool is_large_object_call(std::uint32_t oid) {
 
 void RequestRelay::begin_link() {
   sender_.begin_link();
-  unanswered_.clear();
+  pacer_.begin_link();
   long_sql_.reset();
   if (!resetting_.empty()) resetting_.clear();
   streaming_ = 0;
   resets_session_ = literals_supplied_ = false;
-  stop_ = Stop::NeedsBytes;
 }
 
 std::size_t RequestRelay::relay(std::string_view bytes, SqlEffects* first_scan) {
-  stop_ = Stop::NeedsBytes;
+  pacer_.resume();
   std::string_view rest = bytes;
   while (!rest.empty() && !talk_.broken()) {
     if (std::size_t& left = streaming_ > 0 ? streaming_ : talk_.client->unread; left > 0) {
@@ -58,28 +50,21 @@ std::size_t RequestRelay::relay(std::string_view bytes, SqlEffects* first_scan) 
     rest.remove_prefix(message->bytes.size());
     literals_supplied_ = false;
     resolver_.end_request();
-    if (talk_.queue.answered() < prelude_end_) unanswered_.append(message->bytes);
-    if (head_start_.is_taken()) router_.route(head_start_.finish());
+    pacer_.note_taken(*message);
   }
   return bytes.size() - rest.size();
 }
 
 bool RequestRelay::dispatch(const Message& message) {
-  constexpr std::size_t kMostUnanswered = 64 << 10;
-  ReplyQueue& queue = talk_.queue;
   if (talk_.query_sent == std::string_view::npos) {
     talk_.query_sent = 0;
     return true;
   }
-  if (queue.answered() >= prelude_end_) unanswered_.clear();
-  can_keep_ = message.whole() && unanswered_.size() + message.size <= kMostUnanswered;
-  if (await_prelude()) return stop_for(Stop::NeedsReplies);
-  if (message.type == frontend::kTerminate) return stop_for(Stop::Terminate);
-  if (head_start_.holds_back(message)) return stop_for(Stop::NeedsReplies);
+  if (!pacer_.admits(message)) return false;
   switch (message.type) {
     case frontend::kCopyDone:
     case frontend::kCopyFail:
-      if (!router_.copying_in()) queue.push({Request::CopyEnd});
+      if (!router_.copying_in()) talk_.queue.push({Request::CopyEnd});
       router_.end_copy_in();
       [[fallthrough]];
     case frontend::kCopyData:
@@ -90,17 +75,7 @@ bool RequestRelay::dispatch(const Message& message) {
     talk_.client->unread = message.size - message.bytes.size();
     return true;
   }
-  // A batch waits for a probe. It also waits for the prelude of the batch before it: a failed
-  // prelude stops the server only up to the next Sync.
-  if (!queue.batch_open() && !router_.copying_in() &&
-      (state_.probing() || router_.holds_ready() || queue.answered() < prelude_end_ ||
-       (talk_.query_sent > 0 && !queue.empty()) ||
-       (queue.idle() && (state_.wants_probe() || router_.needs_fence())))) {
-    return stop_for(Stop::NeedsReplies);
-  }
-  if (queue.answered() < reset_end_ && (message.type != frontend::kSync || !queue.batch_open())) {
-    return stop_for(Stop::NeedsReplies);
-  }
+  if (!pacer_.admits_request(message)) return false;
   return talk_.observer != nullptr ? begin_observed(message, *talk_.observer)
                                    : begin_request(message);
 }
@@ -114,7 +89,7 @@ bool RequestRelay::begin_observed(const Message& message, StatementObserver& obs
   const bool blocks = verdict == Block && talk_.query_sent == 0;
   // An earlier batch may yet turn out to have closed the statement.
   if (blocks && message.type == frontend::kBind && unnamed_.may_exist() && !talk_.queue.empty()) {
-    return stop_for(Stop::NeedsReplies);
+    return pacer_.wait();
   }
   if (!(blocks ? fail_on_server(message) : begin_request(message))) return false;
   observer.after_request(message, {first, talk_.queue.sent(), blocks}, talk_.now);
@@ -126,7 +101,7 @@ bool RequestRelay::begin_observed(const Message& message, StatementObserver& obs
 bool RequestRelay::fail_on_server(const Message& message) {
   constexpr std::string_view kNoSql = "blocked by the pooler";
   const bool simple = message.type == frontend::kQuery;
-  if (!open_without_sql(simple)) return false;
+  if (!pacer_.open_without_sql(simple)) return false;
   simple ? talk_.queue.query(Role::Client, kNoSql)
          : talk_.queue.parse(Role::Client, "_cistern_blocked", kNoSql);
   if (simple && talk_.translates) unnamed_.remove();
@@ -151,12 +126,6 @@ void RequestRelay::scan(std::string_view sql) {
   first_scan_ != nullptr ? std::swap(scanned_, *first_scan_) : talk_.scan(sql, scanned_);
 }
 
-bool RequestRelay::stop_for(Stop reason) {
-  stop_ = reason;
-  if (reason != Stop::NeedsBytes) talk_.queue.flush();
-  return false;
-}
-
 bool RequestRelay::malformed(const Message& message) {
   talk_.refuse(sqlstate::kProtocolViolation,
                fmt::format("invalid format of a message of type '{}'", message.type));
@@ -176,7 +145,7 @@ bool RequestRelay::pass(const Message& message, Request request) {
 
 bool RequestRelay::pass_untracked(const Message& message, Request request) {
   if (sender_.follows_only_resets()) return pass_resetting(message, request);
-  if (!open_without_sql(false)) return false;
+  if (!pacer_.open_without_sql(false)) return false;
   Reader reader(message.body());
   if (request == Request::Parse) reader.text();
   sender_.announce(reader.text());
@@ -187,7 +156,8 @@ bool RequestRelay::pass_untracked(const Message& message, Request request) {
 bool RequestRelay::pass_resetting(const Message& message, Request request) {
   constexpr std::size_t kLongestRead = 64 << 10;
   constexpr std::size_t kMostNames = 1000;
-  if ((!message.whole() && message.size <= kLongestRead) || !open_without_sql(false)) return false;
+  if ((!message.whole() && message.size <= kLongestRead) || !pacer_.open_without_sql(false))
+    return false;
   Reader reader(message.body());
   const std::string_view name = request == Request::Parse ? reader.text() : "";
   const std::string_view fields = reader.rest();
@@ -197,7 +167,7 @@ bool RequestRelay::pass_resetting(const Message& message, Request request) {
       reader.ok() && message.size <= kLongestRead && sender_.find_resets(sql, scanned_);
   if (resets && request == Request::Query) {
     sender_.send_restoring(sql, scanned_);
-    if (scanned_.has(effect::kResetsSession)) reset_end_ = talk_.queue.sent();
+    if (scanned_.has(effect::kResetsSession)) pacer_.note_reset();
   } else {
     pass(message, request);
   }
@@ -219,11 +189,11 @@ bool RequestRelay::pass_untranslated_bind(const Message& message) {
     reader.text();
     const std::string name(reader.text());
     if (!reader.ok() && !message.whole() && message.bytes.size() <= kMaxNames) return false;
-    if (name.empty() && unnamed_.must_wait()) return stop_for(Stop::NeedsReplies);
+    if (name.empty() && unnamed_.must_wait()) return pacer_.wait();
     if (name.empty()) bound = &unnamed_.effects();
     if (const auto found = resetting_.find(name); found != resetting_.end()) bound = &found->second;
   }
-  if (!open_without_sql(false)) return false;
+  if (!pacer_.open_without_sql(false)) return false;
   sender_.restore_after_execute(bound->resets);
   resets_session_ = bound->has(effect::kResetsSession);
   return pass(message, Request::Bind);
@@ -232,7 +202,7 @@ bool RequestRelay::pass_untranslated_bind(const Message& message) {
 // What SQL that is too long to hold does is known only when it has passed.
 bool RequestRelay::pass_long(const Message& message, Request request) {
   static const SqlEffects kUnread{.flags = effect::kAnySequence | effect::kDynamicSql};
-  if (!open(talk_.tracks ? kUnread : kNoEffects, false)) return false;
+  if (!pacer_.open(talk_.tracks ? kUnread : kNoEffects, false)) return false;
   if (talk_.tracks) {
     state_.before(kUnread, {}, request == Request::Query);
     long_sql_.emplace(talk_.dialect());
@@ -266,95 +236,14 @@ bool RequestRelay::on_function_call(const Message& message) {
     scanned_.flags = is_large_object_call(oid) ? effect::kRunsCode : effect::kOpaque;
   if (talk_.tracks && (oid == kSetConfig || oid == kSetSeed))
     scanned_.flags |= effect::kUntraceable;
-  if (!open(scanned_, false)) return false;
+  if (!pacer_.open(scanned_, false)) return false;
   if (talk_.tracks)
     state_.before(*resolver_.resolve({.scanned = scanned_, .may_wait = false}), {}, false);
   return pass(message, Request::Query);
 }
 
-// Whether a prelude can be sent. A Close begins no transaction, and DISCARD ALL ends its own, even
-// in the middle of a batch.
-bool RequestRelay::before_transaction() const {
-  const ReplyQueue& queue = talk_.queue;
-  return queue.idle() || queue.sent() == closes_end_ ||
-         (state_.discarded() && queue.empty() && queue.sent() == reset_end_);
-}
-
-// One of these two comes before each request, and returns false if that must wait. `query` is the
-// SQL of a Query that can carry a prelude.
-bool RequestRelay::open(const SqlEffects& effects, bool simple, std::string_view query) {
-  if (!ready_server(effects, simple, query)) return false;
-  if (state_.await_leaving(effects)) return stop_for(Stop::NeedsReplies);
-  router_.start_timing();
-  return true;
-}
-
-bool RequestRelay::open_without_sql(bool simple) {
-  if (!ready_server(kNoEffects, simple, {})) return false;
-  router_.start_timing();
-  return true;
-}
-
-bool RequestRelay::ready_server(const SqlEffects& effects, bool simple, std::string_view query) {
-  ReplyQueue& queue = talk_.queue;
-  if (names_statements(effects) &&
-      (named_.must_wait() || (named_.any_contested(effects) && await_probe()))) {
-    return stop_for(Stop::NeedsReplies);
-  }
-  if (before_transaction()) {
-    if (queue.idle() && state_.turns_down(effects)) return stop_for(Stop::NeedsOtherServer);
-    if (head_start_.is_open()) return take_head_start(effects, query);
-    if (queue.answered() < prelude_end_ && state_.needs_prelude(effects, simple)) {
-      return stop_for(Stop::NeedsReplies);
-    }
-    const std::uint64_t start = queue.sent();
-    state_.prepare_server(effects, simple, query);
-    if (talk_.broken()) return false;
-    state_.begin_transaction();
-    if (queue.sent() != start) prelude_end_ = queue.sent();
-    state_.verify_catalog();
-    if (restores_in_place()) queue.flush();  // a cancel waits for its end
-    if (await_prelude()) return stop_for(Stop::NeedsReplies);
-  } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects, simple)) {
-    return stop_for(Stop::NeedsReplies);
-  }
-  return !state_.await_reopening() || stop_for(Stop::NeedsReplies);
-}
-
-bool RequestRelay::take_head_start(const SqlEffects& effects, std::string_view query) {
-  if (query.empty() || !state_.is_ready_for(effects)) {
-    head_start_.undo();
-    return stop_for(Stop::NeedsReplies);
-  }
-  head_start_.take();
-  state_.begin_transaction();
-  return true;
-}
-
-// Asks the server what became of the contested names, and returns whether the request must wait for
-// that. A failed transaction cannot be asked, so there it goes to the server's literal as it is.
-bool RequestRelay::await_probe() {
-  if (!talk_.queue.empty()) return true;
-  if (router_.in_failed_transaction() || !state_.wants_probe()) return false;
-  state_.send_probe();
-  return true;
-}
-
-// A request is sent behind a prelude only if it could be sent again elsewhere.
-bool RequestRelay::await_prelude() { return !can_keep_ && talk_.queue.answered() < prelude_end_; }
-
-// Likewise for the values of sequences that this transaction has advanced.
-bool RequestRelay::await_capture(const SqlEffects& effects) {
-  if (!state_.sequences().must_capture_before(effects)) return false;
-  if (!talk_.queue.empty()) return true;
-  if (router_.in_failed_transaction() || !state_.wants_probe()) return false;
-  state_.send_capture(effects);
-  return true;
-}
-
-bool RequestRelay::await_name(std::string_view name) {
-  if (name.empty()) return unnamed_.must_wait();
-  return named_.must_wait() || (named_.is_contested(name) && await_probe());
+bool RequestRelay::awaits_name(std::string_view name) {
+  return name.empty() ? unnamed_.must_wait() : pacer_.awaits_statement(name);
 }
 
 RequestRelay::Target RequestRelay::target_of(std::string_view name) {
@@ -371,11 +260,9 @@ RequestRelay::Target RequestRelay::target_of(std::string_view name) {
 const SqlEffects* RequestRelay::resolve(const EffectResolver::Request& request) {
   if (!talk_.tracks) return &kNoEffects;
   // EXECUTE does what its statement does, so it must be known which that is.
-  const bool waits =
-      names_statements(request.scanned) &&
-      (named_.must_wait() || (named_.any_contested(request.scanned) && await_probe()));
-  const SqlEffects* effects = waits ? nullptr : resolver_.resolve(request);
-  if (effects == nullptr) stop_for(Stop::NeedsReplies);
+  const SqlEffects* effects =
+      pacer_.awaits_statements(request.scanned) ? nullptr : resolver_.resolve(request);
+  if (effects == nullptr) pacer_.wait();
   if (effects != nullptr && talk_.client->rare().rereads &&
       !resolver_.is_repeatable(request.scanned)) {
     talk_.refuse(sqlstate::kConnectionFailure, "server conn crashed?");
@@ -443,17 +330,17 @@ bool RequestRelay::on_query(const Message& message) {
        effects.has(effect::kSequences | effect::kReadsSequence | effect::kCodeReadsSequence))) {
     if (!queue.empty() ||
         (queue.status() == 'E' && (state_.await_reopening() || split_query(sql)))) {
-      return stop_for(Stop::NeedsReplies);
+      return pacer_.wait();
     }
   }
-  if (await_capture(effects)) return stop_for(Stop::NeedsReplies);
-  const bool can_carry = can_keep_ && talk_.query_sent == 0 && reader.rest().empty();
-  if (!open(effects, true, can_carry ? sql : std::string_view())) return false;
+  if (pacer_.awaits_capture(effects)) return pacer_.wait();
+  const bool is_all = talk_.query_sent == 0 && reader.rest().empty();
+  if (!pacer_.open(effects, true, is_all ? sql : std::string_view())) return false;
   if (names_statements(effects)) {
     // A batch of our own keeps a failure to prepare from making the server skip the Query. Its
     // Sync would also end the skipping after a failed prelude, so that must be answered first.
     const bool apart = !queue.batch_open() || queue.ends_in_prelude();
-    if (apart && queue.answered() < prelude_end_) return stop_for(Stop::NeedsReplies);
+    if (apart && pacer_.in_prelude()) return pacer_.wait();
     if (named_.supply_literals(effects, false, apart ? Role::Literal : Role::Support) && apart) {
       queue.sync(Role::Literal);
     }
@@ -462,8 +349,8 @@ bool RequestRelay::on_query(const Message& message) {
   if (head_start_.is_taken()) {
     state_.before(effects, sql, true);
     queue.push({Request::Query});
-  } else if (effects.has(effect::kEnds) && can_carry && following_.empty() &&
-             head_start_.wants(sql) && state_.can_be_scrubbed()) {
+  } else if (effects.has(effect::kEnds) && is_all && following_.empty() && head_start_.wants(sql) &&
+             state_.can_be_scrubbed()) {
     state_.before(effects, sql, true);
     head_start_.send(sql);
   } else {
@@ -471,7 +358,7 @@ bool RequestRelay::on_query(const Message& message) {
   }
   unnamed_.remove();
   state_.set_long_statement(false);
-  if (effects.has(effect::kResetsSession)) reset_end_ = queue.sent();
+  if (effects.has(effect::kResetsSession)) pacer_.note_reset();
   return true;
 }
 
@@ -480,7 +367,7 @@ bool RequestRelay::on_parse(const Message& message) {
   if (message.size > talk_.rules->max_session_state) {
     if (message.body().empty()) return false;
     if (message.body()[0] == '\0') return pass_long(message, Request::Parse);
-    if (!open_without_sql(false)) return false;
+    if (!pacer_.open_without_sql(false)) return false;
     named_.fail_for_size();
     talk_.client->unread = message.size - message.bytes.size();
     return true;
@@ -492,13 +379,13 @@ bool RequestRelay::on_parse(const Message& message) {
   const std::string_view sql = reader.text();
   reader.bytes(4 * std::size_t{reader.u16()});
   if (!reader.ok() || !reader.rest().empty()) return malformed(message);
-  if (!name.empty() && await_name(name)) return stop_for(Stop::NeedsReplies);
+  if (!name.empty() && awaits_name(name)) return pacer_.wait();
 
   scan(sql);
   // The Parse decides the server, and which will do can depend on the values.
   const auto values = next_bind_of(name, following_);
   const SqlEffects* effects = resolve({scanned_, sql, values, !values});
-  if (effects == nullptr || !open(*effects, false)) return false;
+  if (effects == nullptr || !pacer_.open(*effects, false)) return false;
   state_.note_parsing(*effects);
   // The columns of EXECUTE are looked up when it is parsed.
   if (!effects->statements.empty()) named_.supply_literals(scanned_, true, Role::Support);
@@ -523,7 +410,7 @@ bool RequestRelay::on_bind(const Message& message) {
   if (!reader.ok()) {
     return (message.whole() || message.bytes.size() > kMaxNames) && malformed(message);
   }
-  if (await_name(name)) return stop_for(Stop::NeedsReplies);
+  if (awaits_name(name)) return pacer_.wait();
 
   const Target bound = target_of(name);
   const std::string_view sql = sql_of(bound.fields);
@@ -536,8 +423,8 @@ bool RequestRelay::on_bind(const Message& message) {
     if (readable) return false;
     if (!effects->setting_arguments.empty()) state_.note({.flags = effect::kUntraceable}, sql);
   }
-  if (await_capture(*effects)) return stop_for(Stop::NeedsReplies);
-  if (!open(*effects, false)) return false;
+  if (pacer_.awaits_capture(*effects)) return pacer_.wait();
+  if (!pacer_.open(*effects, false)) return false;
   // Supplying every literal closes every copy, so it comes once, before the copy for this Bind.
   if (names_statements(*effects) && !std::exchange(literals_supplied_, true)) {
     named_.supply_literals(*effects, false, Role::Support);
@@ -545,7 +432,7 @@ bool RequestRelay::on_bind(const Message& message) {
   // A copy of a statement that lists statements would be in its list.
   const bool literal = !name.empty() && effects->has(effect::kListsStatements);
   auto target = literal ? name : server_name(name);
-  if (!target) return stop_for(Stop::NeedsReplies);
+  if (!target) return pacer_.wait();
   resets_session_ = bound.scanned.has(effect::kResetsSession);
   if (talk_.tracks) {
     const std::string_view types = !bound.types.empty() || bound.fields.empty()
@@ -575,17 +462,17 @@ bool RequestRelay::on_describe(const Message& message) {
   const std::string_view name = read_small_name(reader);
   if (!reader.ok()) return malformed(message);
   if (!of_statement || !talk_.translates) {
-    return open_without_sql(false) && pass(message, Request::Describe);
+    return pacer_.open_without_sql(false) && pass(message, Request::Describe);
   }
-  if (await_name(name)) return stop_for(Stop::NeedsReplies);
+  if (awaits_name(name)) return pacer_.wait();
   const Target described = target_of(name);
   const SqlEffects* effects = resolve(
       {.scanned = described.scanned, .sql = sql_of(described.fields), .lacks_values = true});
-  if (effects == nullptr || !open(*effects, false)) return false;
+  if (effects == nullptr || !pacer_.open(*effects, false)) return false;
   state_.note_parsing(*effects);
   if (!effects->statements.empty()) named_.supply_literals(described.scanned, true, Role::Support);
   const auto target = server_name(name);
-  if (!target) return stop_for(Stop::NeedsReplies);
+  if (!target) return pacer_.wait();
   talk_.queue.describe(Role::Client, *target);
   return true;
 }
@@ -600,28 +487,28 @@ bool RequestRelay::on_close(const Message& message) {
   // Whatever a contested name holds, it is gone after a Close that nothing can skip.
   if (translated && !name.empty() &&
       (named_.must_wait() || (named_.is_contested(name) && !talk_.queue.empty()))) {
-    return stop_for(Stop::NeedsReplies);
+    return pacer_.wait();
   }
-  const bool leading = before_transaction();
-  if (!open_without_sql(false)) return false;
+  const bool leading = pacer_.before_transaction();
+  if (!pacer_.open_without_sql(false)) return false;
   if (translated && !name.empty()) {
     named_.close(name);
   } else {
     pass(message, Request::Close);
   }
-  if (leading) closes_end_ = talk_.queue.sent();
+  if (leading) pacer_.note_leading_close();
   if (translated && name.empty()) unnamed_.remove();
   if (!of_statement && !name.empty()) state_.on_close_portal();
   return true;
 }
 
 bool RequestRelay::on_execute(const Message& message) {
-  if (!message.whole() || !open_without_sql(false)) return false;
+  if (!message.whole() || !pacer_.open_without_sql(false)) return false;
   const Request last = talk_.queue.back().request;
   if (!message.body().starts_with('\0') || (last != Request::Bind && last != Request::Describe))
     state_.sequences().note_resumed_portal();
   pass(message, Request::Execute);
-  if (std::exchange(resets_session_, false)) reset_end_ = talk_.queue.sent();
+  if (std::exchange(resets_session_, false)) pacer_.note_reset();
   sender_.after_execute();
   return true;
 }
@@ -629,7 +516,7 @@ bool RequestRelay::on_execute(const Message& message) {
 bool RequestRelay::on_sync(const Message& message) {
   if (router_.copying_in()) return true;
   talk_.client->awaits_sync = false;
-  return open_without_sql(true) && pass(message, Request::Sync);
+  return pacer_.open_without_sql(true) && pass(message, Request::Sync);
 }
 
 }  // namespace cistern

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pooler/session/reply_router.h"
+#include "pooler/session/pacer.h"
 #include "pooler/session/request_check.h"
 #include "pooler/session/sql_sender.h"
 #include "pooler/sql/long_sql.h"
@@ -21,29 +21,17 @@ class RequestRelay {
         state_(state),
         head_start_(head_start),
         router_(router),
+        pacer_(talk, named, state, head_start, router),
         sender_(talk, resolver, state, router) {}
 
   void begin_link();
 
-  // Why `relay` left bytes unused.
-  enum class Stop : std::uint8_t {
-    NeedsBytes,
-    NeedsReplies,  // give them again after the server has said more
-    NeedsOtherServer,
-    Terminate,  // the next message is the client's goodbye
-  };
   // Returns how many bytes it used. See Link::from_client.
   std::size_t relay(std::string_view bytes, SqlEffects* first_scan);
-  Stop stop() const { return stop_; }
+  const Pacer& pacer() const { return pacer_; }
 
   // Bytes still to come of a request that the server has been sent part of.
   std::size_t streaming() const { return streaming_; }
-  // Whether a prelude is running that must not fail, as its client cannot go to another server.
-  bool restores_in_place() const {
-    return talk_.queue.answered() < prelude_end_ && !state_.movable();
-  }
-  // After Setback::Retry, the requests that it took and that never ran.
-  std::string_view unanswered() const { return unanswered_.view(); }
 
  private:
   // Each returns whether it took the message, as far as that has arrived.
@@ -65,17 +53,8 @@ class RequestRelay {
   void scan(std::string_view sql);
   void scan_long(std::string_view bytes);
 
-  bool stop_for(Stop reason);
   bool malformed(const Message& message);
-  bool before_transaction() const;
-  bool open(const SqlEffects& effects, bool simple, std::string_view query = {});
-  bool open_without_sql(bool simple);
-  bool ready_server(const SqlEffects& effects, bool simple, std::string_view query);
-  bool take_head_start(const SqlEffects& effects, std::string_view query);
-  bool await_name(std::string_view name);
-  bool await_probe();
-  bool await_capture(const SqlEffects& effects);
-  bool await_prelude();
+  bool awaits_name(std::string_view name);
   bool pass_resetting(const Message& message, Request request);
   bool pass_untranslated_bind(const Message& message);
   bool split_query(std::string_view sql);
@@ -96,6 +75,7 @@ class RequestRelay {
   StateTracker& state_;
   HeadStart& head_start_;
   ReplyRouter& router_;
+  Pacer pacer_;
   SqlSender sender_;
 
   SqlEffects* first_scan_ = nullptr;  // if the message in hand has been scanned already
@@ -105,16 +85,10 @@ class RequestRelay {
   // What named statements reset, where only that is followed.
   absl::flat_hash_map<std::string, SqlEffects> resetting_;
   Request long_request_ = Request::Query;
-  Buffer unanswered_;     // what has been sent behind a prelude that may yet fail
-  bool can_keep_ = true;  // the message in hand could be added to that
 
   std::size_t streaming_ = 0;
-  std::uint64_t prelude_end_ = 0;  // requests' numbers, plus one
-  std::uint64_t reset_end_ = 0;
-  std::uint64_t closes_end_ = UINT64_MAX;  // of the Closes that come before a transaction
-  bool resets_session_ = false;            // the portal just bound does
-  bool literals_supplied_ = false;         // for the Bind that is waiting
-  Stop stop_ = Stop::NeedsBytes;
+  bool resets_session_ = false;     // the portal just bound does
+  bool literals_supplied_ = false;  // for the Bind that is waiting
 };
 
 }  // namespace cistern

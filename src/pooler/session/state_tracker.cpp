@@ -6,7 +6,6 @@
 
 #include "pooler/session/encoding.h"
 #include "pooler/session/server_version.h"
-#include "pooler/sql/analysis.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -16,8 +15,6 @@ using namespace effect;
 
 // Code may end what pins a client unseen, so a pinned client's transactions are probed this often.
 constexpr auto kPinRecheck = std::chrono::seconds(1);
-// How long a client that keeps inserting keeps its server before it queues again.
-constexpr auto kLongestSequenceTurn = std::chrono::milliseconds(250);
 
 bool is_query_tag(std::string_view tag) {
   for (const std::string_view verb : {"SELECT", "UPDATE", "INSERT", "DELETE", "MERGE"}) {
@@ -54,15 +51,13 @@ void StateTracker::begin_link() {
   verified_ = false;
   flags_ = last_end_ = 0;
   committed_ = false;
-  fingerprint_ = 0;
-  culprit_.clear();
   deallocating_.clear();
   libraries_.clear();
   loaded_ = failed_ = discarded_ = channels_on_server_ = probe_failed_ = has_new_values_ = false;
-  may_hide_table_ = replanned_ = false;
-  type_path_ = {};
   talk_.parse_epoch = 0;
-  pins_.clear();
+  placement_.end_transaction();
+  keeper_.begin_link();
+  hidden_tables_.begin_link();
   settings_.begin_link();
   sequences_.begin_link();
   temp_tables_.begin_link();
@@ -87,34 +82,15 @@ bool StateTracker::needs_scrub(const SqlEffects& request) {
 bool StateTracker::meets_others_reads(const SqlEffects& request, bool catalog_changed) const {
   const std::uint64_t reader = talk_.server.reader;
   return reader != 0 && reader != talk_.client->id && talk_.tracks &&
-         (catalog_changed || looks_at_session(request)) && !pins_.any() && !leaves_state();
+         (catalog_changed || looks_at_session(request)) && !pins().any() && !leaves_state();
 }
 
-// A temporary table hides its namesake, but not from a plan that was made before it. Only the
-// session's first one makes PostgreSQL plan again. A prepared statement has a plan too.
-bool StateTracker::meets_others_plans(const SqlEffects& request) const {
-  const ServerSession& server = talk_.server;
-  const bool has_statements =
-      !server.statements.copies.empty() || !server.statements.literals.empty();
-  if ((!server.has_plans && !has_statements) || replanned_ ||
-      (!server.residue.used_temp_tables && server.baseline.temp_objects == 0)) {
-    return false;
-  }
-  const std::vector<std::string>& tables = talk_.client->rare().temp_tables;
-  if (!request.has(kTempObjects) && !(may_hide_table_ && request.has(kRunsCode)) &&
-      (tables.empty() || tables == server.temp_tables)) {
-    return false;
-  }
-  // Even a client's own statement must meet its first table, but dynamic SQL seldom makes one.
-  return server.inherits_plans || server.last_client != talk_.client->id ||
-         (has_statements && !request.has(kDynamicSql));
-}
-
-// Dynamic SQL may have called dblink_connect by a name that is spelt out nowhere.
+// Code may have just been made to call dblink_connect, or do so by a name that is spelt out
+// nowhere.
 bool StateTracker::may_have_links() {
   const ServerSession& server = talk_.server;
-  return (server.ran & kDynamicSql) != 0 && server.has_plpgsql && !server.pool->lacks_catalog &&
-         !server.baseline.has_private_state &&
+  return (server.ran & (kRunsFunction | kDynamicSql)) != 0 && server.has_plpgsql &&
+         !server.pool->lacks_catalog && !server.baseline.has_private_state &&
          resolver_.knowledge().may_have_function("dblink_connect");
 }
 
@@ -128,13 +104,13 @@ bool StateTracker::has_unsettled_state() const {
   constexpr Flags kSettled = kOrdinary | kReachesForeign;
   return (flags_ & ~kSettled) != 0 || probe_failed_ || wants_probe() || sequences_.advanced() ||
          has_new_values_ || loaded_ || !libraries_.empty() || talk_.parse_epoch != 0 ||
-         settings_.has_unexplained_report() || pins_.has(Pin::LongStatement) ||
-         !talk_.client->rare().opening.empty();
+         settings_.has_unexplained_report() || pins().has(Pin::LongStatement) ||
+         placement_.is_moving();
 }
 
 void StateTracker::resume(const Pins& pins) {
-  pins_ = pins;
-  opening_ = {};
+  keeper_.resume(pins);
+  placement_.resume();
   settings_.begin_transaction();
   if (talk_.queue.status() != 'I') flags_ = kBegins | kUtility;
   if (pins.has(Pin::TempObject)) resolver_.assume_hidden_sequence();
@@ -152,89 +128,49 @@ bool StateTracker::must_drain(const SqlEffects& request, bool simple) const {
   // An error may yet skip our DISCARD SEQUENCES, and leave another client's values in place.
   if (sequences_.preparation_in_doubt()) return true;
   return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(request, simple) ||
-         meets_others_reads(request, false) || meets_others_plans(request) ||
+         meets_others_reads(request, false) || hidden_tables_.must_replan_for(request) ||
          (!in_block() && unmet_needs(*talk_.client, talk_.server, request));
-}
-
-// Nothing unless the client's transaction is between two servers.
-std::optional<TypePath> StateTracker::path_of_opening() const {
-  const std::string& opening = talk_.client->rare().opening;
-  if (opening.empty()) return std::nullopt;
-  SqlEffects effects;
-  talk_.scan(opening, effects);
-  TypePath path;
-  path.note(effects);
-  return path;
 }
 
 bool StateTracker::turns_down(const SqlEffects& request) {
   if (!talk_.tracks || talk_.mode == PoolMode::Session) return false;
   if (leaves_state() || talk_.query_sent > 0) return false;
-  if (pins_.any()) {
-    if (!pins_.has_only(Pin::Sequence) || request.has(kCodeReadsSequence)) return false;
-    if (request.has(kAdvancesSequence) && talk_.now - held_since_ > kLongestSequenceTurn) {
-      pins_.clear();
-      return true;
-    }
-  }
-  const auto opening = path_of_opening();
-  auto needs = unmet_needs(*talk_.client, talk_.server, request, opening ? &*opening : nullptr);
-  if (!needs && !talk_.client->rare().needs) return false;
-  if (needs) pins_.clear();
-  return (talk_.client->change_rare().needs = std::move(needs)).has_value();
+  if (!pins().any()) return placement_.turns_down(request);
+  if (!pins().has_only(Pin::Sequence) || request.has(kCodeReadsSequence)) return false;
+  const bool leaves =
+      (request.has(kAdvancesSequence) && keeper_.has_had_turn()) || placement_.turns_down(request);
+  if (leaves) keeper_.set(Pin::Sequence, false);
+  return leaves;
 }
 
 bool StateTracker::await_leaving(const SqlEffects& request) {
-  if (!opening_.is_all() || (flags_ & kBegins) == 0 || talk_.mode == PoolMode::Session ||
-      pins_.any() || leaves_state()) {
-    return false;
-  }
-  auto needs = unmet_needs(*talk_.client, talk_.server, request, &type_path_);
-  if (!needs) return false;
-  if (!talk_.queue.empty()) return true;
-  auto replay = opening_.replay(talk_.dialect());
-  if (!replay) return false;
-  opening_ = {};
-  talk_.client->change_rare().needs = std::move(needs);
-  talk_.client->change_rare().opening = std::move(*replay);
-  talk_.queue.run_aside(Role::Probe, "ROLLBACK");
-  talk_.queue.sync(Role::Probe);
-  return true;
+  return placement_.may_leave() && (flags_ & kBegins) != 0 && talk_.mode != PoolMode::Session &&
+         !pins().any() && !leaves_state() && placement_.await_leaving(request);
 }
 
 bool StateTracker::await_reopening() {
-  if (talk_.client->rare().opening.empty()) return false;
-  if (!talk_.queue.empty()) return true;
-  std::string& sql = talk_.client->change_rare().opening;
-  if (talk_.queue.status() == 'I') {
-    unnamed_.displace();
-    talk_.queue.query(Role::Probe, sql);
-    return true;
-  }
-  opening_ = {};
-  SqlEffects effects;
-  talk_.scan(std::exchange(sql, {}), effects);
-  effects.set_commands = 0;  // their tags were ours
-  note(effects, {});
-  return false;
+  if (!placement_.is_moving()) return false;
+  const auto effects = placement_.reopen();
+  if (effects) note(*effects, {});
+  return !effects;
 }
 
 bool StateTracker::needs_prelude(const SqlEffects& request, bool simple) {
   return talk_.client->id != ClientSession::kBystander &&
          (needs_scrub(request) || prelude_.differs() || needs_channels(request, simple) ||
-          sequences_.needs_preparing(request) || meets_others_plans(request)) &&
+          sequences_.needs_preparing(request) || hidden_tables_.must_replan_for(request)) &&
          !is_console_version(talk_.server.reported.find("server_version").value_or(""));
 }
 
 bool StateTracker::is_ready_for(const SqlEffects& request) {
   const ServerStatements& statements = talk_.server.statements;
   return statements.literals.empty() && statements.unused_names.empty() &&
-         talk_.client->rare().opening.empty() && !needs_prelude(request, true);
+         !placement_.is_moving() && !needs_prelude(request, true);
 }
 
 bool StateTracker::can_be_scrubbed() {
-  return talk_.mode == PoolMode::Transaction && !has_unsettled_state() && !pins_.any() &&
-         !involves_channels() && talk_.server.catalog_epoch == epoch();
+  return talk_.mode == PoolMode::Transaction && !has_unsettled_state() && !pins().any() &&
+         !involves_channels() && talk_.server.catalog_epoch == epoch() && !may_have_links();
 }
 
 void StateTracker::prepare_server(const SqlEffects& request, bool simple, std::string_view query) {
@@ -245,8 +181,8 @@ void StateTracker::prepare_server(const SqlEffects& request, bool simple, std::s
   }
   if (server.last_client == 0) server.catalog_epoch = epoch();
   if (needs_prelude(request, simple)) {
-    const bool replans = meets_others_plans(request);
-    replanned_ = replanned_ || replans;
+    const bool replans = hidden_tables_.must_replan_for(request);
+    if (replans) hidden_tables_.note_replanned();
     prelude_.begin({.scrubs = needs_scrub(request),
                     .replans = replans,
                     .writes = sequences_.restores_last(request),
@@ -267,7 +203,7 @@ void StateTracker::prepare_server(const SqlEffects& request, bool simple, std::s
 void StateTracker::begin_transaction() {
   ServerSession& server = talk_.server;
   settings_.begin_transaction();
-  opening_.begin_transaction();
+  placement_.begin_transaction();
   discarded_ = false;
   if (talk_.client->id != ClientSession::kBystander &&
       std::exchange(server.last_client, talk_.client->id) != talk_.client->id) {
@@ -320,11 +256,11 @@ std::uint64_t StateTracker::run_before(const SqlEffects& request, std::string_vi
 // DISCARD PLANS takes a snapshot, and fails in a failed transaction. So it may have to be left for
 // the next request.
 void StateTracker::replan_before(const SqlEffects& request, std::string_view sql, bool simple) {
-  may_hide_table_ = true;
+  hidden_tables_.note_postponed();
   const Token verb = SqlLexer(sql).next();
   if (talk_.queue.status() == 'E' || verb.is("set") || verb.is("lock")) return;
   run_before(request, "DISCARD PLANS", simple);
-  replanned_ = true;
+  hidden_tables_.note_replanned();
 }
 
 void StateTracker::before(const SqlEffects& request, std::string_view sql, bool simple) {
@@ -338,12 +274,14 @@ void StateTracker::before(const SqlEffects& request, std::string_view sql, bool 
       const std::string own = sequences_.prepare(request, code_may_read_sequences());
       sequences_.note_prepared(run_before(request, own, simple));
     }
-    if (request.has(kRunsCode) && meets_others_plans(request)) replan_before(request, sql, simple);
+    if (request.has(kRunsCode) && hidden_tables_.must_replan_for(request))
+      replan_before(request, sql, simple);
     sequences_.before(request);
   }
   last_run_ = talk_.queue.sent() + 1;
   probe_failed_ = false;
-  opening_.note(request, sql);
+  hidden_tables_.note_running();
+  placement_.before(request, sql);
   if (!request.mentions.empty()) note_reader();
   if (request.flags == 0 && request.facts.empty()) return;
   // Its tag tells all that it has done, so its client can do without the server afterwards.
@@ -360,36 +298,26 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   ServerSession& server = talk_.server;
   flags_ |= request.flags;
   server.ran |= request.flags & ~kReachesForeign;
-  if (request.has(kReachesForeign | kDynamicSql) && talk_.rules->closes_foreign_connections)
-    server.ran |= kReachesForeign;
+  if (request.has(kReachesForeign | kDynamicSql)) note_foreign_sessions(request);
   if (request.has(kEnds)) {
     last_end_ = talk_.queue.sent() + 1;
     end_seen_ = false;
   }
   server.has_plans |= request.has(kRunsFunction);
-  type_path_.note(request);
-  if (request.has(kBindsTypes))
-    server.residue.types.bind(type_path_.keys(talk_.client->settings), request);
+  placement_.note(request);
   if (request.has(kMovesNames)) sequences_.note_moved_names();
-  if (request.has(kPins | kLasting | kSettings | kSequences) && !sql.empty()) {
-    if (request.has(kPins | kLasting) || fingerprint_ == 0) fingerprint_ = fingerprint_of(sql);
-  }
-  const bool is_graver = !request.culprit.empty() && (request.has(kPins) || (flags_ & kPins) == 0);
-  if (is_graver || request.has(kLasting)) culprit_ = request.culprit;
+  keeper_.note(request, sql);
   talk_.dialect_in_doubt |= request.has(kAffectsLexing);
   if (request.has(kAffectsParsing)) talk_.parse_epoch = ++server.statements.clock;
   if (request.has(kAffectsPlans) && talk_.parse_epoch == 0) {
     talk_.parse_epoch = ~talk_.client->id;  // the same next time, so that its copies serve again
   }
-  if (request.has(kPrivateState)) pin(Pin::Function);
-  if (request.has(kUntraceable)) pin(Pin::Other);
-  if (request.has(kHiddenLoad)) pin(Pin::Load);
   // DISCARD ALL does not remove a library, a seed, or an extension's own state.
   if (request.has(kLasting)) server.tainted = true;
   for (const SqlEffects::Reset& reset : request.resets) {
     server.tainted |= reset.name.empty() && !server.baseline.resettable;
   }
-  if (request.has(kMayUnpin)) flags_ |= pinned_flags();
+  if (request.has(kMayUnpin)) flags_ |= keeper_.flags_to_recheck();
   if (request.has(kRunsCode) && server.baseline.has_empty_tables()) flags_ |= kTempObjects;
   if (request.has(kReadsOldSequence)) server.pool->knowledge.note_sequence_reader();
   request.for_each(Fact::Kind::Library, [this](auto& name) { libraries_.push_back(name); });
@@ -398,30 +326,34 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   note_definitions(request, *talk_.client, server);
 }
 
+// Where a scrub cannot end them, only closing the server does.
+void StateTracker::note_foreign_sessions(const SqlEffects& request) {
+  ServerSession& server = talk_.server;
+  if (!talk_.rules->closes_foreign_connections) return;
+  if (server.version >= 14 && !server.pool->lacks_disconnect && !server.pool->lacks_catalog) {
+    server.ran |= kReachesForeign;
+  } else if (request.has(kReachesForeign)) {
+    server.tainted |= resolver_.knowledge().may_have_function("postgres_fdw_handler");
+  }
+}
+
 // A constant's domain may be checked as the statement is parsed, though nothing is ever bound.
 void StateTracker::note_parsing(const SqlEffects& request) {
   talk_.server.ran |= request.flags & kRunsCode;
 }
 
 bool StateTracker::keeps_state_on_server() const {
-  if (pins_.any() && !pins_.has_only(Pin::Sequence)) return true;
+  if (pins().any() && !pins().has_only(Pin::Sequence)) return true;
   if (committed_ || (talk_.queue.status() == 'I' && leaves_state())) return true;
   return (resolver_.flags_of_transaction() & (kAdvisoryLocks | kStatements | kLasting)) != 0;
-}
-
-Flags StateTracker::pinned_flags() const {
-  const bool has_temp = pins_.has(Pin::TempObject) || !talk_.server.temp_tables.empty() ||
-                        talk_.server.baseline.temp_objects > 0;
-  return (has_temp ? kTempObjects : 0) | (pins_.has(Pin::AdvisoryLock) ? kAdvisoryLocks : 0) |
-         (pins_.has(Pin::HeldCursor) ? kHeldCursors : 0);
 }
 
 // Replies
 
 void StateTracker::on_error(std::string_view code) {
   failed_ = true;
-  replanned_ = false;  // that may have been skipped
-  opening_.on_error();
+  hidden_tables_.on_error();
+  placement_.on_error();
   settings_.on_rollback();
   sequences_.on_error();
   if (code == sqlstate::kNotInPrerequisiteState && (flags_ & kCodeReadsSequence) != 0 &&
@@ -432,7 +364,7 @@ void StateTracker::on_error(std::string_view code) {
 
 // The tags also catch whatever the scanner has read otherwise than the server.
 void StateTracker::on_command_tag(std::string_view tag) {
-  opening_.on_command_complete();
+  placement_.on_command_complete();
   if (is_query_tag(tag)) return;
   const bool commits = tag == "COMMIT" || tag == "PREPARE TRANSACTION";
   end_seen_ |= (commits || tag == "ROLLBACK") && talk_.queue.answered() + 1 >= last_end_;
@@ -479,7 +411,7 @@ void StateTracker::discard_all() {
   flags_ |= settings_.on_discard_all();
   channels_on_server_ = involves_channels();  // none, which is all that the client now has
   if (channels_on_server_) flags_ |= kChannels;
-  pins_.keep_only(Pin::Load);
+  keeper_.on_discard_all();
   talk_.server.tainted |= !talk_.server.baseline.outlasts_discard();
   discarded_ = true;
 }
@@ -491,7 +423,7 @@ bool StateTracker::should_forward(std::string_view notification) const {
   reader.u32();
   const std::string_view channel = reader.text();
   const bool may_listen =
-      (flags_ & kChannels) != 0 || pins_.has(Pin::Function) || pins_.has(Pin::Other);
+      (flags_ & kChannels) != 0 || pins().has(Pin::Function) || pins().has(Pin::Other);
   return may_listen && std::ranges::none_of(talk_.client->channels, [&](const std::string& old) {
            return to_client_encoding(old, *talk_.client->reported) == channel;
          });
@@ -534,16 +466,17 @@ void StateTracker::end_transaction() {
   }
   if (loaded_ || !libraries_.empty()) adopt_libraries();
   failed_ = false;
-  type_path_ = {};
+  placement_.end_transaction();
   if (talk_.client->rare_state) talk_.client->rare_state->restore_failed = false;
   resolver_.end_transaction();
   flags_ |= settings_.end_transaction(flags_);
   // A table that travels must be the present role's.
   if ((flags_ & kSettings) != 0 && !talk_.server.temp_tables.empty()) flags_ |= kTempObjects;
-  if (pins_.need_cleaning() && talk_.now - last_probe_ >= kPinRecheck) flags_ |= pinned_flags();
-  if (pins_.has(Pin::Sequence) && (flags_ & kCodeReadsSequence) != 0) hold_sequences();
+  if (pins().need_cleaning() && talk_.now - last_probe_ >= kPinRecheck)
+    flags_ |= keeper_.flags_to_recheck();
+  if (pins().has(Pin::Sequence) && (flags_ & kCodeReadsSequence) != 0) keeper_.hold_sequences();
   if (sequences_.advanced() && !sequences_.wants_capture()) {
-    if ((flags_ & kAdvancesSequence) != 0) hold_sequences();
+    if ((flags_ & kAdvancesSequence) != 0) keeper_.hold_sequences();
     sequences_.begin_link();
   }
   if (talk_.client->rare_state && !sequences_.owns_server())
@@ -552,14 +485,8 @@ void StateTracker::end_transaction() {
   if ((flags_ & kSettings) == 0) talk_.parse_epoch = 0;
 }
 
-void StateTracker::hold_sequences() {
-  if (!pins_.has(Pin::Sequence)) held_since_ = talk_.now;
-  pins_.remove(Pin::Sequence);
-  pin(Pin::Sequence);
-}
-
 void StateTracker::end_sequence_pin() {
-  pins_.remove(Pin::Sequence);
+  keeper_.set(Pin::Sequence, false);
   talk_.server.pool->knowledge.note_unused_hold();
 }
 
@@ -590,7 +517,7 @@ void StateTracker::on_probe_answered() {
   if (!probe_.on_answered()) return;
   probe_failed_ = probe_.failed();
   // The client's own statement_timeout, say. It keeps the server, and its next SQL asks again.
-  set_pin(Pin::FailedProbe, probe_failed_);
+  keeper_.set(Pin::FailedProbe, probe_failed_);
   if (probe_failed_) return;
   last_probe_ = talk_.now;
   if (probe_.ran_more()) has_new_values_ |= sequences_.finish_capture();
@@ -602,7 +529,7 @@ void StateTracker::on_probe_answered() {
   const bool met_lock = sequences_.take_met_lock();
   if (std::exchange(has_new_values_, false) && sequences_.owns_server()) {
     talk_.client->change_rare().wants_server = talk_.server.id;
-    if (met_lock || should_hold_sequences()) hold_sequences();
+    if (met_lock || should_hold_sequences()) keeper_.hold_sequences();
   }
   if (talk_.client->state_bytes() > talk_.rules->max_session_state) {
     talk_.refuse(sqlstate::kProgramLimitExceeded,
@@ -615,7 +542,7 @@ void StateTracker::adopt(ProbeResult& found, Flags asked) {
   const Baseline& baseline = talk_.server.baseline;
   if ((asked & kSettings) != 0) {
     const bool travels = settings_.adopt(found, asked);
-    if ((asked & kAnySetting) != 0) set_pin(Pin::PrivilegedSetting, !travels);
+    if ((asked & kAnySetting) != 0) keeper_.set(Pin::PrivilegedSetting, !travels);
     talk_.parse_epoch = 0;
   }
   if ((asked & kStatements) != 0) named_.reconcile();
@@ -627,13 +554,14 @@ void StateTracker::adopt(ProbeResult& found, Flags asked) {
     channels.erase(std::ranges::unique(channels).begin(), channels.end());
   }
   if ((asked & kTempObjects) != 0) {
-    set_pin(Pin::TempObject, !temp_tables_.settle(found.temp_objects, pins_.has(Pin::TempObject)));
+    keeper_.set(Pin::TempObject,
+                !temp_tables_.settle(found.temp_objects, pins().has(Pin::TempObject)));
   }
   if ((asked & kAdvisoryLocks) != 0) {
-    set_pin(Pin::AdvisoryLock, found.advisory_locks > baseline.advisory_locks);
+    keeper_.set(Pin::AdvisoryLock, found.advisory_locks > baseline.advisory_locks);
   }
   if ((asked & kHeldCursors) != 0)
-    set_pin(Pin::HeldCursor, found.held_cursors > baseline.held_cursors);
+    keeper_.set(Pin::HeldCursor, found.held_cursors > baseline.held_cursors);
 }
 
 }  // namespace cistern

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "pooler/session/effect_resolver.h"
-#include "pooler/session/opening.h"
-#include "pooler/session/pins.h"
+#include "pooler/session/hidden_tables.h"
+#include "pooler/session/pin_keeper.h"
+#include "pooler/session/placement.h"
 #include "pooler/session/prelude.h"
 #include "pooler/session/probe.h"
 #include "pooler/session/sequences.h"
@@ -23,10 +24,10 @@ class StateTracker {
                EffectResolver& resolver)
       : talk_(talk),
         named_(named),
-        unnamed_(unnamed),
         resolver_(resolver),
         prelude_(talk, unnamed),
-        probe_(talk, named, unnamed) {}
+        probe_(talk, named, unnamed),
+        placement_(talk, unnamed) {}
 
   void begin_link();
   // Whether it knows anything that the two sessions and the pins do not hold yet.
@@ -38,11 +39,8 @@ class StateTracker {
   // Whether a new batch must wait for the queue to drain: its prelude cannot be sent yet, or
   // depends on what is outstanding.
   bool must_drain(const SqlEffects& request, bool simple) const;
-  // Needs an idle queue. Whether the client should give this server back and wait for another, with
-  // the needs that this notes in its session.
+  // See Placement. The last two return whether the request must wait for replies.
   bool turns_down(const SqlEffects& request);
-  // The same for a transaction that is only an Opening, which this then rolls back here. It and
-  // `await_reopening`, which begins it again, return whether the request must wait for replies.
   bool await_leaving(const SqlEffects& request);
   bool await_reopening();
   // Whether the next request is in a transaction block, or may be.
@@ -69,10 +67,10 @@ class StateTracker {
   void note(const SqlEffects& request, std::string_view sql);
   void note_parsing(const SqlEffects& request);
   // The client closes a portal, which may be a held cursor.
-  void on_close_portal() { flags_ |= pinned_flags() & effect::kHeldCursors; }
+  void on_close_portal() { flags_ |= keeper_.flags_to_recheck() & effect::kHeldCursors; }
   // Whether the server has an unnamed statement that is too long to carry, and has yet to run.
   void set_long_statement(bool held) {
-    held ? pin(Pin::LongStatement) : pins_.remove(Pin::LongStatement);
+    if (held || pins().any()) keeper_.set(Pin::LongStatement, held);
   }
 
   // Replies
@@ -109,11 +107,11 @@ class StateTracker {
 
   const SettingChanges& settings() const { return settings_; }
   Sequences& sequences() { return sequences_; }
-  const Pins& pins() const { return pins_; }
+  const Pins& pins() const { return keeper_.pins(); }
   // The client has not come back for its sequences' values in time.
   void end_sequence_pin();
   // Whether the server may hold anything of the client's that a later prelude would not remove.
-  bool leaves_state() const { return pins_.need_cleaning() || (flags_ & effect::kProbed) != 0; }
+  bool leaves_state() const { return pins().need_cleaning() || (flags_ & effect::kProbed) != 0; }
   // Whether the client counts on anything that only this server has, and that a rollback would
   // spare.
   bool keeps_state_on_server() const;
@@ -127,8 +125,6 @@ class StateTracker {
   }
   bool needs_scrub(const SqlEffects& request);
   bool meets_others_reads(const SqlEffects& request, bool catalog_changed) const;
-  bool meets_others_plans(const SqlEffects& request) const;
-  std::optional<TypePath> path_of_opening() const;
   bool may_have_links();
   void note_reader();
   bool needs_channels(const SqlEffects& request, bool simple) const;
@@ -137,16 +133,10 @@ class StateTracker {
   bool code_may_read_sequences();
   std::uint64_t run_before(const SqlEffects& request, std::string_view sql, bool simple);
   void replan_before(const SqlEffects& request, std::string_view sql, bool simple);
-  void hold_sequences();
-  effect::Flags pinned_flags() const;
+  void note_foreign_sessions(const SqlEffects& request);
   bool has_state_to_find() const {
     return (flags_ & effect::kProbed) != 0 || sequences_.advanced();
   }
-  void pin(Pin reason) {
-    if (talk_.observer != nullptr && !pins_.has(reason)) talk_.observer->on_pin(fingerprint_);
-    pins_.add(reason, {talk_.now, fingerprint_, culprit_}, *talk_.stats);
-  }
-  void set_pin(Pin reason, bool held) { held ? pin(reason) : pins_.remove(reason); }
   void follow_two_phase(std::string_view tag);
   void discard_all();
   void adopt_libraries();
@@ -155,36 +145,30 @@ class StateTracker {
 
   Conversation& talk_;
   NamedStatements& named_;
-  UnnamedStatement& unnamed_;
   EffectResolver& resolver_;
   Prelude prelude_;
   Probe probe_;
+  Placement placement_;
   SettingChanges settings_{talk_};
   Sequences sequences_{talk_};
   TempTables temp_tables_{talk_};
-  Opening opening_;
-  TypePath type_path_;
-  Pins pins_;
+  PinKeeper keeper_{talk_};
+  HiddenTables hidden_tables_{talk_, keeper_.pins()};
 
-  effect::Flags flags_ = 0;        // the effects of this transaction, and those still to be probed
-  std::uint64_t fingerprint_ = 0;  // of the last statement that may pin, and what in it would
-  std::string culprit_;
-  std::string deallocating_;            // the name in a lone DEALLOCATE that has yet to be answered
+  effect::Flags flags_ = 0;   // the effects of this transaction, and those still to be probed
+  std::string deallocating_;  // the name in a lone DEALLOCATE that has yet to be answered
   std::vector<std::string> libraries_;  // that this transaction may load
   std::uint64_t last_run_ = 0;          // the number of the last Bind or Query, plus one
   std::uint64_t last_end_ = 0;          // no more than that of the last that may end a transaction
   std::uint64_t deallocating_at_ = 0;   // the number of its Query
   Time last_probe_;
-  Time held_since_;  // for sequences, without a break
   bool loaded_ = false;
   bool failed_ = false;   // some request of this transaction has
   bool movable_ = false;  // when the last prelude was sent, nothing kept the client here
   bool discarded_ = false;
   bool verified_ = false;
-  bool may_hide_table_ = false;  // from other clients' plans, by a temporary one
-  bool replanned_ = false;       // since then
-  bool end_seen_ = false;        // that request's command tag
-  bool committed_ = false;       // a transaction has, since the last probe, with state to be found
+  bool end_seen_ = false;   // the command tag of the request that may end a transaction
+  bool committed_ = false;  // a transaction has, since the last probe, with state to be found
   bool channels_on_server_ = false;
   bool probe_failed_ = false;
   bool has_new_values_ = false;  // of sequences, from this transaction

@@ -100,16 +100,9 @@ def test_extensions_are_known(pooler, direct, pg):
     assert other.value("select dblink_get_connections()") is None
 
 
-@pytest.mark.parametrize("closes", [True, False])
-@pytest.mark.parametrize("user", ["postgres", "alice"])
-@pytest.mark.parametrize(
-    "write",
-    [
-        "insert into far values ('a')",
-        "do $$ begin execute 'insert into f' || 'ar values (''a'')'; end $$",
-    ],
-)
-def test_a_foreign_session_is_not_passed_on(cistern, direct, pg, closes, user, write):
+@pytest.fixture
+def far(direct, pg):
+    """A foreign table that sets app.actor on the other side, and shows it."""
     admin = direct()
     dbname = admin.value("select current_database()")
     admin.query(f"""
@@ -123,18 +116,51 @@ def test_a_foreign_session_is_not_passed_on(cistern, direct, pg, closes, user, w
             begin perform set_config('app.actor', new.actor, false); return new; end $$;
         create trigger act instead of insert on near for each row execute function act();
         create foreign table far (actor text) server there options (table_name 'near');
-        grant all on far to public; grant usage on schema "Far" to public""")
-    try:
-        settings = {} if closes else {"close_foreign_connections": 0}
-        pooler = cistern(default_pool_size=1, **settings)
-        owner, other = pooler.client(user=user), pooler.client(user=user)
-        await_catalog(pooler)
-        server = owner.backend_pid()
-        owner.query(write)
-        assert other.value("table far") == (None if closes else "a")
-        assert other.backend_pid() == server
-    finally:
-        admin.query('drop schema "Far" cascade')
+        grant all on far to public""")
+    yield
+    admin.query('drop schema "Far" cascade')
+
+
+@pytest.mark.parametrize("closes", [True, False])
+@pytest.mark.parametrize("user", ["postgres", "alice"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "insert into far values ('a')",
+        "do $$ begin execute 'insert into f' || 'ar values (''a'')'; end $$",
+    ],
+)
+def test_a_foreign_session_is_not_passed_on(cistern, direct, far, closes, user, write):
+    direct().query('grant usage on schema "Far" to public')
+    settings = {} if closes else {"close_foreign_connections": 0}
+    pooler = cistern(default_pool_size=1, **settings)
+    owner, other = pooler.client(user=user), pooler.client(user=user)
+    await_catalog(pooler)
+    server = owner.backend_pid()
+    owner.query(write)
+    assert other.value("table far") == (None if closes else "a")
+    assert other.backend_pid() == server
+
+
+def test_a_foreign_session_that_the_role_may_not_end_costs_the_server(cistern, far):
+    pooler = cistern(default_pool_size=1)
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    await_catalog(pooler)
+    for _ in range(3):
+        owner.query("insert into far values ('a')")
+        assert other.value("table far") is None
+
+
+def test_a_link_that_replaced_code_opens_is_not_passed_on(cistern, direct, pg):
+    admin = direct()
+    admin.query("create extension dblink; create function f() returns text return 'nothing'")
+    pooler = cistern(default_pool_size=1)
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    admin.query(f"""create or replace function f() returns text
+        return dblink_connect('mine', '{pg.dsn()}')""")
+    assert owner.value("select f()") == "OK"
+    assert other.value("select dblink_get_connections()") is None
 
 
 def test_listed_functions_are_per_database_and_match_calls(cistern, direct):

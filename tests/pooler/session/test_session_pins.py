@@ -315,3 +315,24 @@ def test_a_pinned_client_is_not_given_back_an_earlier_value(cistern, direct, nam
     setup = plpgsql("put(k text, v text) returns text", "begin return set_config(k, v, false); end")
     steps = by("a", f"set {name} = {old}", "listen news", f"select put('{name}', '{new}')")
     compare(cistern, direct, setup, steps + by("a", "begin", f"show {name}", "end"), busy=False)
+
+
+@pytest.mark.parametrize(
+    "calls, expected",
+    [
+        (["take()", "make()"], {"advisory_lock": "take", "temp_object": "make"}),
+        (["take()", "dynamic()"], {"advisory_lock": "take"}),
+        (["pg_advisory_lock(1)", "dynamic()"], {"advisory_lock": None}),
+    ],
+)
+def test_each_pin_names_its_own_function(cistern, direct, calls, expected):
+    bodies = {"take": "perform pg_advisory_lock(1)", "make": TEMP, "dynamic": "execute 'select 1'"}
+    for name, body in bodies.items():
+        direct().query(plpgsql(f"{name}() returns void", f"begin {body}; end"))
+    pooler = cistern()
+    client = pooler.client()
+    pooler.wait_for("CATALOGS", state="current")
+    for sql in ["begin", *(f"select {call}" for call in calls), "commit"]:
+        client.query(sql)
+    pins = pooler.wait_for("PINS", len(expected))
+    assert {pin["reason"]: pin["function"] for pin in pins} == expected

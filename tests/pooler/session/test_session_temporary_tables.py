@@ -26,8 +26,14 @@ def delete_all_but(value):
         + by("a", "begin", TEMP + " on commit drop", delete_all_but("x"), "commit"),
         WARM_UP + by("a", PREPARE, delete_all_but("real"), TEMP, delete_all_but("x")),
         WARM_UP + by("a", "prepare q as table t", "execute q", TEMP, "execute q"),
+        WARM_UP
+        + by("a", PREPARE, "begin", "do $$ begin execute 'select 1'; end $$")
+        + by("a", delete_all_but("real"), TEMP, delete_all_but("x"), "commit"),
+        WARM_UP
+        + by("a", "select pg_advisory_lock(1)", PREPARE, "create table u ()")
+        + by("a", delete_all_but("real"), TEMP, delete_all_but("x")),
     ],
-    ids=["travelling", "dropped at commit", "prepared first", "by SQL"],
+    ids=["travelling", "dropped at commit", "prepared first", "by SQL", "dynamic SQL", "pinned"],
 )
 @pytest.mark.parametrize("busy", [False, True])
 def test_a_prepared_statement_finds_it_before_its_namesake(cistern, direct, steps, busy):

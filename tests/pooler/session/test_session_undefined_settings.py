@@ -42,6 +42,12 @@ def test_it_is_undefined(cistern, direct, reader):
     compare(cistern, direct, CODE + setup, steps, user="alice")
 
 
+@pytest.mark.parametrize("first", ["show transaction_isolation", "set constraints all deferred"])
+def test_it_is_undefined_after_what_is_no_query(cistern, direct, first):
+    steps = by("b", "set app.who = b") + by("a", "begin", first, "select who()", "commit")
+    compare(cistern, direct, CODE, steps, user="alice")
+
+
 @pytest.mark.parametrize(
     "body",
     [
