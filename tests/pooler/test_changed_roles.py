@@ -149,6 +149,27 @@ def test_a_login_that_postgresql_would_refuse_is_refused(cistern, pg, admin, use
     wait_until(lambda: refusal(lambda: pooler.client(user=user)) is None)
 
 
+@pytest.mark.parametrize("first", [False, True], ids=["pooled server", "new server"])
+def test_an_expired_password_is_refused_although_the_server_trusts_the_pooler(
+    cistern, admin, cleanup, first
+):
+    cleanup.callback(admin.query, "alter role alice valid until 'infinity'")
+    databases = {"app": {}, "forced": {"dbname": "app", "user": "alice"}}
+    passwords = {"alice": "sesame", "bob": "sesame"}
+    pooler = cistern(auth_type="scram-sha-256", passwords=passwords, databases=databases)
+
+    def log_in():
+        return refusal(lambda: pooler.client("app", "alice", "sesame"))
+
+    assert first or log_in() is None
+    admin.query("alter role alice valid until 'yesterday'")
+    assert (log_in() if first else wait_until(log_in)) == "28P01"
+    assert refusal(lambda: pooler.client("forced", "bob", "sesame")) is None
+    assert refusal(lambda: cistern().client(user="alice")) is None
+    admin.query("alter role alice valid until 'infinity'")
+    wait_until(lambda: log_in() is None)
+
+
 @pytest.mark.parametrize("mode", ["transaction", "session"])
 @pytest.mark.parametrize(
     "command",

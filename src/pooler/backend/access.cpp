@@ -13,6 +13,10 @@ namespace {
 // A change made elsewhere goes unnoticed for at most this long.
 constexpr auto kAccessGoodFor = std::chrono::seconds(1);
 
+Refusal expired_password(const Route& route) {
+  return {"28P01", fmt::format("password authentication failed for user \"{}\"", route.user->name)};
+}
+
 // As PostgreSQL words them. VALID UNTIL applies only to a password.
 std::optional<Refusal> denial_for(std::string_view obstacle, const Route& route,
                                   const Defaults& login) {
@@ -36,7 +40,7 @@ std::optional<Refusal> denial_for(std::string_view obstacle, const Route& route,
     return Refusal{"53300", fmt::format("too many connections for database \"{}\"", database)};
   }
   if (obstacle != "expired" || !login.by_password) return std::nullopt;
-  return Refusal{"28P01", fmt::format("password authentication failed for user \"{}\"", user)};
+  return expired_password(route);
 }
 
 }  // namespace
@@ -86,6 +90,11 @@ bool needs_access_check(const Worker& worker, const Route& route, Time arrival) 
                               access.epoch != worker.directory().access_epoch());
 }
 
+std::optional<Refusal> denial_of_client(const Route& route, bool by_password) {
+  const Access access = route.access();
+  return access.expired && by_password ? expired_password(route) : access.denial;
+}
+
 void check_access(Lease lease, Task done) {
   const Server& server = *lease;
   Worker& worker = server.lender().worker();
@@ -97,6 +106,7 @@ void check_access(Lease lease, Task done) {
            access = std::move(access), done = std::move(done)](auto answer) mutable {
             const auto row = answer ? AccessRow::find(answer->replies) : std::nullopt;
             if (row) access.denial = denial_for(row->obstacle, *route, *login);
+            access.expired = row && row->expired();
             // Only a new login can show what a role that may not read the catalog is allowed.
             const bool unreadable =
                 !answer && answer.error().refusal.code == sqlstate::kInsufficientPrivilege;

@@ -25,10 +25,15 @@ struct AccessRow {
   std::string identity;
 
   std::uint64_t fingerprint() const;
+  bool expired() const { return obstacle == "expired"; }
 };
 
 // Whether a client that arrived at `arrival` needs a check before it may use the route's servers.
 bool needs_access_check(const Worker& worker, const Route& route, Time arrival);
+
+// Why the last check keeps a client out, if it does. It came `by_password` if Cistern took a
+// password from it for the route's own role.
+std::optional<Refusal> denial_of_client(const Route& route, bool by_password);
 
 // Checks on the leased server, which it then releases, and records the outcome in the server's
 // route. If the defaults have changed, the route forgets its own, and its servers are replaced.

@@ -52,6 +52,7 @@ struct Access {
   Time asked_at;
   std::uint64_t epoch = 0;  // see Directory::access_epoch
   std::optional<Refusal> denial;
+  bool expired = false;  // the role's password
 };
 
 // What a new server connection is like, which is what a client is told at login.

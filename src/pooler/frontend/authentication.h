@@ -21,6 +21,10 @@ class Authentication {
   bool advance();
   bool passed() const { return status_ == Status::Passed; }
   bool awaits_password() const { return status_ == Status::AwaitsPassword; }
+  // Whether it is by the role's own password, which VALID UNTIL limits.
+  bool by_password() const {
+    return check_ && method_.type != AuthType::Pam && method_.type != AuthType::Ldap;
+  }
 
   // What the login has shown that helps to log in to the server as this user.
   const LearntCredentials& learnt() const { return learnt_; }

@@ -120,7 +120,7 @@ void Client::follow_forced_user() {
     return refuse(Refusal{"57P01", "the database's user has been changed; connect again"});
   if (session_.pid != 0) membership_.route()->context.processes.remove(session_.pid);
   membership_.change_route(host_.worker.directory().route(database, entry->user));
-  status_.access_checked = false;
+  status_.access_checked = status_.by_password = false;
   register_process();
   reconfigure();
 }
@@ -182,6 +182,7 @@ void Client::begin_session(LoggedIn logged_in) {
   state_.emplace<Idle>();
   membership_ = std::move(logged_in.membership);
   status_.access_checked = welcome.access_checked;
+  status_.by_password = welcome.by_password;
   session_.tls = tls() != nullptr;
   session_.settings = session_.startup = std::move(welcome.settings);
   session_.reported = session_.reported_at_login = std::move(welcome.reported);

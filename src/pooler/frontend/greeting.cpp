@@ -36,11 +36,11 @@ void write_welcome(const Parameters& reported, const SessionRules* rules, const 
   write_ready(to_client, 'I');
 }
 
-Greeting::Greeting(LoginContext& login, RoutePtr route, Parameters wanted)
+Greeting::Greeting(LoginContext& login, RoutePtr route, Parameters wanted, bool by_password)
     : login_(login), worker_(login.worker), route_(std::move(route)), wanted_(std::move(wanted)) {
-  if (worker_.shard(*route_).rules.tracking &&
-      needs_access_check(worker_, *route_, login.connected_at))
-    look_at_access();
+  if (!worker_.shard(*route_).rules.tracking) return;
+  welcome_.by_password = by_password;
+  if (needs_access_check(worker_, *route_, login.connected_at)) look_at_access();
 }
 
 Greeting::Greeting(LoginContext& login, RoutePtr route)
@@ -118,7 +118,10 @@ void Greeting::on_no_server(const Refusal& refusal) {
 // A direct connection refuses bad settings at login, and reports good ones in the server's own
 // spelling. So they are tried on a server, if one comes soon; if not, the first query does it.
 void Greeting::find_settings() {
-  if (auto denial = route_->access().denial; denial && welcome_.access_checked && !lease_) {
+  // A server that has let Cistern in may not have asked for the password.
+  if (auto denial = denial_of_client(*route_, welcome_.by_password);
+      denial && welcome_.access_checked && (!lease_ || route_->access().expired)) {
+    if (lease_) lease_.put_back();
     return login_.refuse(std::move(*denial));
   }
   auto defaults = lease_ ? lease_->identity.defaults : route_->defaults();

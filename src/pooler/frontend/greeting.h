@@ -12,7 +12,8 @@ struct Welcome {
   std::shared_ptr<const Parameters> reported;
   // False if no server was free to show that PostgreSQL would still let it log in.
   bool access_checked = true;
-  Lease server;  // a replication client's own
+  bool by_password = false;  // see denial_of_client
+  Lease server;              // a replication client's own
 };
 
 // The release of PgBouncer that this answers as. Monitoring tools and drivers read it.
@@ -27,7 +28,7 @@ void write_welcome(const Parameters& reported, const SessionRules* rules, const 
 class Greeting final : Borrower, Alarm {
  public:
   // For a client that asks for these settings.
-  Greeting(LoginContext& login, RoutePtr route, Parameters wanted);
+  Greeting(LoginContext& login, RoutePtr route, Parameters wanted, bool by_password);
   // For a replication client, whose server is opened for it alone, with its own parameters.
   Greeting(LoginContext& login, RoutePtr route);
 

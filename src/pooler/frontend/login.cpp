@@ -153,7 +153,8 @@ void Login::admit() {
       const std::string_view name = wanted->find("application_name").value_or("app");
       wanted->set("application_name", fmt::format("{} - {}", name, context_.transport.peer.text()));
     }
-    greeting_.emplace(context_, route, std::move(*wanted));
+    greeting_.emplace(context_, route, std::move(*wanted),
+                      user == startup.user && authentication_->by_password());
   }
   stage_ = Stage::Greeting;
 }

@@ -27,6 +27,7 @@ struct ClientStatus {
   Time connected_at;
   Time active_at;              // the last request or reply
   bool access_checked = true;  // see Welcome
+  bool by_password = false;    // likewise
   bool cancel_next = false;    // a cancel came before its request could be sent
   bool user_changed = false;   // its database's entry names another than its route's
   bool gathering = false;      // the rest of a batch, which may then go to a standby

@@ -119,7 +119,7 @@ bool ServerSearch::takes_server(const Party& party, Lease& lease) {
   const Route& route = *party.route();
   if (!party.status.access_checked &&
       (needs_access_check(party.services.worker, route, party.status.connected_at) ||
-       route.access().denial)) {
+       denial_of_client(route, party.status.by_password))) {
     check_access_on(party, std::move(lease));
     return false;
   }
@@ -153,7 +153,7 @@ bool ServerSearch::suits_standby(const Party& party, Lease& lease) {
 void ServerSearch::check_access_on(const Party& party, Lease lease) {
   auto resume = request_->stage.emplace<Lifetime>().guard([this, party] {
     party.status.access_checked = true;
-    if (const auto denial = party.route()->access().denial)
+    if (const auto denial = denial_of_client(*party.route(), party.status.by_password))
       return party.borrower.on_no_server(*denial);
     queue(party, true);
     party.transport.advance();

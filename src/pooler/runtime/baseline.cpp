@@ -89,6 +89,7 @@ class BaselineReader {
       defaults_.has_plpgsql = !error_;
       return;
     }
+    defaults_.access.expired = row->expired();
     defaults_.fingerprint = row->fingerprint();
     defaults_.has_plpgsql = row->has_plpgsql;
     for (std::string_view line : text::split(row->defaults, '\n')) {
