@@ -3,7 +3,8 @@
     PYTHONPATH=tests /usr/bin/python3 tests/pooler/session/differential.py --programs 100000
 
 A round interleaves the programs of several clients, in a database whose functions, views and
-triggers change as it goes. Its seed decides all that is sent.
+triggers change as it goes. Its seed decides all that is sent. Every tenth round is followed by
+one of unnoticed_changes.py.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from harness.pooler import Pooler
 from harness.replicas import catch_up, host_list, replicated
 from harness.system import wait_until
 from random_programs import SCHEMA, SHOW, STARTUPS, Program
+from unnoticed_changes import UnnoticedChanges
 
 CLIENTS = 5  # In each round.
 REQUESTS = 25
@@ -271,10 +273,13 @@ def main():
         vacuum = {"autovacuum": True, "autovacuum_naptime": 5}
         server, *standbys = cleanup.enter_context(replicated(options.standbys, vacuum))
         stage = Stage(server, cleanup, standbys, **settings)
+        unnoticed = UnnoticedChanges(server, cleanup, **settings)
         while programs < options.programs and differences < options.differences:
             try:
-                stage.play_round(options.seed + programs // CLIENTS)
-            except Difference as difference:
+                stage.play_round(seed := options.seed + programs // CLIENTS)
+                if seed % 10 == 0:
+                    unnoticed.play_round(seed)
+            except AssertionError as difference:
                 print(difference, flush=True)
                 differences += 1
             programs += CLIENTS

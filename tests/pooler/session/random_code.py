@@ -31,8 +31,8 @@ CALLS = [
 ]
 
 
-def function(random, name):
-    actions = ACTIONS + [f"perform {lower}('inner')" for lower in FUNCTIONS if lower < name] * 4
+def function(random, name, actions):
+    actions = actions + [f"perform {lower}('inner')" for lower in FUNCTIONS if lower < name] * 4
     body = ""
     for action in random.sample(actions, random.randint(0, 2)):
         if random.random() < 0.25 and "given" not in action:
@@ -67,10 +67,11 @@ def trigger(random):
     return f"{sql} create {kind} {events} on public.events {timing} execute function public.hook()"
 
 
-def all_code(random):
-    return "; ".join([*(function(random, f) for f in FUNCTIONS), view(random), trigger(random)])
+def all_code(random, actions=ACTIONS):
+    functions = [function(random, name, actions) for name in FUNCTIONS]
+    return "; ".join([*functions, view(random), trigger(random)])
 
 
-def change(random):
-    replaced = function(random, random.choice(FUNCTIONS))
+def change(random, actions=ACTIONS):
+    replaced = function(random, random.choice(FUNCTIONS), actions)
     return random.choice([replaced, replaced, view(random), trigger(random)])

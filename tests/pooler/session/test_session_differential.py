@@ -7,6 +7,7 @@ import pytest
 from differential import Stage
 from harness.reads import places
 from harness.replicas import replicated
+from unnoticed_changes import UnnoticedChanges
 
 pytestmark = pytest.mark.timeout(600)  # For a sanitizer on a busy machine.
 
@@ -36,3 +37,11 @@ def test_they_do_so_too_when_reads_go_to_standbys(cleanup):
         if places(stage.pooler)["standby"] >= 50:
             return
     pytest.fail(f"too few reads went to standbys: {places(stage.pooler)}")
+
+
+def test_random_code_that_was_replaced_a_moment_ago_leaves_nothing_for_others(pg, cleanup):
+    backend = os.environ.get("CISTERN_IO_BACKEND", "auto")
+    changes = UnnoticedChanges(pg, cleanup, io_backend=backend)
+    for seed in range(10):
+        changes.play_round(seed)
+    assert changes.stateful >= 20
