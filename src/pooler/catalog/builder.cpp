@@ -1,6 +1,8 @@
 #include "pooler/catalog/builder.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <fmt/format.h>
 
 #include "pooler/catalog/compiled_code.h"
 #include "pooler/catalog/interpreters.h"
@@ -38,6 +40,14 @@ Reach reach_of(char kind) {
 void scan_code(std::string_view code, SqlEffects& effects) {
   scan_body(code, effects);
   effects.flags |= reading_effects(code, true, true);
+}
+
+// A function's body is the dollar-quoted part of its definition, unless that is SQL throughout.
+std::string code_in(std::string_view definition) {
+  SqlLexer lexer(definition);
+  Token token = lexer.next();
+  while (token && token.kind != TokenKind::DollarString) token = lexer.next();
+  return token ? sql_tokens::unquote(token) : "select " + std::string(definition);
 }
 
 }  // namespace
@@ -78,6 +88,9 @@ void CatalogBuilder::add(const Row& row) {
       has_opaque_code_ = true;
       return graph_.add_effects(node, kOpaque);
     case 'b': return add_function(row);
+    case 'a': return add_trigger_arguments(row);
+    case 'l': return add_strings(row.name, argument_sql(row.a), {});
+    case 't': return add_strings(row.name, row.b, {});
     case 'd':
     case 'm': return add_definition(row);
     case 'y':
@@ -85,7 +98,7 @@ void CatalogBuilder::add(const Row& row) {
       if (!declares_type(row.b, text::split(row.a, '\n'))) return;
       return graph_.add_effects(node, kBindsTypes | (row.what == 'Y' ? kBindsRolesTypes : 0));
     case 's': effects.add_setting(text::to_lower(row.a), true, true); break;
-    case 'n': scan_code(stateful_calls(row.a), effects); break;
+    case 'n': scan_code(stateful_calls(row.a, row.b == "true"), effects); break;
     case 'c': return graph_.add_effects(node, reading_effects_of_call(row.a));
     case 'h': return graph_.add_effects(node, kHostBound);
     case 'w': return graph_.add_effects(node, kWrites);
@@ -160,17 +173,37 @@ void CatalogBuilder::add_strings(std::string_view function, std::string_view bod
   });
 }
 
-// A function's body is the dollar-quoted part of its definition, unless that is SQL throughout.
+// A zero ends each.
+void CatalogBuilder::add_trigger_arguments(const Row& row) {
+  std::string arguments;
+  if (!absl::CUnescape({row.a.data(), row.a.size()}, &arguments)) return;
+  for (const std::string_view argument : text::split(arguments, '\0')) {
+    add_strings(row.name, fmt::format("$cistern${}$cistern$", argument), {});
+  }
+}
+
 void CatalogBuilder::add_definition(const Row& row) {
-  SqlLexer lexer(row.b);
-  Token token = lexer.next();
-  while (token && token.kind != TokenKind::DollarString) token = lexer.next();
+  if (row.kind == 'f' && row.what == 'd') return add_function_definition(row.name, row.b);
   SqlEffects effects;
-  scan_body(token ? sql_tokens::unquote(token) : "select " + std::string(row.b), effects);
+  scan_body(code_in(row.b), effects);
   if (row.what == 'd') return add_code({reach_of(row.kind), row.name}, std::move(effects));
   effects.for_each(Fact::Kind::Sets, [this](const std::string& name) {
     if (is_custom_setting(name)) other_settings_.insert(name);
   });
+}
+
+// As pg_get_functiondef gives it. The body of one in C is its symbol.
+void CatalogBuilder::add_function_definition(std::string_view name, std::string_view definition) {
+  constexpr std::string_view kLanguage = "\n LANGUAGE ";
+  const std::size_t end_of_head = definition.find(kLanguage);
+  if (end_of_head == std::string_view::npos) return;
+  std::string_view rest = definition.substr(end_of_head + kLanguage.size());
+  const std::string about = fmt::format("{} v", text::take_until(rest, "\n"));
+  add_function({'f', name, 'b', about, code_in(rest)});
+  const std::string_view head = definition.substr(0, end_of_head);
+  if (const std::size_t defaults = head.find(" DEFAULT "); defaults != std::string_view::npos) {
+    add_function({'f', name, 'b', "sql v", code_in(head.substr(defaults))});
+  }
 }
 
 void CatalogBuilder::add_edge(const Row& row) {
@@ -179,6 +212,9 @@ void CatalogBuilder::add_edge(const Row& row) {
   const auto to = static_cast<Reach>(row.a[0]);
   if (!kReaches.contains(row.a[0])) return;
   graph_.add_edge(from, {to, row.b});
+  if (from.reach == Reach::Function && to == Reach::Function) {
+    graph_.add_edge({Reach::Strings, row.name}, {Reach::Strings, row.b});
+  }
   if (to != Reach::Read) return;
   if (row.kind == 'v') {
     graph_.add_edge({Reach::Write, row.name}, {Reach::Write, row.b});
@@ -207,6 +243,7 @@ void CatalogBuilder::add_code(Ref node, SqlEffects effects) {
 void CatalogBuilder::add_bookmark(const Row& row) {
   if (row.name == "code") versions_.code = row.a;
   if (row.name == "relations") versions_.relations = row.a;
+  if (row.name == "readable") readable_views_.emplace_back(row.a);
   if (row.name != "cursor") return;
   std::vector<std::string_view> oids = text::split(row.a, ' ');
   oids.resize(3);
@@ -218,6 +255,13 @@ void CatalogBuilder::add_bookmark(const Row& row) {
 void CatalogBuilder::add_asked(std::string_view name) {
   NameEntry& entry = graph_.declare(name);
   entry.is_function = entry.is_relation = true;
+}
+
+void CatalogBuilder::add_partly_seen(std::string_view name) {
+  SqlEffects effects;
+  add_effects_of_name(name, graph_.declare(name).is_function, effects);
+  graph_.add_effects({Reach::Function, name}, effects.flags, effects.facts);
+  add_asked(name);
 }
 
 void CatalogBuilder::add_sequences() {

@@ -23,17 +23,20 @@ class CatalogBuilder {
   //   b     language, volatility, takes a row,     source                           a function
   //         extension
   //   d                                            its definition                   in SQL
+  //   a     a trigger's arguments, escaped                                          its strings
+  //   l     a constant in a tree of nodes                                           likewise
+  //   t                                            SQL that calls it                likewise
   //   m                                            a definition                     its settings
   //   y     types that differ between schemas      a source that may declare one
   //   s     a setting in its SET clause
-  //   n     a tree of nodes
+  //   n     a tree of nodes                        whether it is a policy's
   //   c     a built-in function that such a tree calls
   //   h                                            such a tree reads PostgreSQL's own relations
   //   w                                            such a tree writes, or locks rows
   //   >     how the other is reached               the other's name
   //   q     a schema                               a sequence that it advances
   //
-  // Rows of the kind `k` are the versions and the cursor.
+  // Rows of the kind `k` are the versions, the cursor and the readable views.
   struct Row {
     char kind;
     std::string_view name;
@@ -48,12 +51,15 @@ class CatalogBuilder {
   const CatalogVersions& versions() const { return versions_; }
   // Where the next part of the whole begins; nothing after the last.
   const std::optional<CatalogCursor>& cursor() const { return cursor_; }
+  const std::vector<std::string>& readable_views() const { return readable_views_; }
 
   // The names that what has been added reaches.
   std::vector<std::string_view> reached() const { return graph_.reached(); }
   bool has_opaque_code() const { return has_opaque_code_; }
   // Notes a name that has been looked up, and may be nothing.
   void add_asked(std::string_view name);
+  // The same after a lookup that cannot see every function.
+  void add_partly_seen(std::string_view name);
 
   Catalog finish() &&;
 
@@ -63,7 +69,9 @@ class CatalogBuilder {
   void add_relation(const Row& row);
   void add_function(const Row& row);
   void add_strings(std::string_view function, std::string_view body, const SqlEffects& of_body);
+  void add_trigger_arguments(const Row& row);
   void add_definition(const Row& row);
+  void add_function_definition(std::string_view name, std::string_view definition);
   void add_edge(const Row& row);
   void add_code(Ref node, SqlEffects effects);
   void add_sequences();
@@ -72,6 +80,7 @@ class CatalogBuilder {
   CallGraph graph_;
   CatalogVersions versions_;
   std::optional<CatalogCursor> cursor_;
+  std::vector<std::string> readable_views_;
   absl::flat_hash_set<std::uint64_t> bodies_;  // hashes, with their names
   // By a sequence's name: a few of its schemas, and what advances it.
   struct Sequence {

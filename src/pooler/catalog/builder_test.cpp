@@ -67,6 +67,12 @@ TEST(CatalogBuilder, AListedFunctionPinsThroughItsCallers) {
   EXPECT_FALSE(resolved(catalog, "select 1 as log_in").has(kPrivateState));
 }
 
+TEST(CatalogBuilder, ATriggerOfInsertsAloneCountsAsDynamic) {
+  const auto catalog =
+      catalog_of({table("t"), {'i', "t", '>', "f", "hook"}, function("hook", "EXECUTE q")});
+  EXPECT_TRUE(catalog->has_dynamic_triggers);
+}
+
 TEST(NodeTree, GivesStatefulCallsWithTheirConstants) {
   EXPECT_EQ(
       stateful_calls("{FUNCEXPR :funcid 2078 :args ("

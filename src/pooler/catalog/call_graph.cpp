@@ -256,7 +256,8 @@ void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catal
   const auto reach = static_cast<Reach>(kReaches[id % kReaches.size()]);
   if (reach == Reach::Strings) return;
   catalog.reads_old_sequences |= (traits->flags & kReadsOldSequence) != 0;
-  catalog.has_dynamic_triggers |= reach == Reach::Write && (traits->flags & kDynamicSql) != 0;
+  catalog.has_dynamic_triggers |=
+      (reach == Reach::Write || reach == Reach::Insert) && (traits->flags & kDynamicSql) != 0;
   const Id via = nodes_.at(id).via;
   // A write that leaves only what a read does needs no row of its own.
   const bool implied = reach != Reach::Function && via != kNone && name_of(via) == name_of(id) &&

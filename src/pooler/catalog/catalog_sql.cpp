@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <vector>
 
 #include "pooler/catalog/node_tree.h"
@@ -27,13 +29,15 @@ constexpr std::string_view kOwnPath = "SET LOCAL search_path = pg_catalog, pg_te
 // is a Reach, or for a piece whose relations may be written as well as read, that in capitals.
 // A relation's columns belong to the type of its rows, since even a read can give a constant a
 // column's type. A domain's default is reached only by an insert.
+// So is a trigger with none of the bits 56, for the other events, unless an update can insert too:
+// by moving a row between partitions, or by a rule.
 // In a tree, command type 1 is SELECT, and only a row lock has a strength.
 // OIDs below 16384 are PostgreSQL's own. 1646 to 1653 are the triggers of foreign keys' actions.
 constexpr std::string_view kObjects = R"sql(
 SET LOCAL enable_seqscan = off;
 WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastriggers,
-    relhassubclass, relchecks, relpersistence FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
-    AND {relations}),
+    relhassubclass, relchecks, relpersistence, relispartition FROM pg_class
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND {relations}),
   own AS (SELECT * FROM rel WHERE oid >= 16384 AND relkind <> 'S'),
   fn AS (SELECT oid, proname, prolang, prokind, provolatile, prosrc, proconfig, pronargs,
     pronamespace, prorettype, pronargdefaults, concat(proargdefaults, {sql_body}) AS tree FROM pg_proc WHERE {functions}),
@@ -45,9 +49,10 @@ WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastr
       SELECT CASE ev_type WHEN '1' THEN 'v' ELSE 'W' END, 'pg_rewrite'::regclass, oid,
         concat(ev_qual, ev_action) FROM pg_rewrite
         WHERE relhasrules AND relkind <> 'm' AND ev_class = own.oid
-      UNION ALL SELECT 'r', 'pg_policy', oid, concat(polqual, polwithcheck) FROM pg_policy
+      UNION ALL SELECT 'r', 'pg_policy', oid, concat_ws(' ', polqual, polwithcheck) FROM pg_policy
         WHERE relrowsecurity AND polrelid = own.oid
-      UNION ALL SELECT 'w', 'pg_trigger', oid, tgqual::text FROM pg_trigger
+      UNION ALL SELECT CASE WHEN tgtype::int4 & 56 <> 0 OR relkind = 'p' OR relispartition
+          OR relhasrules THEN 'w' ELSE 'i' END, 'pg_trigger', oid, tgqual::text FROM pg_trigger
         WHERE relhastriggers AND tgrelid = own.oid AND NOT tgisinternal
       UNION ALL SELECT (SELECT CASE attgenerated WHEN '' THEN 'i' ELSE 'w' END FROM pg_attribute
           WHERE attrelid = adrelid AND attnum = adnum), 'pg_attrdef', oid, adbin::text
@@ -85,7 +90,14 @@ UNION ALL SELECT DISTINCT 'f', proname, 'b', concat_ws(' ',
       AND e.oid = refobjid) END), prosrc FROM fn WHERE oid >= 16384
 UNION ALL SELECT DISTINCT 'f', proname, 's', split_part(unnest(proconfig), '=', 1), '' FROM fn
   WHERE oid >= 16384
-UNION ALL SELECT DISTINCT kind, name, 'n', tree, '' FROM part WHERE tree COLLATE "C" ~ '{pattern}'
+UNION ALL SELECT DISTINCT kind, name, 'n', tree, (class = 'pg_policy'::regclass)::text FROM part
+  WHERE tree COLLATE "C" ~ '{pattern}'
+UNION ALL SELECT DISTINCT 'f', proname, 'l', m[1], '' FROM fn,
+    regexp_matches(tree COLLATE "C", '[{{]CONST :consttype (?:19|25|1043) [^}}]*[}}]', 'g') m
+  WHERE oid >= 16384 AND tree <> ''
+UNION ALL SELECT DISTINCT 'f', t.proname, 'a', encode(tgargs, 'escape'), '' FROM own, LATERAL (
+    SELECT (SELECT proname FROM pg_proc WHERE oid = tgfoid), tgargs FROM pg_trigger
+    WHERE tgrelid = own.oid AND tgnargs > 0 OFFSET 0) t WHERE relhastriggers
 UNION ALL SELECT DISTINCT kind, name, u.* FROM (SELECT DISTINCT kind, name, m[1], m[2]::oid FROM part,
     regexp_matches(tree COLLATE "C", '(funcid|:relid|:commandType|:strength) ([0-9]+)', 'g') m
     WHERE kind IN ('v', 'r', 'f', 'F', 't')) f (kind, name, field, n), LATERAL (
@@ -216,6 +228,33 @@ SELECT DISTINCT 'f', '', 'm', '', code FROM (
   ) f (oid), pg_get_functiondef(oid) code WHERE code COLLATE "C" ~* 'set'
 )sql";
 
+// What a view tells of the name `n` to a role that may not read the tables behind that view.
+struct DescribingView {
+  std::string_view schema;
+  std::string_view name;
+  std::string_view rows;
+};
+constexpr auto kDescribingViews = std::to_array<DescribingView>({
+    {"information_schema", "routines", R"sql(
+SELECT 'f', n, 'd', '', pg_get_functiondef(substring(specific_name FROM '[0-9]+$')::oid)
+  FROM information_schema.routines WHERE routine_name = n AND routine_type IS NOT NULL
+  AND routine_schema NOT IN ('pg_catalog', 'information_schema'))sql"},
+    {"information_schema", "triggers", R"sql(
+SELECT u.* FROM information_schema.triggers,
+  substring(action_statement::text FROM 'EXECUTE FUNCTION (.*)') call, parse_ident(call, false) f,
+  LATERAL (VALUES ('w', n, 'd', '', concat_ws(', ', call, action_condition)),
+    ('f', f[cardinality(f)]::name, 't', '', call)) u WHERE event_object_table = n)sql"},
+    {"pg_catalog", "pg_policies", R"sql(
+SELECT 'r', n, 'd', '', concat_ws(', ', qual, with_check) FROM pg_policies
+  WHERE tablename = n)sql"},
+    {"pg_catalog", "pg_rules", R"sql(
+SELECT 'w', n, 'd', '', definition FROM pg_rules
+  WHERE tablename = n AND schemaname <> 'pg_catalog')sql"},
+    {"pg_catalog", "pg_views", R"sql(
+SELECT 'r', n, 'd', '', definition FROM pg_views
+  WHERE viewname = n AND schemaname NOT IN ('pg_catalog', 'information_schema'))sql"},
+});
+
 // Every change to a row gives it a new xmin. pg_class changes for many other reasons, and other
 // sessions' temporary tables are no business of anyone's.
 // A view or a policy also comes into use when its relation is renamed or gains row security.
@@ -319,14 +358,37 @@ std::string catalog_lookup_sql(std::span<const std::string> names, bool with_amb
   return with_ambient ? sql + ambient_sql() : sql;
 }
 
-std::string restricted_lookup_sql(std::span<const std::string> names) {
+std::string readable_views_sql() {
+  std::vector<std::string> views;
+  views.reserve(kDescribingViews.size());
+  for (const DescribingView& view : kDescribingViews) {
+    views.push_back(fmt::format("('{}', '{}')", view.schema, view.name));
+  }
   return fmt::format(
+      "{}{}SELECT 'k', 'readable', 'v', name, '' FROM (VALUES {}) v (schema, name)"
+      " WHERE CASE WHEN has_schema_privilege(to_regnamespace(schema), 'USAGE')"
+      " THEN has_table_privilege(to_regclass(schema || '.' || name), 'SELECT') END",
+      kPreamble, kOwnPath, fmt::join(views, ", "));
+}
+
+// An aggregate has no definition, and asking for it would fail. 1255 is pg_proc.
+std::string restricted_lookup_sql(std::span<const std::string> names,
+                                  std::span<const std::string> views) {
+  const std::string list = array_of(names);
+  std::string sql = fmt::format(
       "{}SELECT u.* FROM pg_catalog.unnest({}) n, LATERAL (SELECT pg_catalog.quote_ident(n)) q (q),"
       " LATERAL (SELECT pg_catalog.to_regproc(q)::pg_catalog.oid) f (f), LATERAL (VALUES"
       " ('f', n, CASE WHEN f < 16384 THEN '=' ELSE '?' END, '', ''), ('r', n, '?', '', ''),"
-      " ('f', n, 'd', '', CASE WHEN f >= 16384 THEN pg_catalog.pg_get_functiondef(f) END),"
-      " ('r', n, 'd', '', pg_catalog.pg_get_viewdef(pg_catalog.to_regclass(q)))) u",
-      kPreamble, array_of(names));
+      " ('f', n, 'd', '', CASE WHEN f >= 16384 AND (pg_catalog.pg_identify_object(1255, f, 0)).type"
+      " <> 'aggregate' THEN pg_catalog.pg_get_functiondef(f) END),"
+      " ('r', n, 'd', '', pg_catalog.pg_get_viewdef(pg_catalog.to_regclass(q)))) u; {}",
+      kPreamble, list, kOwnPath);
+  for (const DescribingView& view : kDescribingViews) {
+    if (std::ranges::count(views, view.name) == 0) continue;
+    sql += fmt::format("SELECT u.* FROM unnest({}) n, LATERAL ({} LIMIT {}) u;", list, view.rows,
+                       kMostNamesakes);
+  }
+  return sql;
 }
 
 std::string setting_functions_sql(bool restricted, int server_version) {

@@ -27,9 +27,12 @@ std::string catalog_part_sql(const CatalogCursor& after, int server_version);
 // The objects with these names, which are in the server's encoding.
 std::string catalog_lookup_sql(std::span<const std::string> names, bool with_ambient,
                                int server_version);
-// The same for a role that may not read the catalog's tables. It finds only the functions and views
-// that the session's search_path gives for each name, and marks every name as opaque.
-std::string restricted_lookup_sql(std::span<const std::string> names);
+// Which of the views that describe code the role may read.
+std::string readable_views_sql();
+// A lookup for a role that may not read the catalog's tables. It finds only what those `views` show
+// and what the session's search_path gives for each name, and marks every name as opaque.
+std::string restricted_lookup_sql(std::span<const std::string> names,
+                                  std::span<const std::string> views);
 // All functions that may make a custom setting; for a `restricted` role, as far as
 // information_schema shows them.
 std::string setting_functions_sql(bool restricted, int server_version);

@@ -1,5 +1,7 @@
 #include "pooler/catalog/lookup.h"
 
+#include <utility>
+
 namespace cistern {
 namespace {
 
@@ -10,6 +12,9 @@ constexpr std::size_t kMostNames = 2000;
 }  // namespace
 
 std::optional<std::string> Lookup::next_query() {
+  if (restricted_ && !wanted_.empty() && !std::exchange(knows_views_, true)) {
+    return readable_views_sql();
+  }
   for (const std::string_view name : builder_.reached()) {
     if (!asked_.contains(name)) wanted_.emplace(name);
   }
@@ -22,14 +27,16 @@ std::optional<std::string> Lookup::next_query() {
   asked_.merge(wanted_);
   wanted_.clear();
   const bool first = rounds_++ == 0;
-  return restricted_ ? restricted_lookup_sql(names)
+  return restricted_ ? restricted_lookup_sql(names, builder_.readable_views())
                      : catalog_lookup_sql(names, first, server_version_);
 }
 
 Catalog Lookup::finish() && {
-  for (const std::string& name : asked_) builder_.add_asked(name);
+  for (const std::string& name : asked_) {
+    restricted_ ? builder_.add_partly_seen(name) : builder_.add_asked(name);
+  }
   for (const std::string& name : wanted_) {
-    builder_.add_asked(name);
+    builder_.add_partly_seen(name);
     for (const char kind : {'f', 'r'}) builder_.add({kind, name, '?', {}, {}});
   }
   return std::move(builder_).finish();

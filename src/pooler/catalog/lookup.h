@@ -40,6 +40,7 @@ class Lookup {
   int server_version_;
   int rounds_ = 0;
   bool restricted_;
+  bool knows_views_ = false;  // which of them a restricted role may read
 };
 
 }  // namespace cistern

@@ -24,7 +24,8 @@ constexpr auto kStateful = std::to_array<Stateful>({
     {"pg_trgm", "set_limit", 0, "pg_trgm.similarity_threshold"},
     {"pg_variables", "pgv_set", kPrivateState},
     {"pg_variables", "pgv_insert", kPrivateState},
-    {"set_user", "set_", kPrivateState},
+    {"set_user", "set_session_auth", kPrivateState},
+    {"set_user", "set_user", kPrivateState},
     {"tablefunc", "crosstab", kOpaque},
     {"tablefunc", "connectby", kOpaque},
     {"xml2", "xpath_table", kOpaque},
@@ -87,6 +88,19 @@ constexpr auto kStateless = std::to_array<std::string_view>({
     "xml2",
 });
 
+// Returns whether it is in kStateful. With no extension, it may be any's under another name.
+bool add_listed_effects(const NativeFunction& function, SqlEffects& effects) {
+  const auto found = std::ranges::find_if(kStateful, [&](const Stateful& each) {
+    const bool by_name = function.name.starts_with(each.prefix);
+    return function.extension.empty() ? by_name || function.symbol.starts_with(each.prefix)
+                                      : by_name && function.extension == each.extension;
+  });
+  if (found == kStateful.end()) return false;
+  effects.flags |= found->flags | kRunsCode;
+  if (!found->setting.empty()) effects.add_setting(std::string(found->setting), false, true);
+  return true;
+}
+
 }  // namespace
 
 void add_native_effects(const NativeFunction& function, SqlEffects& effects) {
@@ -97,14 +111,14 @@ void add_native_effects(const NativeFunction& function, SqlEffects& effects) {
   if (function.symbol == "set_config_by_name" || function.symbol == "setseed") {
     effects.flags |= kUntraceable;
   }
-  for (const Stateful& each : kStateful) {
-    if (each.extension != function.extension || !function.name.starts_with(each.prefix)) continue;
-    effects.flags |= each.flags | kRunsCode;
-    if (!each.setting.empty()) effects.add_setting(std::string(each.setting), false, true);
-    return;
-  }
+  if (add_listed_effects(function, effects) && !function.extension.empty()) return;
   if (is_known) return;
   effects.flags |= function.is_volatile ? kOpaque : kRunsCode;
+}
+
+// Applications have a set_user() of their own. A namesake of any other is likely to call it.
+void add_effects_of_name(std::string_view name, bool is_taken, SqlEffects& effects) {
+  if (!is_taken || !name.starts_with("set_")) add_listed_effects({name, {}, {}, true}, effects);
 }
 
 }  // namespace cistern

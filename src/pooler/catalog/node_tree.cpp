@@ -71,23 +71,52 @@ std::string_view take_node(std::string_view& text) {
   return node;
 }
 
-// A text constant is its length in four bytes, and then its characters.
-std::string argument_sql(std::string_view node) {
-  const bool is_text = node.starts_with("{CONST :consttype 25 ");
-  const bool is_bool = node.starts_with("{CONST :consttype 16 ");
-  if (node.starts_with("{CONST") && node.contains(":constisnull true")) return "null";
-  const std::size_t open = node.find("[ ");
-  if ((!is_text && !is_bool) || open == std::string_view::npos) return "x";
-  std::string bytes;
-  for (const std::string_view number : text::split(node.substr(open + 2), ' ')) {
-    if (const auto byte = text::whole_number<int>(number)) bytes += static_cast<char>(*byte);
+// Such a cast, as from varchar to text, leaves the value as it is.
+std::string_view without_relabeling(std::string_view node) {
+  constexpr std::string_view kRelabel = "{RELABELTYPE :arg ";
+  while (node.starts_with(kRelabel)) {
+    std::string_view inner = node.substr(kRelabel.size());
+    node = take_node(inner);
   }
-  if (is_bool) return bytes.find_first_not_of('\0') != std::string::npos ? "true" : "false";
-  std::string quoted = "'";
-  for (const char c : std::string_view(bytes).substr(std::min<std::size_t>(4, bytes.size()))) {
-    quoted.append(c == '\'' ? 2 : 1, c);
+  return node;
+}
+
+std::vector<std::string_view> take_nodes(std::string_view list) {
+  std::vector<std::string_view> nodes;
+  while (list.starts_with('{')) nodes.push_back(without_relabeling(take_node(list)));
+  return nodes;
+}
+
+std::vector<std::string_view> arguments_of(std::string_view node) {
+  constexpr std::string_view kArguments = ":args ";
+  const std::size_t list = node.find(kArguments);
+  if (list == std::string_view::npos) return {};
+  return take_nodes(node.substr(std::min(list + kArguments.size() + 1, node.size())));
+}
+
+// Where a policy has an operand for which null and '' give the same verdict: it must equal some
+// other text, and only AND and OR stand above that, so null and false both keep the row out.
+// Operator 98 compares texts, and under collation 100, the database's, it compares their bytes.
+std::vector<const char*> lenient_operands(std::string_view policy) {
+  const auto is_some_text = [](std::string_view node) {
+    const std::string sql = argument_sql(node);
+    return sql.starts_with('\'') && sql != "''";
+  };
+  std::vector<const char*> operands;
+  for (std::vector<std::string_view> terms = take_nodes(policy); !terms.empty();) {
+    const std::string_view term = terms.back();
+    terms.pop_back();
+    const std::string_view head = term.substr(0, term.find('{', 1));
+    const std::vector<std::string_view> arguments = arguments_of(term);
+    if (head.starts_with("{BOOLEXPR :boolop and ") || head.starts_with("{BOOLEXPR :boolop or ")) {
+      terms.insert(terms.end(), arguments.begin(), arguments.end());
+    } else if (head.starts_with("{OPEXPR :opno 98 ") && head.contains(":inputcollid 100 ") &&
+               arguments.size() == 2) {
+      if (is_some_text(arguments[1])) operands.push_back(arguments[0].data());
+      if (is_some_text(arguments[0])) operands.push_back(arguments[1].data());
+    }
   }
-  return quoted + "'";
+  return operands;
 }
 
 // Whether the call that `before` leads up to is the first argument of NULLIF or COALESCE.
@@ -100,6 +129,28 @@ bool is_compared(std::string_view before) {
 
 }  // namespace
 
+// A constant of text (25) or varchar (1043) is its length in four bytes, and then its characters.
+// A name (19) is its characters, and then zeros.
+std::string argument_sql(std::string_view node) {
+  const bool is_text =
+      node.starts_with("{CONST :consttype 25 ") || node.starts_with("{CONST :consttype 1043 ");
+  const bool is_name = node.starts_with("{CONST :consttype 19 ");
+  const bool is_bool = node.starts_with("{CONST :consttype 16 ");
+  if (node.starts_with("{CONST") && node.contains(":constisnull true")) return "null";
+  const std::size_t open = node.find("[ ");
+  if ((!is_text && !is_name && !is_bool) || open == std::string_view::npos) return "x";
+  std::string bytes;
+  for (const std::string_view number : text::split(node.substr(open + 2), ' ')) {
+    if (const auto byte = text::whole_number<int>(number)) bytes += static_cast<char>(*byte);
+  }
+  if (is_bool) return bytes.find_first_not_of('\0') != std::string::npos ? "true" : "false";
+  if (is_text) bytes.erase(0, 4);
+  std::erase(bytes, '\0');
+  std::string quoted = "'";
+  for (const char c : bytes) quoted.append(c == '\'' ? 2 : 1, c);
+  return quoted + "'";
+}
+
 // A default's own sequence is among its dependencies, so that most common tree is left out.
 std::string stateful_tree_pattern() {
   std::vector<int> oids;
@@ -109,22 +160,23 @@ std::string stateful_tree_pattern() {
   return fmt::format(":funcid (({}) |{} [^{{]*[{{][^C])", fmt::join(oids, "|"), kNextval);
 }
 
-std::string stateful_calls(std::string_view tree) {
+std::string stateful_calls(std::string_view tree, bool of_policy) {
   constexpr std::string_view kCall = "{FUNCEXPR :funcid ";
-  constexpr std::string_view kArguments = ":args ";
+  const std::vector<const char*> lenient = lenient_operands(of_policy ? tree : "");
   std::string sql;
   for (auto at = tree.find(kCall); at != std::string_view::npos; at = tree.find(kCall, at + 1)) {
     std::string_view rest = tree.substr(at + kCall.size());
     const int oid = text::whole_number<int>(text::take_until(rest, " ")).value_or(0);
     const auto function = std::ranges::find(kFunctions, oid, &Function::oid);
-    const std::size_t list = rest.find(kArguments);
-    if (function == kFunctions.end() || list == std::string_view::npos) continue;
-    rest.remove_prefix(std::min(list + kArguments.size() + 1, rest.size()));
-    if (oid == kNextval && rest.starts_with("{CONST")) continue;
-    std::vector<std::string> arguments;
-    while (rest.starts_with('{')) arguments.push_back(argument_sql(take_node(rest)));
+    if (function == kFunctions.end()) continue;
+    const std::vector<std::string_view> nodes = arguments_of(rest);
+    if (oid == kNextval && !nodes.empty() && nodes[0].starts_with("{CONST")) continue;
+    std::vector<std::string> arguments(nodes.size());
+    std::ranges::transform(nodes, arguments.begin(), argument_sql);
     const std::string call = fmt::format("{}({})", function->name, fmt::join(arguments, ", "));
-    if (is_compared(tree.substr(0, at))) {
+    if (std::ranges::count(lenient, &tree[at]) != 0) {
+      sql += fmt::format("select nullif({}, '');", call);
+    } else if (is_compared(tree.substr(0, at))) {
       rest = tree.substr(at);
       take_node(rest);
       sql += fmt::format("select nullif({}, {});", call, argument_sql(take_node(rest)));

@@ -12,7 +12,11 @@ namespace cistern {
 // A regular expression for the trees that call a function that touches the session.
 std::string stateful_tree_pattern();
 
-// Those calls as SQL, with each argument that is no constant as a column.
-std::string stateful_calls(std::string_view tree);
+// Those calls as SQL, with each argument that is no constant as a column. A policy may have two
+// trees, with a space between them.
+std::string stateful_calls(std::string_view tree, bool of_policy = false);
+
+// One such argument.
+std::string argument_sql(std::string_view node);
 
 }  // namespace cistern

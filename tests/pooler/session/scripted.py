@@ -34,7 +34,7 @@ def _play(connect, steps, bystander):
     return answers
 
 
-def compare(cistern, direct, setup, steps, user="postgres", busy=True):
+def compare(cistern, direct, setup, steps, user="postgres", busy=True, catalog="current"):
     """If `busy`, another client writes between any two transactions. Returns the pooler."""
     admin = direct()
     try:
@@ -43,7 +43,7 @@ def compare(cistern, direct, setup, steps, user="postgres", busy=True):
         admin.query(CLEAR + BYSTANDERS_TABLE + setup)
         pooler = cistern(default_pool_size=1)
         bystander = pooler.client(user=user)
-        pooler.wait_for("CATALOGS", state="current")
+        pooler.wait_for("CATALOGS", state=catalog)
         answers = _play(lambda: pooler.client(user=user), steps, busy and bystander)
         for ours, theirs in zip(answers, expected):
             assert ours == theirs, f"{ours} through the pooler, but {theirs[2:]} directly"

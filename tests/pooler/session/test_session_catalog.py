@@ -5,6 +5,7 @@ import pytest
 from harness import messages as m
 from harness.system import wait_until
 from hidden_state import GRANT, MARK, ON_T, ROADS, WHO, await_catalog
+from scripted import by, compare
 
 
 @pytest.fixture
@@ -25,6 +26,39 @@ def test_show_stateful_gives_the_chain_and_follows_changes_made_elsewhere(pooler
         "chain": "t -> marker() -> mark()",
         "action": "probes, and carries it along",
     }
+
+
+ON_INSERT = "create trigger m before insert on {} for each row execute function marker();"
+PARTS = """create table p (n int) partition by list (n); create table p1 partition of p default;
+    create table p2 partition of p for values in (2); insert into p values (1);"""
+INDIRECT_INSERTS = {
+    "partition": (PARTS + ON_INSERT.format("p2"), "update p set n = 2"),
+    "parent": (PARTS + ON_INSERT.format("p"), "update p set n = 2"),
+    "own rule": (
+        "create rule r as on delete to t do instead insert into t values (1);",
+        "delete from t",
+    ),
+    "rule": (
+        "create table u (); create rule r as on delete to u do instead insert into t values (1);",
+        "delete from u",
+    ),
+    "view": ("create view v as table t;", "insert into v values (1)"),
+    "atomic": ("create procedure p() begin atomic insert into t values (1); end;", "call p()"),
+    "with": ("", "with i as (insert into t values (1) on conflict do nothing) select"),
+}
+
+
+@pytest.mark.parametrize("road", INDIRECT_INSERTS)
+def test_a_trigger_of_inserts_is_followed_however_a_row_gets_in(cistern, direct, road):
+    setup, sql = INDIRECT_INSERTS[road]
+    compare(cistern, direct, MARK + ON_INSERT.format("t") + setup, by("a", sql, WHO))
+
+
+def test_a_trigger_of_inserts_does_not_count_for_other_writes(pooler, direct):
+    direct().query(MARK + ON_INSERT.format("t"))
+    pooler.client()
+    [row] = pooler.wait_for("STATEFUL", name="t")
+    assert row["kind"] == "relation, when inserted into"
 
 
 def test_an_unreadable_catalog_is_slower_and_says_why(pooler, direct, cleanup):

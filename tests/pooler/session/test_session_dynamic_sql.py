@@ -93,6 +93,36 @@ def test_a_seed_reaches_no_other_client(cistern, direct, call):
     compare(cistern, direct, setup, steps + by("b", f"select random() = {seeded}"), busy=False)
 
 
+def hook(body, arguments):
+    function = plpgsql("hook() returns trigger", f"begin {body}; return null; end")
+    return f"{function} create trigger h after insert on t execute function hook({arguments});"
+
+
+INSERT = "insert into t values (1)"
+STORED_STRINGS = {
+    "trigger's name": (hook("perform job(tg_argv[1])", "'é\\', 'put'"), INSERT),
+    "trigger's SQL": (hook("execute tg_argv[0]", "'set app.who = a'"), INSERT),
+    "default name": (procedure("f(g name default 'put')", "perform job(g)"), "select f()"),
+    "default SQL": (procedure("f(q text default 'set app.who = a')", "execute q"), "select f()"),
+    "atomic name": ("create procedure p() begin atomic select job('put'); end;", "call p()"),
+    "atomic builder": (
+        TEXT_OF + "create function q() returns text return text_of('a');",
+        "select exec(q())",
+    ),
+    "atomic SQL": (
+        "create function q() returns text return 'set app.who = a';",
+        "select exec(q())",
+    ),
+}
+
+
+@pytest.mark.parametrize("place", STORED_STRINGS)
+def test_a_string_outside_a_functions_source_is_followed(cistern, direct, place):
+    setup, sql = STORED_STRINGS[place]
+    setup = TABLE + EXEC + JOB + (PUT if "name" in place else "") + setup
+    compare(cistern, direct, setup, by("a", sql, WHO), user="alice")
+
+
 def test_a_name_in_a_caller_is_followed_in_code_that_is_new(cistern):
     pooler = cistern()
     client = pooler.client()

@@ -60,3 +60,40 @@ def test_code_that_cannot_tell_costs_no_server(cistern, direct, body):
     setup = CODE + plpgsql("f() returns text", f"begin {body}; end")
     pooler = compare(cistern, direct, setup, [(who, "select f()") for who in "abc"])
     assert pooler.log().count("new connection to server") == 1
+
+
+def policy(condition):
+    return f"""{CODE} alter table t enable row level security;
+        create policy p on t using ({condition}) with check ({condition});"""
+
+
+SET_THEN_READ = by("b", "set app.who = b") + by("a", "table t")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "n = current_setting('app.who'::varchar, true)::int",
+        f"not (n = 2 or {WHO} = 'on')",
+        f"n = 2 or {WHO} = ''",
+        f"n = 2 or {WHO} <> 'on'",
+        f"({WHO} = 'on') is null",
+        f"{WHO} = 'on' or {WHO} is null",
+        "current_setting('app.who') = 'on'",
+    ],
+)
+def test_a_policy_that_can_tell_finds_it_undefined(cistern, direct, condition):
+    compare(cistern, direct, policy(condition), SET_THEN_READ, user="alice")
+
+
+@pytest.mark.parametrize(
+    "condition", [f"n = 1 or {WHO} = 'on'", f"n = 2 or n = 1 and 'on' = {WHO}"]
+)
+def test_a_policy_that_cannot_tell_costs_no_server(cistern, direct, condition):
+    pooler = compare(cistern, direct, policy(condition), SET_THEN_READ, user="alice")
+    assert pooler.log().count("new connection to server") == 1
+
+
+def test_a_check_constraint_can_tell(cistern, direct):
+    setup = CODE + f"alter table t add check ({WHO} = 'on');"
+    compare(cistern, direct, setup, by("b", "set app.who = b") + by("a", "update t set n = 2"))
