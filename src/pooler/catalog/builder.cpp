@@ -5,12 +5,12 @@
 #include <fmt/format.h>
 
 #include "pooler/catalog/compiled_code.h"
-#include "pooler/catalog/interpreters.h"
 #include "pooler/catalog/native_code.h"
 #include "pooler/catalog/node_tree.h"
 #include "pooler/config/text.h"
 #include "pooler/sql/arguments.h"
 #include "pooler/sql/built_ins.h"
+#include "pooler/sql/interpreters.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/sql/text.h"

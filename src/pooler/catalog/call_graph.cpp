@@ -14,6 +14,10 @@ using namespace effect;
 
 // Code that names more than this is taken to do anything.
 constexpr std::size_t kMostFacts = 64;
+// Most strings that may be a statement's name are mere data, and must not crowd out other facts. So
+// their places have this mark, by which they come last and are counted apart.
+constexpr std::uint32_t kMayBeStatement = 1U << 31U;
+constexpr std::size_t kMostStatements = 128;
 
 // How much of a nuisance the state is that such code leaves; 0 if it leaves none.
 int gravity(Flags flags) {
@@ -45,7 +49,7 @@ void CallGraph::add_effects(Ref ref, Flags flags, const std::vector<Fact>& facts
   for (const Fact& fact : facts) {
     const auto [place, is_new] = fact_numbers_.try_emplace({fact.kind, fact.text}, facts_.size());
     if (is_new) facts_.push_back({fact.kind, true, fact.text});
-    own.facts.push_back(place->second);
+    own.facts.push_back(place->second | (fact.kind == Fact::Kind::Executes ? kMayBeStatement : 0));
   }
   std::ranges::sort(own.facts);
   own.facts.erase(std::ranges::unique(own.facts).begin(), own.facts.end());
@@ -79,6 +83,10 @@ void CallGraph::add_order(std::string_view function, CallOrder order) {
 }
 
 void CallGraph::add_bare_name(std::string_view function, const Fact& name) {
+  if (name.kind == Fact::Kind::Passes) {
+    passed_settings_.emplace_back(id_of({Reach::Function, function}), name);
+    return;
+  }
   bare_names_.emplace_back(id_of({Reach::Function, function}), name.kind, number_of(name.text));
 }
 
@@ -102,7 +110,7 @@ std::vector<std::string_view> CallGraph::reached() const {
 bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
   const Flags before = caller.flags;
   const std::size_t facts_before = caller.facts.size();
-  caller.flags |= callee.flags;
+  caller.flags |= callee.flags & ~(callee_id == kNone ? 0 : kTakesSetting);
   if (gravity(callee.flags) > gravity(before)) caller.via = callee_id;
   const bool varied_before = std::exchange(caller.varies, caller.varies || callee.varies);
   if (caller.immutable && (caller.varies || (caller.flags & kReadsSession) != 0))
@@ -110,7 +118,9 @@ bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
   if (!std::ranges::includes(caller.facts, callee.facts)) {
     std::vector<std::uint32_t> both;
     std::ranges::set_union(caller.facts, callee.facts, std::back_inserter(both));
-    if (both.size() <= kMostFacts) {
+    const std::size_t others = std::ranges::lower_bound(both, kMayBeStatement) - both.begin();
+    if (others <= kMostFacts) {
+      both.resize(std::min(both.size(), others + kMostStatements));
       caller.facts = std::move(both);
     } else {
       caller.flags |= (callee.flags & kProbed) != 0 ? kOpaque : kAnySequence;
@@ -147,6 +157,17 @@ void CallGraph::add_implied_edges() {
     edges_.insert({{id(Reach::Insert), id(Reach::Write)},
                    {id(Reach::Write), id(Reach::Read)},
                    {id(Reach::Read), id(Reach::Type)}});
+  }
+}
+
+void CallGraph::add_passed_settings() {
+  for (const auto& [caller, fact] : std::exchange(passed_settings_, {})) {
+    const PassedSetting passed = PassedSetting::of(fact);
+    const auto callee = nodes_.find(id_of({Reach::Function, passed.function}));
+    if (callee == nodes_.end()) continue;
+    SqlEffects effects;
+    add_passed_setting(passed.name, callee->second.flags, effects);
+    add_effects({Reach::Function, name_of(caller)}, 0, effects.facts);
   }
 }
 
@@ -192,8 +213,12 @@ bool CallGraph::follow_bare_names(Callers& callers) {
   });
   for (auto& [function, effects] : named) {
     add_calls_by_name(effects);
+    const bool executes = (nodes_.at(function).flags & kComputesStatement) != 0;
+    std::size_t others = 0;
     // Most are mere data, and must not crowd out other facts.
-    effects.facts.resize(std::min(effects.facts.size(), kMostFacts / 8));
+    std::erase_if(effects.facts, [&](const Fact& fact) {
+      return !(executes && fact.kind == Fact::Kind::Executes) && ++others > kMostFacts / 8;
+    });
     add_effects({Reach::Function, name_of(function)}, effects.flags, effects.facts);
     effects.mentions.for_each([&, caller = function](Mentions::Use, std::string_view name) {
       callers.emplace_back(id_of({Reach::Function, name}), caller);
@@ -220,7 +245,8 @@ std::vector<Fact> CallGraph::facts_of(Id id) const {
   const auto node = nodes_.find(id);
   if (node == nodes_.end()) return facts;
   facts.reserve(node->second.facts.size());
-  for (const std::uint32_t place : node->second.facts) facts.push_back(facts_[place]);
+  for (const std::uint32_t place : node->second.facts)
+    facts.push_back(facts_[place & ~kMayBeStatement]);
   return facts;
 }
 
@@ -268,6 +294,7 @@ void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catal
 
 Catalog CallGraph::close() && {
   add_implied_edges();
+  add_passed_settings();
   Callers callers;
   callers.reserve(edges_.size());
   for (const auto& [from, to] : std::exchange(edges_, {})) callers.emplace_back(to, from);

@@ -34,7 +34,8 @@ class CallGraph {
   // One whose result can change with no change to the session, as it can if it reads a table.
   void mark_varying(std::string_view function);
   void add_order(std::string_view function, CallOrder order);
-  // A string of the function's, which counts if that turns out to have effect::kComputesName.
+  // A string of the function's, which counts if that turns out to have effect::kComputesName, or
+  // passes it to one with effect::kTakesSetting.
   void add_bare_name(std::string_view function, const Fact& name);
   // Notes that the name exists, and returns what is known of it.
   NameEntry& declare(std::string_view name);
@@ -50,7 +51,7 @@ class CallGraph {
 
   struct Node {
     effect::Flags flags = 0;
-    std::vector<std::uint32_t> facts;  // sorted places in `facts_`
+    std::vector<std::uint32_t> facts;  // sorted places in `facts_`, some with a mark
     Id via = kNone;                    // the callee from which its gravest state comes
     bool immutable = false;
     bool varies = false;
@@ -61,6 +62,7 @@ class CallGraph {
   std::uint32_t number_of(std::string_view name);
   const std::string& name_of(Id id) const { return names_[id / kReaches.size()]; }
   void add_implied_edges();
+  void add_passed_settings();
   void propagate(const Callers& callers);
   bool absorb_strings(Id function);
   bool follow_bare_names(Callers& callers);
@@ -81,6 +83,7 @@ class CallGraph {
   std::set<std::pair<std::uint32_t, Id>> operators_;  // symbols, function
   std::vector<std::pair<Id, CallOrder>> orders_;
   std::vector<std::tuple<Id, Fact::Kind, std::uint32_t>> bare_names_;  // each with its number
+  std::vector<std::pair<Id, Fact>> passed_settings_;
   std::vector<Fact> facts_;
   absl::flat_hash_map<std::pair<Fact::Kind, std::string>, std::uint32_t> fact_numbers_;
   absl::flat_hash_map<std::tuple<effect::Flags, std::vector<std::uint32_t>, Id>,

@@ -49,6 +49,7 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   add_executed();
   known.resolve(resolved_, &unknown_);
   add_arguments(request);
+  if (resolved_.has(kTakesSetting)) add_passed_settings(request);
   if (request.bind && reads_bound_name(scanned)) add_bound_reads(request);
   if (resolved_.has(kDynamicSql) && resolved_.has(kComputesName)) add_calls_by_name(resolved_);
   // An argument is mostly mere data, whose words are not worth looking up.
@@ -134,6 +135,25 @@ void EffectResolver::add_arguments(const Request& request) {
       resolved_.add_choice(text::to_lower(value), name.choice);
     }
   });
+}
+
+void EffectResolver::add_passed_settings(const Request& request) {
+  std::vector<std::string_view> parameters;
+  if (request.bind) {
+    for_each_text_parameter(*request.bind, [&](int number, std::string_view value) {
+      parameters.resize(number);
+      parameters.back() = value;
+    });
+  }
+  std::string storage;
+  const Dialect dialect = talk_.dialect();
+  const Knowledge known = knowledge_->as_last_known();
+  for (const PassedSetting& passed :
+       passed_settings(dialect.mask(request.sql, storage), dialect.standard_strings, parameters)) {
+    Mentions call;
+    call.add(Mentions::Use::Call, passed.function);
+    add_passed_setting(passed.name, known.flags_reached_by(call).value_or(0), resolved_);
+  }
 }
 
 void EffectResolver::add_bound_reads(const Request& request) {

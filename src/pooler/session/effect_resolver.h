@@ -64,6 +64,7 @@ class EffectResolver {
  private:
   void add_executed();
   void add_arguments(const Request& request);
+  void add_passed_settings(const Request& request);
   void add_bound_reads(const Request& request);
   void add_listed_functions();
   void add_statements_of_code(bool any);

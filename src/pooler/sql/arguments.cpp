@@ -32,22 +32,102 @@ void scan_name(std::string_view name, SqlEffects& effects) {
   effects.add({Fact::Kind::Executes, true, text::to_lower(name)});
 }
 
+// Any short text is a good name for a statement, once dynamic SQL has quoted it.
+void scan_name_to_quote(std::string_view text, SqlEffects& effects) {
+  const bool is_word = is_one_name(text) && !absl::ascii_isdigit(text[0]) && !text.contains('.');
+  if (is_word || text.size() > kMaxNameLength || text.contains('\0') ||
+      std::ranges::none_of(text, absl::ascii_isalpha)) {
+    return;
+  }
+  effects.add({Fact::Kind::Executes, true, std::string(text)});
+}
+
+void scan_name_or_sql(std::string_view text, SqlEffects& effects) {
+  if (is_one_name(text)) return scan_name(text, effects);
+  if (text.size() > kLongestArgument || text.contains('\0')) return;
+  SqlEffects found;
+  scan_dynamic_sql(text, found);
+  SqlLexer words(text);
+  const Token first = words.next();
+  if (const Token second = words.next(); is_name(first) && (!second || second.is('(')))
+    found.add({Fact::Kind::Executes, true, identifier(first)});
+  // Mere data may well begin with "set" or "load", but hardly makes a call that pins.
+  bool seeds = false;
+  found.mentions.for_each([&](Mentions::Use use, std::string_view name) {
+    seeds |= use == Mentions::Use::Call && name == "setseed";
+  });
+  found.flags &= ~(kHiddenLoad | kAnyStatement | (seeds ? 0 : kUntraceable));
+  effects.merge(found);
+}
+
+std::string_view prefix_of(std::string_view setting) {
+  return setting.substr(0, setting.find('.'));
+}
+
 }  // namespace
 
+PassedSetting PassedSetting::of(const Fact& passes) {
+  const std::size_t space = passes.text.find(' ');
+  return {passes.text.substr(space + 1), passes.text.substr(0, space)};
+}
+
+std::vector<PassedSetting> passed_settings(std::string_view sql, bool standard_strings,
+                                           std::span<const std::string_view> parameters) {
+  constexpr std::size_t kMost = 256;
+  struct Call {
+    Token function;
+    std::string prefix;
+  };
+  std::vector<PassedSetting> found;
+  std::vector<Call> calls;
+  Token last;
+  for (SqlLexer lexer(sql, standard_strings); const Token token = lexer.next();) {
+    const Token before = std::exchange(last, token);
+    if (token.is('(')) calls.push_back({before, {}});
+    if (token.is(')') && !calls.empty()) calls.pop_back();
+    if (calls.empty() || !is_name(calls.back().function) ||
+        is_any_of(calls.back().function, {"values", "in"})) {
+      continue;
+    }
+    std::string name = is_string(token) ? unquote(token) : "";
+    if (token.kind == TokenKind::Parameter) {
+      const auto number = text::whole_number<std::size_t>(token.text.substr(1)).value_or(0);
+      if (number >= 1 && number <= parameters.size())
+        name = parameters[number - 1].substr(0, 2 * kMaxNameLength + 1);
+    }
+    if (!is_one_name(name) || !is_custom_setting(name) || name.starts_with('.') ||
+        absl::ascii_isdigit(name[0])) {
+      continue;
+    }
+    name = text::to_lower(name);
+    Call& call = calls.back();
+    if (call.prefix.empty()) call.prefix = prefix_of(name);
+    if (call.prefix == prefix_of(name)) found.push_back({identifier(call.function), name});
+    if (found.size() == kMost) break;
+  }
+  return found;
+}
+
+void add_passed_setting(const std::string& name, Flags of_function, SqlEffects& effects) {
+  if ((of_function & kDefinesArgument) != 0) effects.add({Fact::Kind::Defines, true, name});
+  if ((of_function & kReadsArgument) != 0) effects.add({Fact::Kind::Reads, true, name});
+}
+
 bool is_bare_name(const Fact& fact) {
-  return fact.kind == Fact::Kind::Executes || fact.kind == Fact::Kind::MaySet;
+  return fact.kind == Fact::Kind::Executes || fact.kind == Fact::Kind::MaySet ||
+         fact.kind == Fact::Kind::Passes;
 }
 
 void add_calls_by_name(SqlEffects& effects) {
   for (const Fact& fact : effects.facts) {
-    if (!is_bare_name(fact)) continue;
+    if (!is_bare_name(fact) || !is_one_name(fact.text)) continue;
     const std::string_view name = without_schema(fact.text);
     if (!name.empty()) effects.mentions.add(Mentions::Use::Call, name);
     if (name == "setseed") effects.flags |= kUntraceable;
   }
 }
 
-bool computes_name(std::string_view sql) {
+Flags computed_names(std::string_view sql) {
   const auto touch = [](const Token& a, const Token& b) { return a.text.end() == b.text.begin(); };
   const auto is_of_name = [](const Token& token) {
     return token &&
@@ -55,6 +135,7 @@ bool computes_name(std::string_view sql) {
   };
   SqlLexer lexer(sql);
   Token before;
+  Flags flags = 0;
   for (Token token = lexer.next(); token;) {
     bool is_computed = token.is('%');
     Token last = std::exchange(token, lexer.next());
@@ -64,27 +145,16 @@ bool computes_name(std::string_view sql) {
     }
     const bool is_table =
         is_any_of(before, {"into", "table", "exists", "view", "on", "copy", "references"});
-    if (is_computed && (before.is("execute") || (token.is('(') && !is_table))) return true;
+    if (is_computed && before.is("execute")) flags |= kComputesName | kComputesStatement;
+    if (is_computed && token.is('(') && !is_table) flags |= kComputesName;
     before = last;
   }
-  return false;
+  return flags;
 }
 
 void scan_argument(std::string_view text, SqlEffects& effects) {
-  if (is_one_name(text)) return scan_name(text, effects);
-  if (text.size() > kLongestArgument || text.contains('\0')) return;
-  SqlEffects found;
-  scan_dynamic_sql(text, found);
-  SqlLexer words(text);
-  if (const Token first = words.next(); is_name(first) && words.next().is('('))
-    found.add({Fact::Kind::Executes, true, identifier(first)});
-  // Mere data may well begin with "set" or "load", but hardly makes a call that pins.
-  bool seeds = false;
-  found.mentions.for_each([&](Mentions::Use use, std::string_view name) {
-    seeds |= use == Mentions::Use::Call && name == "setseed";
-  });
-  found.flags &= ~(kHiddenLoad | kAnyStatement | (seeds ? 0 : kUntraceable));
-  effects.merge(found);
+  scan_name_or_sql(text, effects);
+  scan_name_to_quote(text, effects);
 }
 
 void scan_arguments(std::string_view sql, const Dialect& dialect, SqlEffects& effects) {
@@ -106,9 +176,13 @@ void scan_strings(std::string_view body, SqlEffects& effects) {
     raises = token.is("raise") || (raises && !token.is(';'));
     if (raises || !is_string(token)) continue;
     const std::string text = unquote(token);
-    scan_argument(text, effects);
-    if (computes_name(before.is('|') && text.starts_with('(') ? '%' + text : text))
-      effects.flags |= kComputesName;
+    scan_name_or_sql(text, effects);
+    // The catalog has to keep these, so not each message or piece of SQL.
+    if (!text.contains(' ')) scan_name_to_quote(text, effects);
+    effects.flags |= computed_names(before.is('|') && text.starts_with('(') ? '%' + text : text);
+  }
+  for (const PassedSetting& passed : passed_settings(body, true)) {
+    effects.add({Fact::Kind::Passes, true, passed.name + ' ' + passed.function});
   }
 }
 
@@ -123,8 +197,8 @@ void scan_foreign_body(std::string_view body, SqlEffects& effects) {
       std::string code = unquote(token);
       std::erase(code, '\\');
       scan_dynamic_sql(code, effects);
-      scan_argument(code, effects);
-      if (computes_name(code)) effects.flags |= kComputesName;
+      scan_name_or_sql(code, effects);
+      effects.flags |= computed_names(code);
     }
   }
 }

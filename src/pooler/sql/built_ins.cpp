@@ -81,6 +81,9 @@ struct Argument {
     if (!alone || !is_string(first) || !is_spelt_plainly(first)) return std::nullopt;
     return unquote(first);
   }
+  bool is_variable() const {
+    return alone && (is_name(first) || first.kind == TokenKind::Parameter);
+  }
   bool is_true() const {
     const std::string value = text::to_lower(constant().value_or(""));
     return alone && (first.is("true") || value == "t" || value == "true" || value == "on");
@@ -133,7 +136,8 @@ void scan_set_config(ArgumentReader arguments, bool indirect, SqlEffects& effect
   const Argument name = arguments.next();
   const Argument value = arguments.next();
   const bool local = arguments.next().is_true();
-  if (const auto constant = name.constant()) {
+  // In dynamic SQL, a % stands for what is put in.
+  if (const auto constant = name.constant(); constant && !(indirect && constant->contains('%'))) {
     effects.add_set_config(*constant, local, indirect);
     effects.add_choice(text::to_lower(*constant), indirect ? "" : choice_in(value));
     if (!value.first.is("null") || local) return;
@@ -147,6 +151,8 @@ void scan_set_config(ArgumentReader arguments, bool indirect, SqlEffects& effect
     effects.setting_arguments.push_back({number, local, choice_in(value)});
   } else if (!local) {
     effects.flags |= kUntraceable;
+  } else if (indirect && name.is_variable()) {
+    effects.flags |= kDefinesArgument;
   }
 }
 
@@ -210,6 +216,7 @@ void scan_built_in(const Token& word, const Token& next, const SqlLexer& rest, b
   if (first.alone && first.first.kind == TokenKind::Parameter && !indirect) {
     return effects.add({Fact::Kind::Reads, false, std::string(first.first.text)});
   }
+  if (indirect && first.is_variable()) effects.flags |= kReadsArgument;
   const std::string name = text::to_lower(first.constant().value_or(""));
   const bool is_set = effects.has(Fact::Kind::Sets, name) || effects.has(Fact::Kind::Defines, name);
   if (is_custom_setting(name) && !is_set) effects.add({Fact::Kind::Reads, indirect, name});

@@ -92,7 +92,8 @@ SettingCommand read_set(SqlLexer rest) {
   while (words.accept("session")) continue;
   if (words.accept_any({"transaction", "constraints"})) return {};
   if (words.accept("characteristics")) return {.target = Target::Several};
-  if (words.at_end()) return {};
+  // A parenthesis follows the SET of an UPDATE or an ALTER.
+  if (words.at_end() || words.now().is('(')) return {};
   read_setting_name(words, command);
   const std::string& name = command.name;
   for (const std::string_view own : {"isolation", "read_only", "deferrable"}) {
@@ -115,6 +116,11 @@ SettingCommand read_reset(SqlLexer rest) {
   SettingCommand command{.target = Target::Several, .to_default = true};
   if (!words.accept("all")) read_setting_name(words, command);
   return command;
+}
+
+std::string language_of_block(SqlLexer rest) {
+  Words words(rest);
+  return words.seek("language") ? words.take_name() : "plpgsql";
 }
 
 DdlCommand read_ddl(const Token& verb, SqlLexer rest) {

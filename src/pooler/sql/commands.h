@@ -28,6 +28,9 @@ struct SettingCommand {
 SettingCommand read_set(SqlLexer rest);
 SettingCommand read_reset(SqlLexer rest);
 
+// The language that a DO names, or else plpgsql.
+std::string language_of_block(SqlLexer rest);
+
 // What CREATE, ALTER, DROP and their like are about.
 struct DdlCommand {
   effect::Flags flags = 0;

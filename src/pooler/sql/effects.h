@@ -67,6 +67,12 @@ constexpr Flags kBindsRolesTypes = 1ULL << 48;
 constexpr Flags kComputesName = 1ULL << 49;
 // It calls setval, after which a new session has no older numbers.
 constexpr Flags kSetsSequence = 1ULL << 50;
+constexpr Flags kComputesStatement = 1ULL << 56;  // its kComputesName is a statement's
+// A function sets locally, or reads, a setting whose name is in a variable, and so may be an
+// argument. Its callers do not inherit these.
+constexpr Flags kDefinesArgument = 1ULL << 57;
+constexpr Flags kReadsArgument = 1ULL << 58;
+constexpr Flags kTakesSetting = kDefinesArgument | kReadsArgument;
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.
@@ -82,8 +88,8 @@ constexpr Flags kProbed = kSettings | kStatements | kChannels | kPins;
 constexpr Flags kLasting = kPrivateState | kUntraceable | kHiddenLoad;
 constexpr Flags kSequences = kAdvancesSequence | kAnySequence;
 // What any transaction may do without leaving the pooler something to follow.
-constexpr Flags kOrdinary =
-    kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kRunsView | kReadsSession;
+constexpr Flags kOrdinary = kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kRunsView |
+                            kReadsSession | kTakesSetting;
 // What is assumed of code that cannot be read.
 constexpr Flags kOpaque = kProbed | kMayUnpin | kAnySequence | kRunsCode | kRunsFunction |
                           kDynamicSql | kReadsSession | kAffectsPlans;
@@ -105,6 +111,7 @@ struct Fact {
     TempTable,   // the CREATE statement of one that is emptied at each commit
     Executes,    // a prepared statement, from inside a function; likewise the next
     Prepares,
+    Passes,  // what may be a custom setting's name to a function, as "name function"
   };
   Kind kind;
   bool indirect = false;  // it happens in code, perhaps not at all

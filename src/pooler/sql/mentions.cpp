@@ -28,6 +28,29 @@ std::string_view operators_behind(const Token& word) {
   }
 }
 
+// Reads names and commas through the closing parenthesis.
+bool skip_column_names(SqlLexer& rest) {
+  while (sql_tokens::is_name(rest.next())) {
+    const Token after = rest.next();
+    if (!after.is(',')) return after.is(')');
+  }
+  return false;
+}
+
+// Whether `AS (query)` follows. A call in FROM may have `AS (column type)`.
+bool defines_query(SqlLexer rest) {
+  if (!rest.next().is("as")) return false;
+  Token open = rest.next();
+  if (open.is("not")) open = rest.next();
+  if (open.is("materialized")) open = rest.next();
+  if (!open.is('(')) return false;
+  const Token verb = rest.next();
+  const Token second = rest.next();
+  return verb.is('(') || sql_tokens::is_any_of(verb, {"select", "with", "table"}) ||
+         second.is('(') || sql_tokens::is_any_of(second, {"into", "from"}) ||
+         (verb.is("update") && rest.next().is("set"));
+}
+
 }  // namespace
 
 void Mentions::add(Use use, const Token& name) {
@@ -75,7 +98,7 @@ std::uint32_t Mentions::operator_bit(char symbol) {
   return kBits[static_cast<unsigned char>(symbol)];
 }
 
-void MentionFinder::see(const Token& token, const Token& next) {
+void MentionFinder::see(const Token& token, const Token& next, const SqlLexer& rest) {
   if (from_list_.see(previous_, token, next)) expected_ = Read;
   if (found_.empty()) note_cast(token);
   if (token.kind == TokenKind::Symbol) {
@@ -94,7 +117,7 @@ void MentionFinder::see(const Token& token, const Token& next) {
     if (use == Write || use == Insert) {
       writes_ = true;
     } else if (next.is('(')) {
-      use = Call;
+      use = is_alias(rest) ? kNothing : Call;
     } else if (use == kNothing && (qualified || sql_tokens::is_string(next))) {
       use = Maybe;
     }
@@ -104,6 +127,15 @@ void MentionFinder::see(const Token& token, const Token& next) {
     qualifier_ = {};
   }
   previous_ = token;
+}
+
+// Whether the name before a parenthesis is given to a relation there, along with its columns'
+// names.
+bool MentionFinder::is_alias(SqlLexer rest) const {
+  const bool is_sure =
+      from_list_.follows_item() || previous_.is("with") || (previous_.is("as") && !has_cast_);
+  if (!is_sure && !previous_.is(',') && !previous_.is("recursive")) return false;
+  return skip_column_names(rest) && (is_sure || defines_query(rest));
 }
 
 // Only a list of constants with their labels is sure to need none.

@@ -67,8 +67,8 @@ class MentionFinder {
 
   // The next name is used so, whatever stands before it.
   void expect(Mentions::Use use) { expected_ = use; }
-  // Takes each token, with the one that follows it.
-  void see(const Token& token, const Token& next);
+  // Takes each token, with the one that follows it. `rest` reads on from after that.
+  void see(const Token& token, const Token& next, const SqlLexer& rest);
   // Returns whether the statement that has ended writes.
   bool end_statement();
 
@@ -76,6 +76,7 @@ class MentionFinder {
   static constexpr auto kNothing = static_cast<Mentions::Use>(0);
 
   void add_element_type(const Token& name);
+  bool is_alias(SqlLexer rest) const;
   void note_cast(const Token& token);
   void see_symbol(const Token& symbol, const Token& next);
   bool see_keyword(const Token& word, const Token& next);

@@ -11,6 +11,9 @@
 #include "pooler/sql/built_ins.h"
 #include "pooler/sql/commands.h"
 #include "pooler/sql/create_tracker.h"
+#include "pooler/sql/interpreters.h"
+#include "pooler/sql/string_expressions.h"
+#include "pooler/sql/string_uses.h"
 #include "pooler/sql/text.h"
 #include "pooler/sql/tokens.h"
 
@@ -34,6 +37,8 @@ class Scanner {
         standard_strings_(standard_strings),
         effects_(effects),
         finder_(effects.mentions),
+        expressions_(sql),
+        uses_(sql, standard_strings),
         depth_(depth),
         next_(rest_.next()) {}
 
@@ -90,10 +95,14 @@ class Scanner {
       if (!open_calls_.empty()) follow_calls();
       if (body == Body::Query) {
         // What a table is copied from, such as STDIN, is no relation.
-        if (!copies_table || !token_.is("from")) finder_.see(token_, next_);
+        if (!copies_table || !token_.is("from")) finder_.see(token_, next_, rest_);
         if (is_name(token_)) word(first);
       }
-      if (body != Body::Inert && is_string(token_)) string(first, body);
+      if (body == Body::Query && nested()) {
+        if (StringExpressions::begins_at(token_, next_)) built_sql(first);
+      } else if (body != Body::Inert && is_string(token_)) {
+        string(first, body);
+      }
     }
     while (!open_calls_.empty()) close_call();
     cases_ = 0;
@@ -123,8 +132,8 @@ class Scanner {
     if (!nested()) flag(kUtility);
     if (token_.is("do")) {
       flag(kRunsCode);
-      const bool foreign = statement_has("language") && !statement_has("plpgsql");
-      return foreign ? Body::ForeignBlock : Body::Block;
+      language_ = language_of_block(after_token_);
+      return language_ == "plpgsql" ? Body::Block : Body::ForeignBlock;
     }
     if (opens({"create", "alter", "drop", "grant", "revoke", "reassign"})) return ddl();
     return command() ? Body::Inert : other_command();
@@ -223,7 +232,8 @@ class Scanner {
     if (previous_.is("execute") && (depth_ != 1 || first.is("create"))) {
       effects_.statements.push_back({identifier(token_), true});
     }
-    if (next_.is('(') || previous_.is('.')) call(name, first);
+    // `x.f` may mean f(x), but lastval takes no argument.
+    if (next_.is('(') || (previous_.is('.') && !name.is("lastval"))) call(name, first);
     // A variable's type, which may be a domain.
     if (declaring_ && is_name(previous_) && !previous_.is("declare") && !next_.is('%')) {
       effects_.mentions.add(Mentions::Use::Maybe, token_);
@@ -242,10 +252,7 @@ class Scanner {
         if (name.is("into")) into();
         break;
       case 7:
-        if (name.is("execute") && nested()) {
-          flag(kOpaque);
-          begins_executed_ = is_string(next_) || next_.is("format");
-        }
+        if (name.is("execute") && nested()) flag(kOpaque);
         if (is_keyword("declare") && depth_ == 1) declaring_ = true;  // after a label, say
         break;
       case 11:
@@ -323,62 +330,21 @@ class Scanner {
   void string(const Token& first, Body body) {
     if (body == Body::Block) return scan_code(unquote(token_));
     if (body == Body::ForeignBlock) {
+      if (keeps_variables(language_, unquote(token_))) flag(kPrivateState);
       return nested() ? flag(kOpaque) : scan_foreign_body(unquote(token_), effects_);
     }
-    if (!nested()) {
-      // An argument of EXECUTE may be on its way to set_config.
-      if (first.is("execute") || first.is("explain")) scan_argument(unquote(token_), effects_);
-    } else if (token_.text.begin() >= joined_until_ && may_build_sql(first)) {
-      const std::string code = joined_string();
-      if (computes_name(code)) flag(kComputesName);
-      scan_code(may_continue_update(code) ? "% " + code : code);
-    }
-    begins_executed_ = false;
+    // An argument of EXECUTE may be on its way to set_config.
+    if (first.is("execute") || first.is("explain")) scan_argument(unquote(token_), effects_);
   }
 
-  // As in `clause := 'SET ' || name || ' = 1'`. The first string of an EXECUTE begins its
-  // statement.
-  bool may_continue_update(std::string_view code) {
-    const std::string_view target = code.substr(0, code.find('='));
-    SqlLexer words(target);
-    if (!words.next().is("set") || !words.next().is('%') || target.contains('.')) return false;
-    if (!updates_) {
-      updates_ = false;
-      for (SqlLexer all(sql_, standard_strings_); const Token token = all.next();) {
-        if (is_string(token) && SqlLexer(unquote(token)).next().is("update")) updates_ = true;
-      }
-    }
-    return *updates_ && !begins_executed_;
-  }
-
-  // Whether the statement is an EXECUTE, or may give a variable a value for one.
-  bool may_build_sql(const Token& first) {
-    for (const std::string_view verb : {"raise", "assert", "insert", "update", "delete", "if"}) {
-      if (first.is(verb)) return false;
-    }
-    if (!executes_) {
-      SqlLexer all(sql_, standard_strings_);
-      Token token = all.next();
-      while (token && !token.is("execute")) token = all.next();
-      executes_ = static_cast<bool>(token);
-    }
-    return *executes_;
-  }
-
-  // The string at hand with all that `||` joins to it, and % for each part that is no string.
-  std::string joined_string() {
-    std::string joined = (previous_.is('|') ? "%" : "") + unquote(token_);
-    SqlLexer ahead = after_token_;
-    for (Token token = ahead.next(); token.is('|') && ahead.next().is('|');) {
-      token = ahead.next();
-      joined += is_string(token) ? unquote(token) : "%";
-      for (int depth = 0; token && !token.is(';'); token = ahead.next()) {
-        if (depth == 0 && (token.is('|') || token.is(',') || token.is(')'))) break;
-        depth += static_cast<int>(token.is('(')) - static_cast<int>(token.is(')'));
-        joined_until_ = token.text.end();
-      }
-    }
-    return joined;
+  // Reads the text that begins to be put together at the present token.
+  void built_sql(const Token& first) {
+    if (expressions_.has_read(token_) || !uses_.may_build_sql(first)) return;
+    const bool continues = is_string(token_) && previous_.is('|');
+    const std::string code = (continues ? "%" : "") + expressions_.read(token_, after_token_);
+    flag(computed_names(code));
+    const bool is_inert = uses_.only_resembles_command(code, first, previous_.is("execute"));
+    scan_code(is_inert ? "% " + code : code);
   }
 
   void setting(SettingCommand command) {
@@ -417,10 +383,12 @@ class Scanner {
       effects_.add({Kind::Library, false, unquote(next_)});
     } else if (is_string(next_) || next_.is('%')) {
       // A message may begin with the word too, but has more after the placeholder.
-      const Token after = SqlLexer(rest_).next();
-      const bool goes_on =
-          next_.is('%') && is_name(after) && after.text.begin() != next_.text.end();
-      flag(goes_on ? 0 : kHiddenLoad);
+      SqlLexer ahead = rest_;
+      Token last = next_;
+      Token after = ahead.next();
+      while (after && !after.is(';') && after.text.begin() == last.text.end())
+        last = std::exchange(after, ahead.next());
+      flag(next_.is('%') && is_name(after) ? 0 : kHiddenLoad);
     }
   }
 
@@ -448,20 +416,19 @@ class Scanner {
   bool standard_strings_;
   SqlEffects& effects_;
   MentionFinder finder_;
+  StringExpressions expressions_;
+  StringUses uses_;
   int depth_;
   Token previous_;
   Token token_;
   Token next_;
   std::optional<SqlEffects::Reset> reset_;
-  std::optional<bool> executes_;  // whether the word EXECUTE is anywhere in `sql_`
-  std::optional<bool> updates_;   // whether one of its strings begins with UPDATE
+  std::string language_;  // of the present DO
   absl::InlinedVector<OpenCall, 1> open_calls_;
   int depth_of_calls_ = 0;
-  const char* joined_until_ = nullptr;
   const char* lenient_at_ = nullptr;  // the first argument of the last nullif or coalesce
   int cases_ = 0;                     // open CASE expressions, whose THEN begins no statement
   bool declaring_ = false;            // between PL/pgSQL's DECLARE and BEGIN
-  bool begins_executed_ = false;      // the next string is the start of what an EXECUTE runs
   bool inserts_ = false;              // the present statement
   bool inserted_ = false;             // an earlier one
   bool shaped_temp_ = false;          // before the present statement

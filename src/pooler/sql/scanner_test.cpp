@@ -92,6 +92,81 @@ TEST(SqlEffects, HarmlessCodeNeverPinsForLife) {
   }
 }
 
+bool pins_in_a_block(const std::string& code) {
+  return effects_of("do $$ declare q text; begin " + code + "; end $$").has(kLasting);
+}
+
+TEST(SqlEffects, StringsThatOnlyResembleCommandsDoNotPin) {
+  for (const char* code :
+       {"perform note(format('Load %s started', c)); execute q",
+        "m := format('Set %s to inactive', c); perform note(m); execute q",
+        "m := 'load ' || c; raise notice '%', m; execute q",
+        "execute q; return 'Set ' || c || ' to null'",
+        "q := 'set ' || c || ' = 1'; execute 'insert into t on conflict do update ' || q",
+        "q := 'set (fillfactor = 70)'; execute 'alter table t ' || q",
+        "execute concat('update ', t, ' set ', c, ' = 1')",
+        "execute format('select set_config(%L, %L, %L)', 'search_path', c, 'false')",
+        "execute format('set %2$I = %1$L', f(array[a, b]), 'work_mem')"}) {
+    EXPECT_FALSE(pins_in_a_block(code)) << code;
+  }
+}
+
+TEST(SqlEffects, AComputedCommandPinsHoweverItIsPutTogether) {
+  for (const char* code :
+       {"m := 'Set ' || c || ' to 1'; q := m; execute q",
+        "m := 'Load ' || c; execute case when a then m else q end",
+        "m := format('set %I = 1', c); return query execute m",
+        "perform run(format('SET %I TO %L', c, v)); execute q",
+        "execute 'update t set n = 1'; q := 'set ' || c || ' = 1'; execute q",
+        "execute concat('set ', c, ' = 1')", "execute format('load %L', c)",
+        "execute 'select 1; ' || format('set %s = 1', 'app.' || c)",
+        "execute format('select set_config(%L, %L, false)', c, 'a')",
+        "execute format('select set_config(%L, %L, false)', 'app.' || c, 'a')"}) {
+    EXPECT_TRUE(pins_in_a_block(code)) << code;
+  }
+}
+
+TEST(SqlEffects, ABlockInAnotherLanguageKeepsItsVariables) {
+  EXPECT_TRUE(effects_of("do $$ GD['a'] = 1 $$ language plpython3u").has(kPrivateState));
+  EXPECT_TRUE(effects_of("do language 'plperl' $$ $_SHARED{a} = 1 $$").has(kPrivateState));
+  EXPECT_FALSE(effects_of("do language plperl $$ my $a = 1 $$").has(kPrivateState));
+}
+
+bool calls_f(std::string_view sql) {
+  bool found = false;
+  effects_of(sql).mentions.for_each([&](Mentions::Use use, std::string_view name) {
+    found |= use == Mentions::Use::Call && name == "f";
+  });
+  return found;
+}
+
+TEST(SqlEffects, AnAliasIsNoCall) {
+  for (const char* sql :
+       {"select from t f(a)", "select from (values (1)) f(a)", "select from g(1) f(a, b)",
+        "select cast(1 as int) from s.t as f(a)", "select from g(1) with ordinality f(a, n)",
+        "update t set a = 1 from u as f(a)", "with f(a) as (select 1) select",
+        "with recursive f(a) as (select 1) select",
+        "with z as (select), f(a) as not materialized (values (1)) select"}) {
+    EXPECT_FALSE(calls_f(sql)) << sql;
+  }
+}
+
+TEST(SqlEffects, ACallIsNoAlias) {
+  for (const char* sql :
+       {"select from t, f(a)", "select from t, f(a) as (b int)", "select from t, lateral f(a) x",
+        "select from t, f(a) as materialized (b numeric(3))", "select a, f(a) as b from t",
+        "select from g() with ordinality, f(a) as (update int)", "select from t join f(a) on true",
+        "select from t join u on a operator(pg_catalog.=) f(a)", "select from t tablesample f(a)",
+        "select from t where not f(a)", "select 1 as from, not f(a)", "select cast(a as f(b))",
+        "select from rows from (g(a), f(a))", "select from t x(a) cross join s.f(a)"}) {
+    EXPECT_TRUE(calls_f(sql)) << sql;
+  }
+}
+
+TEST(SqlEffects, AColumnNamedLastvalReadsNoSequence) {
+  EXPECT_EQ(effects_of("select c.lastval from counters c").flags, 0U);
+}
+
 TEST(SqlEffects, ANameIsMentionedByWhereItStands) {
   const std::pair<const char*, const char*> cases[] = {
       {"select a as f from t where b = 1", "r:t "},

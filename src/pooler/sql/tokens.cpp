@@ -25,6 +25,12 @@ std::string unquote(const Token& token) {
   return contents;
 }
 
+std::string in_single_quotes(std::string_view text) {
+  std::string quoted = "'";
+  for (const char c : text) quoted.append(c == '\'' ? 2 : 1, c);
+  return quoted + '\'';
+}
+
 bool is_spelt_plainly(const Token& token) {
   const bool unicode = token.text.size() > 2 && token.text[1] == '&';
   return !unicode && token.text.find_first_of("\\\r\n") == std::string_view::npos;

@@ -28,6 +28,9 @@ inline Token without_quotes(const Token& token) {
 // The contents of a string or a quoted name. Escapes are undone as far as finding keywords needs.
 std::string unquote(const Token& token);
 
+// Text as a string in which a backslash is no escape.
+std::string in_single_quotes(std::string_view text);
+
 // Whether unquote() gives exactly what the server reads: no escapes, and no continuation line.
 bool is_spelt_plainly(const Token& token);
 

@@ -41,6 +41,31 @@ SCRIPTS = {
     ),
     "statement in mixed case": ("", [*IN_TRANSACTION, "select run('MyPlan')", "commit"]),
     "statement with arguments": ("", [*IN_TRANSACTION, "select run('p(4)')", "commit"]),
+    "statement in quotes": (
+        "",
+        ['prepare "My Plan" as select 1', "begin", """select run('"My Plan"')""", "commit"],
+    ),
+    "bound statement in quotes": (
+        "",
+        ['prepare "MyPlan" as select 1', extended("select run($1)", '"MyPlan"') + SYNC],
+    ),
+    "statement that format quotes": (
+        plpgsql("f(s text, out n int)", "begin execute format('execute %I', s) into n; end"),
+        ['prepare "get-user" as select 1', "begin", "select f('get-user')", "commit"],
+    ),
+    "statement by concat": (
+        plpgsql("g(s text, out n int)", "begin execute concat('execute ', s) into n; end")
+        + plpgsql("f() returns int", "begin return g('myplan'); end"),
+        [*IN_TRANSACTION, "select f()", "commit"],
+    ),
+    "statement among many strings": (
+        procedure("f()", f"perform 'k' in {tuple(f'k{n}' for n in range(70))}, run('myplan')"),
+        [*IN_TRANSACTION, "select f()", "commit"],
+    ),
+    "setting by format": (
+        procedure("f()", "execute format('select set_config(%L, %L, false)', 'app.who', user)"),
+        ["select f()", WHO],
+    ),
     "statement in a caller": (
         plpgsql("f() returns int", "begin return run('myplan'); end"),
         [*IN_TRANSACTION, "select f()", "commit"],
@@ -158,10 +183,14 @@ def test_a_listed_function_pins_when_its_name_is_an_argument(cistern, direct, na
         "q := 'SET ' || c || ' = 1'; execute 'update t ' || q",
         "q := 'update t'; q := q || format(' SET %I = 1', c); execute q",
         "execute 'delete from t'; q := 'Load ' || c || ' done'",
+        "execute 'delete from t'; perform length(format('Set %s to inactive', c))",
+        "execute format('alter table %I %s', 't', 'set (fillfactor = 70)')",
+        "execute format('select set_config(%L, %L, %L)', 'search_path', c, 'false')",
     ],
 )
 def test_parts_of_harmless_statements_pin_nobody(cistern, direct, body):
-    direct().query(TABLE + procedure("f(c text)", body, "q text;"))
+    function = procedure("f(c text)", body, "q text;")
+    direct().query(f"{TABLE} alter table t owner to alice; {function}")
     pooler = cistern()
     client = pooler.client(user="alice")
     client.query("select f('n')")

@@ -9,6 +9,9 @@ WHO = "current_setting('app.who', true)"
 CODE = (
     plpgsql("who() returns text", f"begin return {WHO}; end")
     + plpgsql("set_who(v text) returns text", "begin return set_config('app.who', v, true); end")
+    + plpgsql("get(k text) returns text", "begin return current_setting(k, true); end")
+    + plpgsql("put(k text, v text) returns text", "begin return set_config(k, v, true); end")
+    + plpgsql("login() returns text", "begin return put('app.who', 'b'); end")
     + "create table t (n int); insert into t values (1); grant all on t to public;"
 )
 GUARD = "begin if who() is null then perform {}; new.n := 7; end if; return new; end"
@@ -16,6 +19,12 @@ TRIGGER = "create trigger guard before insert on t for each row execute function
 READERS = {
     "argument": ("", f"select set_config('app.who', coalesce({WHO}, 'guest'), false)"),
     "bound name": ("", extended("select current_setting($1, true)", "app.who") + SYNC),
+    "name given to a helper": ("", "select get('app.who')"),
+    "name bound for a helper": ("", extended("select get($1)", "app.who") + SYNC),
+    "helper in code": (
+        plpgsql("f() returns text", "begin return get('app.who'); end"),
+        "select f()",
+    ),
     "argument in code": (
         plpgsql(
             "f() returns text",
@@ -49,9 +58,23 @@ def test_it_is_undefined_after_what_is_no_query(cistern, direct, first):
 
 
 @pytest.mark.parametrize(
+    "setting",
+    [
+        "select put('app.who', 'b')",
+        extended("select put($1, $2)", "app.who", "b") + SYNC,
+        "select login()",
+    ],
+    ids=["constant", "bound", "in code"],
+)
+def test_it_is_undefined_after_a_helper_has_set_it(cistern, direct, setting):
+    compare(cistern, direct, CODE, by("b", setting) + by("a", f"select {WHO}"), user="alice")
+
+
+@pytest.mark.parametrize(
     "body",
     [
         "perform set_who('a'); return who()",
+        "perform put('app.who', 'a'); return get('app.who')",
         "set local app.who = a; perform who(); return set_config('app.done', 'yes', true)",
         f"return set_config('app.who', coalesce(nullif({WHO}, ''), 'guest'), true)",
     ],

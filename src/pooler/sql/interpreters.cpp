@@ -1,4 +1,4 @@
-#include "pooler/catalog/interpreters.h"
+#include "pooler/sql/interpreters.h"
 
 #include <absl/strings/ascii.h>
 
@@ -74,6 +74,21 @@ bool python_keeps_data(const Lines& lines) {
          has_statement(lines, {"global"});
 }
 
+// As in `$main::who` or `$::who`, but not in the cast of `$1::int`.
+bool uses_main_package(const Lines& lines) {
+  return std::ranges::any_of(lines, [](std::string_view line) {
+    for (auto at = line.find("::"); at != std::string_view::npos; at = line.find("::", at + 2)) {
+      std::string_view before = line.substr(0, at);
+      if (before.ends_with("main")) before.remove_suffix(4);
+      if (before.ends_with('{')) before.remove_suffix(1);
+      const bool ends_string = before.ends_with("$$") && line[at - 1] == '$';
+      if (!before.empty() && std::string_view("$@%").contains(before.back()) && !ends_string)
+        return true;
+    }
+    return false;
+  });
+}
+
 bool javascript_keeps_data(const Lines& lines) {
   const auto sets_member = [](std::string_view, std::string_view after) {
     if (!after.starts_with('.')) return after.starts_with('[');
@@ -91,7 +106,8 @@ bool keeps_variables(std::string_view language, std::string_view source) {
   const Lines lines = lines_of_code(source);
   if (language.starts_with("plpython")) return python_keeps_data(lines);
   if (language.starts_with("plperl")) {
-    return source.contains("_SHARED") || has_statement(lines, {"our", "state"});
+    return source.contains("_SHARED") || has_statement(lines, {"our", "state"}) ||
+           uses_main_package(lines);
   }
   if (language.starts_with("pltcl")) {
     return source.contains("GD(") || source.contains("set ::") ||

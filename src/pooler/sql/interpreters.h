@@ -4,7 +4,7 @@
 
 namespace cistern {
 
-// Whether a function in a language such as PL/Python uses variables of its interpreter that outlast
+// Whether code in a language such as PL/Python uses variables of its interpreter that outlast
 // the call. No probe finds those, and nothing resets them.
 bool keeps_variables(std::string_view language, std::string_view source);
 

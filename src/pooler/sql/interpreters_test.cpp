@@ -1,4 +1,4 @@
-#include "pooler/catalog/interpreters.h"
+#include "pooler/sql/interpreters.h"
 
 #include <gtest/gtest.h>
 
@@ -21,12 +21,15 @@ TEST(Interpreters, PlansAndMereWordsAreNoState) {
     EXPECT_FALSE(keeps_variables("plpython3u", source)) << source;
   }
   EXPECT_FALSE(keeps_variables("plperl", "my $state = 'our town'; return $state"));
+  EXPECT_FALSE(keeps_variables("plperl", "spi_prepare('select $1::int, $$a$$::text')"));
   EXPECT_FALSE(keeps_variables("plv8", "var rows = plv8.execute('select 1 = 1'); return rows"));
 }
 
 TEST(Interpreters, OtherLanguagesHaveVariablesOfTheirOwn) {
   EXPECT_TRUE(keeps_variables("plperl", "$_SHARED{who} = $_[0]"));
   EXPECT_TRUE(keeps_variables("plperlu", "use strict; our $who = $_[0]"));
+  EXPECT_TRUE(keeps_variables("plperl", "$main::who = $_[0]"));
+  EXPECT_TRUE(keeps_variables("plperl", "push @::who, $_[0]"));
   EXPECT_TRUE(keeps_variables("pltcl", "set GD(who) $1"));
   EXPECT_TRUE(keeps_variables("pltcl", "global who\nset who $1"));
   EXPECT_TRUE(keeps_variables("plv8", "plv8.who = who"));
