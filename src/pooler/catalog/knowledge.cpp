@@ -13,6 +13,11 @@ using Use = Mentions::Use;
 constexpr auto kGoodFor = std::chrono::seconds(2);
 constexpr std::size_t kMostLookedUp = 4096;
 constexpr unsigned kMostUnusedHolds = 16;
+// How long holds go on after a read, however many are unused. The better the evidence that an
+// application needs them, the longer.
+constexpr auto kHoldsAfterLoneRead = std::chrono::seconds(5);
+constexpr auto kHoldsAfterRepeatedRead = std::chrono::minutes(10);
+constexpr auto kHoldsAfterMiss = std::chrono::hours(25);
 
 struct Found {
   const NameEntry* entry = nullptr;
@@ -171,8 +176,20 @@ void KnowledgeStore::confirm(std::uint64_t epoch, Time now) {
   if (!latest_->current) publish({latest_->whole, latest_->looked_up, true, epoch});
 }
 
+void KnowledgeStore::note_sequence_read() {
+  const Time now = roughly_now();
+  const bool repeats = now < remembers_read_until_.exchange(now + kHoldsAfterRepeatedRead);
+  holds_until_ = now + (repeats ? kHoldsAfterRepeatedRead : kHoldsAfterLoneRead);
+  if (now < remembers_miss_until_.load()) note_missed_sequence();
+  unused_holds_ = 0;
+}
+
+void KnowledgeStore::note_missed_sequence() {
+  remembers_miss_until_ = roughly_now() + kHoldsAfterMiss;
+}
+
 bool KnowledgeStore::should_hold_sequences(const Knowledge& knowledge) const {
-  if (reads_sequences_) return true;
+  if (roughly_now() < std::max(holds_until_.load(), remembers_miss_until_.load())) return true;
   return (may_read_sequences_ || knowledge.reads_old_sequences()) &&
          unused_holds_ < kMostUnusedHolds;
 }

@@ -56,11 +56,14 @@ class KnowledgeStore {
   void confirm(std::uint64_t epoch, Time now);
 
   // Whether a client should keep its server for a moment after it advances a sequence, because code
-  // may read that value in its next transaction. Until that has been seen to happen, a few holds
-  // that ran out unused end the practice.
+  // may read that value in its next transaction. A few holds that ran out unused end the practice,
+  // unless such code has run lately.
   bool should_hold_sequences(const Knowledge& knowledge) const;
   void note_sequence_reader() { may_read_sequences_ = true; }
-  void note_sequence_read() { reads_sequences_ = true; }
+  // A request runs code that may read such a value, though it may just as well not.
+  void note_sequence_read();
+  // Such code has failed for want of the value.
+  void note_missed_sequence();
   void note_unused_hold() { ++unused_holds_; }
 
   // Rises with each setval. Numbers that a server has cached before one are not for new clients.
@@ -72,6 +75,8 @@ class KnowledgeStore {
   bool may_commit_change(Time now) const { return now < prepared_change_until_.load(); }
 
  private:
+  // Each `refresh` keeps this within a few seconds of the present.
+  Time roughly_now() const { return good_until_; }
   void expire(Time now);
   void publish_lapsed(std::uint64_t epoch);
   void publish(Knowledge knowledge);
@@ -81,7 +86,9 @@ class KnowledgeStore {
   std::atomic<const Knowledge*> address_{latest_.get()};
   std::atomic<Time> good_until_{Time()};
   std::atomic<bool> may_read_sequences_{false};
-  std::atomic<bool> reads_sequences_{false};
+  std::atomic<Time> holds_until_{Time()};
+  std::atomic<Time> remembers_read_until_{Time()};
+  std::atomic<Time> remembers_miss_until_{Time()};
   std::atomic<std::uint64_t> sequence_epoch_{1};
   std::atomic<Time> prepared_change_until_{Time()};
   std::atomic<unsigned> unused_holds_{0};
