@@ -30,6 +30,20 @@ std::string is_unused_sql(std::string_view sequence = {}) {
 // In a DO block, whether the statement's text outlasts it. So does a CREATE's.
 bool is_stored(const Token& verb) { return verb.is("alter") || verb.is("prepare"); }
 
+// Whether a CREATE TABLE … AS begins here, which runs its query and does not store it.
+bool creates_table_from_query(const SqlEditor& editor, std::size_t at) {
+  if (!editor[at].is("create")) return false;
+  ++at;
+  while (sql_tokens::is_any_of(editor[at], {"global", "local", "temp", "temporary", "unlogged"}))
+    ++at;
+  if (!editor[at].is("table")) return false;
+  for (; editor[at] && !editor[at].is(';') && !editor[at].is("create"); ++at) {
+    if (editor[at].is("as") && !editor[at - 1].is('.')) return true;
+    if (editor[at].is('(')) at = editor.closing(at).value_or(editor.size());
+  }
+  return false;
+}
+
 bool resumes_earlier_work(const SqlEditor& editor, std::size_t statement) {
   const Token& second = editor[statement + 1];
   if (editor[statement].is("end")) return !sql_tokens::is_any_of(second, {"if", "loop", "case"});
@@ -69,7 +83,7 @@ class Answerer {
     LateCode late;
     CreateTracker creation;
     for (std::size_t at = 0; at < editor.size(); ++at) {
-      creation.see(editor[at]);
+      if (creation.is_open() || !creates_table_from_query(editor, at)) creation.see(editor[at]);
       if (creation.is_open()) continue;
       const bool follows_keyword =
           !head.empty() && is_stored(editor[at]) &&
@@ -83,10 +97,10 @@ class Answerer {
       resumes_ |= at == statement_start && resumes_earlier_work(editor, at);
       discards_ |=
           editor[at].is("discard") && sql_tokens::is_any_of(editor[at + 1], {"sequences", "all"});
-      if (head.empty() && first.is("do") && editor[at].kind == TokenKind::DollarString) {
+      if (head.empty() && first.is("do") && sql_tokens::is_string(editor[at])) {
         answer_block(editor, at);
       }
-      if (head.empty() ? !runs_at_once(first) : is_stored(first)) continue;
+      if (head.empty() ? !runs_at_once(first) && !first.is("create") : is_stored(first)) continue;
       const bool last = editor.is_name(at, "lastval");
       if (!last && !editor.is_name(at, "currval")) continue;
       const auto start = editor.built_in_start(at);
@@ -119,9 +133,16 @@ class Answerer {
 
  private:
   void answer_block(SqlEditor& editor, std::size_t at) {
-    edit_dollar_string(editor, at, [&](std::string_view body, std::string_view tag) {
+    const auto edit = [&](std::string_view body, std::string_view tag) {
       return answer(body, fmt::format("{}{}", editor.text_before(at), tag), tag);
-    });
+    };
+    if (editor[at].kind == TokenKind::DollarString) return edit_dollar_string(editor, at, edit);
+    // Only a string without escapes or continuation lines is sure to be read as the server does.
+    const std::string_view quoted = editor.text(at, at);
+    const std::string body = sql_tokens::unquote({TokenKind::String, quoted});
+    if (!dialect_.standard_strings || sql_tokens::in_single_quotes(body) != quoted) return;
+    if (const auto edited = edit(body, "$_cistern$"))
+      editor.replace(at, at, sql_tokens::in_single_quotes(*edited));
   }
 
   // Once the locks are gone, only PL/pgSQL can tell whether a number has been drawn.
@@ -162,9 +183,16 @@ class Answerer {
     const std::string asked = fmt::format("({})::pg_catalog.regclass::pg_catalog.oid", argument);
     // Null if the server may have a newer value.
     std::string sequence = may_draw_any ? "NULL" : asked;
-    for (const std::string& name : sequences_of(before_)) {
+    const std::set<std::string> names = sequences_of(before_);
+    for (const std::string& name : names) {
       sequence = fmt::format("NULLIF({}, pg_catalog.to_regclass({})::pg_catalog.oid)", sequence,
                              quote_literal(name));
+    }
+    for (const std::string& name : names_of_any_schema(names)) {
+      sequence = fmt::format(
+          "CASE WHEN (pg_catalog.pg_identify_object('pg_catalog.pg_class'::pg_catalog.regclass,"
+          " {}, 0)).name <> pg_catalog.quote_ident({}) THEN {} END",
+          asked, name, sequence);
     }
     if (by_locks_ && sequence != asked) {
       sequence = fmt::format(

@@ -11,6 +11,10 @@ namespace cistern {
 // The sequences that a request names as advanced, each as the text of a regclass.
 std::set<std::string> sequences_of(const SqlEffects& request);
 
+// The catalog gives only a quoted name for a sequence that many schemas have, and any of those may
+// be meant. Returns such names as SQL literals, without their double quotes.
+std::vector<std::string> names_of_any_schema(const std::set<std::string>& names);
+
 // Selects from the sequences that the present transaction has used, as it keeps a lock on each.
 // More conditions on `relation` may follow it.
 inline constexpr std::string_view kUsedSequencesSql =
@@ -27,8 +31,12 @@ struct Capture {
   // Where else to look, once the client has drawn.
   enum class Search : std::uint8_t {
     None,
+    // Of the names_of_any_schema: those that are `known`, and others if a number is unaccounted
+    // for.
+    KnownNamesakes,
     Namesakes,  // of the `names`, which may have meant something else at the time
     AllIfNew,   // if lastval is not the `known` one
+    AllIfDrawn,
     All,
     Used,  // by the present transaction
   };

@@ -43,7 +43,8 @@ void follow_setval(const SequenceValues& old, const SequenceValues& found,
 }  // namespace
 
 void Sequences::begin_link() {
-  advanced_ = any_ = calls_nextval_ = captured_ = moved_ = outlasts_locks_ = lost_used_ = false;
+  advanced_ = any_ = calls_nextval_ = calls_setval_ = false;
+  captured_ = moved_ = outlasts_locks_ = lost_used_ = false;
   names_.clear();
   shared_.reset();
 }
@@ -123,7 +124,10 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
   std::erase_if(names,
                 [this](const std::string& name) { return !shared_->names.insert(name).second; });
   ++shared_->unanswered;
-  return Capture{first ? Capture::Phase::First : Capture::Phase::More, names, {}}.sql();
+  const auto phase = first ? Capture::Phase::First : Capture::Phase::More;
+  if (names_of_any_schema(names).empty()) return Capture{phase, names, {}}.sql();
+  return Capture{phase, names, talk_.client->rare().sequences, Capture::Search::KnownNamesakes}
+      .sql();
 }
 
 void Sequences::before(const SqlEffects& request) {
@@ -149,6 +153,7 @@ void Sequences::note_advances(const SqlEffects& request) {
   captured_ = false;
   calls_nextval_ |=
       request.has(kAnySequence) && request.has(kAdvancesSequence) && !request.has(kDynamicSql);
+  calls_setval_ |= request.has(kAnySequence) && request.has(kSetsSequence);
   any_ |= request.has(kAnySequence) || names_.size() > kMostNames;
   if (names_.size() <= kMostNames) names_.merge(sequences_of(request));
 }
@@ -187,11 +192,14 @@ bool Sequences::must_capture_before(const SqlEffects& request) const {
 std::string Sequences::capture_sql(bool next_may_draw) const {
   using enum Capture::Search;
   const bool is_locked = talk_.queue.status() == 'T' && !outlasts_locks_;
-  const auto search = is_locked && (any_ || moved_ || next_may_draw) ? Used
-                      : any_ && calls_nextval_                       ? All
-                      : any_                                         ? AllIfNew
-                      : moved_                                       ? Namesakes
-                                                                     : None;
+  const bool is_vague = !names_of_any_schema(names_).empty();
+  const auto search = is_locked && (any_ || moved_ || is_vague || next_may_draw) ? Used
+                      : calls_setval_                                            ? All
+                      : any_ && calls_nextval_                                   ? AllIfDrawn
+                      : any_                                                     ? AllIfNew
+                      : moved_                                                   ? Namesakes
+                      : is_vague                                                 ? KnownNamesakes
+                                                                                 : None;
   return Capture{Capture::Phase::After, names_, talk_.client->rare().sequences, search}.sql();
 }
 

@@ -92,6 +92,7 @@ class Sequences {
   bool advanced_ = false;
   bool any_ = false;
   bool calls_nextval_ = false;  // with a computed name
+  bool calls_setval_ = false;   // likewise
   bool captured_ = false;       // since then, inside the transaction
   bool moved_ = false;
   bool outlasts_locks_ = false;  // some of it was in a transaction that has ended

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.messages import SYNC, bind, execute, extended, parse
+from harness.messages import SYNC, bind, execute, extended, parse, query
 from harness.system import wait_until
 from scripted import SCHEMAS, by, compare
 
@@ -182,6 +182,103 @@ def test_the_newest_number_is_the_one_that_counts(cistern, direct, setup, steps)
     compare(cistern, direct, TABLES + setup, by("a", *steps, "select lastval()", "rollback"))
 
 
+IN_S6 = "insert into s6.t (n) values (1)"
+IN_S1 = "insert into t (n) values (1)"
+OF_S6 = "currval('s6.t_id_seq')"
+NAMESAKES = {
+    "function": (function(f"{IN_S6} returning 0"), "select run()"),
+    "after its namesake": (
+        "alter sequence s1.t_id_seq restart 70;" + function(f"{IN_S1}; {IN_S6} returning 0"),
+        "select run()",
+    ),
+    "then another": (function(f"{IN_S6}; {ORDER} returning 0"), "select run()"),
+    "view": ("create view v as table s6.t", "insert into v (n) values (1)"),
+    "default": ("alter table s1.t alter id set default nextval('s6.t_id_seq')", IN_S1),
+}
+
+
+@pytest.mark.parametrize("way", NAMESAKES)
+def test_a_sequence_that_many_schemas_have_is_found_off_the_path(cistern, direct, way):
+    setup, draw = NAMESAKES[way]
+    ask = f"select {OF_S6}"
+    steps = ["set search_path = s1, public", draw, ask, draw, ask, "begin", draw, ask, "commit"]
+    steps += [ask, f"{draw}; {ask}", "select lastval()"]
+    tables = f"set check_function_bodies = off; {TABLES} {TENANTS}"
+    compare(cistern, direct, tables + setup, by("a", *steps))
+
+
+def test_a_known_sequence_is_read_again_though_its_namesake_drew_last(cistern, direct):
+    setup = TENANTS + function(f"{IN_S6}; insert into s1.t (n) values (1) returning 0")
+    steps = by("a", "set search_path = s1, public", IN_S6, "select run()", f"select {OF_S6}")
+    compare(cistern, direct, setup, steps)
+
+
+def test_a_namesakes_number_outlasts_another_clients_cache(cistern, direct):
+    setup = TENANTS + "".join(f"alter sequence {s}.t_id_seq cache 20;" for s in SCHEMAS)
+    own = by("a", "insert into s1.t (n) values (1)", f"select {OF_S6}")
+    compare(cistern, direct, setup, by("a", IN_S6) + by("b", IN_S6) + own, busy=False)
+
+
+def test_among_very_many_namesakes_no_number_is_an_older_one(cistern, direct, cleanup):
+    schemas = [f"many{number}" for number in range(40)]
+    admin = direct()
+    admin.query("".join(f"create schema {s}; create table {s}.t (id serial);" for s in schemas))
+    cleanup.callback(admin.query, f"drop schema {', '.join(schemas)} cascade")
+    admin.query(TABLES + function("insert into many39.t default values returning 0"))
+    pooler = cistern(default_pool_size=1)
+    client, other = pooler.client(), pooler.client()
+    pooler.wait_for("CATALOGS", state="current")
+    for schema in schemas:
+        client.query(f"insert into {schema}.t default values")
+    client.query("select run()")
+    other.query(ORDER)
+    reply = client.ask(query("select currval('many39.t_id_seq')"))
+    assert reply.error.sqlstate == "55000" if reply.error else reply.rows[0][0] == "2"
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "select setval(pg_get_serial_sequence('orders', 'id'), 50)",
+        extended("select setval($1, 50)", "orders_id_seq") + SYNC,
+    ],
+    ids=["computed", "bound"],
+)
+def test_setval_of_a_computed_name_gives_a_currval(cistern, direct, setting):
+    compare(cistern, direct, TABLES, by("a", setting, f"select {CURRVAL}", "select lastval()"))
+
+
+@pytest.mark.parametrize(
+    "asking",
+    [
+        "do 'begin create table kept as select currval(''orders_id_seq''); end'",
+        f"create table kept as select {CURRVAL}, lastval()",
+        f"create unlogged table kept (currval) with (fillfactor = 70) as select {CURRVAL}",
+    ],
+)
+def test_a_call_in_a_quoted_block_or_a_new_tables_query_is_answered(cistern, direct, asking):
+    steps = by("a", ORDER, asking, "select currval from kept", "drop table kept")
+    compare(cistern, direct, TABLES, steps)
+
+
+def test_the_holds_end_after_a_statement_that_only_might_have_read_a_number(cistern, direct):
+    direct().query(TABLES + trigger(f"perform {CURRVAL}"))
+    pooler = cistern(default_pool_size=20)
+    clients = [pooler.client() for _ in range(20)]
+    pooler.wait_for("CATALOGS", state="current")
+    clients[0].query(ORDER)
+    clients[0].query("update lines set of = 2")
+
+    def inserts_hold_nothing():
+        pooler.wait_for("PINS", 0)
+        for client in clients:
+            client.query(ORDER)
+            client.query("select")
+        return pooler.show("PINS") == []
+
+    wait_until(inserts_hold_nothing, timeout=60)
+
+
 def test_a_lock_on_the_sequence_does_not_bring_back_an_older_number(cistern, direct, backends):
     admin = direct()
     admin.query(TABLES)
@@ -203,6 +300,9 @@ STORED = {
         begin atomic select case when true then 1 end; select lastval(); end""",
     "rule": f"""create rule r as on insert to audit
         do ({ORDER}; insert into lines values ({CURRVAL}))""",
+    "materialized": "create materialized view v as select lastval() with no data",
+    "default": "drop table lines; create table lines (of int8 default lastval())",
+    "in a quoted block": "do 'begin create view v as select lastval(); end'",
     "in a block": "do $$ begin create view v as select lastval(); end $$",
     "altered in a block": "do $$ begin alter table lines alter of set default lastval(); end $$",
     "explained": """explain (analyze, costs off, timing off, summary off)
