@@ -358,7 +358,7 @@ void StateTracker::on_error(std::string_view code) {
   sequences_.on_error();
   if (code == sqlstate::kNotInPrerequisiteState && (flags_ & kCodeReadsSequence) != 0 &&
       !talk_.client->rare().sequences.empty()) {
-    talk_.server.pool->knowledge.note_sequence_read();
+    talk_.server.pool->knowledge.note_missed_sequence();
   }
 }
 
