@@ -43,10 +43,11 @@ bool is_bare_begin(const Message& request) {
 void HeadStart::begin_link() {
   waiting_since_ = kNever;
   is_first_ = true;
+  owes_turn_ = is_open();
   if (is_open() && !talk_.tracks) undo();
 }
 
-bool HeadStart::meets(const Message& request) {
+bool HeadStart::judge(const Message& request) {
   if (is_active() && !is_open()) return true;
   const bool fits = std::exchange(is_first_, false) && waiting_since_ < committed_at_ &&
                     is_bare_begin(request) && talk_.client->settings == talk_.server.settings;
@@ -67,18 +68,21 @@ void HeadStart::take() {
   talk_.queue.set_held(false);
 }
 
-std::string_view HeadStart::finish() {
+std::string_view HeadStart::after_request() {
   using namespace std::literals;
+  owes_turn_ = false;
+  if (!is_taken()) return {};
   phase_ = Phase::None;
   return "C\0\0\0\12BEGIN\0Z\0\0\0\5T"sv;
 }
 
+// A ROLLBACK would count in pg_stat_database, which operators watch.
 void HeadStart::undo() {
   CHECK(is_open());
   phase_ = Phase::Undoing;
   streak_ = 0;
   talk_.queue.set_held(false);
-  talk_.queue.query(Role::Support, "ROLLBACK");
+  talk_.queue.query(Role::Support, "COMMIT WORK");
 }
 
 // The plain scrub must be all that the server needs. Before PostgreSQL 14, it might also tell other
@@ -93,7 +97,7 @@ bool HeadStart::suits_server() const {
          server.reported.find("session_authorization") == server.user;
 }
 
-bool HeadStart::wants(std::string_view sql) {
+bool HeadStart::consider(std::string_view sql) {
   if (!talk_.queue.drained() || talk_.queue.status() != 'T' ||
       (!is_lone_word(sql, "commit") && !is_lone_word(sql, "end"))) {
     return false;
@@ -123,7 +127,7 @@ bool HeadStart::on_command_complete() {
 
 // Its client's transaction has committed all the same.
 bool HeadStart::on_error() {
-  if (phase_ != Phase::Scrubbing && !is_undoing()) return false;
+  if (!is_scrubbing() && !is_undoing()) return false;
   talk_.server.tainted = true;
   return true;
 }

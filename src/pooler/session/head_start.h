@@ -10,7 +10,7 @@ namespace cistern {
 // A client's COMMIT is sent with the scrub behind it, and then a BEGIN. The server is thus left in
 // an empty transaction block, which its client is not told of. The next client's BEGIN is answered
 // without asking the server, if it came before that COMMIT left: now() then lies between the
-// request and its reply, as it must. For any other request the block is rolled back first.
+// request and its reply, as it must. For any other request the block is ended first.
 //
 // That would cost a round trip, so it is tried only after several clients in a row would have
 // gained. It outlasts a link, and knows nothing of the client's state: the callers decide whether
@@ -29,22 +29,26 @@ class HeadStart {
   bool is_active() const { return phase_ != Phase::None; }
   bool is_open() const { return phase_ == Phase::Open; }
   bool is_undoing() const { return phase_ == Phase::Undoing; }
+  // Whether the link began with the block open, and its client has yet to have its turn.
+  bool owes_turn() const { return owes_turn_; }
 
   // Requests
 
-  // Comes before each. Returns whether it must wait for replies.
-  bool holds_back(const Message& request) { return (is_first_ || is_active()) && meets(request); }
+  // Comes before each, and undoes a block that is not for it. Returns whether it must wait.
+  bool before(const Message& request) { return (is_first_ || is_active()) && judge(request); }
+  // Comes after each that was taken. Returns what the server would have replied, if it was not
+  // sent.
+  std::string_view after_request();
   // The block is open, and the request that was let through needs nothing else of the server.
   void take();
-  // Rolls the open block back.
+  // Ends the open block.
   void undo();
   // Whether the request in hand is the BEGIN that has taken the block, and is not to be sent.
   bool is_taken() const { return phase_ == Phase::Taken; }
-  // What the server would have replied to that. Call it once the request is in the queue.
-  std::string_view finish();
 
-  // Notes a Query that may end the transaction. Returns whether it is worth a head start.
-  bool wants(std::string_view sql);
+  // Call before a Query that may end the transaction. Returns whether a head start could follow it,
+  // and would probably be taken.
+  bool consider(std::string_view sql);
   // Sends that Query, with one.
   void send(std::string_view commit);
 
@@ -52,6 +56,8 @@ class HeadStart {
 
   // Call at each of the client's command tags. Returns whether the rest of the Query is ours.
   bool on_command_complete();
+  // Whether the client's COMMIT has succeeded, and what follows it is running.
+  bool is_scrubbing() const { return phase_ == Phase::Scrubbing; }
   // Returns whether the error is none of the client's.
   bool on_error();
   // Returns the status as far as anyone else is concerned.
@@ -60,14 +66,15 @@ class HeadStart {
  private:
   enum class Phase : std::uint8_t { None, Committing, Scrubbing, Open, Taken, Undoing };
 
-  bool meets(const Message& request);
+  bool judge(const Message& request);
   bool suits_server() const;
   char end_query(char status);
 
   Conversation& talk_;
   Phase phase_ = Phase::None;
   bool is_first_ = false;  // no request of this link has been seen
-  int streak_ = 0;         // of clients that could have taken a block
+  bool owes_turn_ = false;
+  int streak_ = 0;  // of clients that could have taken a block
   Time waiting_since_ = kNever;
   Time committed_at_;  // when the last COMMIT was sent, if no transaction has begun since
   Time rested_at_;     // when the server was last outside a block

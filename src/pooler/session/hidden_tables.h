@@ -16,9 +16,9 @@ class HiddenTables {
 
   void begin_link() { may_hide_table_ = replanned_ = is_fresh_ = false; }
   bool must_replan_for(const SqlEffects& request) const;
-  // DISCARD PLANS has been sent, or cannot be until a later request.
+  // A request needs that, so until it has been done, so does any later one that runs code.
+  void note_need() { may_hide_table_ = true; }
   void note_replanned() { replanned_ = is_fresh_ = true; }
-  void note_postponed() { may_hide_table_ = true; }
   // A request is about to run, and may make plans.
   void note_running() { is_fresh_ = false; }
   // The server may have skipped it.

@@ -105,8 +105,10 @@ Link::Result Link::settle(bool holds) {
     state_.send_probe();
   }
   if (!at_rest()) return {};
-  // On another server the request would begin again, for ever if its lookup keeps failing.
-  if (resolver_.has_looked_up() && relay_.pacer().stop() == Pacer::Stop::NeedsReplies) return {};
+  // A request that has waited for work of ours here would queue again, and perhaps for ever.
+  if ((resolver_.has_looked_up() || head_start_.owes_turn()) &&
+      relay_.pacer().stop() == Pacer::Stop::NeedsReplies)
+    return {};
 
   const bool withheld = router_.holds_ready();
   router_.release_ready();

@@ -22,7 +22,7 @@ class Link {
   // Likewise, with the time when the first request came. That lets it take a HeadStart.
   void set_waiting_since(Time since) { head_start_.set_waiting_since(since); }
   // Whether the server, though at rest, is in the block that a HeadStart has opened. Only another
-  // link may have it next, and one of the pooler's own rolls that back as it begins.
+  // link may have it next, and one of the pooler's own ends that as it begins.
   bool has_head_start() const { return head_start_.is_active(); }
   // The server leaves its worker.
   void end_streak() { head_start_.end_streak(); }

@@ -367,6 +367,31 @@ TEST_P(HeadStartTest, TheNextBeginIsAnsweredAtOnce) {
   EXPECT_EQ(written_, tag("BEGIN") + ready("T"));
 }
 
+TEST_P(HeadStartTest, ItScrubsAsAPreludeDoes) {
+  warm_up();
+  next_begins();
+  server_sends("");
+  ASSERT_TRUE(commit_has_head_start());
+  const std::string scrub =
+      written_.substr(written_.find("BEGIN"), written_.rfind("BEGIN") - written_.find("BEGIN"));
+  server_sends(replies("E") + ready("I"));
+  server_.ran = effect::kRunsCode;
+  turn_to(turns_ % 2 == 0 ? other_ : client_);
+  client_says(query("begin"));
+  EXPECT_EQ(written_, query(scrub + "begin"));
+}
+
+TEST_P(HeadStartTest, AServerThatEndsAfterTheCommitHasAnsweredIt) {
+  warm_up();
+  next_begins();
+  server_sends("");
+  ASSERT_TRUE(commit_has_head_start());
+  const std::string fatal = message('E', "SFATAL\0VFATAL\0C57P01\0Mterminating\0\0"sv);
+  server_sends(tag("COMMIT") + fatal);
+  EXPECT_EQ(written_, tag("COMMIT") + ready("I") + fatal);
+  EXPECT_FALSE(link_.at_rest());
+}
+
 TEST_P(HeadStartTest, TheServerRestsOnceASecond) {
   warm_up();
   step_ = 40ms;
@@ -384,7 +409,7 @@ TEST_P(HeadStartTest, AFailedScrubIsHiddenAndCostsTheServer) {
   EXPECT_EQ(written_, tag("COMMIT") + ready("I"));
   EXPECT_TRUE(server_.tainted);
   client_says(query("select 1"));
-  EXPECT_EQ(written_, query("ROLLBACK"));
+  EXPECT_EQ(written_, query("COMMIT WORK"));
 }
 
 TEST_P(HeadStartTest, ACommitThatIsCancelledLeavesItsClientsFailedTransaction) {
@@ -401,9 +426,10 @@ TEST_P(HeadStartTest, AChangedCatalogTakesAScrubOfItsOwn) {
   warm_up();
   knowledge_.outdate();
   next_begins();
-  EXPECT_EQ(written_, query("ROLLBACK"));
+  EXPECT_EQ(written_, query("COMMIT WORK"));
   EXPECT_FALSE(link_.can_cancel());
-  EXPECT_EQ(server_sends(tag("ROLLBACK") + ready("I")), "");
+  EXPECT_EQ(server_sends(tag("COMMIT") + ready("I")), "");
+  EXPECT_EQ(link_.settle().kind, Busy) << "or the client would lose its turn";
   resumed();
   EXPECT_THAT(written_, HasSubstr("DISCARD PLANS"));
 }

@@ -19,7 +19,7 @@ bool Pacer::admits(const Message& message) {
   can_keep_ = message.whole() && unanswered_.size() + message.size <= kMostUnanswered;
   if (awaits_prelude()) return wait();
   if (message.type == frontend::kTerminate) return stop_for(Stop::Terminate);
-  return !head_start_.holds_back(message) || wait();
+  return head_start_.before(message) ? wait() : true;
 }
 
 // A batch waits for a probe. It also waits for the prelude of the batch before it: a failed prelude
@@ -33,12 +33,12 @@ bool Pacer::admits_request(const Message& message) {
     return wait();
   }
   const bool ends_batch = message.type == frontend::kSync && queue.batch_open();
-  return queue.answered() >= reset_end_ || ends_batch || wait();
+  return queue.answered() < reset_end_ && !ends_batch ? wait() : true;
 }
 
 void Pacer::note_taken(const Message& message) {
   if (in_prelude()) unanswered_.append(message.bytes);
-  if (head_start_.is_taken()) router_.route(head_start_.finish());
+  if (const auto replies = head_start_.after_request(); !replies.empty()) router_.route(replies);
 }
 
 // A Close begins no transaction, and DISCARD ALL ends its own, even in the middle of a batch.
@@ -69,7 +69,7 @@ bool Pacer::ready_server(const SqlEffects& effects, bool simple, std::string_vie
   } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects, simple)) {
     return wait();
   }
-  return !state_.await_reopening() || wait();
+  return state_.await_reopening() ? wait() : true;
 }
 
 bool Pacer::begin_transaction(const SqlEffects& effects, bool simple, std::string_view query) {
@@ -84,7 +84,7 @@ bool Pacer::begin_transaction(const SqlEffects& effects, bool simple, std::strin
   if (queue.sent() != start) prelude_end_ = queue.sent();
   state_.verify_catalog();
   if (restores_in_place()) queue.flush();  // a cancel waits for its end
-  return !awaits_prelude() || wait();
+  return awaits_prelude() ? wait() : true;
 }
 
 bool Pacer::take_head_start(const SqlEffects& effects, std::string_view query) {

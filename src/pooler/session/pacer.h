@@ -13,8 +13,6 @@ inline bool names_statements(const SqlEffects& effects) {
 
 // Decides when a client's next request may go to the server, and readies the server for it. It
 // also keeps the requests that may have to be sent again elsewhere.
-//
-// Whatever here returns false has noted why, in `stop`.
 class Pacer {
  public:
   Pacer(Conversation& talk, NamedStatements& named, StateTracker& state, HeadStart& head_start,
@@ -35,6 +33,8 @@ class Pacer {
   bool stop_for(Stop reason);
   bool wait() { return stop_for(Stop::NeedsReplies); }
 
+  // The next four return whether to go on. If not, `stop` says why.
+
   // Comes before each message.
   bool admits(const Message& message);
   // Comes after that for one that is a request, and is not to be dropped.
@@ -43,6 +43,7 @@ class Pacer {
   // so carry a prelude.
   bool open(const SqlEffects& effects, bool simple, std::string_view query = {});
   bool open_without_sql(bool simple);
+
   // Comes after each message that was taken.
   void note_taken(const Message& message);
 

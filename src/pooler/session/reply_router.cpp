@@ -248,6 +248,8 @@ void ReplyRouter::on_copy_in() {
 
 void ReplyRouter::on_error(const Message& message) {
   if (is_fatal(message.body())) {
+    // A server does not end while it commits, so a direct connection has its whole reply first.
+    if (head_start_.is_scrubbing() && head_start_.on_error()) on_ready(head_start_.on_ready('I'));
     said_fatal_ = true;
     if (talk_.observer != nullptr)
       talk_.observer->on_error(error_field(message.body(), 'C'), talk_.queue.answered());

@@ -349,8 +349,8 @@ bool RequestRelay::on_query(const Message& message) {
   if (head_start_.is_taken()) {
     state_.before(effects, sql, true);
     queue.push({Request::Query});
-  } else if (effects.has(effect::kEnds) && is_all && following_.empty() && head_start_.wants(sql) &&
-             state_.can_be_scrubbed()) {
+  } else if (effects.has(effect::kEnds) && is_all && following_.empty() &&
+             head_start_.consider(sql) && state_.can_be_scrubbed()) {
     state_.before(effects, sql, true);
     head_start_.send(sql);
   } else {

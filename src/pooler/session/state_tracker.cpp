@@ -256,7 +256,7 @@ std::uint64_t StateTracker::run_before(const SqlEffects& request, std::string_vi
 // DISCARD PLANS takes a snapshot, and fails in a failed transaction. So it may have to be left for
 // the next request.
 void StateTracker::replan_before(const SqlEffects& request, std::string_view sql, bool simple) {
-  hidden_tables_.note_postponed();
+  hidden_tables_.note_need();
   const Token verb = SqlLexer(sql).next();
   if (talk_.queue.status() == 'E' || verb.is("set") || verb.is("lock")) return;
   run_before(request, "DISCARD PLANS", simple);

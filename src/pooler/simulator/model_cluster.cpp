@@ -100,7 +100,7 @@ bool Backend::handle(const Message& request) {
   }
   const std::string_view text = request.type == frontend::kQuery ? request.body() : "";
   if (std::exchange(has_head_start_, text.starts_with("COMMIT; BEGIN ISOLATION")))
-    world_.count(text.starts_with("ROLLBACK") ? Count::UndoneHeadStarts : Count::HeadStarts);
+    world_.count(text.starts_with("COMMIT WORK") ? Count::UndoneHeadStarts : Count::HeadStarts);
   return session_.handle(request, unsent_);
 }
 

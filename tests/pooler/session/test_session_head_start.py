@@ -167,6 +167,23 @@ def test_any_other_request_runs_outside_the_block(queue, direct, request_):
     queue.play(scene)
 
 
+def test_a_request_that_cannot_take_the_block_keeps_its_turn(queue):
+    later = queue.pooler.client(**LOGIN)
+
+    def scene(holder):
+        holder.query("insert into t values ('')")
+        queue.wait(other := queue.other(), query("insert into kept values (1)"))
+        later.send(query("begin"))
+        queue.pooler.wait_for("POOLS", database="app", cl_waiting=2)
+        reply = holder.query("commit")
+        other.reply().checked()
+        later.reply()
+        later.query("rollback")
+        return reply
+
+    queue.play(scene)
+
+
 def test_a_client_with_other_settings_gets_its_own(queue):
     stranger = queue.pooler.client(user="alice", options="-c default_transaction_read_only=on")
 
