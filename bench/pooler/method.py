@@ -58,7 +58,8 @@ def measure(
 
     with ExitStack() as running:
         turns: dict[str, Turn] = {}
-        if not line.against_itself and (direct := line.experiment.direct(stage)):
+        among_builds = line.against_itself or line.against_before
+        if not among_builds and (direct := line.experiment.direct(stage)):
             turns[DIRECT] = direct
         for contender in contenders:
             experiment = (contender.name == baseline and line.against_itself) or line.experiment
