@@ -2,6 +2,7 @@
 
 #include "pooler/backend/lender.h"
 #include "pooler/backend/reports.h"
+#include "pooler/base/prefetch.h"
 #include "pooler/log/log.h"
 #include "pooler/session/server_version.h"
 
@@ -163,6 +164,7 @@ void Server::on_cancel_done(bool arrived) {
 }
 
 void Server::on_data(std::string_view bytes) {
+  prefetch(*this);
   if (on_frozen_) return in_.append(bytes);
   if (borrower_ == nullptr) {
     close_reason = "unexpected data from an idle server";

@@ -5,6 +5,7 @@
 #include "pooler/backend/reports.h"
 #include "pooler/backend/server_loss.h"
 #include "pooler/backend/shared_pipelines.h"
+#include "pooler/base/prefetch.h"
 #include "pooler/frontend/client_table.h"
 #include "pooler/frontend/console_port.h"
 #include "pooler/frontend/read_router.h"
@@ -128,6 +129,8 @@ void Client::follow_forced_user() {
 // Requests
 
 void Client::on_data(std::string_view bytes) {
+  prefetch(*this);
+  if (const Server* held = server()) prefetch(*held);
   if (is_closed()) return;
   status_.active_at = host_.worker.now();
   if (membership_.route()) shard().stats[Stat::BytesReceived] += bytes.size();
@@ -303,6 +306,8 @@ Exchange& Client::link(Lease lease, PendingRequest::Ptr request) {
 }
 
 void Client::on_replies() {
+  prefetch(*this);
+  if (const PendingRequest* request = exchange()->request()) prefetch(*request);
   status_.active_at = host_.worker.now();
   if (!exchange()->on_standby()) host_.worker.directory().note_write(host_.worker.index());
   // The server goes to the next waiter before this client's next request is looked at.
