@@ -373,7 +373,7 @@ std::string readable_views_sql() {
 
 // An aggregate has no definition, and asking for it would fail. 1255 is pg_proc.
 std::string restricted_lookup_sql(std::span<const std::string> names,
-                                  std::span<const std::string> views) {
+                                  std::span<const std::string> views, bool avoids_locks) {
   const std::string list = array_of(names);
   std::string sql = fmt::format(
       "{}SELECT u.* FROM pg_catalog.unnest({}) n, LATERAL (SELECT pg_catalog.quote_ident(n)) q (q),"
@@ -384,7 +384,9 @@ std::string restricted_lookup_sql(std::span<const std::string> names,
       " ('r', n, 'd', '', pg_catalog.pg_get_viewdef(pg_catalog.to_regclass(q)))) u; {}",
       kPreamble, list, kOwnPath);
   for (const DescribingView& view : kDescribingViews) {
-    if (std::ranges::count(views, view.name) == 0) continue;
+    // All but one lock the relations that they describe.
+    if (std::ranges::count(views, view.name) == 0 || (avoids_locks && view.name != "routines"))
+      continue;
     sql += fmt::format("SELECT u.* FROM unnest({}) n, LATERAL ({} LIMIT {}) u;", list, view.rows,
                        kMostNamesakes);
   }

@@ -32,7 +32,7 @@ std::string readable_views_sql();
 // A lookup for a role that may not read the catalog's tables. It finds only what those `views` show
 // and what the session's search_path gives for each name, and marks every name as opaque.
 std::string restricted_lookup_sql(std::span<const std::string> names,
-                                  std::span<const std::string> views);
+                                  std::span<const std::string> views, bool avoids_locks);
 // All functions that may make a custom setting; for a `restricted` role, as far as
 // information_schema shows them.
 std::string setting_functions_sql(bool restricted, int server_version);

@@ -180,12 +180,16 @@ void KnowledgeStore::note_sequence_read() {
   const Time now = roughly_now();
   const bool repeats = now < remembers_read_until_.exchange(now + kHoldsAfterRepeatedRead);
   holds_until_ = now + (repeats ? kHoldsAfterRepeatedRead : kHoldsAfterLoneRead);
-  if (now < remembers_miss_until_.load()) note_missed_sequence();
+  renew_missed_sequence();
   unused_holds_ = 0;
 }
 
 void KnowledgeStore::note_missed_sequence() {
   remembers_miss_until_ = roughly_now() + kHoldsAfterMiss;
+}
+
+void KnowledgeStore::renew_missed_sequence() {
+  if (roughly_now() < remembers_miss_until_.load()) note_missed_sequence();
 }
 
 bool KnowledgeStore::should_hold_sequences(const Knowledge& knowledge) const {

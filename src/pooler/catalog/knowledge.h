@@ -64,6 +64,8 @@ class KnowledgeStore {
   void note_sequence_read();
   // Such code has failed for want of the value.
   void note_missed_sequence();
+  // For a read that may be of a number just drawn. It counts only after such a miss.
+  void renew_missed_sequence();
   void note_unused_hold() { ++unused_holds_; }
 
   // Rises with each setval. Numbers that a server has cached before one are not for new clients.

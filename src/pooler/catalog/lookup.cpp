@@ -23,12 +23,18 @@ std::optional<std::string> Lookup::next_query() {
     settings_ = Settings::Asked;
     return setting_functions_sql(restricted_, server_version_);
   }
-  const std::vector names(wanted_.begin(), wanted_.end());
+  last_asked_.assign(wanted_.begin(), wanted_.end());
   asked_.merge(wanted_);
   wanted_.clear();
   const bool first = rounds_++ == 0;
-  return restricted_ ? restricted_lookup_sql(names, builder_.readable_views())
-                     : catalog_lookup_sql(names, first, server_version_);
+  return restricted_ ? restricted_lookup_sql(last_asked_, builder_.readable_views(), avoids_locks_)
+                     : catalog_lookup_sql(last_asked_, first, server_version_);
+}
+
+bool Lookup::avoid_locks() {
+  if (!restricted_ || std::exchange(avoids_locks_, true)) return false;
+  wanted_.insert(last_asked_.begin(), last_asked_.end());
+  return true;
 }
 
 Catalog Lookup::finish() && {

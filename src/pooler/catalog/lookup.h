@@ -28,6 +28,9 @@ class Lookup {
   // makes. That query may fail without harm to the rest.
   void want_all_settings() { settings_ = Settings::Wanted; }
   bool may_fail() const { return settings_ == Settings::Asked; }
+  // The last query has met a lock, perhaps on some other schema's table. Returns whether it is
+  // worth sending again, without what takes such locks.
+  bool avoid_locks();
   Catalog finish() &&;
 
  private:
@@ -36,10 +39,12 @@ class Lookup {
   Settings settings_ = Settings::Unwanted;
   std::set<std::string> wanted_;
   std::set<std::string, std::less<>> asked_;
+  std::vector<std::string> last_asked_;
   CatalogBuilder builder_;
   int server_version_;
   int rounds_ = 0;
   bool restricted_;
+  bool avoids_locks_ = false;
   bool knows_views_ = false;  // which of them a restricted role may read
 };
 

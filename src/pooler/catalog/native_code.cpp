@@ -118,7 +118,10 @@ void add_native_effects(const NativeFunction& function, SqlEffects& effects) {
 
 // Applications have a set_user() of their own. A namesake of any other is likely to call it.
 void add_effects_of_name(std::string_view name, bool is_taken, SqlEffects& effects) {
-  if (!is_taken || !name.starts_with("set_")) add_listed_effects({name, {}, {}, true}, effects);
+  const bool is_exact = name == "set_user" || name == "set_user_u" || name == "set_session_auth" ||
+                        name == "set_limit";
+  if (!name.starts_with("set_") || (is_exact && !is_taken))
+    add_listed_effects({name, {}, {}, true}, effects);
 }
 
 }  // namespace cistern

@@ -251,7 +251,8 @@ bool EffectResolver::send_lookup() {
 
 void EffectResolver::on_answered() {
   SessionContext& pool = *talk_.server.pool;
-  if (lookup_->may_fail()) error_.clear();
+  if (lookup_->may_fail() || (error_ == sqlstate::kLockNotAvailable && lookup_->avoid_locks()))
+    error_.clear();
   if (error_ == sqlstate::kInsufficientPrivilege && !lookup_->restricted()) {
     pool.lacks_catalog = true;
     return start_lookup();

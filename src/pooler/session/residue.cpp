@@ -7,6 +7,8 @@
 namespace cistern {
 namespace {
 
+constexpr std::size_t kMostBytes = 64 << 10;  // of the names that are remembered
+
 bool sets(const SqlEffects& request, std::string_view name, bool even_indirectly) {
   return std::ranges::any_of(request.facts, [&](const Fact& fact) {
     return (fact.kind == Fact::Kind::Sets || fact.kind == Fact::Kind::Defines) &&
@@ -61,7 +63,6 @@ std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const Server
 }
 
 void define_on(ServerSession& server, std::string_view name) {
-  constexpr std::size_t kMostBytes = 64 << 10;
   Parameters& defined = server.residue.defined;
   if (defined.find(name) || server.defined_at_login.find(name)) return;
   if (defined.bytes() < kMostBytes) return defined.set(name, "");
@@ -73,6 +74,8 @@ void note_definitions(const SqlEffects& request, ClientSession& client, ServerSe
     const bool defines = fact.kind == Fact::Kind::Defines || fact.kind == Fact::Kind::Sets;
     if (!defines || !is_custom_setting(fact.text)) continue;
     define_on(server, fact.text);
+    // A function's argument may be mere data, of which there is no end.
+    if (fact.indirect && client.rare().defined.bytes() >= kMostBytes) continue;
     // The probe finds what was set for the session.
     const auto before = client.rare().defined.find(fact.text);
     if (fact.kind == Fact::Kind::Defines && (!before || (before == "?" && !fact.indirect))) {

@@ -266,9 +266,10 @@ void StateTracker::replan_before(const SqlEffects& request, std::string_view sql
 void StateTracker::before(const SqlEffects& request, std::string_view sql, bool simple) {
   const bool doomed = talk_.queue.drained() && talk_.queue.status() == 'E' && !request.has(kEnds);
   if (request.flags != 0 && !doomed) {
-    if (request.has(kCodeReadsSequence) && !request.has(kSequences) && !sequences_.advanced() &&
-        !talk_.client->rare().sequences.empty()) {
-      talk_.server.pool->knowledge.note_sequence_read();
+    if (request.has(kCodeReadsSequence) && !talk_.client->rare().sequences.empty()) {
+      KnowledgeStore& catalog = talk_.server.pool->knowledge;
+      const bool may_read_own = request.has(kSequences) || sequences_.advanced();
+      may_read_own ? catalog.renew_missed_sequence() : catalog.note_sequence_read();
     }
     if (sequences_.needs_preparing(request)) {
       const std::string own = sequences_.prepare(request, code_may_read_sequences());

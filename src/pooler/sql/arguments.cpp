@@ -89,6 +89,8 @@ std::vector<PassedSetting> passed_settings(std::string_view sql, bool standard_s
         is_any_of(calls.back().function, {"values", "in"})) {
       continue;
     }
+    // This is how a helper's caller takes empty and undefined alike.
+    if (calls.size() > 1 && calls[calls.size() - 2].function.is("nullif")) continue;
     std::string name = is_string(token) ? unquote(token) : "";
     if (token.kind == TokenKind::Parameter) {
       const auto number = text::whole_number<std::size_t>(token.text.substr(1)).value_or(0);

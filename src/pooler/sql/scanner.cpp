@@ -31,13 +31,15 @@ constexpr int kMaxDepth = 4;
 // inside one, where statements hide among PL/pgSQL's own words and have no command tags.
 class Scanner {
  public:
-  Scanner(std::string_view sql, bool standard_strings, SqlEffects& effects, int depth)
+  Scanner(std::string_view sql, bool standard_strings, SqlEffects& effects, int depth,
+          std::size_t& budget)
       : sql_(sql),
         rest_(sql, standard_strings),
         standard_strings_(standard_strings),
         effects_(effects),
         finder_(effects.mentions),
-        expressions_(sql),
+        budget_(budget),
+        expressions_(budget),
         uses_(sql, standard_strings),
         depth_(depth),
         next_(rest_.next()) {}
@@ -67,7 +69,7 @@ class Scanner {
   bool nested() const { return depth_ > 0; }
   void flag(Flags flags) { effects_.flags |= flags; }
   void scan_code(std::string_view code) {
-    if (depth_ < kMaxDepth) Scanner(code, standard_strings_, effects_, depth_ + 1).scan();
+    if (depth_ < kMaxDepth) Scanner(code, standard_strings_, effects_, depth_ + 1, budget_).scan();
   }
 
   void advance() {
@@ -416,6 +418,7 @@ class Scanner {
   bool standard_strings_;
   SqlEffects& effects_;
   MentionFinder finder_;
+  std::size_t& budget_;  // see StringExpressions
   StringExpressions expressions_;
   StringUses uses_;
   int depth_;
@@ -434,11 +437,16 @@ class Scanner {
   bool shaped_temp_ = false;          // before the present statement
 };
 
+void scan_at(int depth, std::string_view sql, bool standard_strings, SqlEffects& effects) {
+  std::size_t budget = StringExpressions::budget_for(sql);
+  Scanner(sql, standard_strings, effects, depth, budget).scan();
+}
+
 }  // namespace
 
 void scan_sql(std::string_view sql, const Dialect& dialect, SqlEffects& effects) {
   std::string storage;
-  Scanner(dialect.mask(sql, storage), dialect.standard_strings, effects, 0).scan();
+  scan_at(0, dialect.mask(sql, storage), dialect.standard_strings, effects);
   if (!dialect.converted) return;
   // The catalog and the probes know names by the server's bytes.
   effects.mentions.for_each([&](Mentions::Use use, std::string_view name) {
@@ -451,12 +459,8 @@ void scan_sql(std::string_view sql, const Dialect& dialect, SqlEffects& effects)
   });
 }
 
-void scan_body(std::string_view body, SqlEffects& effects) {
-  Scanner(body, true, effects, 1).scan();
-}
+void scan_body(std::string_view body, SqlEffects& effects) { scan_at(1, body, true, effects); }
 
-void scan_dynamic_sql(std::string_view sql, SqlEffects& effects) {
-  Scanner(sql, true, effects, 2).scan();
-}
+void scan_dynamic_sql(std::string_view sql, SqlEffects& effects) { scan_at(2, sql, true, effects); }
 
 }  // namespace cistern

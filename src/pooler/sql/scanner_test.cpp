@@ -233,6 +233,17 @@ TEST(Commands, OnlyASelfContainedTableThatIsEmptiedTravels) {
   EXPECT_EQ(emptied_temp_table("create temp table t (like u) on commit delete rows"), std::nullopt);
 }
 
+TEST(SqlEffects, NestedFormatsDoNotMultiplyTheWork) {
+  std::string sql = "execute p";
+  for (const std::string quote : {"$a$", "$b$", "$c$"}) {
+    std::string pattern;
+    for (int copy = 0; copy < 15; ++copy) pattern += "%1$s;";
+    sql = "execute format('" + pattern + "', " + quote + sql + quote + ")";
+  }
+  const auto uses = effects_of("do $$ begin " + sql + "; end $$").statements;
+  EXPECT_LT(uses.size(), 2 * sql.size());
+}
+
 TEST(SqlEffects, AResetEndsAtItsLastToken) {
   const SqlEffects effects = effects_of("select; RESET a -- b\n; set local c to default");
   ASSERT_EQ(effects.resets.size(), 2U);

@@ -23,6 +23,12 @@ std::string as_formatted(char type, const std::string& value) {
   return type == 's' || std::ranges::all_of(value, is_plain) ? value : quote_identifier(value);
 }
 
+// Whether a `||` that follows it belongs to another expression.
+bool binds_loosely(const Token& token) {
+  return token.is('=') ||
+         is_any_of(token, {"and", "or", "like", "ilike", "from", "where", "when", "into", "using"});
+}
+
 }  // namespace
 
 bool StringExpressions::begins_at(const Token& token, const Token& next) {
@@ -44,13 +50,13 @@ void StringExpressions::mark() { read_.insert(token_.text.begin()); }
 
 StringExpressions::Part StringExpressions::joined(int depth) {
   Part whole = operand(depth);
-  skip_operand(false);
+  skip_operand(false, depth > 0);
   while (token_.is('|')) {
     advance();
     if (!token_.is('|')) return {whole.text + '%'};
     advance();
     const Part part = operand(depth);
-    skip_operand(true);
+    skip_operand(true, depth > 0);
     whole.text += part.text;
     whole.is_constant &= part.is_constant;
   }
@@ -83,10 +89,11 @@ StringExpressions::Part StringExpressions::call(int depth) {
 }
 
 // The strings that it passes are read by themselves later, unless it `marks` them.
-void StringExpressions::skip_operand(bool marks) {
+void StringExpressions::skip_operand(bool marks, bool in_call) {
   for (int depth = 0; token_ && !token_.is(';'); advance()) {
-    if (depth == 0 && (token_.is('|') || token_.is(',') || token_.is(')') ||
-                       is_any_of(token_, {"then", "else", "loop"}))) {
+    if (depth == 0 &&
+        (token_.is('|') || token_.is(',') || token_.is(')') ||
+         is_any_of(token_, {"then", "else", "loop"}) || (!in_call && binds_loosely(token_)))) {
       return;
     }
     depth += static_cast<int>(token_.is('(') || token_.is('[') || token_.is("case")) -

@@ -14,7 +14,10 @@ namespace cistern {
 // stands for each part that is not known.
 class StringExpressions {
  public:
-  explicit StringExpressions(std::string_view body) : budget_(16 * body.size()) {}
+  // `budget` is of tokens to read and bytes to put in. One serves a text and all that is made of
+  // it, which keeps the work linear.
+  explicit StringExpressions(std::size_t& budget) : budget_(budget) {}
+  static std::size_t budget_for(std::string_view text) { return 16 * text.size(); }
 
   static bool begins_at(const Token& token, const Token& next);
   // Whether the token went into an expression that has been read.
@@ -33,13 +36,13 @@ class StringExpressions {
   Part joined(int depth);
   Part operand(int depth);
   Part call(int depth);
-  void skip_operand(bool marks);
+  void skip_operand(bool marks, bool in_call);
   std::string formatted(std::string_view pattern, std::span<const Part> arguments);
 
   SqlLexer rest_{""};
   Token token_;
   absl::flat_hash_set<const char*> read_;
-  std::size_t budget_;  // of tokens to read and bytes to put in, which keeps the work linear
+  std::size_t& budget_;
 };
 
 }  // namespace cistern

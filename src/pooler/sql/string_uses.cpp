@@ -27,6 +27,15 @@ bool lacks_set_of_update(std::string_view sql) {
   return open;
 }
 
+// The variable of a SELECT INTO that has only one.
+Token filled_by(SqlLexer rest) {
+  Token token = rest.next();
+  while (token && !token.is(';') && !token.is("into")) token = rest.next();
+  if (!token.is("into")) return {};
+  const Token target = rest.next();
+  return target.is("strict") || rest.next().is(',') ? Token{} : target;
+}
+
 }  // namespace
 
 bool StringUses::may_build_sql(const Token& statement) {
@@ -61,8 +70,9 @@ StringUses::Fate StringUses::fate_in(const Token& statement) {
   if (only_passes(first) && !second.is("query")) return Fate::Passed;
   const bool assigns = second.is(':') || second.is('=') ||
                        (is_any_of(second, {"text", "varchar"}) && words.next().is(':'));
-  if (!is_name(first) || !assigns) return Fate::Executed;
-  const auto found = survey().names.find(identifier(first));
+  const Token target = first.is("select") ? filled_by(words) : assigns ? first : Token{};
+  if (!is_name(target)) return Fate::Executed;
+  const auto found = survey().names.find(identifier(target));
   return found == survey().names.end() ? Fate::Data : found->second;
 }
 
@@ -72,8 +82,10 @@ const StringUses::Survey& StringUses::survey() {
   Survey& found = survey_.emplace();
   Token first;
   std::string assigned;
+  Token last;
   int cases = 0;  // open CASE expressions, whose THEN begins no statement
   for (SqlLexer lexer(body_, standard_strings_); const Token token = lexer.next();) {
+    const bool is_filled = std::exchange(last, token).is("into") && first.is("select");
     if (token.is(';') || is_any_of(token, {"declare", "begin", "loop"}) ||
         (cases == 0 && is_any_of(token, {"then", "else"}))) {
       first = {};
@@ -82,11 +94,11 @@ const StringUses::Survey& StringUses::survey() {
       first = token;
       assigned = is_name(token) ? identifier(token) : "";
     } else if (is_string(token)) {
-      found.has_open_update |= lacks_set_of_update(unquote(token));
+      found.has_open_update |= !takes_only_data(first) && lacks_set_of_update(unquote(token));
     } else if (is_name(token)) {
       cases += static_cast<int>(token.is("case")) - static_cast<int>(cases > 0 && token.is("end"));
       std::string name = identifier(token);
-      if (name == assigned || takes_only_data(first)) continue;
+      if (name == assigned || is_filled || takes_only_data(first)) continue;
       Fate& fate = found.names[std::move(name)];
       fate = std::max(fate, only_passes(first) ? Fate::Passed : Fate::Executed);
     }

@@ -62,6 +62,14 @@ SCRIPTS = {
         procedure("f()", f"perform 'k' in {tuple(f'k{n}' for n in range(70))}, run('myplan')"),
         [*IN_TRANSACTION, "select f()", "commit"],
     ),
+    "setting after a message": (
+        procedure(
+            "f(k text)",
+            "raise debug '%: update it', k; q := format('SET %s = a', k); execute q",
+            "q text;",
+        ),
+        ["select f('app' || '.who')", WHO],
+    ),
     "setting by format": (
         procedure("f()", "execute format('select set_config(%L, %L, false)', 'app.who', user)"),
         ["select f()", WHO],
@@ -184,6 +192,8 @@ def test_a_listed_function_pins_when_its_name_is_an_argument(cistern, direct, na
         "q := 'update t'; q := q || format(' SET %I = 1', c); execute q",
         "execute 'delete from t'; q := 'Load ' || c || ' done'",
         "execute 'delete from t'; perform length(format('Set %s to inactive', c))",
+        "execute 'delete from t'; perform where c = 'LOAD' and c like c || '%'",
+        "execute 'delete from t'; select concat('Load ', c) into q",
         "execute format('alter table %I %s', 't', 'set (fillfactor = 70)')",
         "execute format('select set_config(%L, %L, %L)', 'search_path', c, 'false')",
     ],

@@ -75,6 +75,7 @@ def test_it_is_undefined_after_a_helper_has_set_it(cistern, direct, setting):
     [
         "perform set_who('a'); return who()",
         "perform put('app.who', 'a'); return get('app.who')",
+        "return coalesce(nullif(get('app.who'), ''), 'guest') || put('app.who', 'a')",
         "set local app.who = a; perform who(); return set_config('app.done', 'yes', true)",
         f"return set_config('app.who', coalesce(nullif({WHO}, ''), 'guest'), true)",
     ],

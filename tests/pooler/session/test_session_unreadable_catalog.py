@@ -105,3 +105,25 @@ def test_a_function_that_only_has_the_name_of_an_extensions_pins_nobody(play):
     setup = procedure("set_user(v text)", "perform set_config('app.who', v, false)")
     pooler = play(setup, by("a", "select set_user('a')", WHO))
     assert pooler.show("PIN_COUNTS", reason="function")[0]["total_count"] == 0
+
+
+def test_nor_does_a_hidden_one_whose_name_begins_so(play):
+    setup = procedure("s1.set_user_context()", "perform set_config('app.who', 'a', true)")
+    setup += "revoke execute on function s1.set_user_context from public;"
+    setup += procedure("login()", "perform s1.set_user_context()", "security definer")
+    pooler = play(setup, by("a", "select login()"))
+    assert pooler.show("PIN_COUNTS", reason="function")[0]["total_count"] == 0
+
+
+def test_a_lock_on_another_schemas_table_hides_no_function(cistern, direct, revoke):
+    revoke("select on pg_proc")
+    admin = direct()
+    admin.query(BASE + procedure("put(k text)", "perform set_config('app.' || k, 'a', false)"))
+    admin.query("create table s1.t (n int); create policy p on s1.t using (n = 1)")
+    pooler = cistern(default_pool_size=1)
+    client = pooler.client(user="alice")
+    pooler.wait_for("CATALOGS", state="unreadable")
+    admin.query("begin; lock s1.t")
+    client.query("select put('who') from t")
+    admin.query("rollback; drop schema s1 cascade")
+    pooler.wait_for("PINS", reason="other")
