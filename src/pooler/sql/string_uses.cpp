@@ -79,7 +79,7 @@ StringUses::Fate StringUses::fate_in(const Token& statement) {
 // A variable counts as executed wherever it stands in a statement that is not known to do less.
 const StringUses::Survey& StringUses::survey() {
   if (survey_) return *survey_;
-  Survey& found = survey_.emplace();
+  Survey& found = survey_.emplace(Survey{});
   Token first;
   std::string assigned;
   Token last;
