@@ -7,7 +7,7 @@
 namespace cistern {
 namespace {
 
-constexpr std::size_t kMostBytes = 64 << 10;  // of the names that are remembered
+constexpr std::size_t kMostNameBytes = 64 << 10;  // that are remembered
 
 bool sets(const SqlEffects& request, std::string_view name, bool even_indirectly) {
   return std::ranges::any_of(request.facts, [&](const Fact& fact) {
@@ -65,7 +65,7 @@ std::optional<ServerNeeds> unmet_needs(const ClientSession& client, const Server
 void define_on(ServerSession& server, std::string_view name) {
   Parameters& defined = server.residue.defined;
   if (defined.find(name) || server.defined_at_login.find(name)) return;
-  if (defined.bytes() < kMostBytes) return defined.set(name, "");
+  if (defined.bytes() < kMostNameBytes) return defined.set(name, "");
   server.tainted = true;
 }
 
@@ -75,7 +75,7 @@ void note_definitions(const SqlEffects& request, ClientSession& client, ServerSe
     if (!defines || !is_custom_setting(fact.text)) continue;
     define_on(server, fact.text);
     // A function's argument may be mere data, of which there is no end.
-    if (fact.indirect && client.rare().defined.bytes() >= kMostBytes) continue;
+    if (fact.indirect && client.rare().defined.bytes() >= kMostNameBytes) continue;
     // The probe finds what was set for the session.
     const auto before = client.rare().defined.find(fact.text);
     if (fact.kind == Fact::Kind::Defines && (!before || (before == "?" && !fact.indirect))) {

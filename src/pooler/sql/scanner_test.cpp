@@ -1,5 +1,6 @@
 #include "pooler/sql/scanner.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "pooler/sql/commands.h"
@@ -235,10 +236,10 @@ TEST(Commands, OnlyASelfContainedTableThatIsEmptiedTravels) {
 
 TEST(SqlEffects, NestedFormatsDoNotMultiplyTheWork) {
   std::string sql = "execute p";
-  for (const std::string quote : {"$a$", "$b$", "$c$"}) {
-    std::string pattern;
-    for (int copy = 0; copy < 15; ++copy) pattern += "%1$s;";
-    sql = "execute format('" + pattern + "', " + quote + sql + quote + ")";
+  std::string pattern;
+  for (int copy = 0; copy < 15; ++copy) pattern += "%1$s;";
+  for (const char* quote : {"$a$", "$b$", "$c$"}) {
+    sql = fmt::format("execute format('{0}', {1}{2}{1})", pattern, quote, sql);
   }
   const auto uses = effects_of("do $$ begin " + sql + "; end $$").statements;
   EXPECT_LT(uses.size(), 2 * sql.size());
