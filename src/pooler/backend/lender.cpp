@@ -74,8 +74,10 @@ void Lender::release(Server& server) {
   if (server.session.tainted) return server.leave_to_close("it holds state that cannot be removed");
   if (route.is_outdated(connected_at)) return server.leave_to_close(kDefaultsChanged);
   server.unlink();
-  ++pool_locks_;
   const bool has_head_start = server.link().has_head_start();
+  // The next client would leave the block open until RESUME.
+  if (has_head_start && worker_.mode().suspended) return undo_head_start(Lease(server));
+  ++pool_locks_;
   Waiter* next = route.pool.pass_on(server, worker_.index(), now, has_head_start);
   if (next == nullptr) return has_head_start ? undo_head_start(Lease(server)) : server.leave();
   server.note_passed_on();

@@ -110,7 +110,9 @@ std::vector<std::string_view> CallGraph::reached() const {
 bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
   const Flags before = caller.flags;
   const std::size_t facts_before = caller.facts.size();
-  caller.flags |= callee.flags & ~(callee_id == kNone ? 0 : kTakesSetting);
+  caller.flags |= callee.flags & ~(callee_id == kNone ? 0 : kTakesSetting | kHands);
+  if (callee_id != kNone && callee_id % kReaches.size() == index_of(Reach::Function))
+    caller.flags |= of_handing(caller.flags, callee.flags);
   if (gravity(callee.flags) > gravity(before)) caller.via = callee_id;
   const bool varied_before = std::exchange(caller.varies, caller.varies || callee.varies);
   if (caller.immutable && (caller.varies || (caller.flags & kReadsSession) != 0))
@@ -274,7 +276,7 @@ std::shared_ptr<const Traits> CallGraph::traits_of(Id id) {
   }
   auto& shared = traits_[{node.flags, node.facts, culprit}];
   if (shared) return shared;
-  Traits traits{node.flags, facts_of(id), culprit != kNone ? name_of(culprit) : ""};
+  Traits traits{node.flags & ~kHands, facts_of(id), culprit != kNone ? name_of(culprit) : ""};
   return shared = std::make_shared<const Traits>(std::move(traits));
 }
 

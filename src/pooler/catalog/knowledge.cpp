@@ -66,6 +66,11 @@ bool Knowledge::resolve(SqlEffects& effects, std::vector<std::string>* unknown) 
     const Found found = find(*this, use, name);
     if (found.entry != nullptr) found.entry->add_to(effects, use);
     if (!found.sure) miss(name);
+    if (use == Use::Call && effects.has(effect::kHands)) {
+      const bool is_known = found.sure && found.entry != nullptr;
+      effects.flags |= effect::of_handing(effects.flags,
+                                          is_known ? found.entry->flags_of(use) : effect::kOpaque);
+    }
   });
   for_each_operator(*this, effects.mentions, [&](const Traits& traits) { traits.add_to(effects); });
   if (effects.has(effect::kDynamicSql)) add_strings(*this, effects);

@@ -31,6 +31,7 @@ class Lookup {
   // The last query has met a lock, perhaps on some other schema's table. Returns whether it is
   // worth sending again, without what takes such locks.
   bool avoid_locks();
+  bool avoided_locks() const { return avoids_locks_; }
   Catalog finish() &&;
 
  private:

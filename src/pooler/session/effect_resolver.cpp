@@ -260,8 +260,9 @@ void EffectResolver::on_answered() {
   if (error_.empty() && send_lookup()) return;
   if (error_.empty()) {
     result_ = std::make_shared<const Catalog>(std::move(*lookup_).finish());
-    // What a standby says may be older than what is known.
-    if (!talk_.server.on_standby) pool.knowledge.add_looked_up(*result_, lookup_epoch_);
+    // What a standby says may be older than what is known, and a lock may soon be gone.
+    if (!talk_.server.on_standby && !lookup_->avoided_locks())
+      pool.knowledge.add_looked_up(*result_, lookup_epoch_);
   }
   lookup_.reset();
 }

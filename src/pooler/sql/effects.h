@@ -67,6 +67,11 @@ constexpr Flags kBindsRolesTypes = 1ULL << 48;
 constexpr Flags kComputesName = 1ULL << 49;
 // It calls setval, after which a new session has no older numbers.
 constexpr Flags kSetsSequence = 1ULL << 50;
+// It passes on a string that would have kHiddenLoad, or kUntraceable, if the function that gets it
+// ran it as SQL. Its callers do not inherit these.
+constexpr Flags kHandsLoad = 1ULL << 51;
+constexpr Flags kHandsSetting = 1ULL << 52;
+constexpr Flags kHands = kHandsLoad | kHandsSetting;
 constexpr Flags kComputesStatement = 1ULL << 56;  // its kComputesName is a statement's
 // A function sets locally, or reads, a setting whose name is in a variable, and so may be an
 // argument. Its callers do not inherit these.
@@ -93,6 +98,13 @@ constexpr Flags kOrdinary = kBegins | kEnds | kUtility | kRunsCode | kRunsFuncti
 // What is assumed of code that cannot be read.
 constexpr Flags kOpaque = kProbed | kMayUnpin | kAnySequence | kRunsCode | kRunsFunction |
                           kDynamicSql | kReadsSession | kAffectsPlans;
+
+// What code does by calling a function, besides what that function does.
+constexpr Flags of_handing(Flags caller, Flags callee) {
+  if ((callee & kDynamicSql) == 0) return 0;
+  return ((caller & kHandsLoad) != 0 ? kHiddenLoad : 0) |
+         ((caller & kHandsSetting) != 0 ? kUntraceable : 0);
+}
 }  // namespace effect
 
 // Something that SQL names, and what it does with it.

@@ -345,8 +345,9 @@ class Scanner {
     const bool continues = is_string(token_) && previous_.is('|');
     const std::string code = (continues ? "%" : "") + expressions_.read(token_, after_token_);
     flag(computed_names(code));
-    const bool is_inert = uses_.only_resembles_command(code, first, previous_.is("execute"));
-    scan_code(is_inert ? "% " + code : code);
+    const auto handed = uses_.only_resembles_command(code, first, previous_.is("execute"));
+    flag(handed.value_or(0));
+    scan_code(handed ? "% " + code : code);
   }
 
   void setting(SettingCommand command) {
@@ -384,12 +385,13 @@ class Scanner {
     if (!nested() && is_string(next_) && is_spelt_plainly(next_)) {
       effects_.add({Kind::Library, false, unquote(next_)});
     } else if (is_string(next_) || next_.is('%')) {
-      // A message may begin with the word too, but has more after the placeholder.
+      // A message may begin with the word too, but has more words after the placeholder.
       SqlLexer ahead = rest_;
       Token last = next_;
       Token after = ahead.next();
       while (after && !after.is(';') && after.text.begin() == last.text.end())
         last = std::exchange(after, ahead.next());
+      while (after && !after.is(';') && !is_name(after)) after = ahead.next();
       flag(next_.is('%') && is_name(after) ? 0 : kHiddenLoad);
     }
   }

@@ -117,13 +117,23 @@ TEST(SqlEffects, AComputedCommandPinsHoweverItIsPutTogether) {
        {"m := 'Set ' || c || ' to 1'; q := m; execute q",
         "m := 'Load ' || c; execute case when a then m else q end",
         "m := format('set %I = 1', c); return query execute m",
-        "perform run(format('SET %I TO %L', c, v)); execute q",
+        "select format('set %I = 1', c) as s into strict r; execute r.s",
+        "r.s := 'load ' || c; execute r.s",
         "execute 'update t set n = 1'; q := 'set ' || c || ' = 1'; execute q",
         "execute concat('set ', c, ' = 1')", "execute format('load %L', c)",
         "execute 'select 1; ' || format('set %s = 1', 'app.' || c)",
         "execute format('select set_config(%L, %L, false)', c, 'a')",
         "execute format('select set_config(%L, %L, false)', 'app.' || c, 'a')"}) {
     EXPECT_TRUE(pins_in_a_block(code)) << code;
+  }
+}
+
+TEST(SqlEffects, ACommandThatIsPassedOnDependsOnWhatGetsIt) {
+  for (const char* code : {"perform run(format('SET %I TO %L', c, v))", "n := run('load ' || c)",
+                           "select run('set ' || c) into n", "m := 'LOAD ' || c; call run(m)"}) {
+    const Flags flags = effects_of(fmt::format("do $$ begin {}; execute q; end $$", code)).flags;
+    EXPECT_EQ((flags | of_handing(flags, kRunsCode)) & kLasting, 0) << code;
+    EXPECT_NE(of_handing(flags, kOpaque) & kLasting, 0) << code;
   }
 }
 

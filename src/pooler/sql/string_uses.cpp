@@ -14,12 +14,21 @@ bool takes_only_data(const Token& verb) {
   return is_any_of(verb, {"raise", "assert", "insert", "update", "delete", "if"});
 }
 
-bool only_passes(const Token& verb) { return is_any_of(verb, {"perform", "call", "return"}); }
+// Whether the statement calls anything but the functions that put strings together.
+bool calls_function(SqlLexer rest) {
+  Token last;
+  for (Token token = rest.next(); token && !token.is(';'); token = rest.next()) {
+    const Token before = std::exchange(last, token);
+    if (token.is('(') && is_name(before) && !is_any_of(before, {"format", "concat"})) return true;
+  }
+  return false;
+}
 
 bool lacks_set_of_update(std::string_view sql) {
   bool open = false;
   Token last;
   for (SqlLexer lexer(sql); const Token token = lexer.next();) {
+    if (open && token.is(';')) break;
     const Token before = std::exchange(last, token);
     const bool may_begin = !is_name(before) || before.is("do") || before.is("then");
     open = (token.is("update") && may_begin) || (open && !token.is("set"));
@@ -32,8 +41,9 @@ Token filled_by(SqlLexer rest) {
   Token token = rest.next();
   while (token && !token.is(';') && !token.is("into")) token = rest.next();
   if (!token.is("into")) return {};
-  const Token target = rest.next();
-  return target.is("strict") || rest.next().is(',') ? Token{} : target;
+  Token target = rest.next();
+  if (target.is("strict")) target = rest.next();
+  return rest.next().is(',') ? Token{} : target;
 }
 
 }  // namespace
@@ -49,31 +59,42 @@ bool StringUses::may_build_sql(const Token& statement) {
   return *executes_;
 }
 
-bool StringUses::only_resembles_command(std::string_view text, const Token& statement,
-                                        bool is_executed) {
+std::optional<effect::Flags> StringUses::only_resembles_command(std::string_view text,
+                                                                const Token& statement,
+                                                                bool is_executed) {
   const std::string_view target = text.substr(0, text.find('='));
   SqlLexer words(target);
   const Token verb = words.next();
-  if (is_executed || !is_any_of(verb, {"set", "load"}) || !words.next().is('%')) return false;
-  if (verb.is("set") && !target.contains('.') && survey().has_open_update) return true;
-  // The function that it is passed to may execute it, but SQL is hardly written like a sentence.
+  if (is_executed || !is_any_of(verb, {"set", "load"}) || !words.next().is('%')) return {};
+  if (verb.is("set") && !target.contains('.') && survey().has_open_update) return 0;
   const Fate fate = fate_in(statement);
-  return fate == Fate::Data ||
-         (fate == Fate::Passed && (verb.text == "Set" || verb.text == "Load"));
+  if (fate == Fate::Executed) return {};
+  // Other code may execute it, but SQL is hardly written like a sentence.
+  if (fate == Fate::Data || verb.text == "Set" || verb.text == "Load") return 0;
+  if (fate == Fate::Returned) return {};
+  return verb.is("set") ? effect::kHandsSetting : effect::kHandsLoad;
+}
+
+StringUses::Fate StringUses::fate_by(const Token& verb) {
+  if (is_any_of(verb, {"perform", "call", "elsif"})) return Fate::Passed;
+  return verb.is("return") ? Fate::Returned : Fate::Executed;
 }
 
 StringUses::Fate StringUses::fate_in(const Token& statement) {
   SqlLexer words(std::string_view(statement.text.begin(), body_.end()));
+  const SqlLexer whole = words;
   if (statement.is("declare")) words.next();
   const Token first = words.next();
-  const Token second = words.next();
-  if (only_passes(first) && !second.is("query")) return Fate::Passed;
+  Token second = words.next();
+  if (fate_by(first) != Fate::Executed && !second.is("query")) return fate_by(first);
+  while (second.is('.') && is_name(words.next())) second = words.next();  // a record's field
   const bool assigns = second.is(':') || second.is('=') ||
                        (is_any_of(second, {"text", "varchar"}) && words.next().is(':'));
-  const Token target = first.is("select") ? filled_by(words) : assigns ? first : Token{};
+  const Token target = first.is("select") ? filled_by(whole) : assigns ? first : Token{};
   if (!is_name(target)) return Fate::Executed;
   const auto found = survey().names.find(identifier(target));
-  return found == survey().names.end() ? Fate::Data : found->second;
+  const Fate of_target = found == survey().names.end() ? Fate::Data : found->second;
+  return std::max(of_target, calls_function(whole) ? Fate::Passed : Fate::Data);
 }
 
 // A variable counts as executed wherever it stands in a statement that is not known to do less.
@@ -85,7 +106,8 @@ const StringUses::Survey& StringUses::survey() {
   Token last;
   int cases = 0;  // open CASE expressions, whose THEN begins no statement
   for (SqlLexer lexer(body_, standard_strings_); const Token token = lexer.next();) {
-    const bool is_filled = std::exchange(last, token).is("into") && first.is("select");
+    const Token before = std::exchange(last, token);
+    const bool is_filled = first.is("select") && is_any_of(before, {"into", "strict"});
     if (token.is(';') || is_any_of(token, {"declare", "begin", "loop"}) ||
         (cases == 0 && is_any_of(token, {"then", "else"}))) {
       first = {};
@@ -100,7 +122,7 @@ const StringUses::Survey& StringUses::survey() {
       std::string name = identifier(token);
       if (name == assigned || is_filled || takes_only_data(first)) continue;
       Fate& fate = found.names[std::move(name)];
-      fate = std::max(fate, only_passes(first) ? Fate::Passed : Fate::Executed);
+      fate = std::max(fate, fate_by(first));
     }
   }
   return found;

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "common/sql_lexer.h"
+#include "pooler/sql/effects.h"
 
 namespace cistern {
 
@@ -20,12 +21,14 @@ class StringUses {
 
   // Whether the statement is an EXECUTE, or may give a variable a value for one.
   bool may_build_sql(const Token& statement);
-  // Whether `text`, which that statement makes, only looks like a SET or a LOAD with a computed
-  // name, and is a message or a part of an UPDATE. `is_executed` if an EXECUTE begins with it.
-  bool only_resembles_command(std::string_view text, const Token& statement, bool is_executed);
+  // Whether `text`, which that statement makes, looks like a SET or a LOAD with a computed name,
+  // but is not run as one by this body. If so, returns its effect::kHands. `is_executed` if an
+  // EXECUTE begins with it.
+  std::optional<effect::Flags> only_resembles_command(std::string_view text, const Token& statement,
+                                                      bool is_executed);
 
  private:
-  enum class Fate : std::uint8_t { Data, Passed, Executed };  // passed or returned to other code
+  enum class Fate : std::uint8_t { Data, Passed, Returned, Executed };  // passed to a function
 
   struct Survey {
     bool has_open_update = false;  // a string has an UPDATE without its SET
@@ -33,6 +36,7 @@ class StringUses {
   };
 
   const Survey& survey();
+  static Fate fate_by(const Token& verb);
   Fate fate_in(const Token& statement);
 
   std::string_view body_;

@@ -194,18 +194,35 @@ def test_a_listed_function_pins_when_its_name_is_an_argument(cistern, direct, na
         "execute 'delete from t'; perform length(format('Set %s to inactive', c))",
         "execute 'delete from t'; perform where c = 'LOAD' and c like c || '%'",
         "execute 'delete from t'; select concat('Load ', c) into q",
+        "execute 'delete from t'; perform note('LOAD ' || c)",
+        "execute 'delete from t'; perform note(concat('load ', c, ': ', 1, ' rows'))",
+        "execute 'delete from t'; q := note(concat('set ', c, ' to ', 1))",
+        "execute 'delete from t'; select concat('Load ', c) into strict q",
+        "q := 'SET ' || c || ' = 1'; execute format('update t %s; update t set n = 2', q)",
         "execute format('alter table %I %s', 't', 'set (fillfactor = 70)')",
         "execute format('select set_config(%L, %L, %L)', 'search_path', c, 'false')",
     ],
 )
 def test_parts_of_harmless_statements_pin_nobody(cistern, direct, body):
     function = procedure("f(c text)", body, "q text;")
-    direct().query(f"{TABLE} alter table t owner to alice; {function}")
+    note = plpgsql("note(m text) returns text", "begin raise notice '%', m; return m; end")
+    direct().query(f"{TABLE} alter table t owner to alice; {function} {note}")
     pooler = cistern()
     client = pooler.client(user="alice")
     client.query("select f('n')")
+    client.query(f"do $$ declare c text := 'n'; q text; begin {body}; end $$")
     client.query("select")
     assert pooler.show("PINS") == []
+
+
+@pytest.mark.parametrize("in_block", [False, True])
+@pytest.mark.parametrize("call", ["perform {}", "select {} into q", "q := {}"])
+def test_a_computed_setting_that_a_helper_executes_stays(cistern, direct, call, in_block):
+    handed = call.format("exec(format('set %s = a', 'app.' || k))")
+    body = f"execute 'select'; {handed}"
+    block = f"do $$ declare k text := 'who'; q text; begin {body}; end $$"
+    setup = EXEC + procedure("f(k text)", body, "q text;")
+    compare(cistern, direct, setup, by("a", block if in_block else "select f('who')", WHO))
 
 
 @pytest.mark.parametrize(

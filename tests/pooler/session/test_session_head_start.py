@@ -215,6 +215,30 @@ def test_a_server_that_nobody_takes_is_left_idle(queue, backends, leaves):
     queue.play(scene)
 
 
+def test_no_block_stays_open_while_the_pooler_is_suspended(queue, gate, direct, backends):
+    gate.open()
+    keeper = direct()
+    console = queue.pooler.console()
+
+    def scene(holder):
+        keeper.query("select pg_advisory_lock(7)")
+        holder.query("insert into t values ('wait')")
+        queue.wait(other := queue.other(), query("begin"))
+        holder.begin("commit")
+        gate.wait_for()
+        console.begin("SUSPEND")
+        queue.pooler.wait_for("STATE", key="suspended", value="yes")
+        keeper.query("select pg_advisory_unlock(7)")
+        console.reply().checked()
+        wait_until(lambda: backends("usename = 'alice' and state = 'idle'"))
+        console.query("RESUME")
+        assert other.reply().checked().status == "T"
+        other.query("rollback")
+        return holder.reply().checked()
+
+    queue.play(scene)
+
+
 def test_a_client_with_state_to_find_keeps_it(queue):
     holder = queue.holder()
     holder.query("set work_mem = '7MB'; insert into t values ('')")

@@ -115,6 +115,22 @@ def test_nor_does_a_hidden_one_whose_name_begins_so(play):
     assert pooler.show("PIN_COUNTS", reason="function")[0]["total_count"] == 0
 
 
+def test_what_a_lock_has_hidden_is_looked_up_again(cistern, direct, revoke):
+    revoke("select on pg_proc")
+    admin = direct()
+    admin.query(BASE + procedure("seed()", "perform setseed(0.5)"))
+    admin.query("create rule r as on insert to t do also select seed()")
+    admin.query("create table s1.t (n int); create policy p on s1.t using (n = 1)")
+    pooler = cistern(default_pool_size=1)
+    client = pooler.client(user="alice")
+    pooler.wait_for("CATALOGS", state="unreadable")
+    admin.query("begin; lock s1.t")
+    client.query("select n from t")
+    admin.query("rollback; drop schema s1 cascade")
+    client.query("insert into t values (1)")
+    pooler.wait_for("PINS", reason="other")
+
+
 def test_a_lock_on_another_schemas_table_hides_no_function(cistern, direct, revoke):
     revoke("select on pg_proc")
     admin = direct()
