@@ -71,7 +71,8 @@ void Lender::release(Server& server) {
   if (server.used && now - connected_at >= lifetime - lifetime / 512 * (server.id % 32)) {
     return server.leave_to_close("server lifetime over");
   }
-  if (server.session.tainted) return server.leave_to_close("it holds state that cannot be removed");
+  if (server.session.tainted || server.session.has_link)
+    return server.leave_to_close("it holds state that cannot be removed");
   if (route.is_outdated(connected_at)) return server.leave_to_close(kDefaultsChanged);
   server.unlink();
   const bool has_head_start = server.link().has_head_start();

@@ -27,7 +27,7 @@ using Use = Mentions::Use;
 // A sequence in more schemas than this is found by the caller's search_path.
 constexpr std::size_t kMostSchemas = 4;
 
-// What only a client's own statement can mean. DDL in a function is often conditional, so it is
+// What only a client's own statement can mean. DDL in a function is often conditional, so most is
 // noticed as DDL from elsewhere is.
 constexpr Flags kOfRequests = kUtility | kBegins | kEnds | kResetsSession | kChangesCatalog |
                               kChangesAccess | kNamesProcess | kAffectsDatabase;
@@ -40,6 +40,12 @@ Reach reach_of(char kind) {
 void scan_code(std::string_view code, SqlEffects& effects) {
   scan_body(code, effects);
   effects.flags |= reading_effects(code, true, true);
+}
+
+// Whether it may put code behind a plain read, between two of which no server is scrubbed.
+bool may_guard_reads(std::string_view body) {
+  const std::string lower = text::to_lower(body);
+  return lower.contains(" policy ") || lower.contains("row level security");
 }
 
 // A function's body is the dollar-quoted part of its definition, unless that is SQL throughout.
@@ -112,6 +118,7 @@ void CatalogBuilder::add(const Row& row) {
     default: return;
   }
   effects.mentions.clear();
+  if (effects.has(kUntraceable)) graph_.sources().rule_out(row.name);
   add_code(node, std::move(effects));
 }
 
@@ -131,12 +138,14 @@ void CatalogBuilder::add_relation(const Row& row) {
 
 void CatalogBuilder::add_function(const Row& row) {
   if (!bodies_.insert(stable_hash(row.b, stable_hash(row.a, stable_hash(row.name)))).second) return;
-  std::vector<std::string_view> about = text::split(row.a, ' ');
+  std::string_view signature = row.a;
+  std::vector<std::string_view> about = text::split(text::take_until(signature, "\n"), ' ');
   about.resize(4);
   const auto [language, volatility] = std::pair(about[0], about[1]);
   NameEntry& entry = graph_.declare(row.name);
   functions_ += std::exchange(entry.is_function, true) ? 0 : 1;
   entry.takes_row |= about[2] == "true";
+  graph_.sources().add(row.name, language, signature, row.b);
   if (language == "aggregate") return;
 
   SqlEffects effects;
@@ -147,6 +156,8 @@ void CatalogBuilder::add_function(const Row& row) {
     effects.flags |= kRunsCode | kRunsFunction;
     if (language == "plpgsql" && has_time_constant(row.b)) effects.flags |= kFoldsSession;
     if (calls_varying_function(row.b)) graph_.mark_varying(row.name);
+    if (effects.has(kChangesCatalog) && may_guard_reads(row.b))
+      graph_.add_effects({Reach::Function, row.name}, kChangesCatalog);
     add_strings(row.name, row.b, effects);
     graph_.add_order(row.name, CallOrder(row.b, effects));
     if (language == "sql") effects.flags |= reading_effects(row.b, true, false);

@@ -21,7 +21,8 @@ class CatalogBuilder {
   //   =     its relkind, or u if it is unlogged    has row security, or a cache     it exists
   //   ?                                                                             it is opaque
   //   b     language, volatility, takes a row,     source                           a function
-  //         extension
+  //         extension; a line later, its
+  //         signature for a SourceStore
   //   d                                            its definition                   in SQL
   //   a     a trigger's arguments, escaped                                          its strings
   //   l     a constant in a tree of nodes                                           likewise

@@ -4,6 +4,8 @@
 #include <iterator>
 #include <map>
 
+#include "pooler/catalog/setting_tracer.h"
+#include "pooler/config/text.h"
 #include "pooler/sql/arguments.h"
 #include "pooler/sql/text.h"
 
@@ -53,7 +55,9 @@ void CallGraph::add_effects(Ref ref, Flags flags, const std::vector<Fact>& facts
   }
   std::ranges::sort(own.facts);
   own.facts.erase(std::ranges::unique(own.facts).begin(), own.facts.end());
-  absorb(nodes_[id_of(ref)], own, kNone);
+  Node& node = nodes_[id_of(ref)];
+  node.starts_untraceable |= (flags & kUntraceable) != 0;
+  absorb(node, own, kNone);
 }
 
 void CallGraph::add_operator(std::string_view symbols, std::string_view function) {
@@ -111,8 +115,9 @@ bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
   const Flags before = caller.flags;
   const std::size_t facts_before = caller.facts.size();
   caller.flags |= callee.flags & ~(callee_id == kNone ? 0 : kTakesSetting | kHands);
-  if (callee_id != kNone && callee_id % kReaches.size() == index_of(Reach::Function))
+  if (callee_id != kNone && reach_of(callee_id) == Reach::Function)
     caller.flags |= of_handing(caller.flags, callee.flags);
+  if (caller.is_traced) caller.flags &= ~kUntraceable;
   if (gravity(callee.flags) > gravity(before)) caller.via = callee_id;
   const bool varied_before = std::exchange(caller.varies, caller.varies || callee.varies);
   if (caller.immutable && (caller.varies || (caller.flags & kReadsSession) != 0))
@@ -143,10 +148,9 @@ void CallGraph::add_implied_edges() {
     }
   }
   for (const auto& [from, to] : edges_) {
-    if (from % kReaches.size() != index_of(Reach::Function)) continue;
+    if (reach_of(from) != Reach::Function) continue;
     const auto read = declared_.find(to / kReaches.size());
-    if (to % kReaches.size() == index_of(Reach::Read) && read != declared_.end() &&
-        read->second.is_relation) {
+    if (reach_of(to) == Reach::Read && read != declared_.end() && read->second.is_relation) {
       nodes_[from].varies = true;
     }
   }
@@ -230,6 +234,60 @@ bool CallGraph::follow_bare_names(Callers& callers) {
   return !named.empty();
 }
 
+bool CallGraph::is_untraceable(Id id) const {
+  const auto node = nodes_.find(id);
+  return node != nodes_.end() && (node->second.flags & kUntraceable) != 0;
+}
+
+// A function's source accounts only for the calls that it spells out.
+void CallGraph::rule_out_sources(const Callers& callers) {
+  for (const auto& [id, node] : nodes_) {
+    if (!is_untraceable(id)) continue;
+    const bool is_function = reach_of(id) == Reach::Function;
+    if (reach_of(id) == Reach::Strings || (is_function && (node.flags & kComputesName) != 0))
+      sources_.rule_out(name_of(id));
+    const auto spells_it = [name = text::to_lower(name_of(id))](const Source& source) {
+      return text::to_lower(source.body).contains(name);
+    };
+    auto edge = std::ranges::lower_bound(callers, std::pair<Id, Id>(id, 0));
+    for (; edge != callers.end() && edge->first == id; ++edge) {
+      const std::string& caller = name_of(edge->second);
+      const auto sources = sources_.find(caller);
+      if (reach_of(edge->second) == Reach::Function && sources &&
+          !(is_function && std::ranges::any_of(*sources, spells_it))) {
+        sources_.rule_out(caller);
+      }
+    }
+  }
+}
+
+// Returns whether any function turns out to name all its settings, which leaves the rest of
+// effect::kUntraceable to be propagated again.
+bool CallGraph::trace_settings() {
+  const auto find = [this](Mentions::Use use, std::string_view name) {
+    const bool is_call = use == Mentions::Use::Call && numbers_.contains(name);
+    return SettingTracer::Callee{is_call && is_untraceable(id_of({Reach::Function, name})),
+                                 sources_.find(name).get()};
+  };
+  std::map<Id, SqlEffects> traced;
+  for (const auto& [id, node] : nodes_) {
+    if (reach_of(id) != Reach::Function || !is_untraceable(id)) continue;
+    const auto sources = sources_.find(name_of(id));
+    auto found = sources ? SettingTracer(find).trace_function(*sources) : std::nullopt;
+    if (found) traced.emplace(id, std::move(*found));
+  }
+  if (traced.empty()) return false;
+  for (auto& [id, found] : traced) {
+    std::erase_if(found.facts, [](const Fact& fact) { return fact.kind == Fact::Kind::Traced; });
+    add_effects({Reach::Function, name_of(id)}, found.flags, found.facts);
+    nodes_.at(id).is_traced = true;
+  }
+  for (auto& [id, node] : nodes_) {
+    if (node.is_traced || !node.starts_untraceable) node.flags &= ~kUntraceable;
+  }
+  return true;
+}
+
 // Returns whether there are any.
 bool CallGraph::add_first_reads() {
   bool any = false;
@@ -258,7 +316,7 @@ std::string CallGraph::chain_of(Id id) const {
   std::string last;
   for (int length = 0; id != kNone && length < kLongest; ++length, id = nodes_.at(id).via) {
     const std::string& name = name_of(id);
-    const auto reach = static_cast<Reach>(kReaches[id % kReaches.size()]);
+    const auto reach = reach_of(id);
     const bool is_call =
         (reach == Reach::Function || reach == Reach::Strings) && name != kEventTriggers;
     const std::string step = name + (is_call ? "()" : "");
@@ -274,14 +332,19 @@ std::shared_ptr<const Traits> CallGraph::traits_of(Id id) {
   for (int steps = 0; steps < 64 && culprit != kNone && nodes_.at(culprit).via != kNone; ++steps) {
     culprit = nodes_.at(culprit).via;
   }
-  auto& shared = traits_[{node.flags, node.facts, culprit}];
+  // A trigger's DDL is mostly for a rare case, such as a new partition.
+  const Flags flags =
+      node.flags & ~(kHands | (reach_of(id) == Reach::Function ? 0 : kChangesCatalog));
+  auto sources =
+      reach_of(id) == Reach::Function && is_untraceable(id) ? sources_.find(name_of(id)) : nullptr;
+  auto& shared = traits_[{flags, node.facts, culprit, sources.get()}];
   if (shared) return shared;
-  Traits traits{node.flags & ~kHands, facts_of(id), culprit != kNone ? name_of(culprit) : ""};
+  Traits traits{flags, facts_of(id), culprit != kNone ? name_of(culprit) : "", std::move(sources)};
   return shared = std::make_shared<const Traits>(std::move(traits));
 }
 
 void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catalog& catalog) const {
-  const auto reach = static_cast<Reach>(kReaches[id % kReaches.size()]);
+  const auto reach = reach_of(id);
   if (reach == Reach::Strings) return;
   catalog.reads_old_sequences |= (traits->flags & kReadsOldSequence) != 0;
   catalog.has_dynamic_triggers |=
@@ -289,7 +352,7 @@ void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catal
   const Id via = nodes_.at(id).via;
   // A write that leaves only what a read does needs no row of its own.
   const bool implied = reach != Reach::Function && via != kNone && name_of(via) == name_of(id) &&
-                       via % kReaches.size() != index_of(Reach::Function);
+                       reach_of(via) != Reach::Function;
   if (gravity(traits->flags) == 0 || implied) return;
   catalog.stateful.push_back({reach, name_of(id), traits, chain_of(id)});
 }
@@ -303,6 +366,8 @@ Catalog CallGraph::close() && {
   std::ranges::sort(callers);
   propagate(callers);
   while (follow_bare_names(callers)) propagate(callers);
+  rule_out_sources(callers);
+  while (trace_settings()) propagate(callers);
   if (add_first_reads()) propagate(callers);
   callers = {};
   Catalog catalog;

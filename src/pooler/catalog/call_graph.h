@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "pooler/catalog/call_order.h"
-#include "pooler/catalog/catalog.h"
+#include "pooler/catalog/source_store.h"
 
 namespace cistern {
 
@@ -37,6 +37,7 @@ class CallGraph {
   // A string of the function's, which counts if that turns out to have effect::kComputesName, or
   // passes it to one with effect::kTakesSetting.
   void add_bare_name(std::string_view function, const Fact& name);
+  SourceStore& sources() { return sources_; }
   // Notes that the name exists, and returns what is known of it.
   NameEntry& declare(std::string_view name);
 
@@ -55,17 +56,23 @@ class CallGraph {
     Id via = kNone;                    // the callee from which its gravest state comes
     bool immutable = false;
     bool varies = false;
+    bool starts_untraceable = false;  // without its callees
+    bool is_traced = false;           // so it has no effect::kUntraceable, whatever they have
   };
   using Callers = std::vector<std::pair<Id, Id>>;  // sorted, as callee and caller
 
   Id id_of(Ref ref);
   std::uint32_t number_of(std::string_view name);
   const std::string& name_of(Id id) const { return names_[id / kReaches.size()]; }
+  static Reach reach_of(Id id) { return static_cast<Reach>(kReaches[id % kReaches.size()]); }
   void add_implied_edges();
   void add_passed_settings();
   void propagate(const Callers& callers);
   bool absorb_strings(Id function);
   bool follow_bare_names(Callers& callers);
+  bool is_untraceable(Id id) const;
+  void rule_out_sources(const Callers& callers);
+  bool trace_settings();
   bool add_first_reads();
   std::vector<Fact> facts_of(Id id) const;
   static bool absorb(Node& caller, const Node& callee, Id callee_id);
@@ -84,9 +91,10 @@ class CallGraph {
   std::vector<std::pair<Id, CallOrder>> orders_;
   std::vector<std::tuple<Id, Fact::Kind, std::uint32_t>> bare_names_;  // each with its number
   std::vector<std::pair<Id, Fact>> passed_settings_;
+  SourceStore sources_;
   std::vector<Fact> facts_;
   absl::flat_hash_map<std::pair<Fact::Kind, std::string>, std::uint32_t> fact_numbers_;
-  absl::flat_hash_map<std::tuple<effect::Flags, std::vector<std::uint32_t>, Id>,
+  absl::flat_hash_map<std::tuple<effect::Flags, std::vector<std::uint32_t>, Id, const Sources*>,
                       std::shared_ptr<const Traits>>
       traits_;
 };

@@ -68,6 +68,7 @@ std::string describe_state(const Traits& traits) {
   note(kTempObjects, "temporary objects");
   note(kAdvisoryLocks, "advisory locks");
   note(kHeldCursors, "cursors");
+  note(kLinks, "dblink connections");
   note(kChannels, "channels");
   note(kStatements, "prepared statements");
   note(kUntraceable, "a setting with a computed name, or a seed");
@@ -80,6 +81,8 @@ std::string describe_state(const Traits& traits) {
 }
 
 std::string_view describe_handling(const Traits& traits) {
+  if (traits.sources && (traits.flags & kLasting) == kUntraceable)
+    return "pins the client, unless its arguments name the setting";
   if ((traits.flags & kLasting) != 0) return "pins the client";
   if ((traits.flags & kDynamicSql) != 0) return "probes for everything";
   if ((traits.flags & kPins) != 0) return "probes, and pins while it exists";

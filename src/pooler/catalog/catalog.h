@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pooler/sql/constants.h"
 #include "pooler/sql/effects.h"
 
 namespace cistern {
@@ -25,11 +26,22 @@ enum class Reach : char {
 constexpr std::string_view kReaches = "frwits";
 constexpr std::size_t index_of(Reach reach) { return kReaches.find(static_cast<char>(reach)); }
 
+// One function's.
+struct Source {
+  ArgumentList parameters;   // with their defaults
+  std::size_t required = 0;  // how many have none
+  bool has_columns = false;  // whose names may hide the parameters'
+  std::string body;
+};
+using Sources = std::vector<Source>;
+
 // All that some code may do, with all the code that it reaches.
 struct Traits {
   effect::Flags flags = 0;
   std::vector<Fact> facts;
   std::string culprit;  // the function or relation at the end of the chain that leaves state
+  // Of a function whose effect::kUntraceable may depend on its arguments; see SettingTracer.
+  std::shared_ptr<const Sources> sources;
 
   bool touches_session() const { return (flags & ~effect::kOfReads) != 0 || !facts.empty(); }
   void add_to(SqlEffects& effects) const;

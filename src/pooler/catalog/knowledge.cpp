@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/catalog/setting_tracer.h"
 #include "pooler/sql/text.h"
 
 namespace cistern {
@@ -64,7 +65,10 @@ bool Knowledge::resolve(SqlEffects& effects, std::vector<std::string>* unknown) 
   };
   effects.mentions.for_each([&](Use use, std::string_view name) {
     const Found found = find(*this, use, name);
+    const bool stays_traceable = use == Use::Call && !effects.has(effect::kUntraceable) &&
+                                 effects.has(Fact::Kind::Traced, name);
     if (found.entry != nullptr) found.entry->add_to(effects, use);
+    if (stays_traceable) effects.flags &= ~effect::kUntraceable;
     if (!found.sure) miss(name);
     if (use == Use::Call && effects.has(effect::kHands)) {
       const bool is_known = found.sure && found.entry != nullptr;
@@ -77,6 +81,22 @@ bool Knowledge::resolve(SqlEffects& effects, std::vector<std::string>* unknown) 
   // Any lookup also finds the operators.
   if (!current && !looked_up && effects.mentions.operators() != 0) miss(kEventTriggers);
   return sure;
+}
+
+std::optional<SqlEffects> Knowledge::resolve_tracing(std::string_view sql,
+                                                     SqlEffects scanned) const {
+  const auto find_callee = [this](Use use, std::string_view name) -> SettingTracer::Callee {
+    const NameEntry* entry = find(*this, use, name).entry;
+    if (entry == nullptr || (entry->flags_of(use) & effect::kUntraceable) == 0) return {};
+    const auto& traits = entry->traits[index_of(Reach::Function)];
+    return {true, traits ? traits->sources.get() : nullptr};
+  };
+  const auto found = SettingTracer(find_callee).trace_request(sql);
+  if (!found) return std::nullopt;
+  scanned.flags &= ~effect::kUntraceable;
+  scanned.merge(*found);
+  resolve(scanned);
+  return scanned;
 }
 
 std::vector<std::string> Knowledge::custom_settings() const {

@@ -14,6 +14,9 @@ struct Knowledge {
   // Adds what the mentions in `effects` reach. Returns false if that is not known for all of them,
   // in which case it has added what was true earlier, and `unknown`, if given, gains their names.
   bool resolve(SqlEffects& effects, std::vector<std::string>* unknown = nullptr) const;
+  // For SQL to which that gives effect::kUntraceable. If its constants name all the settings that
+  // it makes, returns its effects with those in place of that flag.
+  std::optional<SqlEffects> resolve_tracing(std::string_view sql, SqlEffects scanned) const;
   // Whether `resolve` would return true and add nothing.
   bool is_plain(const Mentions& mentions) const;
   // All that they reach, effect::kOfReads too. Nothing if `resolve` would return false.

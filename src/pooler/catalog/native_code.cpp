@@ -16,7 +16,8 @@ struct Stateful {
   std::string_view setting = {};
 };
 constexpr auto kStateful = std::to_array<Stateful>({
-    {"dblink", "dblink_connect", kPrivateState},
+    {"dblink", "dblink_connect", kLinks},
+    {"dblink", "dblink_disconnect", kMayUnpin},
     {"http", "http_set_curlopt", kPrivateState},
     {"hypopg", "hypopg_create_index", kPrivateState},
     {"hypopg", "hypopg_hide_index", kPrivateState},

@@ -35,7 +35,7 @@ bool gains_lasting_state(const Catalog& before, const Catalog& after) {
     if (entry == nullptr) return false;
     const auto& old = entry->traits[index_of(object.reach)];
     const effect::Flags gained = object.traits->flags & ~(old ? old->flags : 0);
-    return (gained & (effect::kLasting | effect::kStatements)) != 0;
+    return (gained & (effect::kLasting | effect::kLinks | effect::kStatements)) != 0;
   });
 }
 

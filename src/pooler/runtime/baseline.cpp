@@ -163,7 +163,7 @@ class BaselineReader {
     Baseline& baseline = defaults_.baseline;
     baseline.resettable =
         version_ >= kOldestTrackedVersion && resolve(effects) && !effects.has(effect::kUntraceable);
-    baseline.has_private_state = effects.has(effect::kPrivateState);
+    baseline.has_private_state = effects.has(effect::kPrivateState | effect::kLinks);
     scan_arguments(code_, {}, effects);
     std::vector<std::string> names;
     for (const auto kind : {Fact::Kind::Sets, Fact::Kind::MaySet}) {

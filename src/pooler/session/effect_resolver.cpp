@@ -6,14 +6,18 @@
 #include "pooler/session/request_check.h"
 #include "pooler/session/type_path.h"
 #include "pooler/sql/arguments.h"
+#include "pooler/sql/constants.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
+#include "pooler/sql/text.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
 namespace {
 
 using namespace effect;
+
+constexpr std::size_t kMostDoubtfulBytes = 16 << 10;
 
 bool reads_bound_name(const SqlEffects& scanned) {
   return std::ranges::any_of(scanned.facts, [](const Fact& fact) {
@@ -38,7 +42,8 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   const SqlEffects& scanned = request.scanned;
   const Knowledge& known = knowledge();
   guessed_ = false;
-  if (!reads_bound_name(scanned) && !scanned.has(kDynamicSql | kChangesCatalog | kMovesNames) &&
+  if (!reads_bound_name(scanned) &&
+      !scanned.has(kDynamicSql | kChangesCatalog | kMovesNames | kUntraceable) &&
       scanned.statements.empty() && scanned.setting_arguments.empty() &&
       talk_.rules->state_functions.empty() && !changed_catalog_ && !hides_sequence_ &&
       known.is_plain(scanned.mentions)) {
@@ -48,6 +53,7 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   unknown_.clear();
   add_executed();
   known.resolve(resolved_, &unknown_);
+  if (resolved_.has(kUntraceable)) trace_settings(request);
   add_arguments(request);
   if (resolved_.has(kTakesSetting)) add_passed_settings(request);
   if (request.bind && reads_bound_name(scanned)) add_bound_reads(request);
@@ -78,6 +84,7 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   complete_type_path(resolved_, request.sql, request.bind, request.lacks_values);
   unguessed_ = resolved_.flags;
   if (guessed_) resolved_.flags |= kOpaque | kFoldsSession;
+  if (guessed_) guessed_sql_ = sql_with_values(request);
   return &resolved_;
 }
 
@@ -92,6 +99,29 @@ SqlEffects EffectResolver::effects_of(std::string_view sql) {
   if (!knowledge_->resolve(effects) && guessed_) effects.flags |= kOpaque;
   if (hides_sequence_ && effects.has(kRunsCode)) effects.flags |= kAnySequence;
   return effects;
+}
+
+// Nothing if it may not be read as the server reads it.
+std::optional<std::string> EffectResolver::sql_with_values(const Request& request) const {
+  const Dialect dialect = talk_.dialect();
+  if (request.sql.empty() || request.sql.size() > kMostDoubtfulBytes || !dialect.standard_strings ||
+      !request.scanned.statements.empty() || (dialect.converted && !is_ascii(request.sql))) {
+    return std::nullopt;
+  }
+  if (!request.bind) return std::string(request.sql);
+  ArgumentList parameters;
+  for_each_text_parameter(*request.bind, [&](int number, std::string_view value) {
+    parameters.resize(number);
+    const std::string_view text = value == "\1" ? "true" : value;
+    if (text.size() <= 2 * kMaxNameLength && is_ascii(text)) parameters.back().value = text;
+  });
+  return with_constants(request.sql, parameters);
+}
+
+void EffectResolver::trace_settings(const Request& request) {
+  const auto sql = sql_with_values(request);
+  auto traced = sql ? knowledge_->resolve_tracing(*sql, request.scanned) : std::nullopt;
+  if (traced) resolved_ = std::move(*traced);
 }
 
 // EXECUTE has the effects of what it executes.
@@ -195,11 +225,18 @@ void EffectResolver::add_statements_of_code(bool any) {
 }
 
 void EffectResolver::note_running(const SqlEffects& effects) {
-  constexpr std::size_t kMostBytes = 16 << 10;
   changed_catalog_ |= effects.has(kChangesCatalog);
   hides_sequence_ |= effects.has(kShapesTemp) && effects.has(kAnySequence);
-  if (guessed_ && doubtful_.bytes() < kMostBytes) doubtful_.merge(effects.mentions);
-  ran_ |= guessed_ && doubtful_.bytes() < kMostBytes ? unguessed_ : effects.flags;
+  if (guessed_ && doubtful_.bytes() < kMostDoubtfulBytes) {
+    if (doubtful_.empty()) doubtful_sql_.emplace();
+    doubtful_.merge(effects.mentions);
+    if (doubtful_sql_ && guessed_sql_ && doubtful_sql_->size() < kMostDoubtfulBytes) {
+      doubtful_sql_->append(*guessed_sql_).append("\n;");
+    } else {
+      doubtful_sql_.reset();
+    }
+  }
+  ran_ |= guessed_ && doubtful_.bytes() < kMostDoubtfulBytes ? unguessed_ : effects.flags;
 }
 
 Flags EffectResolver::flags_of_transaction() const {
@@ -216,9 +253,12 @@ bool EffectResolver::is_repeatable(const SqlEffects& scanned) {
 
 std::optional<SqlEffects> EffectResolver::resolve_doubts() {
   SqlEffects effects{.mentions = doubtful_};
-  if (looked_up_) {
-    Knowledge{.looked_up = result_}.resolve(effects);
-  } else if (unknown_.clear(); !knowledge().resolve(effects, &unknown_)) {
+  const Knowledge known = looked_up_ ? Knowledge{.looked_up = result_} : knowledge();
+  unknown_.clear();
+  const bool is_sure = known.resolve(effects, &unknown_);
+  if (effects.has(kUntraceable) && doubtful_sql_)
+    effects = known.resolve_tracing(*doubtful_sql_, {.mentions = doubtful_}).value_or(effects);
+  if (!is_sure && !looked_up_) {
     unknown_.clear();
     Knowledge{}.resolve(effects, &unknown_);
     start_lookup();

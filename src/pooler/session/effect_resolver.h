@@ -62,6 +62,8 @@ class EffectResolver {
   const Knowledge& knowledge();
 
  private:
+  std::optional<std::string> sql_with_values(const Request& request) const;
+  void trace_settings(const Request& request);
   void add_executed();
   void add_arguments(const Request& request);
   void add_passed_settings(const Request& request);
@@ -81,7 +83,9 @@ class EffectResolver {
   bool guessed_ = false;
   effect::Flags unguessed_ = 0;  // the flags of `resolved_` but for that
   effect::Flags ran_ = 0;
+  std::optional<std::string> guessed_sql_;
   Mentions doubtful_;
+  std::optional<std::string> doubtful_sql_;  // all that has those
   bool changed_catalog_ = false;  // in the present transaction, where no other can see it
   bool hides_sequence_ = false;   // a temporary table has one, which the catalog does not show
 

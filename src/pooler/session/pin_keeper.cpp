@@ -13,7 +13,7 @@ struct Kind {
 };
 constexpr std::array kFoundByProbe{Kind{kTempObjects, Pin::TempObject},
                                    Kind{kAdvisoryLocks, Pin::AdvisoryLock},
-                                   Kind{kHeldCursors, Pin::HeldCursor}};
+                                   Kind{kHeldCursors, Pin::HeldCursor}, Kind{kLinks, Pin::Link}};
 
 }  // namespace
 

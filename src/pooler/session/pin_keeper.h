@@ -18,7 +18,7 @@ class PinKeeper {
   // of the last one.
   void note(const SqlEffects& request, std::string_view sql);
   void set(Pin reason, bool held);
-  void on_discard_all() { pins_.keep_only(Pin::Load); }
+  void on_discard_all() { pins_.keep_only(Pin::Load, Pin::Link); }
   // What a probe must ask for to see a pin end.
   effect::Flags flags_to_recheck() const;
 
@@ -37,7 +37,7 @@ class PinKeeper {
   Conversation& talk_;
   Pins pins_;
   Suspect last_;                    // statement that left any state
-  std::array<Suspect, 3> by_kind_;  // of the pins that a probe finds
+  std::array<Suspect, 4> by_kind_;  // of the pins that a probe finds
   Time held_since_;                 // for sequences, without a break
   bool has_suspects_ = false;
 };

@@ -36,7 +36,7 @@ class Pins {
   }
   void remove(Pin pin) { held_ &= ~bit(pin); }
   bool has_only(Pin pin) const { return held_ == bit(pin); }
-  void keep_only(Pin pin) { held_ &= bit(pin); }
+  void keep_only(Pin one, Pin other) { held_ &= bit(one) | bit(other); }
   void clear() { held_ = 0; }
 
  private:

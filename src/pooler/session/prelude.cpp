@@ -85,6 +85,7 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
   }
   const bool disconnects = scrubs && (server.ran & effect::kReachesForeign) != 0;
   const bool closes_links = scrubs && tasks.closes_links;
+  const bool reseeds = scrubs && (server.ran & effect::kDynamicSql) != 0 && server.version >= 13;
   unnamed_.displace();
   if (scrubs && lacks_unlock) {
     discard_all();
@@ -113,9 +114,10 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
   rare.temp_tables.empty() && !tasks.writes
       ? writer_.run(joins ? Step::Restore : Step::Undo, kBegin)
       : writer_.run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
-  undo_settings(scrubs, tasks.in_place);
+  undo_settings(scrubs || tasks.resets, tasks.in_place);
   if (disconnects) writer_.run(Step::Disconnect, kDisconnect);
   if (closes_links) writer_.run(Step::Verify, kCloseLinks);
+  if (reseeds) writer_.run(Step::Undo, kReseed);
   if (replans) {
     writer_.run(Step::Undo, "DISCARD PLANS");
     server.has_plans = server.inherits_plans = false;

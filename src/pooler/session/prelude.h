@@ -21,6 +21,7 @@ class Prelude {
 
   struct Tasks {
     bool scrubs = false;    // removes whatever code may have left unseen
+    bool resets = false;    // likewise, but only settings and the role
     bool replans = false;   // for a reason of the request's own
     bool writes = false;    // in a statement that is given to `run`
     bool in_place = false;  // the server has state of the client's that no prelude could restore

@@ -51,6 +51,7 @@ void Probe::ask() {
   if ((asked_ & effect::kTempObjects) != 0 && talk_.server.baseline.has_empty_tables()) {
     run(temp_rows_probe());
   }
+  if ((asked_ & effect::kLinks) != 0) run(kLinksProbe);
   if ((asked_ & effect::kChannels) != 0) run("UNLISTEN *");
   if (!more_.empty()) {
     if (between_transactions_) run("SET LOCAL lock_timeout = '10ms'");

@@ -16,6 +16,7 @@ struct ProbeResult {
   std::vector<std::string> temp_objects;  // see ProbeRow::Kind::TempObject
   std::size_t advisory_locks = 0;
   std::size_t held_cursors = 0;
+  bool has_link = false;
 };
 
 // Asks a server what its session holds. Between transactions that is a transaction of its own, at a
@@ -32,6 +33,7 @@ class Probe {
   effect::Flags asked() const { return asked_; }
 
   void on_row(std::string_view body);
+  void on_notice(std::string_view text) { findings_.has_link |= text == kLinkNotice; }
   void on_error(std::string_view code, std::string_view message);
   // Call when the queue has emptied. Returns whether the probe is over, or else has sent more.
   bool on_answered();

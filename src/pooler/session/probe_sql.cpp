@@ -92,6 +92,16 @@ std::string objects_probe(ProbeRow::Kind row, effect::Flags kind, std::string_vi
 constexpr std::string_view kTempSchemaProbe =
     "SELECT 't'::pg_catalog.text, NULL, NULL, NULL WHERE pg_catalog.pg_my_temp_schema() <> 0";
 
+// Only an error tells that there is no unnamed connection. What cannot be asked may have one.
+constexpr std::string_view kLinksProbe =
+    "DO $$ DECLARE s pg_catalog.regnamespace; names pg_catalog.text[]; BEGIN SELECT pronamespace"
+    " INTO STRICT s FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=)"
+    " 'dblink_get_connections' AND prolang OPERATOR(pg_catalog.=) 13::pg_catalog.oid;"
+    " EXECUTE pg_catalog.format('SELECT %s.dblink_get_connections()', s) INTO names;"
+    " IF names IS NULL THEN EXECUTE pg_catalog.format('SELECT %s.dblink_exec(%L)', s, ''); END IF;"
+    " RAISE INFO '_cistern_link'; EXCEPTION WHEN connection_does_not_exist THEN"
+    " WHEN OTHERS THEN RAISE INFO '_cistern_link'; END $$";
+
 std::string temp_rows_probe() {
   return "SELECT 't'::pg_catalog.text, NULL, NULL, NULL FROM " + tables_with_rows();
 }

@@ -20,6 +20,10 @@ std::string probe_sql(effect::Flags flags, std::span<const std::string> names, i
 // For a role that may not read pg_depend: one TempObject if the session has ever had any.
 extern const std::string_view kTempSchemaProbe;
 
+// Gives this notice if the session may have a connection of dblink.
+extern const std::string_view kLinksProbe;
+constexpr std::string_view kLinkNotice = "_cistern_link";
+
 // One TempObject for each temporary table that has rows, or has had since it was last truncated.
 std::string temp_rows_probe();
 // A SELECT that fails if there is such a table.

@@ -131,7 +131,9 @@ void ReplyRouter::handle(const Message& message) {
       return reader.ok() ? talk_.server.reported.set(name, value) : malformed();
     }
     case backend::kNotification: return on_notification(message);
-    case backend::kNotice: return state_.sequences().on_notice(error_field(message.body(), 'M'));
+    case backend::kNotice:
+      state_.probe().on_notice(error_field(message.body(), 'M'));
+      return state_.sequences().on_notice(error_field(message.body(), 'M'));
     case backend::kDataRow:
       if (owner == Role::Probe) state_.probe().on_row(message.body());
       if (owner == Role::Lookup) resolver_.on_row(message.body());

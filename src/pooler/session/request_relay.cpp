@@ -418,7 +418,8 @@ bool RequestRelay::on_bind(const Message& message) {
   const auto values = message.whole() ? std::optional(reader.rest()) : std::nullopt;
   const SqlEffects* effects = resolve({bound.scanned, sql, values, !values});
   if (effects == nullptr) return false;
-  if (!values && (effects->has(effect::kDynamicSql | effect::kNamesProcess | effect::kMovesNames) ||
+  if (!values && (effects->has(effect::kDynamicSql | effect::kNamesProcess | effect::kMovesNames |
+                               effect::kUntraceable) ||
                   !effects->setting_arguments.empty())) {
     if (readable) return false;
     if (!effects->setting_arguments.empty()) state_.note({.flags = effect::kUntraceable}, sql);

@@ -24,6 +24,12 @@ constexpr Routine kUnlock{"_cistern_unlock", "SELECT pg_catalog.pg_advisory_unlo
 constexpr Routine kDiscardSequences{"_cistern_sequences", "DISCARD SEQUENCES"};
 constexpr Routine kCommit{"_cistern_commit", "COMMIT"};
 
+// From a strong source, which takes PostgreSQL 13.
+constexpr Routine kReseed{
+    "_cistern_seed",
+    "SELECT pg_catalog.setseed(pg_catalog.float8div(pg_catalog.uuid_hash_extended("
+    "pg_catalog.gen_random_uuid(), 0), 9223372036854775808))"};
+
 // The extension may be in any schema. Only a superuser can make a function in C, language 13.
 constexpr Routine kDisconnect{
     "_cistern_foreign",

@@ -44,7 +44,7 @@ void follow_setval(const SequenceValues& old, const SequenceValues& found,
 
 void Sequences::begin_link() {
   advanced_ = any_ = calls_nextval_ = calls_setval_ = false;
-  captured_ = moved_ = outlasts_locks_ = lost_used_ = false;
+  captured_ = moved_ = outlasts_locks_ = lost_used_ = has_ended_ = false;
   names_.clear();
   shared_.reset();
 }
@@ -134,6 +134,9 @@ void Sequences::before(const SqlEffects& request) {
   ServerSession& server = talk_.server;
   // A FETCH, or a deferred trigger, may draw what an earlier request was noted for.
   if (request.has(kUtility)) captured_ = false;
+  // Outside a block, a DO or a CALL may commit, and no tag tells.
+  outlasts_locks_ |= request.has(kUtility) && request.has(kRunsCode) &&
+                     (talk_.queue.status() != 'T' || has_ended_);
   if (!request.has(kSequences)) return;
   if (!server.has_sequence_values) {
     start_own_values(server, *talk_.client);
@@ -191,7 +194,8 @@ bool Sequences::must_capture_before(const SqlEffects& request) const {
 
 std::string Sequences::capture_sql(bool next_may_draw) const {
   using enum Capture::Search;
-  const bool is_locked = talk_.queue.status() == 'T' && !outlasts_locks_;
+  const bool is_locked =
+      (talk_.queue.status() == 'T' || talk_.queue.batch_open()) && !outlasts_locks_;
   const bool is_vague = !names_of_any_schema(names_).empty();
   const auto search = is_locked && (any_ || moved_ || is_vague || next_may_draw) ? Used
                       : calls_setval_                                            ? All

@@ -55,7 +55,10 @@ class Sequences {
   void note_resumed_portal() { captured_ = false; }
   // From now on, a name may mean another sequence, or one that may not be read.
   void note_moved_names() { moved_ = true; }
-  void on_transaction_end() { outlasts_locks_ |= advanced_; }
+  void on_transaction_end() {
+    outlasts_locks_ |= advanced_;
+    has_ended_ = true;
+  }
   // The request at the front of the queue has failed.
   void on_error();
   void on_discarded();
@@ -97,6 +100,7 @@ class Sequences {
   bool moved_ = false;
   bool outlasts_locks_ = false;  // some of it was in a transaction that has ended
   bool lost_used_ = false;       // some of it has been discarded
+  bool has_ended_ = false;       // a transaction, so the server's last status may be out of date
   std::set<std::string> names_;
   std::uint64_t prepared_by_ = 0;  // a request's number
 

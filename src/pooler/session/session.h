@@ -186,6 +186,7 @@ struct ServerSession {
   std::vector<std::uint32_t> readable_sequences;  // those of its values that have been read here
 
   bool tainted = false;     // fit only for its present client
+  bool has_link = false;    // likewise, until a probe finds no connection of dblink
   bool on_standby = false;  // of a pool whose clients are the writer's
 };
 
@@ -200,10 +201,11 @@ enum class Pin : std::uint8_t {
   Other,
   PrivilegedSetting,
   LongStatement,
+  Link,
 };
 constexpr auto kPinNames = std::to_array<std::string_view>(
     {"temp_object", "advisory_lock", "held_cursor", "load", "function", "sequence", "failed_probe",
-     "other", "privileged_setting", "long_statement"});
+     "other", "privileged_setting", "long_statement", "dblink"});
 
 // What a pool counts. Each worker has its own, and they are summed when read.
 // admin/stat_table.h gives each its columns and its metric.

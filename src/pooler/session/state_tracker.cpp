@@ -79,18 +79,21 @@ bool StateTracker::needs_scrub(const SqlEffects& request) {
 }
 
 // Even a plain table may have just gained a policy. Only plain reads follow one another unscrubbed.
-bool StateTracker::meets_others_reads(const SqlEffects& request, bool catalog_changed) const {
+bool StateTracker::meets_others_reads(const SqlEffects& request, bool even_if_plain) const {
   const std::uint64_t reader = talk_.server.reader;
   return reader != 0 && reader != talk_.client->id && talk_.tracks &&
-         (catalog_changed || looks_at_session(request)) && !pins().any() && !leaves_state();
+         (even_if_plain || looks_at_session(request)) && !pins().any() && !leaves_state();
+}
+
+bool StateTracker::can_find_links() const {
+  const ServerSession& server = talk_.server;
+  return server.has_plpgsql && !server.pool->lacks_catalog && !server.baseline.has_private_state;
 }
 
 // Code may have just been made to call dblink_connect, or do so by a name that is spelt out
 // nowhere.
 bool StateTracker::may_have_links() {
-  const ServerSession& server = talk_.server;
-  return (server.ran & (kRunsFunction | kDynamicSql)) != 0 && server.has_plpgsql &&
-         !server.pool->lacks_catalog && !server.baseline.has_private_state &&
+  return (talk_.server.ran & (kRunsFunction | kDynamicSql)) != 0 && can_find_links() &&
          resolver_.knowledge().may_have_function("dblink_connect");
 }
 
@@ -184,6 +187,7 @@ void StateTracker::prepare_server(const SqlEffects& request, bool simple, std::s
     const bool replans = hidden_tables_.must_replan_for(request);
     if (replans) hidden_tables_.note_replanned();
     prelude_.begin({.scrubs = needs_scrub(request),
+                    .resets = meets_others_reads(request, true),
                     .replans = replans,
                     .writes = sequences_.restores_last(request),
                     .in_place = leaves_state(),
@@ -315,6 +319,11 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   }
   // DISCARD ALL does not remove a library, a seed, or an extension's own state.
   if (request.has(kLasting)) server.tainted = true;
+  server.has_link |= request.has(kLinks);
+  if (request.has(kLinks) && !can_find_links()) {
+    flags_ &= ~kLinks;
+    note({.flags = kPrivateState, .culprit = request.culprit}, sql);
+  }
   for (const SqlEffects::Reset& reset : request.resets) {
     server.tainted |= reset.name.empty() && !server.baseline.resettable;
   }
@@ -346,7 +355,8 @@ void StateTracker::note_parsing(const SqlEffects& request) {
 bool StateTracker::keeps_state_on_server() const {
   if (pins().any() && !pins().has_only(Pin::Sequence)) return true;
   if (committed_ || (talk_.queue.status() == 'I' && leaves_state())) return true;
-  return (resolver_.flags_of_transaction() & (kAdvisoryLocks | kStatements | kLasting)) != 0;
+  return (resolver_.flags_of_transaction() & (kAdvisoryLocks | kStatements | kLinks | kLasting)) !=
+         0;
 }
 
 // Replies
@@ -563,6 +573,7 @@ void StateTracker::adopt(ProbeResult& found, Flags asked) {
   }
   if ((asked & kHeldCursors) != 0)
     keeper_.set(Pin::HeldCursor, found.held_cursors > baseline.held_cursors);
+  if ((asked & kLinks) != 0) keeper_.set(Pin::Link, talk_.server.has_link = found.has_link);
 }
 
 }  // namespace cistern

@@ -124,7 +124,8 @@ class StateTracker {
     return follows ? resolver_.knowledge().epoch : talk_.server.catalog_epoch;
   }
   bool needs_scrub(const SqlEffects& request);
-  bool meets_others_reads(const SqlEffects& request, bool catalog_changed) const;
+  bool meets_others_reads(const SqlEffects& request, bool even_if_plain) const;
+  bool can_find_links() const;
   bool may_have_links();
   void note_reader();
   bool needs_channels(const SqlEffects& request, bool simple) const;

@@ -219,6 +219,7 @@ void ModelSql::select(std::string_view sql, Tokens tokens, std::string_view boun
     throw SqlError{"22P02", "the catalog has changed"};
   }
   if (function.is("where") || sql.contains("postgres_fdw")) return;  // neither gives a row
+  if (sql.contains("gen_random_uuid")) return;  // the model has no seed to replace
   if (function.is("report"))
     return report(tokens[3].text, std::stoi(text_of(tokens[5])), bound, out);
   if (function.is("writes") && (host_.standby || setting("default_transaction_read_only") == "on"))

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "pooler/config/text.h"
+#include "pooler/sql/constants.h"
 #include "pooler/sql/text.h"
 #include "pooler/sql/tokens.h"
 
@@ -132,12 +133,14 @@ std::string choice_in(const Argument& value) {
   return is_parameter ? std::string(value.first.text.substr(1)) : "";
 }
 
-void scan_set_config(ArgumentReader arguments, bool indirect, SqlEffects& effects) {
+void scan_set_config(const SqlLexer& rest, bool indirect, SqlEffects& effects) {
+  ArgumentReader arguments(rest);
   const Argument name = arguments.next();
   const Argument value = arguments.next();
   const bool local = arguments.next().is_true();
+  const auto constant = name.alone ? name.constant() : constant_text(rest);
   // In dynamic SQL, a % stands for what is put in.
-  if (const auto constant = name.constant(); constant && !(indirect && constant->contains('%'))) {
+  if (constant && !(indirect && constant->contains('%'))) {
     effects.add_set_config(*constant, local, indirect);
     effects.add_choice(text::to_lower(*constant), indirect ? "" : choice_in(value));
     if (!value.first.is("null") || local) return;
@@ -196,7 +199,7 @@ void scan_built_in(const Token& word, const Token& next, const SqlLexer& rest, b
                    SqlEffects& effects) {
   const bool called = next.is('(');
   if (word.is("set_config")) {
-    if (called) scan_set_config(ArgumentReader(rest), indirect, effects);
+    if (called) scan_set_config(rest, indirect, effects);
     return;
   }
   if (called && makes_slot(word)) {

@@ -72,6 +72,7 @@ constexpr Flags kSetsSequence = 1ULL << 50;
 constexpr Flags kHandsLoad = 1ULL << 51;
 constexpr Flags kHandsSetting = 1ULL << 52;
 constexpr Flags kHands = kHandsLoad | kHandsSetting;
+constexpr Flags kLinks = 1ULL << 53;              // opens a connection of dblink
 constexpr Flags kComputesStatement = 1ULL << 56;  // its kComputesName is a statement's
 // A function sets locally, or reads, a setting whose name is in a variable, and so may be an
 // argument. Its callers do not inherit these.
@@ -88,7 +89,7 @@ constexpr Flags kWaits = 1ULL << 43;        // on purpose, so no other read may 
 constexpr Flags kOfReads = kWrites | kHostBound | kSetsLocally | kWaits;
 
 constexpr Flags kSettings = kNamedSettings | kAnySetting;
-constexpr Flags kPins = kTempObjects | kAdvisoryLocks | kHeldCursors;
+constexpr Flags kPins = kTempObjects | kAdvisoryLocks | kHeldCursors | kLinks;
 constexpr Flags kProbed = kSettings | kStatements | kChannels | kPins;
 constexpr Flags kLasting = kPrivateState | kUntraceable | kHiddenLoad;
 constexpr Flags kSequences = kAdvancesSequence | kAnySequence;
@@ -96,8 +97,8 @@ constexpr Flags kSequences = kAdvancesSequence | kAnySequence;
 constexpr Flags kOrdinary = kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kRunsView |
                             kReadsSession | kTakesSetting;
 // What is assumed of code that cannot be read.
-constexpr Flags kOpaque = kProbed | kMayUnpin | kAnySequence | kRunsCode | kRunsFunction |
-                          kDynamicSql | kReadsSession | kAffectsPlans;
+constexpr Flags kOpaque = (kProbed & ~kLinks) | kMayUnpin | kAnySequence | kRunsCode |
+                          kRunsFunction | kDynamicSql | kReadsSession | kAffectsPlans;
 
 // What code does by calling a function, besides what that function does.
 constexpr Flags of_handing(Flags caller, Flags callee) {
@@ -124,6 +125,7 @@ struct Fact {
     Executes,    // a prepared statement, from inside a function; likewise the next
     Prepares,
     Passes,  // what may be a custom setting's name to a function, as "name function"
+    Traced,  // a function whose effect::kUntraceable these calls of it do not have
   };
   Kind kind;
   bool indirect = false;  // it happens in code, perhaps not at all

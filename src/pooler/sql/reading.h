@@ -15,8 +15,8 @@ effect::Flags reading_effects(std::string_view sql, bool standard_strings, bool 
 // Whether a query with these flags, of every kind, does no more by running twice than once.
 constexpr bool is_repeatable(effect::Flags flags) {
   using namespace effect;
-  return (flags & (kWrites | kSequences | kDynamicSql | kTempObjects | kStatements | kLasting)) ==
-         0;
+  return (flags & (kWrites | kSequences | kDynamicSql | kTempObjects | kStatements | kLinks |
+                   kLasting)) == 0;
 }
 
 // A call of PostgreSQL's own function of that name, if there is one.

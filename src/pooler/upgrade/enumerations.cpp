@@ -86,7 +86,7 @@ static_assert(
 
 static_assert(are_numbered<Pin::TempObject, Pin::AdvisoryLock, Pin::HeldCursor, Pin::Load,
                            Pin::Function, Pin::Sequence, Pin::FailedProbe, Pin::Other,
-                           Pin::PrivilegedSetting, Pin::LongStatement>());
+                           Pin::PrivilegedSetting, Pin::LongStatement, Pin::Link>());
 
 static_assert(are_numbered<LoginFailure::Protocol, LoginFailure::Authentication,
                            LoginFailure::Admission, LoginFailure::Server>());

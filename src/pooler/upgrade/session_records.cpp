@@ -207,7 +207,7 @@ void encode(Server& server, handover::MovedServer& to, OutgoingFrame& frame) {
   to.set_has_sequence_values(session.has_sequence_values);
   to.set_has_sequence_cache(session.has_sequence_cache);
   to.set_sequence_owner(session.sequence_owner);
-  to.set_tainted(session.tainted);
+  to.set_tainted(session.tainted || session.has_link);
 }
 
 SavedServer decode(const handover::MovedServer& from, std::vector<Fd>& sockets) {

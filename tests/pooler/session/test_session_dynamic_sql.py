@@ -115,13 +115,20 @@ def test_a_dblink_connection_of_connect_query_outlasts_dynamic_sql(cistern, dire
 
 @pytest.mark.parametrize(
     "call",
-    ["select job('seed')", "select seed_by_name()", "execute seeding", "select half('setseed')"],
+    [
+        "select job('seed')",
+        "select seed_by_name()",
+        "execute seeding",
+        "select half('setseed')",
+        "select job(f) from jobs",
+    ],
 )
 def test_a_seed_reaches_no_other_client(cistern, direct, call):
     seeded = direct().query("select setseed(0.5); select random()").rows[-1][0]
     setup = JOB + procedure("seed()", "perform setseed(0.5)")
     setup += procedure("seed_by_name()", "perform job('seed')")
     setup += procedure("half(f text)", "execute 'select ' || f || '(0.5)'")
+    setup += "create table jobs as select 'seed' f;"
     steps = by("a", "prepare seeding as select job('seed')", call)
     compare(cistern, direct, setup, steps + by("b", f"select random() = {seeded}"), busy=False)
 

@@ -55,7 +55,7 @@ def test_a_function_that_sets_a_computed_name_pins(pooler, direct):
     direct().query("""create function put(k text) returns text
         return set_config('app.' || k, 'mine', false)""")
     with pooler.client() as owner:
-        owner.query("select put('who')")
+        owner.query("select put(reverse('ohw'))")
         pooler.wait_for("PINS", reason="other", function="put")
     assert pooler.client().value("select current_setting('app.who', true)") is None
 
@@ -95,7 +95,7 @@ def test_extensions_are_known(pooler, direct, pg):
     owner.query(f"select * from dblink('{pg.dsn()}', 'select 1') as t (n int)")
     assert pooler.show("PINS") == []
     owner.query(f"select dblink_connect('mine', '{pg.dsn()}')")
-    pooler.wait_for("PINS", reason="function", function="dblink_connect")
+    pooler.wait_for("PINS", reason="dblink", function="dblink_connect")
     owner.close()
     assert other.value("select dblink_get_connections()") is None
 

@@ -37,7 +37,7 @@ def test_a_pin_lasts_as_long_as_its_state(cistern):
         ("advisory_lock", f"{LOCK}; {LOCK}; {UNLOCK}", UNLOCK),
         ("advisory_lock", f"begin; {LOCK}; rollback", "select pg_advisory_unlock_all()"),
         ("held_cursor", CURSOR, "close c"),
-        ("other", "select set_config('app.' || 'x', '1', false)", "discard all"),
+        ("other", "select set_config('app.' || user, '1', false)", "discard all"),
         ("other", "select setseed(0.5)", "discard all"),
     ]:
         owner.query(beginning)

@@ -101,6 +101,37 @@ def test_a_table_that_was_plain_a_moment_ago_leaves_nothing_for_others(pooler, d
     assert other.value(WHO) == ""
 
 
+REMEMBERING = """create function tenant() returns text language plpgsql as $$ begin
+    return coalesce(nullif(current_setting('app.memo', true), ''),
+        set_config('app.memo', current_setting('app.who'), false)); end $$;
+    create table t as select unnest(array['one', 'two']) as who"""
+GUARDING = "alter table t enable row level security; create policy p on t using (who = tenant())"
+
+
+def test_a_policy_of_a_moment_ago_remembers_nothing_for_another_tenant(pooler, direct):
+    admin = direct()
+    admin.query(REMEMBERING + GRANT)
+    clients = {name: pooler.client(user="alice") for name in ["one", "two"]}
+    for name, client in clients.items():
+        client.query(f"set app.who = {name}")
+        client.query("table t")
+    await_catalog(pooler)
+    admin.query(GUARDING)
+    for name, client in clients.items():
+        assert client.query("table t").rows == [(name,)]
+
+
+def test_a_policy_that_a_function_makes_is_known_at_once(pooler, direct):
+    guarding = "alter table t enable row level security; create policy p on t using (mark('mine'))"
+    direct().query(f"""{MARK} insert into t values (1) {GRANT};
+        {REPLACED.format(guarding)} security definer""")
+    owner, other = pooler.client(user="alice"), pooler.client(user="alice")
+    await_catalog(pooler)
+    other.query("select f()")
+    owner.query("table t")
+    assert (other.value(WHO), owner.value(WHO)) == ("", "mine")
+
+
 @pytest.mark.parametrize("choosing", ["set", "begin; set local"])
 def test_a_function_that_became_immutable_a_moment_ago_folds_for_no_other(pooler, direct, choosing):
     admin = direct()

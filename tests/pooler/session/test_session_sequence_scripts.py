@@ -182,6 +182,12 @@ def test_the_newest_number_is_the_one_that_counts(cistern, direct, setup, steps)
     compare(cistern, direct, TABLES + setup, by("a", *steps, "select lastval()", "rollback"))
 
 
+def test_a_pipeline_has_the_number_that_it_draws_just_after_ddl(cistern, direct):
+    batch = extended("select run()") + extended(f"select {CURRVAL}") + SYNC
+    steps = by("a", "select 1") + by("b", function("select nextval('orders_id_seq')"))
+    compare(cistern, direct, TABLES, steps + by("a", batch, f"select {CURRVAL}"))
+
+
 IN_S6 = "insert into s6.t (n) values (1)"
 IN_S1 = "insert into t (n) values (1)"
 OF_S6 = "currval('s6.t_id_seq')"
