@@ -2,6 +2,8 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include "pooler/catalog/compiled_code.h"
@@ -44,8 +46,10 @@ void scan_code(std::string_view code, SqlEffects& effects) {
 
 // Whether it may put code behind a plain read, between two of which no server is scrubbed.
 bool may_guard_reads(std::string_view body) {
-  const std::string lower = text::to_lower(body);
-  return lower.contains(" policy ") || lower.contains("row level security");
+  const std::string words = absl::StrJoin(
+      absl::StrSplit(text::to_lower(body), absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty()), " ");
+  return words.contains("create policy") || words.contains("alter policy") ||
+         words.contains("row level security");
 }
 
 // A function's body is the dollar-quoted part of its definition, unless that is SQL throughout.
@@ -224,6 +228,7 @@ void CatalogBuilder::add_edge(const Row& row) {
   if (!kReaches.contains(row.a[0])) return;
   graph_.add_edge(from, {to, row.b});
   if (from.reach == Reach::Function && to == Reach::Function) {
+    graph_.add_unspelt_call(row.name, row.b);
     graph_.add_edge({Reach::Strings, row.name}, {Reach::Strings, row.b});
   }
   if (to != Reach::Read) return;

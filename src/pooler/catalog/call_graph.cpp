@@ -5,7 +5,6 @@
 #include <map>
 
 #include "pooler/catalog/setting_tracer.h"
-#include "pooler/config/text.h"
 #include "pooler/sql/arguments.h"
 #include "pooler/sql/text.h"
 
@@ -44,6 +43,10 @@ CallGraph::Id CallGraph::id_of(Ref ref) {
 }
 
 void CallGraph::add_edge(Ref from, Ref to) { edges_.emplace(id_of(from), id_of(to)); }
+
+void CallGraph::add_unspelt_call(std::string_view function, std::string_view callee) {
+  unspelt_calls_.emplace(id_of({Reach::Function, function}), id_of({Reach::Function, callee}));
+}
 
 void CallGraph::add_effects(Ref ref, Flags flags, const std::vector<Fact>& facts) {
   if (flags == 0 && facts.empty()) return;
@@ -138,13 +141,17 @@ bool CallGraph::absorb(Node& caller, const Node& callee, Id callee_id) {
 }
 
 void CallGraph::add_implied_edges() {
+  const auto add_unspelt = [this](std::pair<Id, Id> edge) {
+    edges_.insert(edge);
+    if (reach_of(edge.first) == Reach::Function) unspelt_calls_.insert(edge);
+  };
   for (const auto& edge : std::exchange(row_calls_, {})) {
     const auto called = declared_.find(edge.second / kReaches.size());
-    if (called != declared_.end() && called->second.takes_row) edges_.insert(edge);
+    if (called != declared_.end() && called->second.takes_row) add_unspelt(edge);
   }
   for (const auto& [user, used] : std::exchange(operator_uses_, {})) {
     for (const auto& [symbols, function] : operators_) {
-      if ((symbols & ~used) == 0 && user != function) edges_.emplace(user, function);
+      if ((symbols & ~used) == 0 && user != function) add_unspelt({user, function});
     }
   }
   for (const auto& [from, to] : edges_) {
@@ -246,17 +253,11 @@ void CallGraph::rule_out_sources(const Callers& callers) {
     const bool is_function = reach_of(id) == Reach::Function;
     if (reach_of(id) == Reach::Strings || (is_function && (node.flags & kComputesName) != 0))
       sources_.rule_out(name_of(id));
-    const auto spells_it = [name = text::to_lower(name_of(id))](const Source& source) {
-      return text::to_lower(source.body).contains(name);
-    };
     auto edge = std::ranges::lower_bound(callers, std::pair<Id, Id>(id, 0));
     for (; edge != callers.end() && edge->first == id; ++edge) {
-      const std::string& caller = name_of(edge->second);
-      const auto sources = sources_.find(caller);
-      if (reach_of(edge->second) == Reach::Function && sources &&
-          !(is_function && std::ranges::any_of(*sources, spells_it))) {
-        sources_.rule_out(caller);
-      }
+      const bool is_spelt = is_function && !unspelt_calls_.contains({edge->second, id});
+      if (reach_of(edge->second) == Reach::Function && !is_spelt)
+        sources_.rule_out(name_of(edge->second));
     }
   }
 }

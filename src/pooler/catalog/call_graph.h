@@ -22,6 +22,8 @@ class CallGraph {
   };
 
   void add_edge(Ref from, Ref to);
+  // A call that the function's source need not show, such as one in a parameter's default.
+  void add_unspelt_call(std::string_view function, std::string_view callee);
   void add_effects(Ref node, effect::Flags flags, const std::vector<Fact>& facts = {});
   // With no symbols, it is a cast that any code may use.
   void add_operator(std::string_view symbols, std::string_view function);
@@ -85,6 +87,7 @@ class CallGraph {
   absl::flat_hash_map<std::uint32_t, NameEntry> declared_;
   absl::flat_hash_map<Id, Node> nodes_;
   absl::flat_hash_set<std::pair<Id, Id>> edges_;  // from, to
+  absl::flat_hash_set<std::pair<Id, Id>> unspelt_calls_;
   absl::flat_hash_set<std::pair<Id, Id>> row_calls_;
   absl::flat_hash_map<Id, std::uint32_t> operator_uses_;
   std::set<std::pair<std::uint32_t, Id>> operators_;  // symbols, function

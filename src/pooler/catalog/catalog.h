@@ -28,9 +28,9 @@ constexpr std::size_t index_of(Reach reach) { return kReaches.find(static_cast<c
 
 // One function's.
 struct Source {
-  ArgumentList parameters;   // with their defaults
-  std::size_t required = 0;  // how many have none
-  bool has_columns = false;  // whose names may hide the parameters'
+  ArgumentList parameters;           // with their defaults
+  std::vector<std::uint32_t> types;  // of those
+  std::size_t required = 0;          // how many have no default
   std::string body;
 };
 using Sources = std::vector<Source>;

@@ -40,7 +40,7 @@ WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastr
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND {relations}),
   own AS (SELECT * FROM rel WHERE oid >= 16384 AND relkind <> 'S'),
   fn AS (SELECT oid, proname, prolang, prokind, provolatile, prosrc, proconfig, pronargs,
-    pronamespace, prorettype, pronargdefaults, proargnames, proargmodes, proargdefaults,
+    pronamespace, prorettype, pronargdefaults, proargtypes, proargnames, proargmodes, proargdefaults,
     concat(proargdefaults, {sql_body}) AS tree FROM pg_proc WHERE {functions}),
   typ AS (SELECT oid, typname, typrelid, typdefaultbin FROM pg_type WHERE oid >= 16384
     AND (typtype IN ('c', 'd', 'r', 'm') OR typtype = 'b' AND typcategory <> 'A') AND {types}),
@@ -89,8 +89,8 @@ UNION ALL SELECT DISTINCT 'f', proname, 'b', concat_ws(' ',
     CASE WHEN prolang < 14 THEN (SELECT extname FROM pg_depend, pg_extension e
       WHERE classid = 'pg_proc'::regclass AND objid = fn.oid AND deptype = 'e'
       AND e.oid = refobjid) END) || CASE WHEN proargmodes[1:pronargs] <@ '{{i,b}}' IS NOT FALSE
-    THEN concat(chr(10), pronargs, chr(10), array_to_string(proargnames[1:pronargs], ','), chr(10),
-      pg_get_expr(proargdefaults, 0)) ELSE '' END, prosrc FROM fn WHERE oid >= 16384
+    THEN concat(chr(10), proargtypes, chr(10), array_to_string(proargnames[1:pronargs], ','),
+      chr(10), pg_get_expr(proargdefaults, 0)) ELSE '' END, prosrc FROM fn WHERE oid >= 16384
 UNION ALL SELECT DISTINCT 'f', proname, 's', split_part(unnest(proconfig), '=', 1), '' FROM fn
   WHERE oid >= 16384
 UNION ALL SELECT DISTINCT kind, name, 'n', tree, (class = 'pg_policy'::regclass)::text FROM part

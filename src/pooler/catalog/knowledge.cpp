@@ -96,6 +96,7 @@ std::optional<SqlEffects> Knowledge::resolve_tracing(std::string_view sql,
   scanned.flags &= ~effect::kUntraceable;
   scanned.merge(*found);
   resolve(scanned);
+  std::erase_if(scanned.facts, [](const Fact& fact) { return fact.kind == Fact::Kind::Traced; });
   return scanned;
 }
 

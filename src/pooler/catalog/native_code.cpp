@@ -17,7 +17,7 @@ struct Stateful {
 };
 constexpr auto kStateful = std::to_array<Stateful>({
     {"dblink", "dblink_connect", kLinks},
-    {"dblink", "dblink_disconnect", kMayUnpin},
+    {"dblink", "dblink_disconnect", kLinks},
     {"http", "http_set_curlopt", kPrivateState},
     {"hypopg", "hypopg_create_index", kPrivateState},
     {"hypopg", "hypopg_hide_index", kPrivateState},

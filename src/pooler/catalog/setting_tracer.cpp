@@ -4,6 +4,7 @@
 
 #include "pooler/sql/scanner.h"
 #include "pooler/sql/tokens.h"
+#include "pooler/sql/variables.h"
 
 namespace cistern {
 namespace {
@@ -27,8 +28,9 @@ std::optional<ArgumentList> parameters_for(const Source& source, const ArgumentL
     if (parameter == parameters.end()) return std::nullopt;
     parameter->value = arguments[i].value;
   }
-  if (source.has_columns) {
-    for (NamedValue& parameter : parameters) parameter.name.clear();
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    std::optional<std::string>& value = parameters[i].value;
+    if (value) value = as_constant(*value, source.types[i]);
   }
   return parameters;
 }

@@ -10,34 +10,31 @@ constexpr std::size_t kMostOverloads = 8;
 // Beyond this, only functions that may set something themselves are kept, up to twice as much.
 constexpr std::size_t kMostSourceBytes = 4 << 20;
 
-bool has_word(std::string_view body, std::string_view word) {
-  SqlLexer lexer(body);
-  Token token = lexer.next();
-  while (token && !token.is(word)) token = lexer.next();
-  return static_cast<bool>(token);
-}
-
 std::string_view take_line(std::string_view& text) {
   const std::string_view line = text::take_until(text, "\n");
   if (!text.empty()) text.remove_prefix(1);
   return line;
 }
 
-// After an empty line come the number of parameters, their names, and the last ones' defaults.
-std::optional<Source> source_of(std::string_view language, std::string_view signature,
-                                std::string_view body) {
+std::vector<std::string_view> take_list(std::string_view& text, char separator) {
+  const std::string_view line = take_line(text);
+  return line.empty() ? std::vector<std::string_view>() : text::split(line, separator);
+}
+
+// After an empty line come the parameters' types, their names, and the last ones' defaults.
+std::optional<Source> source_of(std::string_view signature, std::string_view body) {
+  if (signature.empty()) return std::nullopt;
   take_line(signature);
-  const auto count = text::whole_number<std::uint8_t>(take_line(signature));
-  const std::string_view joined = take_line(signature);
-  const auto names = joined.empty() ? std::vector<std::string_view>() : text::split(joined, ',');
+  const auto types = take_list(signature, ' ');
+  const auto names = take_list(signature, ',');
   const ArgumentList defaults = read_arguments(SqlLexer(signature));
-  if (!count || (!names.empty() && names.size() != *count) || defaults.size() > *count)
-    return std::nullopt;
-  Source source{.parameters = ArgumentList(*count),
-                .required = *count - defaults.size(),
-                .has_columns = has_word(body, language == "sql" ? "from" : "use_column"),
+  const std::size_t count = types.size();
+  if ((!names.empty() && names.size() != count) || defaults.size() > count) return std::nullopt;
+  Source source{.parameters = ArgumentList(count),
+                .required = count - defaults.size(),
                 .body = std::string(body)};
-  for (std::size_t i = 0; i < *count; ++i) {
+  for (std::size_t i = 0; i < count; ++i) {
+    source.types.push_back(text::whole_number<std::uint32_t>(types[i]).value_or(0));
     if (!names.empty()) source.parameters[i].name = names[i];
     if (i >= source.required) source.parameters[i].value = defaults[i - source.required].value;
   }
@@ -52,7 +49,7 @@ void SourceStore::add(std::string_view name, std::string_view language, std::str
                     (bytes_ < 2 * kMostSourceBytes && text::to_lower(body).contains("set_config"));
   const bool is_readable = (language == "sql" || language == "plpgsql") && !body.empty() &&
                            body.size() <= kLongestSource;
-  auto source = fits && is_readable ? source_of(language, signature, body) : std::nullopt;
+  auto source = fits && is_readable ? source_of(signature, body) : std::nullopt;
   if (!source) return rule_out(name);
   auto [entry, is_new] = by_name_.try_emplace(std::string(name));
   if (is_new) entry->second = std::make_shared<Sources>();

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "pooler/config/text.h"
+#include "pooler/session/bound_constants.h"
 #include "pooler/session/request_check.h"
 #include "pooler/session/type_path.h"
 #include "pooler/sql/arguments.h"
-#include "pooler/sql/constants.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/sql/text.h"
+#include "pooler/sql/variables.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -23,6 +24,19 @@ bool reads_bound_name(const SqlEffects& scanned) {
   return std::ranges::any_of(scanned.facts, [](const Fact& fact) {
     return fact.kind == Fact::Kind::Reads && fact.text.starts_with('$');
   });
+}
+
+// Runs `add` with the request's own names set aside, since a helper that was traced there may be
+// called otherwise by what is added. Returns whether that calls any function.
+template <typename Add>
+bool extend(SqlEffects& effects, Add add) {
+  Mentions all = std::exchange(effects.mentions, {});
+  add();
+  bool calls = false;
+  effects.mentions.for_each([&](Mentions::Use use, auto) { calls |= use == Mentions::Use::Call; });
+  all.merge(effects.mentions);
+  effects.mentions = std::move(all);
+  return calls;
 }
 
 }  // namespace
@@ -54,12 +68,14 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   add_executed();
   known.resolve(resolved_, &unknown_);
   if (resolved_.has(kUntraceable)) trace_settings(request);
-  add_arguments(request);
-  if (resolved_.has(kTakesSetting)) add_passed_settings(request);
-  if (request.bind && reads_bound_name(scanned)) add_bound_reads(request);
-  if (resolved_.has(kDynamicSql) && resolved_.has(kComputesName)) add_calls_by_name(resolved_);
-  // An argument is mostly mere data, whose words are not worth looking up.
-  if (resolved_.has(kDynamicSql)) known.resolve(resolved_, known.current ? nullptr : &unknown_);
+  const bool arguments_call = extend(resolved_, [&] {
+    add_arguments(request);
+    if (resolved_.has(kTakesSetting)) add_passed_settings(request);
+    if (request.bind && reads_bound_name(scanned)) add_bound_reads(request);
+    if (resolved_.has(kDynamicSql) && resolved_.has(kComputesName)) add_calls_by_name(resolved_);
+    // An argument is mostly mere data, whose words are not worth looking up.
+    if (resolved_.has(kDynamicSql)) known.resolve(resolved_, known.current ? nullptr : &unknown_);
+  });
   if (!unknown_.empty() && request.may_wait && talk_.queue.idle() && !looked_up_) {
     start_lookup();
     if (looking_up()) return nullptr;
@@ -84,7 +100,7 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
   complete_type_path(resolved_, request.sql, request.bind, request.lacks_values);
   unguessed_ = resolved_.flags;
   if (guessed_) resolved_.flags |= kOpaque | kFoldsSession;
-  if (guessed_) guessed_sql_ = sql_with_values(request);
+  if (guessed_) guessed_sql_ = arguments_call ? std::nullopt : sql_with_values(request);
   return &resolved_;
 }
 
@@ -109,13 +125,7 @@ std::optional<std::string> EffectResolver::sql_with_values(const Request& reques
     return std::nullopt;
   }
   if (!request.bind) return std::string(request.sql);
-  ArgumentList parameters;
-  for_each_text_parameter(*request.bind, [&](int number, std::string_view value) {
-    parameters.resize(number);
-    const std::string_view text = value == "\1" ? "true" : value;
-    if (text.size() <= 2 * kMaxNameLength && is_ascii(text)) parameters.back().value = text;
-  });
-  return with_constants(request.sql, parameters);
+  return with_constants(request.sql, bound_constants(request.sql, request.types, *request.bind));
 }
 
 void EffectResolver::trace_settings(const Request& request) {
@@ -220,8 +230,10 @@ void EffectResolver::add_statements_of_code(bool any) {
     }
   }
   if (resolved_.statements.empty()) return;
-  add_executed();
-  knowledge_->resolve(resolved_);
+  extend(resolved_, [this] {
+    add_executed();
+    knowledge_->resolve(resolved_);
+  });
 }
 
 void EffectResolver::note_running(const SqlEffects& effects) {

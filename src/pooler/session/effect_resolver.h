@@ -26,6 +26,7 @@ class EffectResolver {
     std::optional<std::string_view> bind;  // the fields of its Bind after the names, if at hand
     bool lacks_values = false;  // it is only being parsed or described, or those are not at hand
     bool may_wait = true;
+    std::string_view types;  // the fields of its Parse after the SQL
   };
   // Lasts until the next call. Null means: ask again once the lookup has been answered.
   const SqlEffects* resolve(const Request& request);

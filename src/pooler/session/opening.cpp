@@ -22,10 +22,10 @@ void Opening::begin_transaction() {
 
 void Opening::note(const SqlEffects& request, std::string_view sql) {
   using namespace effect;
+  constexpr Flags kAllowed = kBegins | kSettings | kAffectsPlans | kMovesNames | kReadsSession;
   constexpr std::size_t kLongest = 4 << 10;
-  is_all_ &=
-      (request.flags & ~(kBegins | kAffectsPlans | kMovesNames | kReadsSession)) == kUtility &&
-      request.resets.empty() && sql_.size() + sql.size() <= kLongest;
+  is_all_ &= (request.flags & ~kAllowed) == kUtility && request.resets.empty() &&
+             sql_.size() + sql.size() <= kLongest;
   if (is_all_) sql_.append(sql).append("\n;");
 }
 
@@ -39,13 +39,12 @@ std::optional<std::string> Opening::replay(const Dialect& dialect) const {
     if (end == at) continue;
     const Token& verb = tokens[at];
     const Token& second = tokens[at + 1];
-    const bool sets_own = verb.is("set") && (second.is("local") || second.is("transaction")) &&
-                          !tokens[at + 2].is("snapshot");
+    const bool sets = verb.is("set") && !tokens[at + 2].is("snapshot");
     if (count++ == 0) {
       if (!verb.is("begin") && !verb.is("start")) return std::nullopt;
       const std::size_t modes = at + (second.is("transaction") || second.is("work") ? 2 : 1);
       if (modes < end) sql += fmt::format("; SET TRANSACTION {}", tokens.text(modes, end - 1));
-    } else if (sets_own || verb.is("savepoint") || (verb.is("set") && second.is("constraints"))) {
+    } else if (sets || verb.is("savepoint")) {
       sql += fmt::format("; {}", tokens.text(at, end - 1));
     } else if (!verb.is("show")) {
       return std::nullopt;

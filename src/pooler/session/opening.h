@@ -9,8 +9,8 @@
 
 namespace cistern {
 
-// The statements of a transaction for as long as they are only its BEGIN, its own settings, its
-// savepoints and SHOW. Such a transaction has read and locked nothing, so it can begin again on
+// The statements of a transaction for as long as they are only BEGIN, SET, SAVEPOINT and
+// SHOW. Such a transaction has read and locked nothing, so it can begin again on
 // another server.
 class Opening {
  public:

@@ -4,6 +4,7 @@ namespace cistern {
 
 void Pacer::begin_link() {
   unanswered_.clear();
+  bound_reset_ = false;
   resume();
 }
 

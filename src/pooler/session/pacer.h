@@ -59,6 +59,11 @@ class Pacer {
   // The request that was queued last is a Close that came then, or resets the session.
   void note_leading_close() { closes_end_ = talk_.queue.sent(); }
   void note_reset() { reset_end_ = talk_.queue.sent(); }
+  // By the extended protocol it is the Execute that resets, after the Bind of such a statement.
+  void note_bound(const SqlEffects& effects) { bound_reset_ = effects.has(effect::kResetsSession); }
+  void note_executed() {
+    if (std::exchange(bound_reset_, false)) note_reset();
+  }
 
   bool in_prelude() const { return talk_.queue.answered() < prelude_end_; }
   // Whether that must not fail, as its client cannot go to another server.
@@ -85,6 +90,7 @@ class Pacer {
   std::uint64_t reset_end_ = 0;
   std::uint64_t closes_end_ = UINT64_MAX;  // of the Closes that come before a transaction
   bool can_keep_ = true;                   // the message in hand could be added to `unanswered_`
+  bool bound_reset_ = false;
   Stop stop_ = Stop::NeedsBytes;
 };
 

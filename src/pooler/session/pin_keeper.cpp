@@ -60,7 +60,8 @@ Flags PinKeeper::flags_to_recheck() const {
       !talk_.server.temp_tables.empty() || talk_.server.baseline.temp_objects > 0;
   Flags flags = has_tables ? kTempObjects : 0;
   for (const Kind& kind : kFoundByProbe) flags |= pins_.has(kind.pin) ? kind.flag : 0;
-  return flags;
+  // Asking for an unnamed connection waits for its server, and only a known call closes one.
+  return flags & ~kLinks;
 }
 
 void PinKeeper::hold_sequences() {

@@ -14,8 +14,8 @@ class Placement {
   Placement(Conversation& talk, UnnamedStatement& unnamed) : talk_(talk), unnamed_(unnamed) {}
 
   void begin_transaction() { opening_.begin_transaction(); }
-  // The transaction began elsewhere.
-  void resume() { opening_ = {}; }
+  // The transaction cannot leave, as when it began in another process.
+  void stay() { opening_ = {}; }
   void end_transaction();
 
   void before(const SqlEffects& request, std::string_view sql) { opening_.note(request, sql); }

@@ -85,7 +85,8 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
   }
   const bool disconnects = scrubs && (server.ran & effect::kReachesForeign) != 0;
   const bool closes_links = scrubs && tasks.closes_links;
-  const bool reseeds = scrubs && (server.ran & effect::kDynamicSql) != 0 && server.version >= 13;
+  const bool reseeds = scrubs && (server.ran & effect::kDynamicSql) != 0 && server.version >= 13 &&
+                       !server.pool->lacks_reseed;
   unnamed_.displace();
   if (scrubs && lacks_unlock) {
     discard_all();
@@ -117,7 +118,7 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
   undo_settings(scrubs || tasks.resets, tasks.in_place);
   if (disconnects) writer_.run(Step::Disconnect, kDisconnect);
   if (closes_links) writer_.run(Step::Verify, kCloseLinks);
-  if (reseeds) writer_.run(Step::Undo, kReseed);
+  if (reseeds) writer_.run(Step::Reseed, kReseed);
   if (replans) {
     writer_.run(Step::Undo, "DISCARD PLANS");
     server.has_plans = server.inherits_plans = false;
@@ -274,6 +275,7 @@ bool Prelude::on_error(std::string_view code) {
     case Step::Unlock: pool.lacks_unlock = pool.lacks_unlock || denied; [[fallthrough]];
     case Step::Undo: return true;
     case Step::Disconnect: pool.lacks_disconnect = pool.lacks_disconnect || denied; return true;
+    case Step::Reseed: pool.lacks_reseed = pool.lacks_reseed || denied; return true;
     case Step::Verify:
       denied ? void(pool.lacks_catalog = true) : pool.knowledge.outdate();
       return true;

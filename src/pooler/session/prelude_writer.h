@@ -20,6 +20,7 @@ class PreludeWriter {
     Undo,
     Unlock,
     Disconnect,
+    Reseed,
     Restore,
     SetConfig,
     CustomSetting,

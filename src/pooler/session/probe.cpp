@@ -116,7 +116,7 @@ void Probe::on_error(std::string_view code, std::string_view message) {
   const bool of_custom_name = first_shown_ && talk_.queue.answered() >= *first_shown_ + 4;
   if (of_custom_name && code == sqlstate::kUndefinedObject) return;
   if (failure_ != Failure::None) return;
-  if (code != sqlstate::kInsufficientPrivilege) {
+  if (code != sqlstate::kInsufficientPrivilege || message.contains("plpgsql")) {
     failure_ = Failure::Other;
   } else {
     const bool of_catalog = message.contains("pg_depend") || message.contains("pg_class");

@@ -17,6 +17,7 @@ struct ProbeResult {
   std::size_t advisory_locks = 0;
   std::size_t held_cursors = 0;
   bool has_link = false;
+  bool hides_links = false;
 };
 
 // Asks a server what its session holds. Between transactions that is a transaction of its own, at a
@@ -33,7 +34,10 @@ class Probe {
   effect::Flags asked() const { return asked_; }
 
   void on_row(std::string_view body);
-  void on_notice(std::string_view text) { findings_.has_link |= text == kLinkNotice; }
+  void on_notice(std::string_view text) {
+    findings_.has_link |= text == kLinkNotice;
+    findings_.hides_links |= text == kHiddenLinkNotice;
+  }
   void on_error(std::string_view code, std::string_view message);
   // Call when the queue has emptied. Returns whether the probe is over, or else has sent more.
   bool on_answered();

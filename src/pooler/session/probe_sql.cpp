@@ -100,6 +100,7 @@ constexpr std::string_view kLinksProbe =
     " EXECUTE pg_catalog.format('SELECT %s.dblink_get_connections()', s) INTO names;"
     " IF names IS NULL THEN EXECUTE pg_catalog.format('SELECT %s.dblink_exec(%L)', s, ''); END IF;"
     " RAISE INFO '_cistern_link'; EXCEPTION WHEN connection_does_not_exist THEN"
+    " WHEN insufficient_privilege THEN RAISE INFO '_cistern_hidden_link';"
     " WHEN OTHERS THEN RAISE INFO '_cistern_link'; END $$";
 
 std::string temp_rows_probe() {

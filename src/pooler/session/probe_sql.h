@@ -23,6 +23,7 @@ extern const std::string_view kTempSchemaProbe;
 // Gives this notice if the session may have a connection of dblink.
 extern const std::string_view kLinksProbe;
 constexpr std::string_view kLinkNotice = "_cistern_link";
+constexpr std::string_view kHiddenLinkNotice = "_cistern_hidden_link";  // the role may not ask
 
 // One TempObject for each temporary table that has rows, or has had since it was last truncated.
 std::string temp_rows_probe();

@@ -23,22 +23,23 @@ bool is_large_object_call(std::uint32_t oid) {
 void RequestRelay::begin_link() {
   sender_.begin_link();
   pacer_.begin_link();
-  long_sql_.reset();
-  if (!resetting_.empty()) resetting_.clear();
-  streaming_ = 0;
-  resets_session_ = literals_supplied_ = false;
+  stream_.begin_link();
+  untracked_.begin_link();
+  literals_supplied_ = false;
 }
 
 std::size_t RequestRelay::relay(std::string_view bytes, SqlEffects* first_scan) {
   pacer_.resume();
   std::string_view rest = bytes;
   while (!rest.empty() && !talk_.broken()) {
-    if (std::size_t& left = streaming_ > 0 ? streaming_ : talk_.client->unread; left > 0) {
-      const std::string_view part = rest.substr(0, left);
-      if (streaming_ > 0) talk_.queue.out().append(part);
-      left -= part.size();
-      if (long_sql_) scan_long(part);
-      rest.remove_prefix(part.size());
+    if (stream_.left() > 0) {
+      rest.remove_prefix(stream_.resume(rest));
+      continue;
+    }
+    if (std::size_t& unread = talk_.client->unread; unread > 0) {
+      const std::size_t dropped = std::min(unread, rest.size());
+      unread -= dropped;
+      rest.remove_prefix(dropped);
       continue;
     }
     const auto message = peek_message(rest);
@@ -68,7 +69,7 @@ bool RequestRelay::dispatch(const Message& message) {
       router_.end_copy_in();
       [[fallthrough]];
     case frontend::kCopyData:
-    case frontend::kFlush: send(message); return true;
+    case frontend::kFlush: stream_.send(message); return true;
     default: break;
   }
   if (talk_.client->awaits_sync && message.type != frontend::kSync) {
@@ -132,100 +133,6 @@ bool RequestRelay::malformed(const Message& message) {
   return false;
 }
 
-void RequestRelay::send(const Message& message, std::size_t from) {
-  talk_.queue.out().append(message.bytes.substr(from));
-  streaming_ = message.size - message.bytes.size();
-}
-
-bool RequestRelay::pass(const Message& message, Request request) {
-  send(message);
-  talk_.queue.push({request});
-  return true;
-}
-
-bool RequestRelay::pass_untracked(const Message& message, Request request) {
-  if (sender_.follows_only_resets()) return pass_resetting(message, request);
-  if (!pacer_.open_without_sql(false)) return false;
-  Reader reader(message.body());
-  if (request == Request::Parse) reader.text();
-  sender_.announce(reader.text());
-  return pass(message, request);
-}
-
-// Of the unnamed statement, only one that resets is kept.
-bool RequestRelay::pass_resetting(const Message& message, Request request) {
-  constexpr std::size_t kLongestRead = 64 << 10;
-  constexpr std::size_t kMostNames = 1000;
-  if ((!message.whole() && message.size <= kLongestRead) || !pacer_.open_without_sql(false))
-    return false;
-  Reader reader(message.body());
-  const std::string_view name = request == Request::Parse ? reader.text() : "";
-  const std::string_view fields = reader.rest();
-  const std::string_view sql = reader.text();
-  sender_.announce(sql);
-  const bool resets =
-      reader.ok() && message.size <= kLongestRead && sender_.find_resets(sql, scanned_);
-  if (resets && request == Request::Query) {
-    sender_.send_restoring(sql, scanned_);
-    if (scanned_.has(effect::kResetsSession)) pacer_.note_reset();
-  } else {
-    pass(message, request);
-  }
-  if (name.empty()) {
-    const bool keeps = resets && request == Request::Parse;
-    keeps ? unnamed_.replace(fields, scanned_) : unnamed_.remove();
-  } else if (resets && resetting_.size() < kMostNames) {
-    resetting_[std::string(name)] = scanned_;
-  } else if (!resetting_.empty()) {
-    resetting_.erase(std::string(name));
-  }
-  return true;
-}
-
-bool RequestRelay::pass_untranslated_bind(const Message& message) {
-  const SqlEffects* bound = &kNoEffects;
-  if (!resetting_.empty() || unnamed_.may_exist()) {
-    Reader reader(message.body());
-    reader.text();
-    const std::string name(reader.text());
-    if (!reader.ok() && !message.whole() && message.bytes.size() <= kMaxNames) return false;
-    if (name.empty() && unnamed_.must_wait()) return pacer_.wait();
-    if (name.empty()) bound = &unnamed_.effects();
-    if (const auto found = resetting_.find(name); found != resetting_.end()) bound = &found->second;
-  }
-  if (!pacer_.open_without_sql(false)) return false;
-  sender_.restore_after_execute(bound->resets);
-  resets_session_ = bound->has(effect::kResetsSession);
-  return pass(message, Request::Bind);
-}
-
-// What SQL that is too long to hold does is known only when it has passed.
-bool RequestRelay::pass_long(const Message& message, Request request) {
-  static const SqlEffects kUnread{.flags = effect::kAnySequence | effect::kDynamicSql};
-  if (!pacer_.open(talk_.tracks ? kUnread : kNoEffects, false)) return false;
-  if (talk_.tracks) {
-    state_.before(kUnread, {}, request == Request::Query);
-    long_sql_.emplace(talk_.dialect());
-    long_request_ = request;
-  }
-  pass(message, request);
-  unnamed_.remove();
-  if (long_sql_) scan_long(message.body().substr(request == Request::Parse ? 1 : 0));
-  return true;
-}
-
-void RequestRelay::scan_long(std::string_view bytes) {
-  long_sql_->feed(bytes);
-  if (streaming_ > 0) return;
-  scanned_ = std::exchange(long_sql_, std::nullopt)->finish();
-  state_.set_long_statement(long_request_ == Request::Parse);
-  if (long_request_ == Request::Parse) return unnamed_.set_effects(std::move(scanned_));
-  const SqlEffects& effects = *resolver_.resolve({.scanned = scanned_, .may_wait = false});
-  resolver_.note_running(effects);
-  state_.note(effects, {});
-  state_.sequences().note_advances(effects);
-}
-
 bool RequestRelay::on_function_call(const Message& message) {
   constexpr std::uint32_t kSetConfig = 2078;
   constexpr std::uint32_t kSetSeed = 1599;
@@ -239,7 +146,7 @@ bool RequestRelay::on_function_call(const Message& message) {
   if (!pacer_.open(scanned_, false)) return false;
   if (talk_.tracks)
     state_.before(*resolver_.resolve({.scanned = scanned_, .may_wait = false}), {}, false);
-  return pass(message, Request::Query);
+  return stream_.pass(message, Request::Query);
 }
 
 bool RequestRelay::awaits_name(std::string_view name) {
@@ -312,11 +219,12 @@ bool RequestRelay::on_query(const Message& message) {
     talk_.server.tainted = true;
   }
   if (!talk_.tracks) {
-    if (!pass_untracked(message, Request::Query)) return false;
+    if (!untracked_.pass_sql(message, Request::Query)) return false;
     if (talk_.translates) unnamed_.remove();
     return true;
   }
-  if (message.size > talk_.rules->max_session_state) return pass_long(message, Request::Query);
+  if (message.size > talk_.rules->max_session_state)
+    return stream_.pass_long(message, Request::Query);
   if (!message.whole()) return false;
   Reader reader(message.body());
   const std::string_view sql = reader.text().substr(talk_.query_sent);
@@ -363,10 +271,10 @@ bool RequestRelay::on_query(const Message& message) {
 }
 
 bool RequestRelay::on_parse(const Message& message) {
-  if (!talk_.translates) return pass_untracked(message, Request::Parse);
+  if (!talk_.translates) return untracked_.pass_sql(message, Request::Parse);
   if (message.size > talk_.rules->max_session_state) {
     if (message.body().empty()) return false;
-    if (message.body()[0] == '\0') return pass_long(message, Request::Parse);
+    if (message.body()[0] == '\0') return stream_.pass_long(message, Request::Parse);
     if (!pacer_.open_without_sql(false)) return false;
     named_.fail_for_size();
     talk_.client->unread = message.size - message.bytes.size();
@@ -384,14 +292,18 @@ bool RequestRelay::on_parse(const Message& message) {
   scan(sql);
   // The Parse decides the server, and which will do can depend on the values.
   const auto values = next_bind_of(name, following_);
-  const SqlEffects* effects = resolve({scanned_, sql, values, !values});
+  const SqlEffects* effects = resolve({.scanned = scanned_,
+                                       .sql = sql,
+                                       .bind = values,
+                                       .lacks_values = !values,
+                                       .types = fields.substr(sql.size() + 1)});
   if (effects == nullptr || !pacer_.open(*effects, false)) return false;
   state_.note_parsing(*effects);
   // The columns of EXECUTE are looked up when it is parsed.
   if (!effects->statements.empty()) named_.supply_literals(scanned_, true, Role::Support);
   if (!talk_.tracks && scanned_.has(effect::kAffectsDatabase)) sender_.announce(sql);
   if (name.empty()) {
-    pass(message, Request::Parse);
+    stream_.pass(message, Request::Parse);
     unnamed_.replace(fields, scanned_);
     state_.set_long_statement(false);
   } else if (const Statement* held = named_.find(name); held && !held->skipped && !talk_.tracks) {
@@ -403,7 +315,7 @@ bool RequestRelay::on_parse(const Message& message) {
 }
 
 bool RequestRelay::on_bind(const Message& message) {
-  if (!talk_.translates) return pass_untranslated_bind(message);
+  if (!talk_.translates) return untracked_.pass_bind(message);
   Reader reader(message.body());
   const std::string_view portal = reader.text();
   const std::string_view name = reader.text();
@@ -416,7 +328,14 @@ bool RequestRelay::on_bind(const Message& message) {
   const std::string_view sql = sql_of(bound.fields);
   const bool readable = message.size <= talk_.rules->max_session_state;
   const auto values = message.whole() ? std::optional(reader.rest()) : std::nullopt;
-  const SqlEffects* effects = resolve({bound.scanned, sql, values, !values});
+  const std::string_view types = !bound.types.empty() || bound.fields.empty()
+                                     ? bound.types
+                                     : bound.fields.substr(sql.size() + 1);
+  const SqlEffects* effects = resolve({.scanned = bound.scanned,
+                                       .sql = sql,
+                                       .bind = values,
+                                       .lacks_values = !values,
+                                       .types = types});
   if (effects == nullptr) return false;
   if (!values && (effects->has(effect::kDynamicSql | effect::kNamesProcess | effect::kMovesNames |
                                effect::kUntraceable) ||
@@ -434,23 +353,20 @@ bool RequestRelay::on_bind(const Message& message) {
   const bool literal = !name.empty() && effects->has(effect::kListsStatements);
   auto target = literal ? name : server_name(name);
   if (!target) return pacer_.wait();
-  resets_session_ = bound.scanned.has(effect::kResetsSession);
+  pacer_.note_bound(bound.scanned);
   if (talk_.tracks) {
-    const std::string_view types = !bound.types.empty() || bound.fields.empty()
-                                       ? bound.types
-                                       : bound.fields.substr(sql.size() + 1);
     target = sender_.before_bind(sql, types, *effects, values).value_or(*target);
     if (declares_users_type(bound.fields)) state_.note({.flags = effect::kRunsCode}, {});
     if (name.empty()) state_.set_long_statement(false);
   }
-  if (target->empty()) return pass(message, Request::Bind);
+  if (target->empty()) return stream_.pass(message, Request::Bind);
   ++(*talk_.stats)[Stat::Binds];
   const std::size_t kept_from = message.bytes.size() - reader.rest().size();
   Writer(talk_.queue.out(), frontend::kBind)
       .text(portal)
       .text(*target)
       .promise(message.size - kept_from);
-  send(message, kept_from);
+  stream_.send(message, kept_from);
   const bool stand_in = router_.in_failed_transaction() && named_.is_contested(*target);
   talk_.queue.push({.request = Request::Bind, .may_meet_stand_in = stand_in});
   return true;
@@ -463,7 +379,7 @@ bool RequestRelay::on_describe(const Message& message) {
   const std::string_view name = read_small_name(reader);
   if (!reader.ok()) return malformed(message);
   if (!of_statement || !talk_.translates) {
-    return pacer_.open_without_sql(false) && pass(message, Request::Describe);
+    return pacer_.open_without_sql(false) && stream_.pass(message, Request::Describe);
   }
   if (awaits_name(name)) return pacer_.wait();
   const Target described = target_of(name);
@@ -495,7 +411,7 @@ bool RequestRelay::on_close(const Message& message) {
   if (translated && !name.empty()) {
     named_.close(name);
   } else {
-    pass(message, Request::Close);
+    stream_.pass(message, Request::Close);
   }
   if (leading) pacer_.note_leading_close();
   if (translated && name.empty()) unnamed_.remove();
@@ -508,8 +424,8 @@ bool RequestRelay::on_execute(const Message& message) {
   const Request last = talk_.queue.back().request;
   if (!message.body().starts_with('\0') || (last != Request::Bind && last != Request::Describe))
     state_.sequences().note_resumed_portal();
-  pass(message, Request::Execute);
-  if (std::exchange(resets_session_, false)) pacer_.note_reset();
+  stream_.pass(message, Request::Execute);
+  pacer_.note_executed();
   sender_.after_execute();
   return true;
 }
@@ -517,7 +433,7 @@ bool RequestRelay::on_execute(const Message& message) {
 bool RequestRelay::on_sync(const Message& message) {
   if (router_.copying_in()) return true;
   talk_.client->awaits_sync = false;
-  return pacer_.open_without_sql(true) && pass(message, Request::Sync);
+  return pacer_.open_without_sql(true) && stream_.pass(message, Request::Sync);
 }
 
 }  // namespace cistern

@@ -1,9 +1,7 @@
 #pragma once
 
-#include "pooler/session/pacer.h"
 #include "pooler/session/request_check.h"
-#include "pooler/session/sql_sender.h"
-#include "pooler/sql/long_sql.h"
+#include "pooler/session/untracked_requests.h"
 
 namespace cistern {
 
@@ -31,7 +29,7 @@ class RequestRelay {
   const Pacer& pacer() const { return pacer_; }
 
   // Bytes still to come of a request that the server has been sent part of.
-  std::size_t streaming() const { return streaming_; }
+  std::size_t streaming() const { return stream_.left(); }
 
  private:
   // Each returns whether it took the message, as far as that has arrived.
@@ -46,17 +44,11 @@ class RequestRelay {
   bool on_close(const Message& message);
   bool on_execute(const Message& message);
   bool on_sync(const Message& message);
-  bool pass(const Message& message, Request request);
   bool on_function_call(const Message& message);
-  bool pass_untracked(const Message& message, Request request);
-  bool pass_long(const Message& message, Request request);
-  void scan(std::string_view sql);
-  void scan_long(std::string_view bytes);
 
+  void scan(std::string_view sql);
   bool malformed(const Message& message);
   bool awaits_name(std::string_view name);
-  bool pass_resetting(const Message& message, Request request);
-  bool pass_untranslated_bind(const Message& message);
   bool split_query(std::string_view sql);
   std::optional<std::string_view> server_name(std::string_view name);
   struct Target {
@@ -66,7 +58,6 @@ class RequestRelay {
   };
   Target target_of(std::string_view name);
   const SqlEffects* resolve(const EffectResolver::Request& request);
-  void send(const Message& message, std::size_t from = 0);
 
   Conversation& talk_;
   NamedStatements& named_;
@@ -77,18 +68,13 @@ class RequestRelay {
   ReplyRouter& router_;
   Pacer pacer_;
   SqlSender sender_;
+  RequestStream stream_{talk_, unnamed_, resolver_, state_, pacer_};
+  UntrackedRequests untracked_{talk_, unnamed_, pacer_, sender_, stream_};
 
   SqlEffects* first_scan_ = nullptr;  // if the message in hand has been scanned already
   std::string_view following_;        // what has arrived after it
   SqlEffects scanned_;                // of the text in hand
-  std::optional<LongSql> long_sql_;   // that is streaming
-  // What named statements reset, where only that is followed.
-  absl::flat_hash_map<std::string, SqlEffects> resetting_;
-  Request long_request_ = Request::Query;
-
-  std::size_t streaming_ = 0;
-  bool resets_session_ = false;     // the portal just bound does
-  bool literals_supplied_ = false;  // for the Bind that is waiting
+  bool literals_supplied_ = false;    // for the Bind that is waiting
 };
 
 }  // namespace cistern

@@ -150,6 +150,7 @@ struct SessionContext {
   // Learnt when the server refuses them to the pool's role. Each has a slower way round it.
   std::atomic<bool> lacks_set_config{false};
   std::atomic<bool> lacks_unlock{false};
+  std::atomic<bool> lacks_reseed{false};
   std::atomic<bool> lacks_disconnect{false};  // of postgres_fdw
   std::atomic<bool> lacks_settings_probe{false};
   std::atomic<bool> lacks_temp_probe{false};

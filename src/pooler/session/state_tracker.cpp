@@ -2,11 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "pooler/session/encoding.h"
 #include "pooler/session/server_version.h"
-#include "pooler/wire/writer.h"
 
 namespace cistern {
 namespace {
@@ -36,15 +32,6 @@ bool is_lone_deallocate(const SqlEffects& request, std::string_view sql) {
          SqlLexer(sql).next().is("deallocate");
 }
 
-// Whether the request may look at its session, or go on to.
-bool looks_at_session(const SqlEffects& request) {
-  bool looks = request.flags != 0;
-  request.mentions.for_each([&](Mentions::Use, std::string_view name) {
-    looks |= name.starts_with("pg_") || name.starts_with("to_reg") || name == "current_schemas";
-  });
-  return looks;
-}
-
 }  // namespace
 
 void StateTracker::begin_link() {
@@ -52,8 +39,7 @@ void StateTracker::begin_link() {
   flags_ = last_end_ = 0;
   committed_ = false;
   deallocating_.clear();
-  libraries_.clear();
-  loaded_ = failed_ = discarded_ = channels_on_server_ = probe_failed_ = has_new_values_ = false;
+  discarded_ = probe_failed_ = has_new_values_ = false;
   talk_.parse_epoch = 0;
   placement_.end_transaction();
   keeper_.begin_link();
@@ -61,68 +47,27 @@ void StateTracker::begin_link() {
   settings_.begin_link();
   sequences_.begin_link();
   temp_tables_.begin_link();
+  channels_.begin_link();
+  libraries_.begin_link();
 }
 
 // Requests
-
-// The catalog can be a moment old, so it is not trusted to say what users' code has left.
-bool StateTracker::needs_scrub(const SqlEffects& request) {
-  const ServerSession& server = talk_.server;
-  const bool catalog_changed = server.catalog_epoch != epoch();
-  if (talk_.shared != nullptr) {
-    return catalog_changed || (server.ran & (kRunsCode | kStatements | kAnyStatement)) != 0 ||
-           (talk_.shared->isolated && server.reader != 0);
-  }
-  const bool changes_hands = server.last_client != talk_.client->id && server.last_client != 0;
-  return (changes_hands && ((server.ran & kRunsCode) != 0 || catalog_changed)) ||
-         meets_others_reads(request, catalog_changed);
-}
-
-// Even a plain table may have just gained a policy. Only plain reads follow one another unscrubbed.
-bool StateTracker::meets_others_reads(const SqlEffects& request, bool even_if_plain) const {
-  const std::uint64_t reader = talk_.server.reader;
-  return reader != 0 && reader != talk_.client->id && talk_.tracks &&
-         (even_if_plain || looks_at_session(request)) && !pins().any() && !leaves_state();
-}
-
-bool StateTracker::can_find_links() const {
-  const ServerSession& server = talk_.server;
-  return server.has_plpgsql && !server.pool->lacks_catalog && !server.baseline.has_private_state;
-}
-
-// Code may have just been made to call dblink_connect, or do so by a name that is spelt out
-// nowhere.
-bool StateTracker::may_have_links() {
-  return (talk_.server.ran & (kRunsFunction | kDynamicSql)) != 0 && can_find_links() &&
-         resolver_.knowledge().may_have_function("dblink_connect");
-}
-
-void StateTracker::note_reader() {
-  std::uint64_t& reader = talk_.server.reader;
-  reader = reader == 0 || reader == talk_.client->id ? talk_.client->id : ClientSession::kOwn;
-}
 
 bool StateTracker::has_unsettled_state() const {
   // What these mean for later is in ServerSession::ran.
   constexpr Flags kSettled = kOrdinary | kReachesForeign;
   return (flags_ & ~kSettled) != 0 || probe_failed_ || wants_probe() || sequences_.advanced() ||
-         has_new_values_ || loaded_ || !libraries_.empty() || talk_.parse_epoch != 0 ||
+         has_new_values_ || libraries_.pending() || talk_.parse_epoch != 0 ||
          settings_.has_unexplained_report() || pins().has(Pin::LongStatement) ||
          placement_.is_moving();
 }
 
 void StateTracker::resume(const Pins& pins) {
   keeper_.resume(pins);
-  placement_.resume();
+  placement_.stay();
   settings_.begin_transaction();
   if (talk_.queue.status() != 'I') flags_ = kBegins | kUtility;
   if (pins.has(Pin::TempObject)) resolver_.assume_hidden_sequence();
-}
-
-// A lone query that names no channel cannot tell whether the server listens to the client's.
-bool StateTracker::needs_channels(const SqlEffects& request, bool simple) const {
-  return talk_.tracks && !talk_.client->channels.empty() && !channels_on_server_ &&
-         (!simple || request.has(kChannels | kBegins));
 }
 
 bool StateTracker::must_drain(const SqlEffects& request, bool simple) const {
@@ -130,8 +75,10 @@ bool StateTracker::must_drain(const SqlEffects& request, bool simple) const {
   if (request.has(kResetsSession) && involves_channels()) return true;
   // An error may yet skip our DISCARD SEQUENCES, and leave another client's values in place.
   if (sequences_.preparation_in_doubt()) return true;
-  return (flags_ & (kChannels | kResetsSession)) != 0 || needs_channels(request, simple) ||
-         meets_others_reads(request, false) || hidden_tables_.must_replan_for(request) ||
+  return (flags_ & (kChannels | kResetsSession)) != 0 ||
+         channels_.needs_restoring(request, simple) ||
+         (leftovers_.would_meet_others_reads(request) && !is_held()) ||
+         hidden_tables_.must_replan_for(request) ||
          (!in_block() && unmet_needs(*talk_.client, talk_.server, request));
 }
 
@@ -147,8 +94,16 @@ bool StateTracker::turns_down(const SqlEffects& request) {
 }
 
 bool StateTracker::await_leaving(const SqlEffects& request) {
-  return placement_.may_leave() && (flags_ & kBegins) != 0 && talk_.mode != PoolMode::Session &&
-         !pins().any() && !leaves_state() && placement_.await_leaving(request);
+  if (!placement_.may_leave() || (flags_ & kBegins) == 0 || talk_.mode == PoolMode::Session ||
+      pins().any() || (flags_ & kProbed & ~kSettings) != 0 || !placement_.await_leaving(request)) {
+    return false;
+  }
+  if (placement_.is_moving()) {
+    // The rollback undoes its SET commands, which are noted again on the next server.
+    flags_ &= ~kSettings;
+    settings_.begin_link();
+  }
+  return true;
 }
 
 bool StateTracker::await_reopening() {
@@ -160,8 +115,9 @@ bool StateTracker::await_reopening() {
 
 bool StateTracker::needs_prelude(const SqlEffects& request, bool simple) {
   return talk_.client->id != ClientSession::kBystander &&
-         (needs_scrub(request) || prelude_.differs() || needs_channels(request, simple) ||
-          sequences_.needs_preparing(request) || hidden_tables_.must_replan_for(request)) &&
+         (leftovers_.need_scrub(request, is_held()) || prelude_.differs() ||
+          channels_.needs_restoring(request, simple) || sequences_.needs_preparing(request) ||
+          hidden_tables_.must_replan_for(request)) &&
          !is_console_version(talk_.server.reported.find("server_version").value_or(""));
 }
 
@@ -173,7 +129,7 @@ bool StateTracker::is_ready_for(const SqlEffects& request) {
 
 bool StateTracker::can_be_scrubbed() {
   return talk_.mode == PoolMode::Transaction && !has_unsettled_state() && !pins().any() &&
-         !involves_channels() && talk_.server.catalog_epoch == epoch() && !may_have_links();
+         !involves_channels() && !leftovers_.catalog_changed() && !leftovers_.may_have_links();
 }
 
 void StateTracker::prepare_server(const SqlEffects& request, bool simple, std::string_view query) {
@@ -182,24 +138,27 @@ void StateTracker::prepare_server(const SqlEffects& request, bool simple, std::s
   if (talk_.translates || talk_.client->id < ClientSession::kBystander) {
     named_.close_foreign_literals();
   }
-  if (server.last_client == 0) server.catalog_epoch = epoch();
+  if (server.last_client == 0) server.catalog_epoch = leftovers_.epoch();
   if (needs_prelude(request, simple)) {
     const bool replans = hidden_tables_.must_replan_for(request);
     if (replans) hidden_tables_.note_replanned();
-    prelude_.begin({.scrubs = needs_scrub(request),
-                    .resets = meets_others_reads(request, true),
+    prelude_.begin({.scrubs = leftovers_.need_scrub(request, is_held()),
+                    .resets = leftovers_.has_others_reads() && !is_held(),
                     .replans = replans,
                     .writes = sequences_.restores_last(request),
                     .in_place = leaves_state(),
-                    .closes_links = may_have_links(),
+                    .closes_links = leftovers_.may_have_links(),
                     .query = query},
-                   epoch());
+                   leftovers_.epoch());
     if (talk_.broken()) return;
     if (sequences_.needs_preparing(request)) {
       prelude_.run(sequences_.prepare(request, code_may_read_sequences()));
       sequences_.note_prepared(talk_.queue.sent() - 1);
     }
-    if (needs_channels(request, simple)) restore_channels();
+    if (channels_.needs_restoring(request, simple)) {
+      channels_.restore(prelude_);
+      flags_ |= kChannels;
+    }
     prelude_.end();
   }
 }
@@ -207,24 +166,14 @@ void StateTracker::prepare_server(const SqlEffects& request, bool simple, std::s
 void StateTracker::begin_transaction() {
   ServerSession& server = talk_.server;
   settings_.begin_transaction();
-  placement_.begin_transaction();
+  // No rollback would undo what an earlier one has left.
+  leaves_state() ? placement_.stay() : placement_.begin_transaction();
   discarded_ = false;
   if (talk_.client->id != ClientSession::kBystander &&
       std::exchange(server.last_client, talk_.client->id) != talk_.client->id) {
     server.inherits_plans = server.has_plans || !server.statements.copies.empty();
   }
-  if (talk_.shared == nullptr) return;
-  if (talk_.shared->name_anything()) server.reader = ClientSession::kOwn;
-  server.has_plans |= talk_.shared->isolated;
-}
-
-void StateTracker::restore_channels() {
-  for (const std::string& channel : talk_.client->channels) {
-    const auto name = to_client_encoding(channel, *talk_.client->reported);
-    if (name) prelude_.run("LISTEN " + quote_identifier(*name));
-  }
-  channels_on_server_ = true;
-  flags_ |= kChannels;
+  if (talk_.shared != nullptr) leftovers_.note_shared_reads();
 }
 
 bool StateTracker::should_hold_sequences() {
@@ -287,7 +236,7 @@ void StateTracker::before(const SqlEffects& request, std::string_view sql, bool 
   probe_failed_ = false;
   hidden_tables_.note_running();
   placement_.before(request, sql);
-  if (!request.mentions.empty()) note_reader();
+  if (!request.mentions.empty()) leftovers_.note_reader();
   if (request.flags == 0 && request.facts.empty()) return;
   // Its tag tells all that it has done, so its client can do without the server afterwards.
   if (simple && deallocating_.empty() && is_lone_deallocate(request, sql)) {
@@ -303,7 +252,7 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   ServerSession& server = talk_.server;
   flags_ |= request.flags;
   server.ran |= request.flags & ~kReachesForeign;
-  if (request.has(kReachesForeign | kDynamicSql)) note_foreign_sessions(request);
+  if (request.has(kReachesForeign | kDynamicSql)) leftovers_.note_foreign_sessions(request);
   if (request.has(kEnds)) {
     last_end_ = talk_.queue.sent() + 1;
     end_seen_ = false;
@@ -320,7 +269,7 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   // DISCARD ALL does not remove a library, a seed, or an extension's own state.
   if (request.has(kLasting)) server.tainted = true;
   server.has_link |= request.has(kLinks);
-  if (request.has(kLinks) && !can_find_links()) {
+  if (request.has(kLinks) && !leftovers_.can_find_links()) {
     flags_ &= ~kLinks;
     note({.flags = kPrivateState, .culprit = request.culprit}, sql);
   }
@@ -330,21 +279,10 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   if (request.has(kMayUnpin)) flags_ |= keeper_.flags_to_recheck();
   if (request.has(kRunsCode) && server.baseline.has_empty_tables()) flags_ |= kTempObjects;
   if (request.has(kReadsOldSequence)) server.pool->knowledge.note_sequence_reader();
-  request.for_each(Fact::Kind::Library, [this](auto& name) { libraries_.push_back(name); });
+  libraries_.note(request);
   settings_.note(request);
   temp_tables_.note(request);
   note_definitions(request, *talk_.client, server);
-}
-
-// Where a scrub cannot end them, only closing the server does.
-void StateTracker::note_foreign_sessions(const SqlEffects& request) {
-  ServerSession& server = talk_.server;
-  if (!talk_.rules->closes_foreign_connections) return;
-  if (server.version >= 14 && !server.pool->lacks_disconnect && !server.pool->lacks_catalog) {
-    server.ran |= kReachesForeign;
-  } else if (request.has(kReachesForeign)) {
-    server.tainted |= resolver_.knowledge().may_have_function("postgres_fdw_handler");
-  }
 }
 
 // A constant's domain may be checked as the statement is parsed, though nothing is ever bound.
@@ -362,7 +300,7 @@ bool StateTracker::keeps_state_on_server() const {
 // Replies
 
 void StateTracker::on_error(std::string_view code) {
-  failed_ = true;
+  libraries_.on_error();
   hidden_tables_.on_error();
   placement_.on_error();
   settings_.on_rollback();
@@ -399,7 +337,7 @@ void StateTracker::on_command_tag(std::string_view tag) {
     flags_ |= (effect_of_tag(tag) & kChangesAccess) | (defines ? kChangesCatalog : 0);
     return;
   }
-  loaded_ |= tag == "LOAD";
+  if (tag == "LOAD") libraries_.on_load();
   flags_ |= effect_of_tag(tag);
   if ((flags_ & kUtility) == 0) note({.flags = kOpaque}, {});
   if ((tag == "SET" || tag == "RESET") && !settings_.on_set_command()) {
@@ -420,24 +358,19 @@ void StateTracker::discard_all() {
   sequences_.on_discarded();
   temp_tables_.forget();
   flags_ |= settings_.on_discard_all();
-  channels_on_server_ = involves_channels();  // none, which is all that the client now has
-  if (channels_on_server_) flags_ |= kChannels;
+  if (involves_channels()) {
+    channels_.on_discard_all();
+    flags_ |= kChannels;
+  }
   keeper_.on_discard_all();
   talk_.server.tainted |= !talk_.server.baseline.outlasts_discard();
   discarded_ = true;
 }
 
-// The listener has the client's old channels, but takes over a new one only after the probe.
 bool StateTracker::should_forward(std::string_view notification) const {
-  if (!talk_.tracks) return true;
-  Reader reader(notification);
-  reader.u32();
-  const std::string_view channel = reader.text();
   const bool may_listen =
       (flags_ & kChannels) != 0 || pins().has(Pin::Function) || pins().has(Pin::Other);
-  return may_listen && std::ranges::none_of(talk_.client->channels, [&](const std::string& old) {
-           return to_client_encoding(old, *talk_.client->reported) == channel;
-         });
+  return !talk_.tracks || (may_listen && !channels_.listener_has(notification));
 }
 
 void StateTracker::on_ready(char status, bool is_shown) {
@@ -459,24 +392,12 @@ void StateTracker::on_ready(char status, bool is_shown) {
   if (talk_.queue.idle()) end_transaction();
 }
 
-// After an error it is not known which of several were loaded.
-void StateTracker::adopt_libraries() {
-  const std::vector<std::string> named = std::exchange(libraries_, {});
-  if (!std::exchange(loaded_, false)) return;
-  if (named.empty() || (failed_ && named.size() > 1)) return note({.flags = kHiddenLoad}, {});
-  for (auto* list : {&talk_.client->change_rare().libraries, &talk_.server.residue.libraries}) {
-    std::ranges::copy_if(named, std::back_inserter(*list),
-                         [&](auto& name) { return std::ranges::count(*list, name) == 0; });
-  }
-}
-
 void StateTracker::end_transaction() {
   if (!talk_.tracks) {
     flags_ = 0;
     return;
   }
-  if (loaded_ || !libraries_.empty()) adopt_libraries();
-  failed_ = false;
+  if (!libraries_.end_transaction()) note({.flags = kHiddenLoad}, {});
   placement_.end_transaction();
   if (talk_.client->rare_state) talk_.client->rare_state->restore_failed = false;
   resolver_.end_transaction();
@@ -557,13 +478,7 @@ void StateTracker::adopt(ProbeResult& found, Flags asked) {
     talk_.parse_epoch = 0;
   }
   if ((asked & kStatements) != 0) named_.reconcile();
-  if ((asked & kChannels) != 0) {
-    std::vector<std::string>& channels = talk_.client->channels;
-    if (std::exchange(channels_on_server_, false)) channels.clear();
-    std::ranges::move(found.channels, std::back_inserter(channels));
-    std::ranges::sort(channels);
-    channels.erase(std::ranges::unique(channels).begin(), channels.end());
-  }
+  if ((asked & kChannels) != 0) channels_.adopt(std::move(found.channels));
   if ((asked & kTempObjects) != 0) {
     keeper_.set(Pin::TempObject,
                 !temp_tables_.settle(found.temp_objects, pins().has(Pin::TempObject)));
@@ -574,6 +489,7 @@ void StateTracker::adopt(ProbeResult& found, Flags asked) {
   if ((asked & kHeldCursors) != 0)
     keeper_.set(Pin::HeldCursor, found.held_cursors > baseline.held_cursors);
   if ((asked & kLinks) != 0) keeper_.set(Pin::Link, talk_.server.has_link = found.has_link);
+  if (found.hides_links) note({.flags = kPrivateState, .culprit = "dblink_connect"}, {});
 }
 
 }  // namespace cistern

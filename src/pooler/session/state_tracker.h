@@ -1,7 +1,9 @@
 #pragma once
 
-#include "pooler/session/effect_resolver.h"
+#include "pooler/session/channel_changes.h"
 #include "pooler/session/hidden_tables.h"
+#include "pooler/session/leftovers.h"
+#include "pooler/session/library_loads.h"
 #include "pooler/session/pin_keeper.h"
 #include "pooler/session/placement.h"
 #include "pooler/session/prelude.h"
@@ -119,28 +121,16 @@ class StateTracker {
   bool may_have_ended() const { return last_end_ != 0; }
 
  private:
-  std::uint64_t epoch() {
-    const bool follows = talk_.tracks || talk_.shared != nullptr;
-    return follows ? resolver_.knowledge().epoch : talk_.server.catalog_epoch;
-  }
-  bool needs_scrub(const SqlEffects& request);
-  bool meets_others_reads(const SqlEffects& request, bool even_if_plain) const;
-  bool can_find_links() const;
-  bool may_have_links();
-  void note_reader();
-  bool needs_channels(const SqlEffects& request, bool simple) const;
-  void restore_channels();
+  bool is_held() const { return pins().any() || leaves_state(); }
   bool should_hold_sequences();
   bool code_may_read_sequences();
   std::uint64_t run_before(const SqlEffects& request, std::string_view sql, bool simple);
   void replan_before(const SqlEffects& request, std::string_view sql, bool simple);
-  void note_foreign_sessions(const SqlEffects& request);
   bool has_state_to_find() const {
     return (flags_ & effect::kProbed) != 0 || sequences_.advanced();
   }
   void follow_two_phase(std::string_view tag);
   void discard_all();
-  void adopt_libraries();
   void end_transaction();
   void adopt(ProbeResult& found, effect::Flags asked);
 
@@ -153,24 +143,23 @@ class StateTracker {
   SettingChanges settings_{talk_};
   Sequences sequences_{talk_};
   TempTables temp_tables_{talk_};
+  ChannelChanges channels_{talk_};
+  LibraryLoads libraries_{talk_};
+  Leftovers leftovers_{talk_, resolver_};
   PinKeeper keeper_{talk_};
   HiddenTables hidden_tables_{talk_, keeper_.pins()};
 
-  effect::Flags flags_ = 0;   // the effects of this transaction, and those still to be probed
-  std::string deallocating_;  // the name in a lone DEALLOCATE that has yet to be answered
-  std::vector<std::string> libraries_;  // that this transaction may load
-  std::uint64_t last_run_ = 0;          // the number of the last Bind or Query, plus one
-  std::uint64_t last_end_ = 0;          // no more than that of the last that may end a transaction
-  std::uint64_t deallocating_at_ = 0;   // the number of its Query
+  effect::Flags flags_ = 0;     // the effects of this transaction, and those still to be probed
+  std::string deallocating_;    // the name in a lone DEALLOCATE that has yet to be answered
+  std::uint64_t last_run_ = 0;  // the number of the last Bind or Query, plus one
+  std::uint64_t last_end_ = 0;  // no more than that of the last that may end a transaction
+  std::uint64_t deallocating_at_ = 0;  // the number of its Query
   Time last_probe_;
-  bool loaded_ = false;
-  bool failed_ = false;   // some request of this transaction has
   bool movable_ = false;  // when the last prelude was sent, nothing kept the client here
   bool discarded_ = false;
   bool verified_ = false;
   bool end_seen_ = false;   // the command tag of the request that may end a transaction
   bool committed_ = false;  // a transaction has, since the last probe, with state to be found
-  bool channels_on_server_ = false;
   bool probe_failed_ = false;
   bool has_new_values_ = false;  // of sequences, from this transaction
 };

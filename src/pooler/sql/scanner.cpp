@@ -330,6 +330,7 @@ class Scanner {
   }
 
   void string(const Token& first, Body body) {
+    if (first.is("do") && previous_.is("language")) return;
     if (body == Body::Block) return scan_code(unquote(token_));
     if (body == Body::ForeignBlock) {
       if (keeps_variables(language_, unquote(token_))) flag(kPrivateState);

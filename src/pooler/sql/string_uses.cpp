@@ -1,8 +1,11 @@
 #include "pooler/sql/string_uses.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "pooler/sql/editor.h"
 #include "pooler/sql/tokens.h"
 
 namespace cistern {
@@ -71,8 +74,31 @@ std::optional<effect::Flags> StringUses::only_resembles_command(std::string_view
   if (fate == Fate::Executed) return {};
   // Other code may execute it, but SQL is hardly written like a sentence.
   if (fate == Fate::Data || verb.text == "Set" || verb.text == "Load") return 0;
-  if (fate == Fate::Returned) return {};
+  if (fate == Fate::Returned || runs_unbuilt_text()) return {};
   return verb.is("set") ? effect::kHandsSetting : effect::kHandsLoad;
+}
+
+// Whether an EXECUTE begins with text that the body has not put together, but may have got back
+// from a table or a procedure.
+bool StringUses::runs_unbuilt_text() {
+  if (runs_unbuilt_text_) return *runs_unbuilt_text_;
+  const SqlEditor tokens(body_, {.standard_strings = standard_strings_});
+  absl::flat_hash_set<std::string> built{"format", "concat"};
+  absl::flat_hash_set<std::string> given;  // to a procedure, which may change them
+  std::vector<std::string> heads;
+  bool in_call = false;
+  for (std::size_t at = 0; at < tokens.size(); ++at) {
+    const Token& token = tokens[at];
+    const std::string name = is_name(token) ? identifier(token) : "";
+    const std::size_t sign = at + (is_any_of(tokens[at + 1], {"text", "varchar"}) ? 2 : 1);
+    in_call = token.is("call") || (in_call && !token.is(';'));
+    if (tokens[at - 1].is("execute") && !is_string(token)) heads.push_back(name);
+    if (in_call && !tokens[at + 1].is('(')) given.insert(name);
+    if (is_name(token) && tokens[sign].is(':') && tokens[sign + 1].is('=')) built.insert(name);
+  }
+  return *(runs_unbuilt_text_ = std::ranges::any_of(heads, [&](const std::string& head) {
+             return !built.contains(head) || given.contains(head);
+           }));
 }
 
 StringUses::Fate StringUses::fate_by(const Token& verb) {

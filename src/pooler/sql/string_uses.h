@@ -37,11 +37,13 @@ class StringUses {
 
   const Survey& survey();
   static Fate fate_by(const Token& verb);
+  bool runs_unbuilt_text();
   Fate fate_in(const Token& statement);
 
   std::string_view body_;
   bool standard_strings_;
   std::optional<bool> executes_;
+  std::optional<bool> runs_unbuilt_text_;
   std::optional<Survey> survey_;
 };
 

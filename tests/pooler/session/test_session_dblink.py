@@ -51,3 +51,25 @@ def test_a_client_that_leaves_takes_it_along(pooler, pg, opening):
     with pooler.client() as owner:
         owner.query(f"{opening}select dblink_connect('mine', '{pg.dsn()}')")
     assert pooler.client().value(LINKS) is None
+
+
+def test_a_role_that_may_not_ask_is_pinned_until_discard_all(pooler, direct, pg):
+    direct().query(f"""revoke execute on function dblink_get_connections from public;
+        create function visit() returns void security definer language plpgsql as $$ begin
+        perform dblink_connect('mine', '{pg.dsn()}'); perform dblink_disconnect('mine'); end $$""")
+    client = pooler.client(user="alice")
+    client.query("select visit()")
+    pooler.wait_for("PINS", reason="function", function="dblink_connect")
+    client.query("discard all")
+    pooler.wait_for("PINS", 0)
+
+
+def test_other_statements_send_nothing_over_the_unnamed_one(pooler, direct, pg):
+    admin, owner = direct(), pooler.client()
+    owner.query(f"select dblink_connect('{pg.dsn()}')")
+    far = owner.value("select * from dblink('select pg_backend_pid()') as t (n int)")
+    last_used = f"select state_change from pg_stat_activity where pid = {far}"
+    before = admin.value(last_used)
+    owner.query("select pg_sleep(1.2), pg_advisory_unlock_all()")
+    owner.query("select 1")
+    assert admin.value(last_used) == before

@@ -258,6 +258,7 @@ def test_setval_of_a_computed_name_gives_a_currval(cistern, direct, setting):
     "asking",
     [
         "do 'begin create table kept as select currval(''orders_id_seq''); end'",
+        "do language 'plpgsql' 'begin create table kept as select lastval() as currval; end'",
         f"create table kept as select {CURRVAL}, lastval()",
         f"create unlogged table kept (currval) with (fillfactor = 70) as select {CURRVAL}",
     ],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.messages import SYNC, extended
+from harness.messages import SYNC, execute, extended, int16, int32, message, parse, text
 from scripted import by, compare, plpgsql
 
 WHO = "select nullif(current_setting('app.who', true), ''), current_setting('work_mem')"
@@ -14,6 +14,11 @@ def helper(head, body, variables=""):
 
 def call(sql, *values):
     return extended(sql, *values) + SYNC
+
+
+def binary_call(sql, type_oid, value):
+    fields = text("") + text("") + int16(1) + int16(1) + int16(1) + int32(len(value)) + value
+    return parse(sql, "", [type_oid]) + message("B", fields + int16(0)) + execute() + SYNC
 
 
 PUT = helper("put(k text, v text)", "perform set_config(k, v, false)")
@@ -63,6 +68,16 @@ NAMED = {
         + helper("put(k text)", "perform put('app.' || k, 'a', false)"),
         ["select put('who')"],
     ),
+    "binary text": (PREFIXED, [binary_call("select put($1, 'a')", 25, b"who")]),
+    "after a check": (
+        TABLE + helper(
+            "f(p text)",
+            "if not exists (select from t where k = p) then raise exception 'unknown'; end if;"
+            " n := 'app.' || p; perform set_config(n, 'a', false)",
+            "n text;",
+        ),
+        ["select f('who')"],
+    ),
     "local by default": (OPTIONAL + TABLE, ["select put('app.' || k, 'a') from t"]),
     "not local": (OPTIONAL, ["select put('app.who', 'a', false)"]),
     "dynamic": (
@@ -76,6 +91,9 @@ NAMED = {
 }  # fmt: skip
 
 SET_K = "perform set_config('app.' || k, 'a', false)"
+RUN = helper("run(q text)", "execute q")
+GIVING = plpgsql("put(k text) returns text", "begin return set_config('app.' || k, 'a', false); end")
+SET_P_K = "perform set_config(concat('app.', p, k), 'a', false)"
 UNNAMED = {
     "column": (PREFIXED, "select put(k, 'a') from t"),
     "one of two calls": (PREFIXED, "select put('other', 'b'), put(k, 'a') from t"),
@@ -117,6 +135,71 @@ UNNAMED = {
         helper("f(k text)", SET_K) + helper("f(n int)", SET_K, "k text := (table t);"),
         "select f(1)",
     ),
+    "also in a block": (
+        PREFIXED, "select put('other', 'b'); do $$ begin perform put (k, 'a') from t; end $$",
+    ),
+    "also in dynamic SQL": (
+        PREFIXED + RUN, "select put('other', 'b'), run('select put (k, $$a$$) from t')",
+    ),
+    "also in a long value": (
+        PREFIXED + RUN,
+        call("select put('other', 'b'), run($1)", "select put(k, 'a') from t" + " " * 130),
+    ),
+    "also by name": (
+        PREFIXED + helper("apply(f text)", "execute format('select %I(k, k) from t', f)"),
+        "select put('other', 'b'), apply('put')",
+    ),
+    "also in a default": (
+        GIVING + helper("f(x text default put('who'))", "perform put('other')"), "select f()",
+    ),
+    "also by an operator": (
+        PREFIXED + "create operator ### (leftarg = text, rightarg = text, function = put);"
+        + helper("f()", "perform put('other', 'b'); perform k ### 'a' from t"),
+        "select f()",
+    ),
+    "assigned in a branch": (
+        helper("f(k text)", f"if k = '' then p := 'x'; end if; {SET_P_K}", "p text;"),
+        "select f('who')",
+    ),
+    "assigned before a handler": (
+        helper(
+            "f(k text)", f"perform 1 / 0; p := 'x'; exception when others then {SET_P_K}", "p text;"
+        ),
+        "select f('who')",
+    ),
+    "declared further in": (
+        helper("f(k text)", f"declare p text := 'x'; begin end; {SET_P_K}", "p text;"),
+        "select f('who')",
+    ),
+    "command that is continued": (
+        helper("f(k text)", "q := 'set ' || k; q := q || 'ho = a'; execute q", "q text;"),
+        "select f('app.w')",
+    ),
+    "command that is rewritten": (
+        helper("f(k text)", "execute replace(format('set %s = a', k), '__', '.')"),
+        "select f('app__who')",
+    ),
+    "column of an update": (
+        "create function f(k text) returns text language sql"
+        " as $$ update t set k = k returning set_config('app.' || k, 'a', false) $$",
+        "select f('other')",
+    ),
+    "column that is preferred": (
+        plpgsql(
+            "f(k text) returns void", f"#variable_conflict use_column\nbegin {SET_K} from t; end"
+        ),
+        "select f('other')",
+    ),
+    "cursor's argument": (
+        helper(
+            "f(k text)",
+            "open c('who'); fetch c into r; close c",
+            "r record; c cursor (k text) for select set_config('app.' || k, 'a', false);",
+        ),
+        "select f('other')",
+    ),
+    "relation": ("create table who ();" + helper("f(k regclass)", SET_K), "select f('public.who')"),
+    "padded": (helper("f(k char(8))", SET_K), call("select f($1)", "who     ")),
 }  # fmt: skip
 
 
@@ -136,6 +219,22 @@ def test_any_other_pins(cistern, direct, road):
     setup, request = UNNAMED[road]
     steps = by("a", request, WHO) + by("b", WHO) + by("a", WHO)
     assert pins(compare(cistern, direct, TABLE + setup, steps, user="alice")) == {"other"}
+
+
+@pytest.mark.parametrize(
+    ("setup", "setting", "name"),
+    [
+        (helper("f(k int)", SET_K.replace("app.", "app.n")), call("select f($1)", "07"), "n7"),
+        (helper("f(k bool)", SET_K), call("select f($1)", "t"), "true"),
+        (helper("f(k name)", SET_K), f"select f('{'w' * 70}')", "w" * 63),
+        ("", binary_call("select set_config('app.n' || $1, 'a', false)", 21, b"12"), "n12594"),
+        ("", call("select $1::int, set_config('app.n' || $1, 'a', false)", "07"), "n7"),
+    ],
+    ids=["integer", "boolean", "name", "binary", "typed by its first use"],
+)
+def test_a_type_may_change_the_name(cistern, direct, setup, setting, name):
+    show = f"select nullif(current_setting('app.{name}', true), '')"
+    compare(cistern, direct, setup, by("a", setting) + by("b", show) + by("a", show), user="alice")
 
 
 def test_a_helper_that_is_looked_up_afterwards_does_not_pin(cistern, direct):

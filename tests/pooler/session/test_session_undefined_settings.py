@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.messages import SYNC, extended
+from harness.messages import SYNC, extended, query
 from scripted import by, compare, plpgsql
 
 WHO = "current_setting('app.who', true)"
@@ -55,6 +55,36 @@ def test_it_is_undefined(cistern, direct, reader):
 def test_it_is_undefined_after_what_is_no_query(cistern, direct, first):
     steps = by("b", "set app.who = b") + by("a", "begin", first, "select who()", "commit")
     compare(cistern, direct, CODE, steps, user="alice")
+
+
+@pytest.mark.parametrize("end", ["commit", "rollback"])
+@pytest.mark.parametrize("protocol", [str, lambda sql: extended(sql) + SYNC], ids=["simple", "bind"])
+@pytest.mark.parametrize(
+    "first",
+    [
+        "set work_mem = '7MB'",
+        "set session app.other = 'o'",
+        "set search_path = public, s1",
+        "set role pg_monitor",
+        "set session characteristics as transaction read only",
+    ],
+)
+def test_a_plain_set_moves_with_its_transaction(cistern, direct, first, protocol, end):
+    names = ["work_mem", "app.other", "search_path", "role", "default_transaction_read_only"]
+    show = "select " + ", ".join(f"current_setting('{name}', true)" for name in names)
+    opening = map(protocol, ["begin", first, "select who()", show, end])
+    steps = by("b", "set app.who = b") + by("a", *opening, show) + by("b", show, "select who()")
+    compare(cistern, direct, CODE, steps)
+
+
+def test_an_earlier_transactions_set_outlasts_the_move(cistern, direct):
+    first = query("set work_mem = '7MB'") + query("begin") + query("set local app.other = 'o'")
+    pooler = cistern(default_pool_size=1)
+    other, client = pooler.client(), pooler.client()
+    other.query("set app.who = b")
+    client.send(first + query(f"select {WHO}") + query("rollback"))
+    assert [client.reply().error for _ in range(5)] == [None] * 5
+    assert client.value("show work_mem") == "7MB"
 
 
 @pytest.mark.parametrize(
