@@ -1,6 +1,7 @@
 """Sharing a pipeline shows in no reply, whatever the other clients or the operator do."""
 
 import random
+import timeit
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -232,9 +233,16 @@ def test_reads_that_nobody_waits_for_do_not_keep_a_server(pooler, backends):
     wait_until(loses_a_server, 60, "the pipeline's server to be replaced")
 
 
-def test_reads_of_a_few_milliseconds_spread_over_the_pool(pooler):
+def rows_counted_in_a_millisecond(client):
+    """At this machine's best pace."""
+    rows = 100_000
+    seconds = min(timeit.repeat(lambda: client.query(COUNT.format(rows)), number=1, repeat=10))
+    return int(rows / seconds / 1000)
+
+
+def test_reads_of_a_few_milliseconds_spread_over_the_pool(pooler, direct):
     clients = [pooler.client() for _ in range(24)]
-    count = m.query(COUNT.format(8000))
+    count = m.query(COUNT.format(max(8000, rows_counted_in_a_millisecond(direct()))))
     shared_replies(pooler, clients[:2], [count] * 2, count)
     for _ in range(3):
         together(pooler, clients, [count] * 24)

@@ -239,3 +239,46 @@ def test_a_computed_setting_that_a_helper_executes_stays(cistern, direct, call, 
 def test_a_computed_setting_beside_an_update_still_pins(cistern, direct, setting):
     function = procedure("f(k text)", f"execute 'update t set n = 1'; {setting}", "q text;")
     compare(cistern, direct, TABLE + function, by("a", "select f('who')", WHO))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "call keep('LOAD ' || quote_literal(library), q); execute q",
+        "perform enqueue('LOAD ' || quote_literal(library)); execute (table jobs)",
+    ],
+    ids=["procedure", "queue"],
+)
+def test_a_load_that_comes_back_to_its_builder_reaches_no_other_client(cistern, direct, body):
+    setup = "create procedure keep(c text, inout q text) language sql as 'select c';"
+    setup += "create table jobs (c text);"
+    setup += procedure("enqueue(x text)", "insert into jobs values (x)")
+    setup += procedure("f(library text)", body, "q text;")
+    loaded = "select count(*) > 0 from pg_settings where name like 'auto_explain%'"
+    steps = by("a", "select f('auto_explain')") + by("b", loaded) + by("a", loaded)
+    compare(cistern, direct, setup, steps)
+
+
+@pytest.mark.parametrize("function", ["setseed", "gen_random_uuid"])
+def test_a_role_that_may_not_reseed_keeps_its_servers(cistern, direct, cleanup, function):
+    admin = direct()
+    admin.query(f"revoke execute on function pg_catalog.{function} from public")
+    cleanup.callback(admin.query, f"grant execute on function pg_catalog.{function} to public")
+    pooler = cistern(default_pool_size=1)
+    clients = [pooler.client(user="alice") for _ in range(2)]
+    pooler.wait_for("CATALOGS", state="current")
+    servers = set()
+    for client in clients * 4:
+        client.query("do $$ begin execute 'select 1'; end $$")
+        servers.add(client.value("select pg_backend_pid() + 0"))
+    assert len(servers) <= 2
+
+
+def test_a_table_named_policy_is_not_taken_for_row_security(cistern, direct):
+    body = "if n < 0 then create table archive (); end if; insert into policy values (n)"
+    direct().query("create table policy (n int);" + procedure("add(n int)", body))
+    pooler = cistern(default_pool_size=1)
+    client = pooler.client()
+    pooler.wait_for("CATALOGS", state="current")
+    client.query("select add(1)")
+    assert [row["state"] for row in pooler.show("CATALOGS")] == ["current"]
