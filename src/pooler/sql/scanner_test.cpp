@@ -131,9 +131,13 @@ TEST(SqlEffects, AComputedCommandPinsHoweverItIsPutTogether) {
 TEST(SqlEffects, ACommandThatIsPassedOnDependsOnWhatGetsIt) {
   for (const char* code : {"perform run(format('SET %I TO %L', c, v))", "n := run('load ' || c)",
                            "select run('set ' || c) into n", "m := 'LOAD ' || c; call run(m)"}) {
-    const Flags flags = effects_of(fmt::format("do $$ begin {}; execute q; end $$", code)).flags;
+    const auto before_executing = [&](const char* text) {
+      return effects_of(fmt::format("do $$ begin {}; execute {}; end $$", code, text)).flags;
+    };
+    const Flags flags = before_executing("'select'");
     EXPECT_EQ((flags | of_handing(flags, kRunsCode)) & kLasting, 0) << code;
     EXPECT_NE(of_handing(flags, kOpaque) & kLasting, 0) << code;
+    EXPECT_NE(before_executing("(table jobs)") & kLasting, 0) << code;
   }
 }
 

@@ -92,7 +92,9 @@ NAMED = {
 
 SET_K = "perform set_config('app.' || k, 'a', false)"
 RUN = helper("run(q text)", "execute q")
-GIVING = plpgsql("put(k text) returns text", "begin return set_config('app.' || k, 'a', false); end")
+GIVING = plpgsql(
+    "put(k text) returns text", "begin return set_config('app.' || k, 'a', false); end"
+)
 SET_P_K = "perform set_config(concat('app.', p, k), 'a', false)"
 UNNAMED = {
     "column": (PREFIXED, "select put(k, 'a') from t"),

@@ -58,7 +58,9 @@ def test_it_is_undefined_after_what_is_no_query(cistern, direct, first):
 
 
 @pytest.mark.parametrize("end", ["commit", "rollback"])
-@pytest.mark.parametrize("protocol", [str, lambda sql: extended(sql) + SYNC], ids=["simple", "bind"])
+@pytest.mark.parametrize(
+    "protocol", [str, lambda sql: extended(sql) + SYNC], ids=["simple", "bind"]
+)
 @pytest.mark.parametrize(
     "first",
     [
