@@ -28,6 +28,8 @@ using Use = Mentions::Use;
 
 // A sequence in more schemas than this is found by the caller's search_path.
 constexpr std::size_t kMostSchemas = 4;
+// Each adds to every probe that follows dynamic SQL.
+constexpr std::size_t kMostReadSettings = 100;
 
 // What only a client's own statement can mean. DDL in a function is often conditional, so most is
 // noticed as DDL from elsewhere is.
@@ -108,7 +110,12 @@ void CatalogBuilder::add(const Row& row) {
       if (!declares_type(row.b, text::split(row.a, '\n'))) return;
       return graph_.add_effects(node, kBindsTypes | (row.what == 'Y' ? kBindsRolesTypes : 0));
     case 's': effects.add_setting(text::to_lower(row.a), true, true); break;
-    case 'n': scan_code(stateful_calls(row.a, row.b == "true"), effects); break;
+    case 'n': {
+      const std::string calls = stateful_calls(row.a, row.b == "true");
+      scan_code(calls, effects);
+      add_read_settings(calls);
+      break;
+    }
     case 'c': return graph_.add_effects(node, reading_effects_of_call(row.a));
     case 'h': return graph_.add_effects(node, kHostBound);
     case 'w': return graph_.add_effects(node, kWrites);
@@ -162,6 +169,7 @@ void CatalogBuilder::add_function(const Row& row) {
     if (calls_varying_function(row.b)) graph_.mark_varying(row.name);
     if (effects.has(kChangesCatalog) && may_guard_reads(row.b))
       graph_.add_effects({Reach::Function, row.name}, kChangesCatalog);
+    if (effects.has(kReadsSession)) add_read_settings(row.b);
     add_strings(row.name, row.b, effects);
     graph_.add_order(row.name, CallOrder(row.b, effects));
     if (language == "sql") effects.flags |= reading_effects(row.b, true, false);
@@ -256,6 +264,16 @@ void CatalogBuilder::add_code(Ref node, SqlEffects effects) {
   graph_.add_operator_uses(node, effects.mentions.operators());
 }
 
+void CatalogBuilder::add_read_settings(std::string_view code) {
+  for (SqlLexer lexer(code); const Token token = lexer.next();) {
+    if (!token.is("current_setting") || !lexer.next().is('(')) continue;
+    const Token argument = lexer.next();
+    const std::string name = sql_tokens::is_string(argument) ? sql_tokens::unquote(argument) : "";
+    if (is_custom_setting(name) && read_settings_.size() < kMostReadSettings)
+      read_settings_.insert(text::to_lower(name));
+  }
+}
+
 void CatalogBuilder::add_bookmark(const Row& row) {
   if (row.name == "code") versions_.code = row.a;
   if (row.name == "relations") versions_.relations = row.a;
@@ -299,6 +317,8 @@ Catalog CatalogBuilder::finish() && {
   graph_.declare(kEventTriggers).is_function = true;
   Catalog catalog = std::move(graph_).close();
   std::ranges::copy(other_settings_, std::back_inserter(catalog.custom_settings));
+  for (const std::string& name : catalog.custom_settings) read_settings_.erase(name);
+  catalog.read_settings.assign(read_settings_.begin(), read_settings_.end());
   catalog.functions = functions_;
   catalog.relations = relations_;
   catalog.versions = versions_;

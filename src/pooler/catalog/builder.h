@@ -75,6 +75,7 @@ class CatalogBuilder {
   void add_function_definition(std::string_view name, std::string_view definition);
   void add_edge(const Row& row);
   void add_code(Ref node, SqlEffects effects);
+  void add_read_settings(std::string_view code);
   void add_sequences();
   void add_bookmark(const Row& row);
 
@@ -90,6 +91,7 @@ class CatalogBuilder {
   };
   std::map<std::string, Sequence, std::less<>> sequences_;
   std::set<std::string> other_settings_;  // that code sets which no name is known to reach
+  std::set<std::string> read_settings_;
   std::size_t functions_ = 0;
   std::size_t relations_ = 0;
   bool has_opaque_code_ = false;

@@ -96,6 +96,7 @@ struct Catalog {
   std::vector<std::pair<std::uint32_t, std::shared_ptr<const Traits>>> operators;
 
   std::vector<std::string> custom_settings;  // that any code sets or may set
+  std::vector<std::string> read_settings;    // other custom ones, which code only reads
   bool reads_old_sequences = false;          // any code has kReadsOldSequence
   bool has_dynamic_triggers = false;         // a write to some relation has kDynamicSql
   std::vector<StatefulObject> stateful;      // by name

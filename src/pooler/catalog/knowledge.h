@@ -30,6 +30,10 @@ struct Knowledge {
 
   // Those that any code sets, and so dynamic SQL may.
   std::vector<std::string> custom_settings() const;
+  // Those that code only reads, which dynamic SQL may set all the same.
+  std::vector<std::string> read_settings() const {
+    return whole ? whole->read_settings : std::vector<std::string>();
+  }
   // Whether some code may read a sequence's value that an earlier transaction left.
   bool reads_old_sequences() const { return !whole || whole->reads_old_sequences; }
   bool has_dynamic_triggers() const { return !whole || whole->has_dynamic_triggers; }

@@ -175,7 +175,7 @@ class BaselineReader {
          {effect::kAnySetting, effect::kTempObjects, effect::kAdvisoryLocks, effect::kHeldCursors,
           effect::kStatements}) {
       if (part != effect::kAnySetting && !effects.has(part)) continue;
-      ask(probe_sql(part, names, version_), found);
+      ask(probe_sql(part, {.names = names}, version_), found);
       baseline.resettable &= !error_ || part != effect::kAnySetting;
     }
     drop_default_identity(found.settings, plan_.user, false);

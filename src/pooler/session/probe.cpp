@@ -22,9 +22,10 @@ void ProbeResult::add(const ProbeRow& row) {
   }
 }
 
-void Probe::send(effect::Flags flags, std::vector<std::string> names, std::string more) {
+void Probe::send(effect::Flags flags, AskedSettings settings, std::string more) {
   asked_ = flags;
-  names_ = std::move(names);
+  settings_ = std::move(settings);
+  if (talk_.server.pool->lacks_default_probe) settings_.if_changed.clear();
   more_ = std::move(more);
   running_ = true;
   between_transactions_ = talk_.queue.idle();
@@ -42,7 +43,7 @@ void Probe::ask() {
       (asked_ & effect::kTempObjects) != 0 && talk_.server.pool->lacks_temp_probe;
   const effect::Flags apart =
       (shows ? effect::kSettings : 0) | (by_schema ? effect::kTempObjects : 0);
-  const std::string sql = probe_sql(asked_ & ~apart, names_, talk_.server.version);
+  const std::string sql = probe_sql(asked_ & ~apart, settings_, talk_.server.version);
   const bool mid_batch = queue.batch_open();
   const auto run = [&](std::string_view statement) { queue.run_aside(Role::Probe, statement); };
   if (between_transactions_) run("BEGIN ISOLATION LEVEL READ COMMITTED");
@@ -71,7 +72,7 @@ void Probe::show_settings() {
   talk_.queue.query(Role::Probe, as_stored + "ALL");
   talk_.queue.query(Role::Probe, "BEGIN; RESET ALL; " + as_stored + "ALL; ROLLBACK");
   shown_ = {"role", "session_authorization"};
-  std::ranges::copy_if(names_, std::back_inserter(shown_), is_custom_setting);
+  std::ranges::copy_if(settings_.names, std::back_inserter(shown_), is_custom_setting);
   talk_.server.settings.for_each([this](std::string_view name, std::string_view) {
     if (is_custom_setting(name) && std::ranges::count(shown_, name) == 0) shown_.emplace_back(name);
   });
@@ -128,6 +129,12 @@ bool Probe::on_answered() {
   if (between_transactions_ && talk_.queue.status() != 'I') {
     unnamed_.displace();
     talk_.queue.query(Role::Probe, "ROLLBACK");
+    return false;
+  }
+  // Code may read a setting that this role may not read or make.
+  if (failure_ == Failure::Privilege && !std::exchange(settings_.if_changed, {}).empty()) {
+    talk_.server.pool->lacks_default_probe = true;
+    ask();
     return false;
   }
   if (failure_ == Failure::Privilege && between_transactions_ && !first_shown_ &&

@@ -27,9 +27,9 @@ class Probe {
   Probe(Conversation& talk, NamedStatements& named, UnnamedStatement& unnamed)
       : talk_(talk), named_(named), unnamed_(unnamed) {}
 
-  // Needs an empty queue. Asks for what `flags` may have changed and the settings called `names`,
-  // and then runs `more`, if it is not empty.
-  void send(effect::Flags flags, std::vector<std::string> names, std::string more);
+  // Needs an empty queue. Asks for what `flags` may have changed and for those settings, and then
+  // runs `more`, if it is not empty.
+  void send(effect::Flags flags, AskedSettings settings, std::string more);
   bool running() const { return running_; }
   effect::Flags asked() const { return asked_; }
 
@@ -58,7 +58,7 @@ class Probe {
   UnnamedStatement& unnamed_;
 
   effect::Flags asked_ = 0;
-  std::vector<std::string> names_;
+  AskedSettings settings_;
   std::string more_;
   ProbeResult findings_;
   Failure failure_ = Failure::None;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <vector>
+#include <algorithm>
 
 namespace cistern {
 namespace {
@@ -15,9 +15,19 @@ std::string server_bytes(std::string_view text) {
   return fmt::format("pg_catalog.convert_to({}, pg_catalog.getdatabaseencoding())", text);
 }
 
-std::string settings_probe(bool every, std::span<const std::string> names, int server_version) {
+// Of the custom setting `n`. Only a reset tells its default.
+std::string custom_value(const std::vector<std::string>& if_changed) {
+  constexpr std::string_view kValue = "pg_catalog.current_setting(n, true)";
+  if (if_changed.empty()) return std::string(kValue);
+  return fmt::format(
+      "CASE WHEN {0} IS NULL OR n NOT IN ({1}) THEN {0}"
+      " ELSE NULLIF({0}, pg_catalog.set_config(n, NULL, true)) END",
+      kValue, fmt::join(if_changed, ", "));
+}
+
+std::string settings_probe(bool every, const AskedSettings& settings, int server_version) {
   std::vector<std::string> asked;
-  for (const std::string& name : names) {
+  for (const std::string& name : settings.names) {
     if (!every || is_custom_setting(name))
       asked.push_back(fmt::format("({})", quote_literal(name)));
   }
@@ -25,6 +35,11 @@ std::string settings_probe(bool every, std::span<const std::string> names, int s
     return fmt::format("SELECT 's', {}, {}, {} FROM (VALUES {}) v(n)", server_bytes("n"),
                        server_bytes("pg_catalog.current_setting(n, true)"), kNoBytes,
                        fmt::join(asked, ", "));
+  }
+  std::vector<std::string> if_changed;
+  for (const std::string& name : settings.if_changed) {
+    if (std::ranges::count(settings.names, name) > 0) continue;
+    asked.push_back(fmt::format("({})", if_changed.emplace_back(quote_literal(name))));
   }
   asked.emplace_back("('role'), ('session_authorization')");
   // One that needs a superuser and is back at its default need not travel.
@@ -41,7 +56,7 @@ std::string settings_probe(bool every, std::span<const std::string> names, int s
       " WHERE name IS NULL OR (source = 'session' AND context IN ('user', 'superuser') AND name"
       " NOT IN ('transaction_isolation', 'transaction_read_only', 'transaction_deferrable'){})",
       server_version >= 15 ? is_denied : "", server_bytes("COALESCE(name, n)"),
-      server_bytes("COALESCE(setting, pg_catalog.current_setting(n, true))"), kNoBytes,
+      server_bytes(fmt::format("COALESCE(setting, {})", custom_value(if_changed))), kNoBytes,
       fmt::join(asked, ", "), server_version >= 15 ? unless_undone : "");
 }
 
@@ -111,13 +126,13 @@ std::string no_temp_rows_sql() {
   return "SELECT 1 / (pg_catalog.count(*) = 0)::pg_catalog.int4 FROM " + tables_with_rows();
 }
 
-std::string probe_sql(effect::Flags flags, std::span<const std::string> names, int server_version) {
+std::string probe_sql(effect::Flags flags, const AskedSettings& settings, int server_version) {
   using enum ProbeRow::Kind;
   using namespace effect;
   std::vector<std::string> parts;
   const bool every_setting = (flags & kAnySetting) != 0;
-  if (every_setting || ((flags & kNamedSettings) != 0 && !names.empty())) {
-    parts.push_back(settings_probe(every_setting, names, server_version));
+  if (every_setting || ((flags & kNamedSettings) != 0 && !settings.names.empty())) {
+    parts.push_back(settings_probe(every_setting, settings, server_version));
   }
   if ((flags & kStatements) != 0) parts.emplace_back(kStatementsProbe);
   if ((flags & kChannels) != 0) {

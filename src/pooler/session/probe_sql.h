@@ -1,9 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "pooler/session/parameters.h"
 #include "pooler/sql/effects.h"
@@ -13,9 +13,16 @@
 
 namespace cistern {
 
-// One SELECT for the state that `flags` may have changed, and the settings called `names`; empty if
-// there is nothing to ask.
-std::string probe_sql(effect::Flags flags, std::span<const std::string> names, int server_version);
+struct AskedSettings {
+  std::vector<std::string> names;
+  // Custom ones that count only where they differ from their defaults, which may be secrets and
+  // should not be replayed. They are asked for with effect::kAnySetting, and reset locally by that.
+  std::vector<std::string> if_changed;
+};
+
+// One SELECT for the state that `flags` may have changed, and for those settings; empty if there is
+// nothing to ask.
+std::string probe_sql(effect::Flags flags, const AskedSettings& settings, int server_version);
 
 // For a role that may not read pg_depend: one TempObject if the session has ever had any.
 extern const std::string_view kTempSchemaProbe;

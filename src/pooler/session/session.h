@@ -153,6 +153,7 @@ struct SessionContext {
   std::atomic<bool> lacks_reseed{false};
   std::atomic<bool> lacks_disconnect{false};  // of postgres_fdw
   std::atomic<bool> lacks_settings_probe{false};
+  std::atomic<bool> lacks_default_probe{false};  // see AskedSettings::if_changed
   std::atomic<bool> lacks_temp_probe{false};
   std::atomic<bool> lacks_catalog{false};
 };

@@ -435,9 +435,13 @@ void StateTracker::send_probe() {
     flags_ &= kProbed | kDynamicSql;
   }
   const Flags asked = flags_ & kProbed;
-  const auto guesses = (flags_ & kDynamicSql) != 0 ? resolver_.knowledge().custom_settings()
-                                                   : std::vector<std::string>{};
-  probe_.send(asked, settings_.names_to_ask(asked, guesses),
+  AskedSettings settings;
+  if ((flags_ & kDynamicSql) != 0) {
+    const Knowledge& known = resolver_.knowledge();
+    settings = {known.custom_settings(), known.read_settings()};
+  }
+  settings.names = settings_.names_to_ask(asked, settings.names);
+  probe_.send(asked, std::move(settings),
               sequences_.wants_capture() ? sequences_.capture_sql() : "");
 }
 

@@ -282,3 +282,49 @@ def test_a_table_named_policy_is_not_taken_for_row_security(cistern, direct):
     pooler.wait_for("CATALOGS", state="current")
     client.query("select add(1)")
     assert [row["state"] for row in pooler.show("CATALOGS")] == ["current"]
+
+
+JOBS = "create table jobs as select 'set app.who = a' q; grant all on jobs to public;"
+RUN_JOBS = "select exec(q) from jobs"
+WHO_OR_NULL = "nullif(current_setting('app.who', true), '')"
+READERS = {
+    "function": plpgsql("who() returns text", f"begin return {WHO_OR_NULL}; end"),
+    "view": f"create view v as select {WHO_OR_NULL};",
+    "policy": TABLE + "alter table t enable row level security;"
+    " create policy p on t using (current_setting('App.Who', true) = 'a');",
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize(
+    "setting", [RUN_JOBS, "do $$ begin execute replace('set app.K = a', 'K', 'who'); end $$"]
+)
+def test_a_setting_that_code_reads_travels_whatever_text_made_it(cistern, direct, reader, setting):
+    who = f"select {WHO_OR_NULL}"
+    steps = by("a", setting) + by("b", who) + by("a", who, "reset all", who)
+    compare(cistern, direct, EXEC + JOBS + READERS[reader], steps, user="alice")
+
+
+def test_the_default_of_a_setting_that_code_reads_is_not_replayed(cistern, new_postgres):
+    server = new_postgres({"log_statement": "all", "app.who": "hush"})
+    server.sql(EXEC + JOBS + READERS["function"])
+    pooler = cistern(server=server, default_pool_size=1)
+    client, other = pooler.client(), pooler.client()
+    pooler.wait_for("CATALOGS", state="current")
+    for sql, value in [("select exec('select')", "hush"), (RUN_JOBS, "a")]:
+        client.query(sql)
+        assert (other.value("select who()"), client.value("select who()")) == ("hush", value)
+    assert "hush" not in server.log()
+
+
+def test_a_role_that_may_not_ask_for_a_default_is_not_pinned(cistern, new_postgres):
+    server = new_postgres({"app.who": "hush"})
+    server.sql(f"{EXEC} {READERS['function']} revoke execute on function set_config from public")
+    server.sql("create role alice login")
+    pooler = cistern(server=server, default_pool_size=1)
+    client, other = pooler.client(user="alice"), pooler.client(user="alice")
+    pooler.wait_for("CATALOGS", state="current")
+    client.query("select exec('set app.mine = a')")
+    mine = "select nullif(current_setting('app.mine', true), '')"
+    assert (other.value(mine), client.value(mine)) == (None, "a")
+    assert not any(row["total_count"] for row in pooler.show("PIN_COUNTS"))
