@@ -43,6 +43,7 @@ bool extend(SqlEffects& effects, Add add) {
 
 void EffectResolver::begin_link() {
   doubtful_.clear();
+  transient_code_.clear();
   ran_ = 0;
   changed_catalog_ = hides_sequence_ = looked_up_ = guessed_ = false;
 }
@@ -236,7 +237,8 @@ void EffectResolver::add_statements_of_code(bool any) {
   });
 }
 
-void EffectResolver::note_running(const SqlEffects& effects) {
+void EffectResolver::note_running(const SqlEffects& effects, std::string_view sql) {
+  if (effects.has(kChangesCatalog | kTempObjects)) transient_code_.note(sql, talk_.dialect());
   changed_catalog_ |= effects.has(kChangesCatalog);
   hides_sequence_ |= effects.has(kShapesTemp) && effects.has(kAnySequence);
   if (guessed_ && doubtful_.bytes() < kMostDoubtfulBytes) {
@@ -265,6 +267,10 @@ bool EffectResolver::is_repeatable(const SqlEffects& scanned) {
 
 std::optional<SqlEffects> EffectResolver::resolve_doubts() {
   SqlEffects effects{.mentions = doubtful_};
+  if (const SqlEffects* gone = transient_code_.effects()) {
+    effects.merge(*gone);
+    doubtful_sql_.reset();
+  }
   const Knowledge known = looked_up_ ? Knowledge{.looked_up = result_} : knowledge();
   unknown_.clear();
   const bool is_sure = known.resolve(effects, &unknown_);
@@ -277,6 +283,7 @@ std::optional<SqlEffects> EffectResolver::resolve_doubts() {
     if (looking_up()) return std::nullopt;
   }
   doubtful_.clear();
+  transient_code_.clear();
   looked_up_ = false;
   return effects;
 }

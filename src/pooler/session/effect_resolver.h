@@ -3,6 +3,7 @@
 #include "pooler/catalog/knowledge.h"
 #include "pooler/catalog/lookup.h"
 #include "pooler/session/named_statements.h"
+#include "pooler/session/transient_code.h"
 #include "pooler/session/unnamed_statement.h"
 
 namespace cistern {
@@ -33,7 +34,8 @@ class EffectResolver {
   // What some text reaches, as far as is known now.
   SqlEffects effects_of(std::string_view sql);
   // The request that was resolved last is being sent to run.
-  void note_running(const SqlEffects& effects);
+  void note_running(const SqlEffects& effects, std::string_view sql);
+  TransientCode& transient_code() { return transient_code_; }
 
   // For a client whose temporary tables were made on an earlier link.
   void assume_hidden_sequence() { hides_sequence_ = true; }
@@ -42,6 +44,7 @@ class EffectResolver {
   void end_transaction() {
     changed_catalog_ = false;
     ran_ = 0;
+    if (!in_doubt()) transient_code_.clear();
   }
   // What has run since then may have done, by all that is known now.
   effect::Flags flags_of_transaction() const;
@@ -87,6 +90,7 @@ class EffectResolver {
   std::optional<std::string> guessed_sql_;
   Mentions doubtful_;
   std::optional<std::string> doubtful_sql_;  // all that has those
+  TransientCode transient_code_;
   bool changed_catalog_ = false;  // in the present transaction, where no other can see it
   bool hides_sequence_ = false;   // a temporary table has one, which the catalog does not show
 

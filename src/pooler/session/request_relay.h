@@ -20,7 +20,7 @@ class RequestRelay {
         head_start_(head_start),
         router_(router),
         pacer_(talk, named, state, head_start, router),
-        sender_(talk, resolver, state, router) {}
+        sender_(talk, named, resolver, state, router) {}
 
   void begin_link();
 

@@ -37,7 +37,7 @@ void RequestStream::scan_long(std::string_view bytes) {
   state_.set_long_statement(long_request_ == Request::Parse);
   if (long_request_ == Request::Parse) return unnamed_.set_effects(std::move(scanned));
   const SqlEffects& effects = *resolver_.resolve({.scanned = scanned, .may_wait = false});
-  resolver_.note_running(effects);
+  resolver_.note_running(effects, {});
   state_.note(effects, {});
   state_.sequences().note_advances(effects);
 }

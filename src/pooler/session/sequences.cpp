@@ -44,7 +44,7 @@ void follow_setval(const SequenceValues& old, const SequenceValues& found,
 
 void Sequences::begin_link() {
   advanced_ = any_ = calls_nextval_ = calls_setval_ = false;
-  captured_ = moved_ = outlasts_locks_ = lost_used_ = has_ended_ = false;
+  captured_ = moved_ = outlasts_locks_ = lost_used_ = has_ended_ = has_restored_last_ = false;
   names_.clear();
   shared_.reset();
 }
@@ -93,7 +93,10 @@ bool Sequences::can_restore_last() const {
 
 bool Sequences::needs_preparing(const SqlEffects& request) const {
   if (!talk_.server.has_sequence_values) return restores_last(request);
-  if (owns_server()) return false;
+  if (owns_server()) {
+    return restores_last(request) && !has_restored_last_ &&
+           std::ranges::count(on_server(), CaptureNotice::kLastval) == 0;
+  }
   if (reads_for_real(request)) return true;
   if (!request.has(kSequences)) return false;
   return !shared_ || request.has(kAnySequence) ||
@@ -115,7 +118,7 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
     shared_.reset();
     lost_used_ |= advanced_;
     if (!restores_last(request)) return "DISCARD SEQUENCES";
-    server.has_sequence_values = server.residue.used_temp_tables = true;
+    has_restored_last_ = server.has_sequence_values = server.residue.used_temp_tables = true;
     return restore_last_sql(*talk_.client->rare().sequences.last);
   }
   const bool first = !shared_;
@@ -132,6 +135,7 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
 
 void Sequences::before(const SqlEffects& request) {
   ServerSession& server = talk_.server;
+  has_restored_last_ = false;
   // A FETCH, or a deferred trigger, may draw what an earlier request was noted for.
   if (request.has(kUtility)) captured_ = false;
   // Outside a block, a DO or a CALL may commit, and no tag tells.

@@ -101,6 +101,8 @@ class Sequences {
   bool outlasts_locks_ = false;  // some of it was in a transaction that has ended
   bool lost_used_ = false;       // some of it has been discarded
   bool has_ended_ = false;       // a transaction, so the server's last status may be out of date
+  // For the request in hand. The next cannot count on that, as a rollback undoes it.
+  bool has_restored_last_ = false;
   std::set<std::string> names_;
   std::uint64_t prepared_by_ = 0;  // a request's number
 

@@ -1,10 +1,13 @@
 #include "pooler/session/sql_sender.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "pooler/config/text.h"
 #include "pooler/session/sequence_answers.h"
 #include "pooler/session/settings_sql.h"
+#include "pooler/sql/tokens.h"
 #include "pooler/wire/writer.h"
 
 namespace cistern {
@@ -21,8 +24,35 @@ void SqlSender::announce(std::string_view sql) {
   }
 }
 
+// A lone EXECUTE gets a statement of its own, with the values in it.
+std::optional<std::string> SqlSender::answer_executed(std::string_view sql,
+                                                      const SequenceAnswers& answers, bool simple) {
+  SqlEditor editor(sql, talk_.dialect());
+  const std::size_t last = editor[2].is('(') ? editor.closing(2).value_or(0) : 1;
+  if (!editor[0].is("execute") || editor.size() > last + (editor[last + 1].is(';') ? 2 : 1))
+    return std::nullopt;
+  const Statement* statement = named_.find(sql_tokens::identifier(editor[1]));
+  const bool arguments_draw =
+      last > 1 && answers.effects_of(fmt::format("SELECT {}", editor.text(2, last)))
+                      .has(effect::kSequences | effect::kReadsSequence);
+  if (statement == nullptr || arguments_draw) return std::nullopt;
+  const std::string_view fields = *statement->definition;
+  const auto answered = answers.put_into(sql_of(fields), talk_.dialect());
+  if (!answered) return std::nullopt;
+  ReplyQueue& queue = talk_.queue;
+  ServerStatements& statements = talk_.server.statements;
+  const std::string& name = statements.unused_names.emplace_back(
+      fmt::format("{}executed_{}", kOwnPrefix, ++statements.clock));
+  const bool apart = simple && (!queue.batch_open() || queue.ends_in_prelude());
+  queue.parse(apart ? Role::Literal : Role::Support, name, *answered,
+              fields.substr(sql_of(fields).size() + 1));
+  if (apart) queue.sync(Role::Literal);
+  editor.replace(1, 1, name);
+  return editor.result();
+}
+
 std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEffects& effects,
-                                              std::optional<std::string_view> values) {
+                                              std::optional<std::string_view> values, bool simple) {
   using namespace effect;
   signal_.reset();
   added_block_ = 0;
@@ -47,13 +77,14 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
                             .on_server = state_.sequences().on_server(),
                             .has_used_values = state_.sequences().has_used_values(),
                             .only_these = state_.sequences().meets_others_values(effects)};
+    if (!effects.statements.empty()) changed = answer_executed(sql, answers, simple);
     if (!router_.has_own_block() && state_.sequences().can_restore_last()) {
       answers.on_added_block = [this](std::size_t ordinal) {
         added_block_ = ordinal;
         talk_.server.residue.used_temp_tables = true;
       };
     }
-    changed = answers.put_into(sql, talk_.dialect());
+    if (!changed) changed = answers.put_into(sql, talk_.dialect());
   }
   if (effects.has(kHiddenReset)) {
     auto restored = restore_in_blocks(changed ? *changed : sql, talk_.dialect(),
@@ -74,7 +105,7 @@ std::vector<std::string> SqlSender::restores_after(const SqlEffects::Reset& rese
 void SqlSender::send_query(std::string_view sql, const SqlEffects& effects,
                            std::string_view message) {
   ReplyQueue& queue = talk_.queue;
-  const auto changed = rewrite(sql, effects, std::nullopt);
+  const auto changed = rewrite(sql, effects, std::nullopt, true);
   state_.before(effects, sql, true);
   if (queue.has_lead()) return queue.query(Role::Client, sql);
   if (!changed && effects.resets.empty() && !message.empty()) {
@@ -122,7 +153,7 @@ std::optional<std::string_view> SqlSender::before_bind(std::string_view sql, std
                                                        const SqlEffects& effects,
                                                        std::optional<std::string_view> values) {
   constexpr std::string_view kName = "_cistern_rewritten";
-  const auto changed = rewrite(sql, effects, values);
+  const auto changed = rewrite(sql, effects, values, false);
   state_.before(effects, sql, false);
   restore_after_execute(effects.resets);
   if (!changed) return std::nullopt;

@@ -7,14 +7,17 @@
 
 namespace cistern {
 
+struct SequenceAnswers;
+
 // Sends a client's SQL to run, once the server is ready for it: as it is, or changed so that it
 // gives what a direct connection would. See rewrites.h for the changes. One more is that RESET
 // returns a direct connection to its startup value, but this server to its own default, so
 // statements of ours follow it.
 class SqlSender {
  public:
-  SqlSender(Conversation& talk, EffectResolver& resolver, StateTracker& state, ReplyRouter& router)
-      : talk_(talk), resolver_(resolver), state_(state), router_(router) {}
+  SqlSender(Conversation& talk, NamedStatements& named, EffectResolver& resolver,
+            StateTracker& state, ReplyRouter& router)
+      : talk_(talk), named_(named), resolver_(resolver), state_(state), router_(router) {}
 
   void begin_link();
 
@@ -43,10 +46,13 @@ class SqlSender {
 
  private:
   std::optional<std::string> rewrite(std::string_view sql, const SqlEffects& effects,
-                                     std::optional<std::string_view> values);
+                                     std::optional<std::string_view> values, bool simple);
+  std::optional<std::string> answer_executed(std::string_view sql, const SequenceAnswers& answers,
+                                             bool simple);
   std::vector<std::string> restores_after(const SqlEffects::Reset& reset) const;
 
   Conversation& talk_;
+  NamedStatements& named_;
   EffectResolver& resolver_;
   StateTracker& state_;
   ReplyRouter& router_;

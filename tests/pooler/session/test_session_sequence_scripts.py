@@ -391,3 +391,23 @@ def test_no_new_client_gets_a_number_that_was_cached_before_a_setval(cistern, di
     draw_on_each_server(old)
     old[0].query("select setval('orders_id_seq', 1000)")
     assert min(draw_on_each_server(new)) > 1000
+
+
+@pytest.mark.parametrize("call", [CURRVAL, "lastval()"])
+@pytest.mark.parametrize("protocol", [str, lambda sql: extended(sql) + SYNC], ids=["query", "bind"])
+@pytest.mark.parametrize("first", ["select", "begin", ORDER, f"begin; {ORDER}"])
+def test_a_statement_of_prepare_gets_its_clients_value(cistern, direct, call, protocol, first):
+    asking = [protocol("execute line(1)"), protocol("execute line (2);")]
+    steps = by("a", "prepare line(int) as " + LINE.format(f"{call} + $1"), ORDER) + by("b", ORDER)
+    steps += by("a", first, *asking, ORDER, *asking, "execute line(1, 2)", "commit")
+    compare(cistern, direct, TABLES, steps + by("b", ORDER) + by("a", *asking))
+
+
+@pytest.mark.parametrize(
+    "before",
+    [["select run()", "rollback"], [f"select {CURRVAL}", "insert into orders (n) select 1 limit 0"]],
+    ids=["rollback", "no draw"],
+)
+def test_a_function_gets_lastval_on_a_server_that_lacks_only_that(cistern, direct, before):
+    steps = by("a", ORDER) + by("b", ORDER) + by("a", "begin", *before, "select run()", "commit")
+    compare(cistern, direct, TABLES + function("select lastval()"), steps, busy=False)
