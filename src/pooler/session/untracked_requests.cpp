@@ -16,7 +16,7 @@ bool UntrackedRequests::pass_sql(const Message& message, Request request) {
 // Of the unnamed statement, only one that resets is kept.
 bool UntrackedRequests::pass_resetting(const Message& message, Request request) {
   constexpr std::size_t kLongestRead = 64 << 10;
-  constexpr std::size_t kMostNames = 1000;
+  constexpr std::size_t kMostResetNames = 1000;
   if ((!message.whole() && message.size <= kLongestRead) || !pacer_.open_without_sql(false))
     return false;
   Reader reader(message.body());
@@ -36,7 +36,7 @@ bool UntrackedRequests::pass_resetting(const Message& message, Request request) 
   if (name.empty()) {
     const bool keeps = resets && request == Request::Parse;
     keeps ? unnamed_.replace(fields, scanned) : unnamed_.remove();
-  } else if (resets && resetting_.size() < kMostNames) {
+  } else if (resets && resetting_.size() < kMostResetNames) {
     resetting_[std::string(name)] = scanned;
   } else if (!resetting_.empty()) {
     resetting_.erase(std::string(name));

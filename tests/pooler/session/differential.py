@@ -179,7 +179,8 @@ class Stage:
             janitor.query(FRESH_TABLES)
         history = []
         self._migrate(random_code.all_code(chance), history)
-        actors = [self._actor(Program(chance, self._routes_reads)) for _ in range(CLIENTS)]
+        programs = [Program(chance, f"app.n{seed}", self._routes_reads) for _ in range(CLIENTS)]
+        actors = [self._actor(program) for program in programs]
         try:
             self._interleave(actors, chance, history)
         except (Difference, OSError) as error:
@@ -240,7 +241,7 @@ class Stage:
             if alone and chance.random() < 0.1:
                 behind_its_back = chance.random() < 0.05 and not holders
                 self._migrate(random_code.change(chance), history, behind_its_back)
-            play(actor, actor.program.request(alone))
+            play(actor, actor.program.request(alone, not actor.holds_server))
         for actor in sorted(actors, key=lambda each: not each.holds_server):
             if actor.direct.status != b"I":
                 play(actor, (m.query(chance.choice(["commit", "rollback"])), 1))

@@ -27,7 +27,8 @@ CALLS = [
     "select r from public.window",
     "insert into public.events values (1)",
     "update public.events set n = 2 where false",
-    "delete from public.events",
+    "delete from public.events"
+    " where ctid = any (array(select ctid from public.events for update skip locked))",
 ]
 
 

@@ -17,6 +17,7 @@ create table public.events (n int);
 create view public.window as select text '' as r;
 create sequence public.counter;
 create function public.run(q text) returns void language plpgsql as 'begin execute q; end';
+create function public.last() returns int8 language plpgsql as 'begin return lastval(); end';
 grant all on schema public, one, two to public;
 grant all on all tables in schema public, one, two to public;
 grant all on public.counter to public;
@@ -97,8 +98,10 @@ READS += ["select date '2001-02-03', timestamptz 'epoch', 'é'", "select pg_is_i
 class Program:
     """One client's requests. Each is its bytes and the number of ReadyForQuery that answer it."""
 
-    def __init__(self, random, reads_much=False):
+    def __init__(self, random, new_setting, reads_much=False):
+        """No session has heard of `new_setting`, a custom one."""
         self.random = random
+        self._new_setting = new_setting
         self.pick = random.choice
         self.startup = random.randrange(len(STARTUPS))
         # A program dwells on a few features, so that its requests meet.
@@ -108,8 +111,12 @@ class Program:
         self._reads_much = reads_much
         self._uses_statements = self._statement in self._topics
 
-    def request(self, alone):
-        """`alone` says that no client is in a transaction, so DDL cannot wait."""
+    def request(self, alone, is_free):
+        """`alone` says that no client is in a transaction, so DDL cannot wait. `is_free` says that
+        this one may take any server.
+        """
+        if is_free and self.random.random() < 0.1:
+            return self._of_new_setting(), 1
         if alone and self._uses_statements and self.random.random() < 0.05:
             change = self.pick(["add if not exists b int default 2", "drop if exists b"])
             return m.query(f"alter table public.shaped {change}"), 1
@@ -122,6 +129,13 @@ class Program:
         if self._uses_statements:
             sql += "; select name from pg_prepared_statements order by 1"
         return m.query(sql), 1
+
+    def _of_new_setting(self):
+        name = self._new_setting
+        changes = [f"set {name} = 1", f"reset {name}", f"select set_config('{name}', '2', true)"]
+        reads = [f"show {name}", *[f"select current_setting('{name}', true)"] * 3]
+        sql = self.pick(changes + reads)
+        return self.pick([m.query(sql), m.extended(sql) + SYNC])
 
     def _batch(self):
         if self._reads_much and self.random.random() < 0.6:
@@ -253,6 +267,7 @@ class Program:
                 "select nextval('public.counter')",
                 "select nextval('public.counter'), currval('public.counter'), lastval()",
                 self.pick(["select lastval()", "select currval('public.counter')"]),
+                "select public.last()",
                 "insert into public.log values (1)",
                 "select count(*) from public.log",
                 "copy (select origin from item) to stdout",

@@ -405,7 +405,7 @@ def test_a_statement_of_prepare_gets_its_clients_value(cistern, direct, call, pr
 
 @pytest.mark.parametrize(
     "before",
-    [["select run()", "rollback"], [f"select {CURRVAL}", "insert into orders (n) select 1 limit 0"]],
+    [["select run()", "rollback"], [f"select {CURRVAL}", "insert into orders select limit 0"]],
     ids=["rollback", "no draw"],
 )
 def test_a_function_gets_lastval_on_a_server_that_lacks_only_that(cistern, direct, before):
