@@ -78,7 +78,8 @@ constexpr Flags kComputesStatement = 1ULL << 56;  // its kComputesName is a stat
 // argument. Its callers do not inherit these.
 constexpr Flags kDefinesArgument = 1ULL << 57;
 constexpr Flags kReadsArgument = 1ULL << 58;
-constexpr Flags kTakesSetting = kDefinesArgument | kReadsArgument;
+constexpr Flags kComputesSetting = 1ULL << 54;  // either, with a name that is no constant
+constexpr Flags kTakesSetting = kDefinesArgument | kReadsArgument | kComputesSetting;
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.
