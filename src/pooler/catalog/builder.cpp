@@ -111,7 +111,11 @@ void CatalogBuilder::add(const Row& row) {
       return graph_.add_effects(node, kBindsTypes | (row.what == 'Y' ? kBindsRolesTypes : 0));
     case 's': effects.add_setting(text::to_lower(row.a), true, true); break;
     case 'n': {
-      const std::string calls = stateful_calls(row.a, row.b == "true");
+      std::string_view functions = row.b;
+      const bool of_policy = text::take_until(functions, "\n") == "true";
+      helpers_.add_calls(graph_.id_of(node), users_calls(row.a, of_policy, functions));
+      const std::string calls = stateful_calls(row.a, of_policy);
+      if (calls.empty()) return;
       scan_code(calls, effects);
       add_read_settings(calls);
       break;
@@ -129,7 +133,7 @@ void CatalogBuilder::add(const Row& row) {
     default: return;
   }
   effects.mentions.clear();
-  if (effects.has(kUntraceable)) graph_.sources().rule_out(row.name);
+  if (effects.has(kUntraceable)) helpers_.sources().rule_out(row.name);
   add_code(node, std::move(effects));
 }
 
@@ -156,7 +160,7 @@ void CatalogBuilder::add_function(const Row& row) {
   NameEntry& entry = graph_.declare(row.name);
   functions_ += std::exchange(entry.is_function, true) ? 0 : 1;
   entry.takes_row |= about[2] == "true";
-  graph_.sources().add(row.name, language, signature, row.b);
+  helpers_.sources().add(row.name, language, signature, row.b);
   if (language == "aggregate") return;
 
   SqlEffects effects;
@@ -171,7 +175,7 @@ void CatalogBuilder::add_function(const Row& row) {
       graph_.add_effects({Reach::Function, row.name}, kChangesCatalog);
     if (effects.has(kReadsSession)) add_read_settings(row.b);
     add_strings(row.name, row.b, effects);
-    graph_.add_order(row.name, CallOrder(row.b, effects));
+    helpers_.add_order(graph_.id_of({Reach::Function, row.name}), CallOrder(row.b, effects));
     if (language == "sql") effects.flags |= reading_effects(row.b, true, false);
   } else {
     scan_foreign_body(row.b, effects);
@@ -185,6 +189,7 @@ void CatalogBuilder::add_strings(std::string_view function, std::string_view bod
                                  const SqlEffects& of_body) {
   SqlEffects effects;
   scan_strings(body, effects);
+  helpers_.add_calls(graph_.id_of({Reach::Function, function}), body);
   effects.flags &= ~kOpaque;  // which whatever runs them has anyway
   for (const Fact& fact : effects.facts) {
     if (is_bare_name(fact)) graph_.add_bare_name(function, fact);
@@ -208,8 +213,13 @@ void CatalogBuilder::add_trigger_arguments(const Row& row) {
 void CatalogBuilder::add_definition(const Row& row) {
   if (row.kind == 'f' && row.what == 'd') return add_function_definition(row.name, row.b);
   SqlEffects effects;
-  scan_body(code_in(row.b), effects);
-  if (row.what == 'd') return add_code({reach_of(row.kind), row.name}, std::move(effects));
+  const std::string code = code_in(row.b);
+  scan_body(code, effects);
+  if (row.what == 'd') {
+    const Ref node{reach_of(row.kind), row.name};
+    helpers_.add_calls(graph_.id_of(node), code);
+    return add_code(node, std::move(effects));
+  }
   effects.for_each(Fact::Kind::Sets, [this](const std::string& name) {
     if (is_custom_setting(name)) other_settings_.insert(name);
   });
@@ -315,6 +325,8 @@ void CatalogBuilder::add_sequences() {
 Catalog CatalogBuilder::finish() && {
   add_sequences();
   graph_.declare(kEventTriggers).is_function = true;
+  graph_.link();
+  std::exchange(helpers_, {}).propagate(graph_);
   Catalog catalog = std::move(graph_).close();
   std::ranges::copy(other_settings_, std::back_inserter(catalog.custom_settings));
   for (const std::string& name : catalog.custom_settings) read_settings_.erase(name);

@@ -6,6 +6,7 @@
 
 #include "pooler/catalog/call_graph.h"
 #include "pooler/catalog/catalog_sql.h"
+#include "pooler/catalog/setting_helpers.h"
 
 namespace cistern {
 
@@ -30,7 +31,9 @@ class CatalogBuilder {
   //   m                                            a definition                     its settings
   //   y     types that differ between schemas      a source that may declare one
   //   s     a setting in its SET clause
-  //   n     a tree of nodes                        whether it is a policy's
+  //   n     a tree of nodes                        whether it is a policy's; then
+  //                                                a line for each user's function
+  //                                                in it, with its OID and name
   //   c     a built-in function that such a tree calls
   //   h                                            such a tree reads PostgreSQL's own relations
   //   w                                            such a tree writes, or locks rows
@@ -80,6 +83,7 @@ class CatalogBuilder {
   void add_bookmark(const Row& row);
 
   CallGraph graph_;
+  SettingHelpers helpers_;
   CatalogVersions versions_;
   std::optional<CatalogCursor> cursor_;
   std::vector<std::string> readable_views_;

@@ -73,6 +73,17 @@ TEST(CatalogBuilder, ATriggerOfInsertsAloneCountsAsDynamic) {
   EXPECT_TRUE(catalog->has_dynamic_triggers);
 }
 
+TEST(CatalogBuilder, APolicyReadsWhatItAsksAGetterFor) {
+  const auto catalog = catalog_of(
+      {table("t"),
+       {'r', "t", 'n',
+        "{FUNCEXPR :funcid 16400 :args ({CONST :consttype 25 :constvalue 5 [ 20 0 0 0 97 ]})}",
+        "true\n16400 get"},
+       {'f', "get", 'b', "sql s true\n25\nk\n", "select current_setting('app.' || k, true)"}});
+  EXPECT_THAT(resolved(catalog, "table t").facts,
+              testing::ElementsAre(Fact{Fact::Kind::Reads, true, "app.a"}));
+}
+
 TEST(NodeTree, GivesStatefulCallsWithTheirConstants) {
   EXPECT_EQ(
       stateful_calls("{FUNCEXPR :funcid 2078 :args ("

@@ -4,7 +4,6 @@
 #include <iterator>
 #include <map>
 
-#include "pooler/catalog/setting_tracer.h"
 #include "pooler/sql/arguments.h"
 #include "pooler/sql/text.h"
 
@@ -48,7 +47,11 @@ void CallGraph::add_unspelt_call(std::string_view function, std::string_view cal
   unspelt_calls_.emplace(id_of({Reach::Function, function}), id_of({Reach::Function, callee}));
 }
 
-void CallGraph::add_effects(Ref ref, Flags flags, const std::vector<Fact>& facts) {
+void CallGraph::add_effects(Ref node, Flags flags, const std::vector<Fact>& facts) {
+  if (flags != 0 || !facts.empty()) add_effects(id_of(node), flags, facts);
+}
+
+void CallGraph::add_effects(Id id, Flags flags, const std::vector<Fact>& facts) {
   if (flags == 0 && facts.empty()) return;
   Node own{.flags = flags};
   for (const Fact& fact : facts) {
@@ -58,7 +61,7 @@ void CallGraph::add_effects(Ref ref, Flags flags, const std::vector<Fact>& facts
   }
   std::ranges::sort(own.facts);
   own.facts.erase(std::ranges::unique(own.facts).begin(), own.facts.end());
-  Node& node = nodes_[id_of(ref)];
+  Node& node = nodes_[id];
   node.starts_untraceable |= (flags & kUntraceable) != 0;
   absorb(node, own, kNone);
 }
@@ -85,15 +88,7 @@ void CallGraph::mark_varying(std::string_view function) {
   nodes_[id_of({Reach::Function, function})].varies = true;
 }
 
-void CallGraph::add_order(std::string_view function, CallOrder order) {
-  if (order.matters()) orders_.emplace_back(id_of({Reach::Function, function}), std::move(order));
-}
-
 void CallGraph::add_bare_name(std::string_view function, const Fact& name) {
-  if (name.kind == Fact::Kind::Passes) {
-    passed_settings_.emplace_back(id_of({Reach::Function, function}), name);
-    return;
-  }
   bare_names_.emplace_back(id_of({Reach::Function, function}), name.kind, number_of(name.text));
 }
 
@@ -173,19 +168,20 @@ void CallGraph::add_implied_edges() {
   }
 }
 
-void CallGraph::add_passed_settings() {
-  for (const auto& [caller, fact] : std::exchange(passed_settings_, {})) {
-    const PassedSetting passed = PassedSetting::of(fact);
-    const auto callee = nodes_.find(id_of({Reach::Function, passed.function}));
-    if (callee == nodes_.end()) continue;
-    SqlEffects effects;
-    add_passed_setting(passed.name, callee->second.flags, effects);
-    add_effects({Reach::Function, name_of(caller)}, 0, effects.facts);
-  }
+void CallGraph::link() {
+  add_implied_edges();
+  callers_.reserve(edges_.size());
+  for (const auto& [from, to] : std::exchange(edges_, {})) callers_.emplace_back(to, from);
+  std::ranges::sort(callers_);
+}
+
+void CallGraph::propagate() {
+  spread();
+  while (follow_bare_names()) spread();
 }
 
 // Most code does nothing, so only what something flows through becomes a node.
-void CallGraph::propagate(const Callers& callers) {
+void CallGraph::spread() {
   std::deque<Id> changed;
   for (auto& [id, node] : nodes_) {
     absorb(node, Node{}, kNone);
@@ -197,9 +193,8 @@ void CallGraph::propagate(const Callers& callers) {
     const Id function = id - id % kReaches.size() + index_of(Reach::Function);
     if (absorb_strings(function)) changed.push_back(function);
     const Node callee = nodes_[id];
-    auto edge = std::ranges::lower_bound(callers, std::pair<Id, Id>(id, 0));
-    for (; edge != callers.end() && edge->first == id; ++edge) {
-      if (absorb(nodes_[edge->second], callee, id)) changed.push_back(edge->second);
+    for (const auto& [to, caller] : edges_to(id)) {
+      if (absorb(nodes_[caller], callee, id)) changed.push_back(caller);
     }
   }
 }
@@ -214,7 +209,7 @@ bool CallGraph::absorb_strings(Id function) {
 }
 
 // Returns whether any function has use for its own.
-bool CallGraph::follow_bare_names(Callers& callers) {
+bool CallGraph::follow_bare_names() {
   constexpr Flags kBoth = kDynamicSql | kComputesName;
   std::map<Id, SqlEffects> named;
   std::erase_if(bare_names_, [&](const auto& entry) {
@@ -232,73 +227,39 @@ bool CallGraph::follow_bare_names(Callers& callers) {
     std::erase_if(effects.facts, [&](const Fact& fact) {
       return !(executes && fact.kind == Fact::Kind::Executes) && ++others > kMostFacts / 8;
     });
-    add_effects({Reach::Function, name_of(function)}, effects.flags, effects.facts);
+    add_effects(function, effects.flags, effects.facts);
     effects.mentions.for_each([&, caller = function](Mentions::Use, std::string_view name) {
-      callers.emplace_back(id_of({Reach::Function, name}), caller);
+      callers_.emplace_back(id_of({Reach::Function, name}), caller);
     });
   }
-  std::ranges::sort(callers);
+  if (!named.empty()) std::ranges::sort(callers_);
   return !named.empty();
 }
 
-bool CallGraph::is_untraceable(Id id) const {
-  const auto node = nodes_.find(id);
-  return node != nodes_.end() && (node->second.flags & kUntraceable) != 0;
-}
-
-// A function's source accounts only for the calls that it spells out.
-void CallGraph::rule_out_sources(const Callers& callers) {
-  for (const auto& [id, node] : nodes_) {
-    if (!is_untraceable(id)) continue;
-    const bool is_function = reach_of(id) == Reach::Function;
-    if (reach_of(id) == Reach::Strings || (is_function && (node.flags & kComputesName) != 0))
-      sources_.rule_out(name_of(id));
-    auto edge = std::ranges::lower_bound(callers, std::pair<Id, Id>(id, 0));
-    for (; edge != callers.end() && edge->first == id; ++edge) {
-      const bool is_spelt = is_function && !unspelt_calls_.contains({edge->second, id});
-      if (reach_of(edge->second) == Reach::Function && !is_spelt)
-        sources_.rule_out(name_of(edge->second));
-    }
-  }
-}
-
-// Returns whether any function turns out to name all its settings, which leaves the rest of
-// effect::kUntraceable to be propagated again.
-bool CallGraph::trace_settings() {
-  const auto find = [this](Mentions::Use use, std::string_view name) {
-    const bool is_call = use == Mentions::Use::Call && numbers_.contains(name);
-    return SettingTracer::Callee{is_call && is_untraceable(id_of({Reach::Function, name})),
-                                 sources_.find(name).get()};
-  };
-  std::map<Id, SqlEffects> traced;
-  for (const auto& [id, node] : nodes_) {
-    if (reach_of(id) != Reach::Function || !is_untraceable(id)) continue;
-    const auto sources = sources_.find(name_of(id));
-    auto found = sources ? SettingTracer(find).trace_function(*sources) : std::nullopt;
-    if (found) traced.emplace(id, std::move(*found));
-  }
-  if (traced.empty()) return false;
-  for (auto& [id, found] : traced) {
-    std::erase_if(found.facts, [](const Fact& fact) { return fact.kind == Fact::Kind::Traced; });
-    add_effects({Reach::Function, name_of(id)}, found.flags, found.facts);
-    nodes_.at(id).is_traced = true;
-  }
+void CallGraph::mark_traced(std::span<const Id> functions) {
+  for (const Id id : functions) nodes_.at(id).is_traced = true;
   for (auto& [id, node] : nodes_) {
     if (node.is_traced || !node.starts_untraceable) node.flags &= ~kUntraceable;
   }
-  return true;
 }
 
-// Returns whether there are any.
-bool CallGraph::add_first_reads() {
-  bool any = false;
-  for (const auto& [function, order] : std::exchange(orders_, {})) {
-    const std::vector<Fact> reads = order.first_reads(
-        [this](std::string_view name) { return facts_of(id_of({Reach::Function, name})); });
-    add_effects({Reach::Function, name_of(function)}, 0, reads);
-    any |= !reads.empty();
+std::vector<CallGraph::Id> CallGraph::with_any(Flags flags) const {
+  std::vector<Id> found;
+  for (const auto& [id, node] : nodes_) {
+    if ((node.flags & flags) != 0) found.push_back(id);
   }
-  return any;
+  std::ranges::sort(found);
+  return found;
+}
+
+std::span<const CallGraph::Edge> CallGraph::edges_to(Id id) const {
+  const auto [first, end] = std::ranges::equal_range(callers_, id, {}, &Edge::first);
+  return {first, end};
+}
+
+Flags CallGraph::flags_of(Id id) const {
+  const auto node = nodes_.find(id);
+  return node == nodes_.end() ? 0 : node->second.flags;
 }
 
 std::vector<Fact> CallGraph::facts_of(Id id) const {
@@ -336,11 +297,11 @@ std::shared_ptr<const Traits> CallGraph::traits_of(Id id) {
   // A trigger's DDL is mostly for a rare case, such as a new partition.
   const Flags flags =
       node.flags & ~(kHands | (reach_of(id) == Reach::Function ? 0 : kChangesCatalog));
-  auto sources =
-      reach_of(id) == Reach::Function && is_untraceable(id) ? sources_.find(name_of(id)) : nullptr;
-  auto& shared = traits_[{flags, node.facts, culprit, sources.get()}];
+  const auto helper = helpers_.find(id);
+  auto& shared = traits_[{flags, node.facts, culprit, helper != helpers_.end() ? id : kNone}];
   if (shared) return shared;
-  Traits traits{flags, facts_of(id), culprit != kNone ? name_of(culprit) : "", std::move(sources)};
+  Traits traits{flags, facts_of(id), culprit != kNone ? name_of(culprit) : ""};
+  if (helper != helpers_.end()) traits.helper = std::make_shared<const Helper>(helper->second);
   return shared = std::make_shared<const Traits>(std::move(traits));
 }
 
@@ -359,18 +320,7 @@ void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catal
 }
 
 Catalog CallGraph::close() && {
-  add_implied_edges();
-  add_passed_settings();
-  Callers callers;
-  callers.reserve(edges_.size());
-  for (const auto& [from, to] : std::exchange(edges_, {})) callers.emplace_back(to, from);
-  std::ranges::sort(callers);
-  propagate(callers);
-  while (follow_bare_names(callers)) propagate(callers);
-  rule_out_sources(callers);
-  while (trace_settings()) propagate(callers);
-  if (add_first_reads()) propagate(callers);
-  callers = {};
+  callers_ = Callers();
   Catalog catalog;
   for (const auto& [symbols, function] : operators_) {
     const auto traits = nodes_.contains(function) ? traits_of(function) : nullptr;

@@ -14,6 +14,23 @@ std::size_t CatalogVersions::rows_in(std::string_view version) {
   return text::whole_number<std::uint32_t>(text::take_until(version, " ")).value_or(0);
 }
 
+std::optional<ArgumentList> Signature::given(const ArgumentList& arguments) const {
+  if (arguments.size() > parameters.size() || arguments.size() < required) return std::nullopt;
+  ArgumentList values = parameters;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& name = arguments[i].name;
+    const auto parameter = name.empty() ? values.begin() + static_cast<std::ptrdiff_t>(i)
+                                        : std::ranges::find(values, name, &NamedValue::name);
+    if (parameter == values.end()) return std::nullopt;
+    parameter->value = arguments[i].value;
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    std::optional<std::string>& value = values[i].value;
+    if (value) value = as_constant(*value, types[i]);
+  }
+  return values;
+}
+
 void Traits::add_to(SqlEffects& effects) const {
   // Of several culprits, the one that pins.
   if (!culprit.empty() && (effects.culprit.empty() || (flags & (kLasting | kPins)) != 0)) {
@@ -55,6 +72,11 @@ Flags NameEntry::flags_of(Mentions::Use use) const {
   return flags;
 }
 
+const Helper* NameEntry::helper() const {
+  const auto& function = traits[index_of(Reach::Function)];
+  return function ? function->helper.get() : nullptr;
+}
+
 std::string describe_state(const Traits& traits) {
   std::vector<std::string> parts;
   for (const Fact& fact : traits.facts) {
@@ -81,7 +103,7 @@ std::string describe_state(const Traits& traits) {
 }
 
 std::string_view describe_handling(const Traits& traits) {
-  if (traits.sources && (traits.flags & kLasting) == kUntraceable)
+  if (traits.helper && traits.helper->sources && (traits.flags & kLasting) == kUntraceable)
     return "pins the client, unless its arguments name the setting";
   if ((traits.flags & kLasting) != 0) return "pins the client";
   if ((traits.flags & kDynamicSql) != 0) return "probes for everything";

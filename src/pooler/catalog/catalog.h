@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,22 +27,46 @@ enum class Reach : char {
 constexpr std::string_view kReaches = "frwits";
 constexpr std::size_t index_of(Reach reach) { return kReaches.find(static_cast<char>(reach)); }
 
-// One function's.
-struct Source {
+// A function's parameters.
+struct Signature {
   ArgumentList parameters;           // with their defaults
   std::vector<std::uint32_t> types;  // of those
   std::size_t required = 0;          // how many have no default
+
+  // Their values in a call. Nothing if the call cannot mean this function.
+  std::optional<ArgumentList> given(const ArgumentList& arguments) const;
+};
+
+// One function's.
+struct Source {
+  std::string name;
+  Signature signature;
   std::string body;
 };
 using Sources = std::vector<Source>;
+
+// The settings that one function reads or sets locally, with a placeholder in their names for each
+// parameter; see setting_templates.h.
+struct SettingTemplate {
+  Signature signature;
+  std::vector<Fact> facts;
+  bool returns_setting = false;  // as it is, and null if it is undefined; it does nothing else
+};
+using SettingTemplates = std::vector<SettingTemplate>;
+
+// What is kept of the functions of one name, whose arguments may name settings.
+struct Helper {
+  // If their effect::kUntraceable may depend on those; see SettingTracer.
+  std::shared_ptr<const Sources> sources;
+  SettingTemplates templates;
+};
 
 // All that some code may do, with all the code that it reaches.
 struct Traits {
   effect::Flags flags = 0;
   std::vector<Fact> facts;
   std::string culprit;  // the function or relation at the end of the chain that leaves state
-  // Of a function whose effect::kUntraceable may depend on its arguments; see SettingTracer.
-  std::shared_ptr<const Sources> sources;
+  std::shared_ptr<const Helper> helper;  // null for most
 
   bool touches_session() const { return (flags & ~effect::kOfReads) != 0 || !facts.empty(); }
   void add_to(SqlEffects& effects) const;
@@ -58,6 +83,7 @@ struct NameEntry {
   void add_to(SqlEffects& effects, Mentions::Use use) const;
   bool does_anything(Mentions::Use use) const;
   effect::Flags flags_of(Mentions::Use use) const;
+  const Helper* helper() const;
 
  private:
   std::array<const Traits*, 3> reached_by(Mentions::Use use) const;

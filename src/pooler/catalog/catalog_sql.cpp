@@ -39,9 +39,9 @@ WITH rel AS (SELECT oid, relname, relkind, relrowsecurity, relhasrules, relhastr
     relhassubclass, relchecks, relpersistence, relispartition FROM pg_class
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND {relations}),
   own AS (SELECT * FROM rel WHERE oid >= 16384 AND relkind <> 'S'),
-  fn AS (SELECT oid, proname, prolang, prokind, provolatile, prosrc, proconfig, pronargs,
-    pronamespace, prorettype, pronargdefaults, proargtypes, proargnames, proargmodes, proargdefaults,
-    concat(proargdefaults, {sql_body}) AS tree FROM pg_proc WHERE {functions}),
+  fn AS (SELECT oid, proname, prolang, prokind, provolatile, proconfig, pronargs, pronamespace,
+    prorettype, pronargdefaults, proargtypes, proargnames, proargmodes, proargdefaults, {bodies}
+    FROM pg_proc WHERE {functions}),
   typ AS (SELECT oid, typname, typrelid, typdefaultbin FROM pg_type WHERE oid >= 16384
     AND (typtype IN ('c', 'd', 'r', 'm') OR typtype = 'b' AND typcategory <> 'A') AND {types}),
   part (kind, name, owner, class, object, tree) AS (
@@ -93,7 +93,10 @@ UNION ALL SELECT DISTINCT 'f', proname, 'b', concat_ws(' ',
       chr(10), pg_get_expr(proargdefaults, 0)) ELSE '' END, prosrc FROM fn WHERE oid >= 16384
 UNION ALL SELECT DISTINCT 'f', proname, 's', split_part(unnest(proconfig), '=', 1), '' FROM fn
   WHERE oid >= 16384
-UNION ALL SELECT DISTINCT kind, name, 'n', tree, (class = 'pg_policy'::regclass)::text FROM part
+UNION ALL SELECT DISTINCT kind, name, 'n', tree, concat((class = 'pg_policy'::regclass)::text, (
+    SELECT string_agg(concat(chr(10), p.oid, ' ', proname), '') FROM pg_depend, LATERAL (
+      SELECT oid, proname FROM pg_proc WHERE oid = refobjid AND prolang > 13 OFFSET 0) p
+    WHERE classid = class AND objid = object AND refclassid = 'pg_proc'::regclass)) FROM part
   WHERE tree COLLATE "C" ~ '{pattern}'
 UNION ALL SELECT DISTINCT 'f', proname, 'l', m[1], '' FROM fn,
     regexp_matches(tree COLLATE "C", '[{{]CONST :consttype (?:19|25|1043) [^}}]*[}}]', 'g') m
@@ -290,12 +293,26 @@ SELECT 'k', 'relations', 'v', concat_ws(' ', count(*), sum(x)), '' FROM (
   WHERE relation NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't')) t (x)
 )sql";
 
+// A function's source, and its trees of nodes. A body in the SQL standard's form is a tree, which
+// is turned back into source if it may compute a setting's name from a parameter. That would lock
+// any relation whose rows or columns it uses.
+std::string bodies_sql(int server_version) {
+  if (server_version < 14) return "prosrc, concat(proargdefaults) AS tree";
+  constexpr std::string_view kIsHelper = R"sql(
+    prosqlbody::text COLLATE "C" ~ ':funcid (2077|2078|3294) [^{]*[{][^C]' AND pronargs > 0
+    AND prosqlbody::text COLLATE "C" !~ ':relid [1-9]|[{](FIELDSELECT|ROWEXPR) ' AND oid >= 16384)sql";
+  return fmt::format(
+      "CASE WHEN {0} THEN pg_get_function_sqlbody(oid) ELSE prosrc END AS prosrc,"
+      " concat(proargdefaults, CASE WHEN {0} THEN NULL ELSE prosqlbody END) AS tree",
+      kIsHelper);
+}
+
 std::string objects_sql(std::string_view relations, std::string_view functions,
                         std::string_view types, int server_version) {
   return fmt::format("{}{}", kPreamble, kOwnPath) +
          fmt::format(fmt::runtime(kObjects), fmt::arg("relations", relations),
                      fmt::arg("functions", functions), fmt::arg("types", types),
-                     fmt::arg("sql_body", server_version >= 14 ? "prosqlbody" : "''"),
+                     fmt::arg("bodies", bodies_sql(server_version)),
                      fmt::arg("notable", kNotableCalls), fmt::arg("folds_call", kFoldsCall),
                      fmt::arg("pattern", stateful_tree_pattern())) +
          std::string(kDifferingTypes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pooler/catalog/setting_templates.h"
 #include "pooler/catalog/setting_tracer.h"
 #include "pooler/sql/text.h"
 
@@ -88,16 +89,29 @@ std::optional<SqlEffects> Knowledge::resolve_tracing(std::string_view sql,
   const auto find_callee = [this](Use use, std::string_view name) -> SettingTracer::Callee {
     const NameEntry* entry = find(*this, use, name).entry;
     if (entry == nullptr || (entry->flags_of(use) & effect::kUntraceable) == 0) return {};
-    const auto& traits = entry->traits[index_of(Reach::Function)];
-    return {true, traits ? traits->sources.get() : nullptr};
+    const Helper* helper = entry->helper();
+    return {true, helper != nullptr ? helper->sources.get() : nullptr};
   };
-  const auto found = SettingTracer(find_callee).trace_request(sql);
+  const effect::Flags reached =
+      as_last_known().flags_reached_by(scanned.mentions).value_or(effect::kOpaque);
+  const auto found = SettingTracer(find_callee, reached).trace_request(sql);
   if (!found) return std::nullopt;
   scanned.flags &= ~effect::kUntraceable;
   scanned.merge(*found);
   resolve(scanned);
   std::erase_if(scanned.facts, [](const Fact& fact) { return fact.kind == Fact::Kind::Traced; });
   return scanned;
+}
+
+void Knowledge::add_named_settings(std::string_view sql, SqlEffects& effects) const {
+  const auto templates_of = [this](std::string_view name) -> const SettingTemplates* {
+    const NameEntry* entry = find(*this, Use::Call, name).entry;
+    const Helper* helper = entry != nullptr ? entry->helper() : nullptr;
+    return helper != nullptr ? &helper->templates : nullptr;
+  };
+  const auto calls =
+      calls_in(sql, [&](std::string_view name) { return templates_of(name) != nullptr; });
+  for (Fact& fact : settings_named_by(calls, templates_of)) effects.add(std::move(fact));
 }
 
 std::vector<std::string> Knowledge::custom_settings() const {

@@ -17,6 +17,9 @@ struct Knowledge {
   // For SQL to which that gives effect::kUntraceable. If its constants name all the settings that
   // it makes, returns its effects with those in place of that flag.
   std::optional<SqlEffects> resolve_tracing(std::string_view sql, SqlEffects scanned) const;
+  // For SQL to which it gives effect::kComputesSetting. Adds the settings that its constants have
+  // helpers read, or set locally.
+  void add_named_settings(std::string_view sql, SqlEffects& effects) const;
   // Whether `resolve` would return true and add nothing.
   bool is_plain(const Mentions& mentions) const;
   // All that they reach, effect::kOfReads too. Nothing if `resolve` would return false.

@@ -1,5 +1,6 @@
 #include "pooler/catalog/node_tree.h"
 
+#include <absl/functional/function_ref.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,16 +8,17 @@
 #include <vector>
 
 #include "pooler/config/text.h"
+#include "pooler/sql/text.h"
 
 namespace cistern {
 namespace {
 
 // Built-in functions keep their OIDs in every release.
 struct Function {
-  int oid;
+  std::uint32_t oid;
   std::string_view name;
 };
-constexpr int kNextval = 1574;
+constexpr std::uint32_t kNextval = 1574;
 constexpr auto kFunctions = std::to_array<Function>({
     {kNextval, "nextval"},
     {1575, "currval"},
@@ -127,6 +129,43 @@ bool is_compared(std::string_view before) {
   return before.starts_with("{NULLIFEXPR") || before.starts_with("{COALESCEEXPR");
 }
 
+std::string named_argument_sql(std::string_view node) {
+  constexpr std::string_view kNamed = "{NAMEDARGEXPR :arg ";
+  if (!node.starts_with(kNamed)) return argument_sql(node);
+  node.remove_prefix(kNamed.size());
+  const std::string value = argument_sql(without_relabeling(take_node(node)));
+  node.remove_prefix(std::min(node.size(), std::string_view(":name ").size()));
+  return fmt::format("{} => {}", quote_identifier(text::take_until(node, " ")), value);
+}
+
+// Leaves out the functions for which `name_of` gives no name.
+std::string calls_as_sql(std::string_view tree, bool of_policy,
+                         absl::FunctionRef<std::string(std::uint32_t)> name_of) {
+  constexpr std::string_view kCall = "{FUNCEXPR :funcid ";
+  const std::vector<const char*> lenient = lenient_operands(of_policy ? tree : "");
+  std::string sql;
+  for (auto at = tree.find(kCall); at != std::string_view::npos; at = tree.find(kCall, at + 1)) {
+    std::string_view rest = tree.substr(at + kCall.size());
+    const auto oid = text::whole_number<std::uint32_t>(text::take_until(rest, " ")).value_or(0);
+    const std::string name = name_of(oid);
+    if (name.empty()) continue;
+    const std::vector<std::string_view> nodes = arguments_of(rest);
+    if (oid == kNextval && !nodes.empty() && nodes[0].starts_with("{CONST")) continue;
+    std::vector<std::string> arguments(nodes.size());
+    std::ranges::transform(nodes, arguments.begin(), named_argument_sql);
+    bool is_lenient = std::ranges::count(lenient, &tree[at]) != 0;
+    if (is_compared(tree.substr(0, at))) {
+      rest = tree.substr(at);
+      take_node(rest);
+      is_lenient = argument_sql(take_node(rest)) == "''";
+    }
+    const std::string call = fmt::format("{}({})", name, fmt::join(arguments, ", "));
+    sql +=
+        is_lenient ? fmt::format("select nullif({}, '');", call) : fmt::format("select {};", call);
+  }
+  return sql;
+}
+
 }  // namespace
 
 // A constant of text (25) or varchar (1043) is its length in four bytes, and then its characters.
@@ -153,38 +192,30 @@ std::string argument_sql(std::string_view node) {
 
 // A default's own sequence is among its dependencies, so that most common tree is left out.
 std::string stateful_tree_pattern() {
-  std::vector<int> oids;
+  std::vector<std::uint32_t> oids;
   for (const Function& function : kFunctions) {
     if (function.oid != kNextval) oids.push_back(function.oid);
   }
-  return fmt::format(":funcid (({}) |{} [^{{]*[{{][^C])", fmt::join(oids, "|"), kNextval);
+  return fmt::format(":funcid (({}) |{} [^{{]*[{{][^C]|[0-9]{{5,}} .*:consttype (19|25|1043) )",
+                     fmt::join(oids, "|"), kNextval);
 }
 
 std::string stateful_calls(std::string_view tree, bool of_policy) {
-  constexpr std::string_view kCall = "{FUNCEXPR :funcid ";
-  const std::vector<const char*> lenient = lenient_operands(of_policy ? tree : "");
-  std::string sql;
-  for (auto at = tree.find(kCall); at != std::string_view::npos; at = tree.find(kCall, at + 1)) {
-    std::string_view rest = tree.substr(at + kCall.size());
-    const int oid = text::whole_number<int>(text::take_until(rest, " ")).value_or(0);
+  return calls_as_sql(tree, of_policy, [](std::uint32_t oid) {
     const auto function = std::ranges::find(kFunctions, oid, &Function::oid);
-    if (function == kFunctions.end()) continue;
-    const std::vector<std::string_view> nodes = arguments_of(rest);
-    if (oid == kNextval && !nodes.empty() && nodes[0].starts_with("{CONST")) continue;
-    std::vector<std::string> arguments(nodes.size());
-    std::ranges::transform(nodes, arguments.begin(), argument_sql);
-    const std::string call = fmt::format("{}({})", function->name, fmt::join(arguments, ", "));
-    if (std::ranges::count(lenient, &tree[at]) != 0) {
-      sql += fmt::format("select nullif({}, '');", call);
-    } else if (is_compared(tree.substr(0, at))) {
-      rest = tree.substr(at);
-      take_node(rest);
-      sql += fmt::format("select nullif({}, {});", call, argument_sql(take_node(rest)));
-    } else {
-      sql += fmt::format("select {};", call);
-    }
-  }
-  return sql;
+    return std::string(function == kFunctions.end() ? "" : function->name);
+  });
+}
+
+std::string users_calls(std::string_view tree, bool of_policy, std::string_view functions) {
+  if (functions.empty()) return {};
+  return calls_as_sql(tree, of_policy, [functions](std::uint32_t oid) {
+    const std::string head = fmt::format("\n{} ", oid);
+    const std::size_t line = functions.find(head);
+    if (line == std::string_view::npos) return std::string();
+    std::string_view rest = functions.substr(line + head.size());
+    return quote_identifier(text::take_until(rest, "\n"));
+  });
 }
 
 }  // namespace cistern

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pooler/sql/calls.h"
+#include "pooler/sql/editor.h"
 #include "pooler/sql/scanner.h"
 #include "pooler/sql/tokens.h"
 #include "pooler/sql/variables.h"
@@ -11,44 +13,73 @@ namespace {
 
 using namespace effect;
 
-constexpr int kDeepestCall = 6;
 constexpr std::size_t kMostScannedBytes = 64 << 10;
 constexpr Flags kOfSettings = kSettings | kAffectsParsing | kAffectsLexing | kAffectsPlans |
                               kHiddenReset | kNeedsFreshTemp | kMovesNames;
+// DDL may make a function of a string.
+constexpr Flags kRunsStrings = kDynamicSql | kChangesCatalog;
 
-// Nothing if the call cannot mean this function.
-std::optional<ArgumentList> parameters_for(const Source& source, const ArgumentList& arguments) {
-  ArgumentList parameters = source.parameters;
-  if (arguments.size() > parameters.size() || arguments.size() < source.required)
+// The body, if the statement is a DO in PL/pgSQL.
+std::optional<std::string> block_in(const SqlEditor& tokens, std::size_t first, std::size_t end) {
+  const auto names_language = [&](std::size_t at) {
+    return tokens[at].is("language") &&
+           (tokens[at + 1].is("plpgsql") || tokens[at + 1].text == "'plpgsql'");
+  };
+  const Token& body = tokens[first + (names_language(first + 1) ? 3 : 1)];
+  const bool fits = end == first + 2 ||
+                    (end == first + 4 && (names_language(first + 1) || names_language(first + 2)));
+  if (!tokens[first].is("do") || !fits || body.kind != TokenKind::DollarString) return std::nullopt;
+  return sql_tokens::unquote(body);
+}
+
+// The place of the parenthesis, if the statement is `SELECT set_config(name, …) FROM pg_settings`.
+std::optional<std::size_t> call_over_pg_settings(const SqlEditor& tokens, std::size_t first) {
+  const auto after = [&](std::size_t at, std::string_view built_in) -> std::optional<std::size_t> {
+    if (tokens[at].is("pg_catalog") && tokens[at + 1].is('.')) at += 2;
+    return tokens[at].is(built_in) ? std::optional(at + 1) : std::nullopt;
+  };
+  const auto open = tokens[first].is("select") ? after(first + 1, "set_config") : std::nullopt;
+  // A null value resets the setting, which has to be known by name.
+  if (!open || !tokens[*open + 1].is("name") || !tokens[*open + 2].is(',') ||
+      tokens[*open + 3].is("null")) {
     return std::nullopt;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& name = arguments[i].name;
-    const auto parameter = name.empty() ? parameters.begin() + static_cast<std::ptrdiff_t>(i)
-                                        : std::ranges::find(parameters, name, &NamedValue::name);
-    if (parameter == parameters.end()) return std::nullopt;
-    parameter->value = arguments[i].value;
   }
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    std::optional<std::string>& value = parameters[i].value;
-    if (value) value = as_constant(*value, source.types[i]);
-  }
-  return parameters;
+  const auto close = tokens.closing(*open);
+  const auto end =
+      close && tokens[*close + 1].is("from") ? after(*close + 2, "pg_settings") : std::nullopt;
+  const bool is_alone = end && (!tokens[*end] || tokens[*end].is(';') || tokens[*end].is("where"));
+  return is_alone ? open : std::nullopt;
 }
 
 }  // namespace
 
+SettingTracer::SettingTracer(Finder find, Flags reached)
+    : find_(std::move(find)), runs_strings_((reached & kRunsStrings) != 0) {}
+
 std::optional<SqlEffects> SettingTracer::trace_request(std::string_view sql) && {
-  SqlLexer lexer(sql);
-  const Token verb = lexer.next();
-  const Token body = lexer.next();
-  Token after = lexer.next();
-  while (after.is(';')) after = lexer.next();
-  if (verb.is("do") && body.kind == TokenKind::DollarString && !after) {
-    if (!trace_body(sql_tokens::unquote(body), {}, 0)) return std::nullopt;
-    return std::move(found_);
-  }
   SqlEffects scanned;
   scan_sql(sql, {}, scanned);
+  runs_strings_ |= scanned.has(kRunsStrings);
+  // Statements that are traced by themselves are taken out.
+  SqlEditor tokens(sql, {});
+  for (std::size_t first = 0, end = 0; first < tokens.size(); first = ++end) {
+    while (tokens[end] && !tokens[end].is(';')) ++end;
+    if (auto block = block_in(tokens, first, end)) {
+      if (!trace_body({.body = std::move(*block)}, {}, 0)) return std::nullopt;
+      tokens.replace(first, end - 1, "");
+    } else if (const auto open = call_over_pg_settings(tokens, first)) {
+      // The probe for every setting reads the same list.
+      found_.flags |= kAnySetting | kAffectsParsing | kAffectsLexing | kMovesNames;
+      found_.add({Fact::Kind::Path, true, ""});
+      tokens.replace(first + 1, *open - 1, "");
+    }
+  }
+  const auto rest = tokens.result();
+  if (rest) {
+    sql = *rest;
+    scanned.clear();
+    scan_sql(sql, {}, scanned);
+  }
   // What is prepared now gets its arguments later.
   if (scanned.has(kStatements) || !trace(sql, scanned, 0)) return std::nullopt;
   return std::move(found_);
@@ -56,18 +87,18 @@ std::optional<SqlEffects> SettingTracer::trace_request(std::string_view sql) && 
 
 std::optional<SqlEffects> SettingTracer::trace_function(const Sources& sources) && {
   for (const Source& source : sources) {
-    ArgumentList unknown = source.parameters;
+    ArgumentList unknown = source.signature.parameters;
     for (NamedValue& parameter : unknown) parameter.value.reset();
-    if (!trace_body(source.body, unknown, 0)) return std::nullopt;
+    if (!trace_body(source, unknown, 0)) return std::nullopt;
   }
   return std::move(found_);
 }
 
-bool SettingTracer::trace_body(std::string_view body, std::span<const NamedValue> parameters,
+bool SettingTracer::trace_body(const Source& source, std::span<const NamedValue> parameters,
                                int depth) {
-  scanned_ += body.size();
+  scanned_ += source.body.size();
   if (depth > kDeepestCall || scanned_ > kMostScannedBytes) return false;
-  const std::string code = with_constants(body, parameters);
+  const std::string code = with_constants(source.body, parameters, {.function = source.name});
   SqlEffects scanned;
   scan_body(code, scanned);
   return trace(code, scanned, depth);
@@ -87,7 +118,7 @@ bool SettingTracer::trace(std::string_view code, const SqlEffects& scanned, int 
     const Callee callee = is_traced ? find_(use, name) : Callee{};
     if (!callee.is_untraceable) return;
     const auto calls = use == Mentions::Use::Call && callee.sources != nullptr
-                           ? calls_of(name, code)
+                           ? calls_of(name, code, runs_strings_)
                            : std::nullopt;
     is_traced = calls && std::ranges::all_of(*calls, [&](const ArgumentList& arguments) {
                   return trace_call(*callee.sources, arguments, depth + 1);
@@ -101,8 +132,8 @@ bool SettingTracer::trace(std::string_view code, const SqlEffects& scanned, int 
 bool SettingTracer::trace_call(const Sources& sources, const ArgumentList& arguments, int depth) {
   bool fits_any = false;
   for (const Source& source : sources) {
-    const auto parameters = parameters_for(source, arguments);
-    if (parameters && !trace_body(source.body, *parameters, depth)) return false;
+    const auto parameters = source.signature.given(arguments);
+    if (parameters && !trace_body(source, *parameters, depth)) return false;
     fits_any |= parameters.has_value();
   }
   return fits_any;

@@ -18,7 +18,10 @@ class SettingTracer {
   };
   using Finder = std::function<Callee(Mentions::Use, std::string_view name)>;
 
-  explicit SettingTracer(Finder find) : find_(std::move(find)) {}
+  static constexpr int kDeepestCall = 6;
+
+  // `reached` is what the code that is to be traced may do through all that it names.
+  SettingTracer(Finder find, effect::Flags reached);
 
   // Each returns what the code does to settings, with a Fact::Traced for each helper that it calls.
   // Nothing if that leaves anything untraceable.
@@ -26,11 +29,12 @@ class SettingTracer {
   std::optional<SqlEffects> trace_function(const Sources& sources) &&;  // whatever its arguments
 
  private:
-  bool trace_body(std::string_view body, std::span<const NamedValue> parameters, int depth);
+  bool trace_body(const Source& source, std::span<const NamedValue> parameters, int depth);
   bool trace(std::string_view code, const SqlEffects& scanned, int depth);
   bool trace_call(const Sources& sources, const ArgumentList& arguments, int depth);
 
   Finder find_;
+  bool runs_strings_;  // so a helper may be called from one
   SqlEffects found_;
   std::size_t scanned_ = 0;  // bytes
 };

@@ -22,7 +22,7 @@ std::vector<std::string_view> take_list(std::string_view& text, char separator) 
 }
 
 // After an empty line come the parameters' types, their names, and the last ones' defaults.
-std::optional<Source> source_of(std::string_view signature, std::string_view body) {
+std::optional<Signature> read_signature(std::string_view signature) {
   if (signature.empty()) return std::nullopt;
   take_line(signature);
   const auto types = take_list(signature, ' ');
@@ -30,15 +30,13 @@ std::optional<Source> source_of(std::string_view signature, std::string_view bod
   const ArgumentList defaults = read_arguments(SqlLexer(signature));
   const std::size_t count = types.size();
   if ((!names.empty() && names.size() != count) || defaults.size() > count) return std::nullopt;
-  Source source{.parameters = ArgumentList(count),
-                .required = count - defaults.size(),
-                .body = std::string(body)};
+  Signature found{.parameters = ArgumentList(count), .required = count - defaults.size()};
   for (std::size_t i = 0; i < count; ++i) {
-    source.types.push_back(text::whole_number<std::uint32_t>(types[i]).value_or(0));
-    if (!names.empty()) source.parameters[i].name = names[i];
-    if (i >= source.required) source.parameters[i].value = defaults[i - source.required].value;
+    found.types.push_back(text::whole_number<std::uint32_t>(types[i]).value_or(0));
+    if (!names.empty()) found.parameters[i].name = names[i];
+    if (i >= found.required) found.parameters[i].value = defaults[i - found.required].value;
   }
-  return source;
+  return found;
 }
 
 }  // namespace
@@ -49,13 +47,13 @@ void SourceStore::add(std::string_view name, std::string_view language, std::str
                     (bytes_ < 2 * kMostSourceBytes && text::to_lower(body).contains("set_config"));
   const bool is_readable = (language == "sql" || language == "plpgsql") && !body.empty() &&
                            body.size() <= kLongestSource;
-  auto source = fits && is_readable ? source_of(signature, body) : std::nullopt;
-  if (!source) return rule_out(name);
+  auto parameters = fits && is_readable ? read_signature(signature) : std::nullopt;
+  if (!parameters) return rule_out(name);
   auto [entry, is_new] = by_name_.try_emplace(std::string(name));
   if (is_new) entry->second = std::make_shared<Sources>();
   if (!entry->second || entry->second->size() == kMostOverloads) return entry->second.reset();
   bytes_ += body.size();
-  entry->second->push_back(std::move(*source));
+  entry->second->push_back({std::string(name), std::move(*parameters), std::string(body)});
 }
 
 void SourceStore::rule_out(std::string_view name) { by_name_[std::string(name)].reset(); }

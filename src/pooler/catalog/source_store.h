@@ -6,8 +6,8 @@
 
 namespace cistern {
 
-// Keeps functions' sources while a catalog is read, since only its end shows which of them a
-// SettingTracer needs. A name has the sources of all its functions, or none.
+// Keeps functions' sources while a catalog is read, since only its end shows which of them are
+// helpers. A name has the sources of all its functions, or none.
 class SourceStore {
  public:
   // `signature` is as in the catalog's row; without one the name has no sources.

@@ -18,12 +18,6 @@ using namespace sql_tokens;
 
 constexpr std::size_t kLongestArgument = 64 << 10;
 
-bool is_one_name(std::string_view text) {
-  const auto is_of_name = [](char c) { return absl::ascii_isalnum(c) || c == '.' || c == '_'; };
-  return !text.empty() && text.size() <= 2 * kMaxNameLength &&
-         std::ranges::all_of(text, is_of_name);
-}
-
 // Dynamic SQL may quote it or not.
 void scan_name(std::string_view name, SqlEffects& effects) {
   if (absl::ascii_isdigit(name[0])) return;
@@ -66,9 +60,10 @@ std::string_view prefix_of(std::string_view setting) {
 
 }  // namespace
 
-PassedSetting PassedSetting::of(const Fact& passes) {
-  const std::size_t space = passes.text.find(' ');
-  return {passes.text.substr(space + 1), passes.text.substr(0, space)};
+bool is_one_name(std::string_view text) {
+  const auto is_of_name = [](char c) { return absl::ascii_isalnum(c) || c == '.' || c == '_'; };
+  return !text.empty() && text.size() <= 2 * kMaxNameLength &&
+         std::ranges::all_of(text, is_of_name);
 }
 
 std::vector<PassedSetting> passed_settings(std::string_view sql, bool standard_strings,
@@ -116,8 +111,7 @@ void add_passed_setting(const std::string& name, Flags of_function, SqlEffects& 
 }
 
 bool is_bare_name(const Fact& fact) {
-  return fact.kind == Fact::Kind::Executes || fact.kind == Fact::Kind::MaySet ||
-         fact.kind == Fact::Kind::Passes;
+  return fact.kind == Fact::Kind::Executes || fact.kind == Fact::Kind::MaySet;
 }
 
 void add_calls_by_name(SqlEffects& effects) {
@@ -182,9 +176,6 @@ void scan_strings(std::string_view body, SqlEffects& effects) {
     // The catalog has to keep these, so not each message or piece of SQL.
     if (!text.contains(' ')) scan_name_to_quote(text, effects);
     effects.flags |= computed_names(before.is('|') && text.starts_with('(') ? '%' + text : text);
-  }
-  for (const PassedSetting& passed : passed_settings(body, true)) {
-    effects.add({Fact::Kind::Passes, true, passed.name + ' ' + passed.function});
   }
 }
 

@@ -20,12 +20,15 @@ void scan_arguments(std::string_view sql, const Dialect& dialect, SqlEffects& ef
 // Does that for each string in a body of code, but for its messages.
 void scan_strings(std::string_view body, SqlEffects& effects);
 
+// Whether it is short, and has only the characters of a plain name with its schema or prefix.
+bool is_one_name(std::string_view text);
+
 // A call's argument that may be a custom setting's name.
 struct PassedSetting {
   std::string function;
   std::string name;
 
-  static PassedSetting of(const Fact& passes);
+  auto operator<=>(const PassedSetting&) const = default;
 };
 // Those of the calls in `sql`, whose $1 is `parameters[0]`. A value may have a dot too, so they are
 // only each call's first, and those that share its prefix.
@@ -34,7 +37,7 @@ std::vector<PassedSetting> passed_settings(std::string_view sql, bool standard_s
 // Adds what a function with these flags does with such a name.
 void add_passed_setting(const std::string& name, effect::Flags of_function, SqlEffects& effects);
 
-// Whether it is a Fact::Executes, MaySet or Passes.
+// Whether it is a Fact::Executes or MaySet.
 bool is_bare_name(const Fact& fact);
 inline std::string_view without_schema(std::string_view name) {
   return name.substr(name.rfind('.') + 1);

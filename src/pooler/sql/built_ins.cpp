@@ -154,8 +154,8 @@ void scan_set_config(const SqlLexer& rest, bool indirect, SqlEffects& effects) {
     effects.setting_arguments.push_back({number, local, choice_in(value)});
   } else if (!local) {
     effects.flags |= kUntraceable;
-  } else if (indirect && name.is_variable()) {
-    effects.flags |= kDefinesArgument;
+  } else if (indirect) {
+    effects.flags |= kComputesSetting | (name.is_variable() ? kDefinesArgument : 0);
   }
 }
 
@@ -186,6 +186,11 @@ void scan_sequence(const Argument& sequence, bool indirect, SqlEffects& effects)
 
 bool touches_session(const Token& word) {
   return word.is("set_config") || makes_slot(word) || find_built_in(word) != nullptr;
+}
+
+Token first_name(SqlLexer rest) {
+  const Token first = rest.next();
+  return first.is("pg_catalog") && rest.next().is('.') ? rest.next() : first;
 }
 
 bool takes_empty_as_unset(SqlLexer rest) {
@@ -219,8 +224,10 @@ void scan_built_in(const Token& word, const Token& next, const SqlLexer& rest, b
   if (first.alone && first.first.kind == TokenKind::Parameter && !indirect) {
     return effects.add({Fact::Kind::Reads, false, std::string(first.first.text)});
   }
-  if (indirect && first.is_variable()) effects.flags |= kReadsArgument;
-  const std::string name = text::to_lower(first.constant().value_or(""));
+  const auto constant = first.alone || !called ? first.constant() : constant_text(rest);
+  if (indirect && called && !constant)
+    effects.flags |= kComputesSetting | (first.is_variable() ? kReadsArgument : 0);
+  const std::string name = text::to_lower(constant.value_or(""));
   const bool is_set = effects.has(Fact::Kind::Sets, name) || effects.has(Fact::Kind::Defines, name);
   if (is_custom_setting(name) && !is_set) effects.add({Fact::Kind::Reads, indirect, name});
 }

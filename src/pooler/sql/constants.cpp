@@ -22,18 +22,63 @@ bool ends_expression(const Token& token) {
   return !token || token.is(',') || token.is(')') || token.is(';');
 }
 
-// A string may be run as SQL, or give a function's name to some.
-bool may_name(const Token& string, std::string_view function) {
-  const std::string text = text::to_lower(unquote(string));
-  const std::string name = text::to_lower(function);
-  const auto joins = [&](std::size_t at) {
-    return at < text.size() && (absl::ascii_isalnum(text[at]) || text[at] == '_');
-  };
-  for (auto at = text.find(name); at != std::string::npos; at = text.find(name, at + 1)) {
-    if (!joins(at - 1) && !joins(at + name.size())) return true;
+// Strips an expression of the parentheses and casts that leave its text as it is.
+class ConstantReader {
+ public:
+  explicit ConstantReader(const SqlLexer& rest) : rest_(rest) {}
+
+  // Nothing unless it is made of short strings by `||`, format and concat.
+  std::optional<std::string> stripped() {
+    for (int count = 0; count <= kMostConstantTokens; ++count) {
+      const Token before = std::exchange(token_, rest_.next());
+      if (is_call_.empty() && ends_expression(token_)) return std::move(text_);
+      if (!take(before)) break;
+    }
+    return std::nullopt;
   }
-  return name.find_first_of("'\"") != std::string::npos;
-}
+  // A cast may cut a value that is longer than this.
+  std::size_t longest() const { return longest_; }
+
+ private:
+  bool take(const Token& before) {
+    if (token_.is(':')) return rest_.next().is(':') && skip_type();
+    if (token_.is("as")) return !is_call_.empty() && !is_call_.back() && skip_type();
+    if (token_.is("cast")) return SqlLexer(rest_).next().is('(');
+    if (token_.is('(')) {
+      is_call_.push_back(is_any_of(before, {"format", "concat"}));
+      if (is_call_.back()) return keep();
+      return !before || before.is("cast") || before.is('|') || before.is('(') || before.is(',');
+    }
+    if (token_.is(',')) return is_call_.back() && keep();
+    if (token_.is(')')) {
+      if (is_call_.back()) keep();
+      is_call_.pop_back();
+      return true;
+    }
+    const bool is_short_string =
+        is_string(token_) && token_.text.size() <= 2 * kLongestConstant && is_spelt_plainly(token_);
+    return (is_short_string || token_.is('|') || is_any_of(token_, {"format", "concat"})) && keep();
+  }
+
+  bool keep() {
+    text_.append(token_.text).append(" ");
+    return true;
+  }
+
+  bool skip_type() {
+    const auto type = text_type(rest_);
+    if (!type) return false;
+    for (std::size_t i = 0; i < type->tokens; ++i) token_ = rest_.next();
+    longest_ = std::min(longest_, type->longest);
+    return true;
+  }
+
+  SqlLexer rest_;
+  Token token_;
+  std::vector<bool> is_call_;  // of each open parenthesis
+  std::string text_;
+  std::size_t longest_ = kLongestConstant;
+};
 
 NamedValue read_argument(SqlLexer rest) {
   NamedValue argument;
@@ -53,7 +98,16 @@ NamedValue read_argument(SqlLexer rest) {
 
 }  // namespace
 
-bool is_text_type(const Token& token) { return is_any_of(token, {"text", "varchar"}); }
+std::optional<TextType> text_type(SqlLexer rest) {
+  const Token name = rest.next();
+  const bool is_long = is_any_of(name, {"character", "char"}) && rest.next().is("varying");
+  if (!is_long && !is_any_of(name, {"text", "varchar"})) return std::nullopt;
+  const std::size_t words = is_long ? 2 : 1;
+  if (!rest.next().is('(')) return TextType{words, kLongestConstant};
+  const auto length = text::whole_number<std::size_t>(rest.next().text);
+  if (!length || !rest.next().is(')')) return std::nullopt;
+  return TextType{words + 3, *length};
+}
 
 std::optional<std::string> as_constant(std::string_view value, std::uint32_t type) {
   using namespace type_oid;
@@ -66,25 +120,14 @@ std::optional<std::string> as_constant(std::string_view value, std::uint32_t typ
 }
 
 std::optional<std::string> constant_text(SqlLexer rest) {
-  const Token first = rest.next();
-  SqlLexer ahead = rest;
-  Token before;
-  int depth = 0;
-  int count = 0;
-  for (Token token = first; token && (depth > 0 || !ends_expression(token));
-       before = std::exchange(token, ahead.next())) {
-    const bool builds = token.is('|') || token.is(':') || token.is(',') || token.is(')') ||
-                        is_any_of(token, {"format", "concat"}) ||
-                        (token.is('(') && is_any_of(before, {"format", "concat"})) ||
-                        (before.is(':') && is_text_type(token));
-    const bool is_short_string =
-        is_string(token) && token.text.size() <= 2 * kLongestConstant && is_spelt_plainly(token);
-    if ((!builds && !is_short_string) || ++count > kMostConstantTokens) return std::nullopt;
-    depth += static_cast<int>(token.is('(')) - static_cast<int>(token.is(')'));
-  }
+  ConstantReader reader(rest);
+  const auto expression = reader.stripped();
+  if (!expression) return std::nullopt;
+  SqlLexer tokens(*expression);
+  const Token first = tokens.next();
   std::size_t budget = 4 * kLongestConstant;
-  std::string value = StringExpressions(budget).read(first, rest);
-  if (budget == 0 || value.size() > kLongestConstant || value.contains('%')) return std::nullopt;
+  std::string value = StringExpressions(budget).read(first, tokens);
+  if (budget == 0 || value.size() > reader.longest() || value.contains('%')) return std::nullopt;
   return value;
 }
 
@@ -100,18 +143,6 @@ ArgumentList read_arguments(SqlLexer rest) {
     if (depth == 0 && token.is(',')) arguments.push_back(read_argument(rest));
   }
   return arguments;
-}
-
-std::optional<std::vector<ArgumentList>> calls_of(std::string_view function, std::string_view sql) {
-  constexpr std::size_t kMost = 64;
-  std::vector<ArgumentList> calls;
-  for (SqlLexer lexer(sql); const Token token = lexer.next();) {
-    if (is_string(token) && may_name(token, function)) return std::nullopt;
-    if (!is_name(token) || identifier(token) != function) continue;
-    if (!lexer.next().is('(') || calls.size() == kMost) return std::nullopt;
-    calls.push_back(read_arguments(lexer));
-  }
-  return calls.empty() ? std::nullopt : std::optional(std::move(calls));
 }
 
 }  // namespace cistern

@@ -19,7 +19,14 @@ constexpr std::uint32_t kText = 25;
 constexpr std::uint32_t kVarchar = 1043;
 }  // namespace type_oid
 
-bool is_text_type(const Token& token);
+// A type that keeps a text as it is, up to some length.
+struct TextType {
+  std::size_t tokens;  // that spell it
+  std::size_t longest;
+};
+// The type that `rest` reads next, if it is one.
+std::optional<TextType> text_type(SqlLexer rest);
+
 // What a value is as text once it has that type. Nothing if the type may change it, as an integer
 // drops zeros. Of booleans only truth is followed, which makes a setting local.
 std::optional<std::string> as_constant(std::string_view value, std::uint32_t type);
@@ -31,12 +38,12 @@ std::optional<std::string> constant_text(SqlLexer rest);
 struct NamedValue {
   std::string name;  // may be empty
   std::optional<std::string> value;
+
+  auto operator<=>(const NamedValue&) const = default;
 };
 using ArgumentList = std::vector<NamedValue>;
 
 // Reads a list up to its closing parenthesis, or to the end.
 ArgumentList read_arguments(SqlLexer rest);
-// The arguments of each call. Nothing if there is none, or the function may be reached otherwise.
-std::optional<std::vector<ArgumentList>> calls_of(std::string_view function, std::string_view sql);
 
 }  // namespace cistern

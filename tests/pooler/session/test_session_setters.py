@@ -26,6 +26,12 @@ PREFIXED = helper("put(k text, v text)", "perform set_config('app.' || k, v, fal
 OPTIONAL = helper("put(k text, v text, l bool default true)", "perform set_config(k, v, l)")
 LOGIN = helper("login(t text)", "perform put('app.who', t)")
 TABLE = "create table t (k text); insert into t values ('who'); grant all on t to public;"
+SET_K = "perform set_config('app.' || k, 'a', false)"
+SET_N = "perform set_config(n, 'a', false)"
+DYNAMIC = helper("put(k text, v text)", "execute format('set app.%I to %L', k, v)")
+BLOCK = "$$ begin perform put('who', 'a'); end $$"
+STANDARD = "create function put(k text, v text) returns text language sql "
+EACH_SETTING = "select set_config(name, '9MB', false) from pg_settings"
 NAMED = {
     "whole name": (PUT, ["select put('app.who', 'a')"]),
     "prefix": (PREFIXED, ["select put('who', 'a'), put('other', 'b')"]),
@@ -88,9 +94,64 @@ NAMED = {
         helper("put(k text, v text)", "execute 'set app.' || quote_ident(k) || ' = ' || v"),
         ["select put('who', 'a')"],
     ),
+    "helper's name in a value": (
+        PREFIXED,
+        ["select put('who', 'put(k, v)')", call("select put($1, $2)", "who", "put")],
+    ),
+    "helper's name in a value for dynamic SQL": (
+        DYNAMIC,
+        ["select put('who', 'PUT /orders/1')", call("select put('who', $1)", "we put it off")],
+    ),
+    "helper's name in a message": (
+        PUT + helper("f()", "raise debug 'calling put()'; perform put('app.who', 'a')"),
+        ["select f()"],
+    ),
+    "helper's name as an alias": (PREFIXED, ["select put('who', 'a') as put"]),
+    "casts": (
+        PREFIXED,
+        [call("select put(cast($1 as text), $2), put(('x')::char varying(9), '')", "who", "a")],
+    ),
+    "parentheses": (
+        helper("f(k text)", "perform set_config(('app' || ('.' || k)), 'a', false)"),
+        ["select f(('who'))"],
+    ),
+    "variable with a length": (
+        helper("f(k text)", SET_N, "n varchar(100) := 'app.' || k;"), ["select f('who')"],
+    ),
+    "character varying": (
+        helper("f(k character varying)", f"n := 'app.' || k; {SET_N}", "n character varying;"),
+        ["select f('who')"],
+    ),
+    "qualified parameter": (
+        helper("put(k text, v text)", "perform set_config('app.' || put.k, put.v, false)"),
+        ["select put('who', 'a')"],
+    ),
+    "begin atomic": (
+        STANDARD + "begin atomic select 1; select set_config('app.' || k, v, false); end",
+        ["select put('who', 'a')"],
+    ),
+    "return": (STANDARD + "return set_config(k, v, false);" + LOGIN, ["select login('a')"]),
+    "block after its language": (PREFIXED, [f"do language plpgsql {BLOCK}"]),
+    "block before its language": (PREFIXED, [f"do {BLOCK} language 'plpgsql'"]),
+    "block among statements": (PREFIXED, [f"begin; do {BLOCK}; select put('x', 'b'); commit"]),
+    "dynamic with parameters": (
+        helper("put(k text, v text)", "execute 'select set_config($2, $1, false)' using v, k"),
+        ["select put('app.who', 'a')"],
+    ),
+    "dynamic from a variable": (
+        helper("f(k text)", "q := format('set app.%I = %L', k, user); execute q", "q text;"),
+        ["select f('who')"],
+    ),
+    "from pg_settings": ("", [f"{EACH_SETTING} where name = 'work_mem'"]),
+    "from pg_settings, by pg_dump": (
+        "",
+        [
+            "SELECT set_config(name, 'view, foreign-table', false) FROM pg_settings"
+            " WHERE name = 'restrict_nonsystem_relation_kind'"
+        ],
+    ),
 }  # fmt: skip
 
-SET_K = "perform set_config('app.' || k, 'a', false)"
 RUN = helper("run(q text)", "execute q")
 GIVING = plpgsql(
     "put(k text) returns text", "begin return set_config('app.' || k, 'a', false); end"
@@ -202,6 +263,63 @@ UNNAMED = {
     ),
     "relation": ("create table who ();" + helper("f(k regclass)", SET_K), "select f('public.who')"),
     "padded": (helper("f(k char(8))", SET_K), call("select f($1)", "who     ")),
+    "cut by a cast": (PREFIXED, "select put(cast('whole' as varchar(3)), 'a')"),
+    "cut in part": (PREFIXED, "select put('what'::varchar(2) || 'o', 'a')"),
+    "cut by a variable": (
+        helper("f(k text)", SET_N, "n varchar(7) := 'app.' || k;"), "select f('who  ')",
+    ),
+    "field of a record": (
+        helper("f(k text)", "select * into f from t; " + SET_K.replace("k,", "f.k,"), "f record;"),
+        "select f('other')",
+    ),
+    "column of an alias": (
+        helper("f(k text)", SET_K.replace("k,", "f.k,") + " from t f").replace(
+            "declare", "#variable_conflict use_column\ndeclare"
+        ),
+        "select f('other')",
+    ),
+    "column in a standard body": (
+        STANDARD + "return (select set_config('app.' || k, v, false) from t)",
+        "select put('other', 'a')",
+    ),
+    "also as a row's field": (GIVING, "select put('other'), (k).put from t"),
+    "also in a block of a function": (
+        PREFIXED + helper(
+            "f()", "perform put('other', 'b'); do 'begin perform put(k, k) from t; end'"
+        ),
+        "select f()",
+    ),
+    "also in a quoted block": (
+        PREFIXED, f"do {BLOCK}; select put('x', 'b'); do 'begin perform put(k, k) from t; end'",
+    ),
+    "also in a function's dynamic SQL": (
+        PREFIXED + helper("f()", "perform put('x', 'b'); execute 'select put /**/ (k, k) from t'"),
+        "select f()",
+    ),
+    "parameter of dynamic SQL": (
+        helper(
+            "f(k text)",
+            "execute 'select set_config($1, $2, false)' using (select 'app.' || t.k from t), k",
+        ),
+        "select f('app.other')",
+    ),
+    "command that is continued as it runs": (
+        helper("f(k text)", "q := 'set ' || k; execute q || 'ho = a'", "q text;"),
+        "select f('app.w')",
+    ),
+    "another table's names": (
+        "", "select set_config(name, 'a', false) from (values ('app.who')) pg_settings (name)",
+    ),
+    "names joined to pg_settings": (
+        "",
+        "select set_config(name, 'a', false) from pg_settings s (n), (values ('app.who')) v (name)"
+        " where n = 'work_mem'",
+    ),
+    "pg_settings behind a query's name": (
+        "",
+        "with pg_settings (name) as (values ('app.who')) select set_config(name, 'a', false)"
+        " from pg_settings",
+    ),
 }  # fmt: skip
 
 
