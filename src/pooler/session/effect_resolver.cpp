@@ -194,6 +194,8 @@ void EffectResolver::add_passed_settings(const Request& request) {
     call.add(Mentions::Use::Call, passed.function);
     add_passed_setting(passed.name, known.flags_reached_by(call).value_or(0), resolved_);
   }
+  if (!resolved_.has(kComputesSetting)) return;
+  if (const auto sql = sql_with_values(request)) known.add_named_settings(*sql, resolved_);
 }
 
 void EffectResolver::add_bound_reads(const Request& request) {

@@ -125,7 +125,6 @@ struct Fact {
     TempTable,   // the CREATE statement of one that is emptied at each commit
     Executes,    // a prepared statement, from inside a function; likewise the next
     Prepares,
-    Passes,  // what may be a custom setting's name to a function, as "name function"
     Traced,  // a function whose effect::kUntraceable these calls of it do not have
   };
   Kind kind;

@@ -288,7 +288,7 @@ class Scanner {
   }
 
   void call(const Token& name, const Token& first) {
-    if (name.is("nullif") || name.is("coalesce")) lenient_at_ = SqlLexer(rest_).next().text.begin();
+    if (name.is("nullif") || name.is("coalesce")) lenient_at_ = first_name(rest_).text.begin();
     if (token_.text.begin() == lenient_at_ && name.is("current_setting") &&
         takes_empty_as_unset(rest_)) {
       return flag(kReadsSession);
