@@ -78,7 +78,8 @@ constexpr Flags kComputesStatement = 1ULL << 56;  // its kComputesName is a stat
 // argument. Its callers do not inherit these.
 constexpr Flags kDefinesArgument = 1ULL << 57;
 constexpr Flags kReadsArgument = 1ULL << 58;
-constexpr Flags kTakesSetting = kDefinesArgument | kReadsArgument;
+constexpr Flags kComputesSetting = 1ULL << 54;  // either, with a name that is no constant
+constexpr Flags kTakesSetting = kDefinesArgument | kReadsArgument | kComputesSetting;
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
 // SqlEffects has them.
@@ -124,7 +125,6 @@ struct Fact {
     TempTable,   // the CREATE statement of one that is emptied at each commit
     Executes,    // a prepared statement, from inside a function; likewise the next
     Prepares,
-    Passes,  // what may be a custom setting's name to a function, as "name function"
     Traced,  // a function whose effect::kUntraceable these calls of it do not have
   };
   Kind kind;
