@@ -26,7 +26,7 @@ TEST(CatalogBuilder, AWriteDoesWhatItsTriggersChainOfCallsDoes) {
                   function("set_actor", "BEGIN PERFORM set_config('app.actor', 'a', false); END")});
   const SqlEffects insert = resolved(catalog, "insert into orders values (1)");
   EXPECT_TRUE(insert.has(Fact::Kind::Sets, "app.actor"));
-  EXPECT_EQ(insert.culprit, "set_actor");
+  EXPECT_EQ(insert.culprit_of(effect::kSettings)->name, "set_actor");
   EXPECT_EQ(resolved(catalog, "select * from orders").flags, 0U);
   EXPECT_THAT(catalog->custom_settings, testing::ElementsAre("app.actor"));
   EXPECT_THAT(catalog->stateful, testing::Contains(testing::Field(

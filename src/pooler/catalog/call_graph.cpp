@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <map>
 
 #include "pooler/sql/arguments.h"
 #include "pooler/sql/text.h"
@@ -62,7 +61,7 @@ void CallGraph::add_effects(Id id, Flags flags, const std::vector<Fact>& facts) 
   std::ranges::sort(own.facts);
   own.facts.erase(std::ranges::unique(own.facts).begin(), own.facts.end());
   Node& node = nodes_[id];
-  node.starts_untraceable |= (flags & kUntraceable) != 0;
+  node.own |= flags;
   absorb(node, own, kNone);
 }
 
@@ -239,7 +238,7 @@ bool CallGraph::follow_bare_names() {
 void CallGraph::mark_traced(std::span<const Id> functions) {
   for (const Id id : functions) nodes_.at(id).is_traced = true;
   for (auto& [id, node] : nodes_) {
-    if (node.is_traced || !node.starts_untraceable) node.flags &= ~kUntraceable;
+    if (node.is_traced || (node.own & kUntraceable) == 0) node.flags &= ~kUntraceable;
   }
 }
 
@@ -272,13 +271,25 @@ std::vector<Fact> CallGraph::facts_of(Id id) const {
   return facts;
 }
 
-std::string CallGraph::chain_of(Id id) const {
-  constexpr int kLongest = 16;
+std::vector<CallGraph::Id> CallGraph::way_to_gravest(Id id) const {
+  constexpr std::size_t kLongest = 64;
+  std::vector<Id> way;
+  for (; id != kNone && way.size() < kLongest; id = nodes_.at(id).via) way.push_back(id);
+  return way;
+}
+
+std::string CallGraph::chain_of(Id id, const Trails& trails) const {
+  constexpr std::size_t kLongest = 16;
+  std::vector<Id> way = trails.way_from(id);
+  const bool is_gravest =
+      !way.empty() && gravity(trails.origins_of(id).front().kind) >= gravity(flags_of(id));
+  if (!is_gravest) way = way_to_gravest(id);
+  way.resize(std::min(way.size(), kLongest));
   std::string chain;
   std::string last;
-  for (int length = 0; id != kNone && length < kLongest; ++length, id = nodes_.at(id).via) {
-    const std::string& name = name_of(id);
-    const auto reach = reach_of(id);
+  for (const Id link : way) {
+    const std::string& name = name_of(link);
+    const auto reach = reach_of(link);
     const bool is_call =
         (reach == Reach::Function || reach == Reach::Strings) && name != kEventTriggers;
     const std::string step = name + (is_call ? "()" : "");
@@ -287,25 +298,25 @@ std::string CallGraph::chain_of(Id id) const {
   return chain;
 }
 
-std::shared_ptr<const Traits> CallGraph::traits_of(Id id) {
+std::shared_ptr<const Traits> CallGraph::traits_of(Id id, const Trails& trails) {
   const Node& node = nodes_.at(id);
   if (node.flags == 0 && node.facts.empty()) return nullptr;
-  Id culprit = gravity(node.flags) > 0 ? id : kNone;
-  for (int steps = 0; steps < 64 && culprit != kNone && nodes_.at(culprit).via != kNone; ++steps) {
-    culprit = nodes_.at(culprit).via;
-  }
+  std::vector<Trails::Origin> origins = trails.origins_of(id);
+  if (gravity(node.flags) > 0) origins.push_back({node.flags, way_to_gravest(id).back()});
   // A trigger's DDL is mostly for a rare case, such as a new partition.
   const Flags flags =
       node.flags & ~(kHands | (reach_of(id) == Reach::Function ? 0 : kChangesCatalog));
   const auto helper = helpers_.find(id);
-  auto& shared = traits_[{flags, node.facts, culprit, helper != helpers_.end() ? id : kNone}];
+  auto& shared = traits_[{flags, node.facts, origins, helper != helpers_.end() ? id : kNone}];
   if (shared) return shared;
-  Traits traits{flags, facts_of(id), culprit != kNone ? name_of(culprit) : ""};
+  Traits traits{flags, facts_of(id)};
+  for (const auto& [kinds, origin] : origins) traits.culprits.push_back({kinds, name_of(origin)});
   if (helper != helpers_.end()) traits.helper = std::make_shared<const Helper>(helper->second);
   return shared = std::make_shared<const Traits>(std::move(traits));
 }
 
-void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catalog& catalog) const {
+void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, const Trails& trails,
+                       Catalog& catalog) const {
   const auto reach = reach_of(id);
   if (reach == Reach::Strings) return;
   catalog.reads_old_sequences |= (traits->flags & kReadsOldSequence) != 0;
@@ -316,23 +327,24 @@ void CallGraph::sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catal
   const bool implied = reach != Reach::Function && via != kNone && name_of(via) == name_of(id) &&
                        reach_of(via) != Reach::Function;
   if (gravity(traits->flags) == 0 || implied) return;
-  catalog.stateful.push_back({reach, name_of(id), traits, chain_of(id)});
+  catalog.stateful.push_back({reach, name_of(id), traits, chain_of(id, trails)});
 }
 
 Catalog CallGraph::close() && {
+  const Trails trails(*this);
   callers_ = Callers();
   Catalog catalog;
   for (const auto& [symbols, function] : operators_) {
-    const auto traits = nodes_.contains(function) ? traits_of(function) : nullptr;
+    const auto traits = nodes_.contains(function) ? traits_of(function, trails) : nullptr;
     const std::pair entry(symbols, traits);
     if (traits && std::ranges::count(catalog.operators, entry) == 0) {
       catalog.operators.push_back(entry);
     }
   }
   for (const auto& [id, node] : nodes_) {
-    auto traits = traits_of(id);
+    auto traits = traits_of(id, trails);
     if (!traits) continue;
-    sum_up(id, traits, catalog);
+    sum_up(id, traits, trails, catalog);
     declared_[id / kReaches.size()].traits[id % kReaches.size()] = std::move(traits);
   }
   std::ranges::sort(catalog.stateful, {}, [](auto& it) { return std::tie(it.name, it.reach); });

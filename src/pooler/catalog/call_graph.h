@@ -4,12 +4,14 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <deque>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "pooler/catalog/catalog.h"
+#include "pooler/catalog/trails.h"
 
 namespace cistern {
 
@@ -60,6 +62,7 @@ class CallGraph {
 
   // These are for a graph that has been linked.
   effect::Flags flags_of(Id id) const;
+  effect::Flags own_flags_of(Id id) const { return nodes_.at(id).own; }
   std::vector<Fact> facts_of(Id id) const;
   std::vector<Id> with_any(effect::Flags flags) const;
   std::span<const Edge> edges_to(Id id) const;
@@ -75,12 +78,12 @@ class CallGraph {
 
   struct Node {
     effect::Flags flags = 0;
+    effect::Flags own = 0;             // without its callees
     std::vector<std::uint32_t> facts;  // sorted places in `facts_`, some with a mark
     Id via = kNone;                    // the callee from which its gravest state comes
     bool immutable = false;
     bool varies = false;
-    bool starts_untraceable = false;  // without its callees
-    bool is_traced = false;           // so it has no effect::kUntraceable, whatever they have
+    bool is_traced = false;  // so it has no effect::kUntraceable, whatever they have
   };
   using Callers = std::vector<Edge>;  // sorted
 
@@ -90,9 +93,11 @@ class CallGraph {
   bool absorb_strings(Id function);
   bool follow_bare_names();
   static bool absorb(Node& caller, const Node& callee, Id callee_id);
-  std::shared_ptr<const Traits> traits_of(Id id);
-  std::string chain_of(Id id) const;
-  void sum_up(Id id, const std::shared_ptr<const Traits>& traits, Catalog& catalog) const;
+  std::vector<Id> way_to_gravest(Id id) const;
+  std::shared_ptr<const Traits> traits_of(Id id, const Trails& trails);
+  std::string chain_of(Id id, const Trails& trails) const;
+  void sum_up(Id id, const std::shared_ptr<const Traits>& traits, const Trails& trails,
+              Catalog& catalog) const;
 
   std::deque<std::string> names_;
   absl::flat_hash_map<std::string_view, std::uint32_t> numbers_;
@@ -108,8 +113,8 @@ class CallGraph {
   absl::flat_hash_map<Id, Helper> helpers_;
   std::vector<Fact> facts_;
   absl::flat_hash_map<std::pair<Fact::Kind, std::string>, std::uint32_t> fact_numbers_;
-  absl::flat_hash_map<std::tuple<effect::Flags, std::vector<std::uint32_t>, Id, Id>,
-                      std::shared_ptr<const Traits>>
+  std::map<std::tuple<effect::Flags, std::vector<std::uint32_t>, std::vector<Trails::Origin>, Id>,
+           std::shared_ptr<const Traits>>
       traits_;
 };
 

@@ -32,10 +32,7 @@ std::optional<ArgumentList> Signature::given(const ArgumentList& arguments) cons
 }
 
 void Traits::add_to(SqlEffects& effects) const {
-  // Of several culprits, the one that pins.
-  if (!culprit.empty() && (effects.culprit.empty() || (flags & (kLasting | kPins)) != 0)) {
-    effects.culprit = culprit;
-  }
+  effects.culprits.insert(effects.culprits.end(), culprits.begin(), culprits.end());
   effects.flags |= flags & ~kOfReads;
   for (const Fact& fact : facts) effects.add(fact);
 }

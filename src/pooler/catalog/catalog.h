@@ -65,7 +65,7 @@ struct Helper {
 struct Traits {
   effect::Flags flags = 0;
   std::vector<Fact> facts;
-  std::string culprit;  // the function or relation at the end of the chain that leaves state
+  std::vector<Culprit> culprits;
   std::shared_ptr<const Helper> helper;  // null for most
 
   bool touches_session() const { return (flags & ~effect::kOfReads) != 0 || !facts.empty(); }

@@ -214,7 +214,7 @@ void EffectResolver::add_listed_functions() {
     if (use != Mentions::Use::Call || std::ranges::none_of(talk_.rules->state_functions, is_listed))
       return;
     resolved_.flags |= kPrivateState;
-    resolved_.culprit = name;
+    resolved_.culprits.push_back({kPrivateState, std::string(name)});
   });
 }
 

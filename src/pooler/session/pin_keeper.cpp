@@ -14,6 +14,8 @@ struct Kind {
 constexpr std::array kFoundByProbe{Kind{kTempObjects, Pin::TempObject},
                                    Kind{kAdvisoryLocks, Pin::AdvisoryLock},
                                    Kind{kHeldCursors, Pin::HeldCursor}, Kind{kLinks, Pin::Link}};
+constexpr std::array kFoundByNoProbe{Kind{kPrivateState, Pin::Function},
+                                     Kind{kUntraceable, Pin::Other}, Kind{kHiddenLoad, Pin::Load}};
 
 }  // namespace
 
@@ -29,15 +31,21 @@ void PinKeeper::note(const SqlEffects& request, std::string_view sql) {
   has_suspects_ = true;
   const bool may_pin = request.has(kPins | kLasting);
   if (!sql.empty() && (may_pin || last_.fingerprint == 0)) last_.fingerprint = fingerprint_of(sql);
-  if (!request.culprit.empty() || request.has(kLasting)) last_.function = request.culprit;
   for (std::size_t i = 0; i < kFoundByProbe.size(); ++i) {
-    const bool is_guess = request.has(kDynamicSql);
-    if (request.has(kFoundByProbe[i].flag) && (by_kind_[i].is_guess || !is_guess))
-      by_kind_[i] = {last_.fingerprint, request.culprit, is_guess};
+    if (!request.has(kFoundByProbe[i].flag)) continue;
+    const Culprit* culprit = request.culprit_of(kFoundByProbe[i].flag);
+    const bool is_guess =
+        ((culprit != nullptr ? culprit->kinds : request.flags) & kDynamicSql) != 0;
+    if (by_kind_[i].is_guess || !is_guess)
+      by_kind_[i] = {last_.fingerprint, culprit != nullptr ? culprit->name : "", is_guess};
   }
-  if (request.has(kPrivateState)) set(Pin::Function, true);
-  if (request.has(kUntraceable)) set(Pin::Other, true);
-  if (request.has(kHiddenLoad)) set(Pin::Load, true);
+  for (const Kind& kind : kFoundByNoProbe) {
+    if (!request.has(kind.flag)) continue;
+    const Culprit* culprit = request.culprit_of(kind.flag);
+    last_.function = culprit != nullptr ? culprit->name : "";
+    set(kind.pin, true);
+  }
+  if (const Culprit* culprit = request.culprit_of(kSettings)) last_.function = culprit->name;
 }
 
 void PinKeeper::set(Pin reason, bool held) {

@@ -12,6 +12,11 @@ using namespace effect;
 // Code may end what pins a client unseen, so a pinned client's transactions are probed this often.
 constexpr auto kPinRecheck = std::chrono::seconds(1);
 
+// Connections of dblink that no probe can find.
+SqlEffects hidden_links() {
+  return {.flags = kPrivateState, .culprits = {{kPrivateState, "dblink_connect"}}};
+}
+
 bool is_query_tag(std::string_view tag) {
   for (const std::string_view verb : {"SELECT", "UPDATE", "INSERT", "DELETE", "MERGE"}) {
     if (tag.starts_with(verb)) return true;
@@ -271,7 +276,7 @@ void StateTracker::note(const SqlEffects& request, std::string_view sql) {
   server.has_link |= request.has(kLinks);
   if (request.has(kLinks) && !leftovers_.can_find_links()) {
     flags_ &= ~kLinks;
-    note({.flags = kPrivateState, .culprit = request.culprit}, sql);
+    note(hidden_links(), sql);
   }
   for (const SqlEffects::Reset& reset : request.resets) {
     server.tainted |= reset.name.empty() && !server.baseline.resettable;
@@ -495,7 +500,7 @@ void StateTracker::adopt(ProbeResult& found, Flags asked) {
   if ((asked & kHeldCursors) != 0)
     keeper_.set(Pin::HeldCursor, found.held_cursors > baseline.held_cursors);
   if ((asked & kLinks) != 0) keeper_.set(Pin::Link, talk_.server.has_link = found.has_link);
-  if (found.hides_links) note({.flags = kPrivateState, .culprit = "dblink_connect"}, {});
+  if (found.hides_links) note(hidden_links(), {});
 }
 
 }  // namespace cistern

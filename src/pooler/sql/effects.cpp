@@ -31,6 +31,16 @@ bool SqlEffects::has(Fact::Kind kind, std::string_view text) const {
   return std::ranges::any_of(facts, [&](auto& it) { return it.kind == kind && it.text == text; });
 }
 
+const Culprit* SqlEffects::culprit_of(effect::Flags any) const {
+  const Culprit* guess = nullptr;
+  for (const Culprit& culprit : culprits) {
+    if ((culprit.kinds & any) == 0) continue;
+    if ((culprit.kinds & effect::kDynamicSql) == 0) return &culprit;
+    if (guess == nullptr) guess = &culprit;
+  }
+  return guess;
+}
+
 void SqlEffects::clear() {
   flags = 0;
   set_commands = 0;
@@ -39,7 +49,7 @@ void SqlEffects::clear() {
   setting_arguments.clear();
   statements.clear();
   resets.clear();
-  culprit.clear();
+  culprits.clear();
 }
 
 // A long script repeats itself, and mostly soon.
@@ -54,7 +64,7 @@ void SqlEffects::merge(const SqlEffects& other) {
   mentions.merge(other.mentions);
   for (const Fact& fact : other.facts) add(fact);
   statements.insert(statements.end(), other.statements.begin(), other.statements.end());
-  if (!other.culprit.empty()) culprit = other.culprit;
+  culprits.insert(culprits.end(), other.culprits.begin(), other.culprits.end());
 }
 
 void SqlEffects::add_setting(std::string name, bool local, bool indirect) {

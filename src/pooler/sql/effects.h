@@ -134,6 +134,13 @@ struct Fact {
   auto operator<=>(const Fact&) const = default;
 };
 
+// The function or relation at the end of a chain of calls that leaves state of these kinds.
+struct Culprit {
+  effect::Flags kinds;
+  std::string name;
+  bool operator==(const Culprit&) const = default;
+};
+
 struct SqlEffects {
   // A prepared statement that the SQL names.
   struct StatementUse {
@@ -166,11 +173,13 @@ struct SqlEffects {
   std::vector<StatementUse> statements;
   std::vector<Reset> resets;
   std::size_t set_commands = 0;  // statements whose command tag is SET or RESET
-  std::string culprit;           // the function or relation by which it leaves state, if one
+  std::vector<Culprit> culprits;
 
   bool operator==(const SqlEffects&) const = default;
   bool has(effect::Flags any) const { return (flags & any) != 0; }
   bool has(Fact::Kind kind, std::string_view text) const;
+  // The one that is surest to leave any of that; null if no code does.
+  const Culprit* culprit_of(effect::Flags any) const;
   void clear();
   void add(Fact fact);
   void merge(const SqlEffects& other);  // all but `setting_arguments` and the SET commands

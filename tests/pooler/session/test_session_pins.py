@@ -336,3 +336,35 @@ def test_each_pin_names_its_own_function(cistern, direct, calls, expected):
         client.query(sql)
     pins = pooler.wait_for("PINS", len(expected))
     assert {pin["reason"]: pin["function"] for pin in pins} == expected
+
+
+CULPRITS = {
+    "lock": "perform pg_advisory_lock(1)",
+    "temp": "create temp table w ()",
+    "brief": "create temp table w () on commit drop",
+    "seed": "perform setseed(0)",
+    "run": "execute 'select 1'",
+    "put": "perform set_config('app.' || k, 'a', false)",
+    "all_of_them": "perform run(), temp(), lock(), seed()",
+    "two": "perform put(), lock()",
+}
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("select all_of_them()", {"temp_object": "temp", "advisory_lock": "lock", "other": "seed"}),
+        ("select run(), temp(), lock()", {"temp_object": "temp", "advisory_lock": "lock"}),
+        ("select two()", {"advisory_lock": "lock"}),
+        ("select brief(), pg_advisory_lock(1)", {"advisory_lock": None}),
+    ],
+)
+def test_each_pin_names_the_function_behind_its_own_kind(cistern, direct, sql, expected):
+    for name, body in CULPRITS.items():
+        direct().query(plpgsql(f"{name}(k text default 'who') returns void", f"begin {body}; end"))
+    pooler = cistern()
+    client = pooler.client()
+    assert pooler.wait_for("STATEFUL", name="two", chain="two() -> lock()")
+    client.query(sql)
+    client.query("select")
+    assert {pin["reason"]: pin["function"] for pin in pooler.show("PINS")} == expected
