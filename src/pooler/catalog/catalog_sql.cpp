@@ -89,6 +89,7 @@ UNION ALL SELECT DISTINCT 'f', proname, 'b', concat_ws(' ',
     CASE WHEN prolang < 14 THEN (SELECT extname FROM pg_depend, pg_extension e
       WHERE classid = 'pg_proc'::regclass AND objid = fn.oid AND deptype = 'e'
       AND e.oid = refobjid) END) || CASE WHEN proargmodes[1:pronargs] <@ '{{i,b}}' IS NOT FALSE
+      AND concat(proargdefaults) COLLATE "C" !~ '{may_lock}'
     THEN concat(chr(10), proargtypes, chr(10), array_to_string(proargnames[1:pronargs], ','),
       chr(10), pg_get_expr(proargdefaults, 0)) ELSE '' END, prosrc FROM fn WHERE oid >= 16384
 UNION ALL SELECT DISTINCT 'f', proname, 's', split_part(unnest(proconfig), '=', 1), '' FROM fn
@@ -293,18 +294,22 @@ SELECT 'k', 'relations', 'v', concat_ws(' ', count(*), sum(x)), '' FROM (
   WHERE relation NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't')) t (x)
 )sql";
 
+// Turning such a tree back into source may lock a relation: one that it reads, or whose rows are
+// one of its types. Only PostgreSQL's basic types have OIDs of under five digits.
+constexpr std::string_view kMayLock = ":rtekind |type[a-z]* [0-9]{5}";
+
 // A function's source, and its trees of nodes. A body in the SQL standard's form is a tree, which
-// is turned back into source if it may compute a setting's name from a parameter. That would lock
-// any relation whose rows or columns it uses.
+// is turned back into source if it may compute a setting's name from a parameter.
 std::string bodies_sql(int server_version) {
   if (server_version < 14) return "prosrc, concat(proargdefaults) AS tree";
-  constexpr std::string_view kIsHelper = R"sql(
-    prosqlbody::text COLLATE "C" ~ ':funcid (2077|2078|3294) [^{]*[{][^C]' AND pronargs > 0
-    AND prosqlbody::text COLLATE "C" !~ ':relid [1-9]|[{](FIELDSELECT|ROWEXPR) ' AND oid >= 16384)sql";
+  const std::string is_helper = fmt::format(R"sql(
+    prosqlbody::text COLLATE "C" ~ ':funcid (2077|2078|3294) [^{{]*[{{][^C]' AND pronargs > 0
+    AND prosqlbody::text COLLATE "C" !~ '{}' AND oid >= 16384)sql",
+                                            kMayLock);
   return fmt::format(
       "CASE WHEN {0} THEN pg_get_function_sqlbody(oid) ELSE prosrc END AS prosrc,"
       " concat(proargdefaults, CASE WHEN {0} THEN NULL ELSE prosqlbody END) AS tree",
-      kIsHelper);
+      is_helper);
 }
 
 std::string objects_sql(std::string_view relations, std::string_view functions,
@@ -312,7 +317,7 @@ std::string objects_sql(std::string_view relations, std::string_view functions,
   return fmt::format("{}{}", kPreamble, kOwnPath) +
          fmt::format(fmt::runtime(kObjects), fmt::arg("relations", relations),
                      fmt::arg("functions", functions), fmt::arg("types", types),
-                     fmt::arg("bodies", bodies_sql(server_version)),
+                     fmt::arg("bodies", bodies_sql(server_version)), fmt::arg("may_lock", kMayLock),
                      fmt::arg("notable", kNotableCalls), fmt::arg("folds_call", kFoldsCall),
                      fmt::arg("pattern", stateful_tree_pattern())) +
          std::string(kDifferingTypes);

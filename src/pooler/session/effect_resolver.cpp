@@ -268,26 +268,41 @@ bool EffectResolver::is_repeatable(const SqlEffects& scanned) {
 }
 
 std::optional<SqlEffects> EffectResolver::resolve_doubts() {
-  SqlEffects effects{.mentions = doubtful_};
-  if (const SqlEffects* gone = transient_code_.effects()) {
-    effects.merge(*gone);
-    doubtful_sql_.reset();
-  }
   const Knowledge known = looked_up_ ? Knowledge{.looked_up = result_} : knowledge();
-  unknown_.clear();
-  const bool is_sure = known.resolve(effects, &unknown_);
-  if (effects.has(kUntraceable) && doubtful_sql_)
-    effects = known.resolve_tracing(*doubtful_sql_, {.mentions = doubtful_}).value_or(effects);
-  if (!is_sure && !looked_up_) {
+  SqlEffects all{.mentions = doubtful_};
+  if (transient_code_.may_be_gone()) all.mentions.merge(transient_code_.mentions());
+  if (!looked_up_ && !known.resolve(all)) {
     unknown_.clear();
-    Knowledge{}.resolve(effects, &unknown_);
+    Knowledge{}.resolve(all, &unknown_);
     start_lookup();
     if (looking_up()) return std::nullopt;
+  }
+  SqlEffects effects{.mentions = doubtful_};
+  known.resolve(effects);
+  if (effects.has(kUntraceable) && doubtful_sql_)
+    effects = known.resolve_tracing(*doubtful_sql_, {.mentions = doubtful_}).value_or(effects);
+  if (transient_code_.may_be_gone()) {
+    transient_code_.add_to(effects, known);
+    talk_.server.tainted |= transient_code_.is_partial();
+  }
+  if (effects.has(kDynamicSql) && doubtful_sql_) {
+    SqlEffects arguments;
+    scan_arguments(*doubtful_sql_, talk_.dialect(), arguments);
+    for (const Fact& fact : arguments.facts) {
+      if (fact.kind == Fact::Kind::Sets || fact.kind == Fact::Kind::MaySet) effects.add(fact);
+    }
   }
   doubtful_.clear();
   transient_code_.clear();
   looked_up_ = false;
   return effects;
+}
+
+void EffectResolver::on_command_tag(std::string_view tag) {
+  transient_code_.on_command_tag(tag);
+  // It may be one that has run, and was too new to be known.
+  talk_.server.tainted |=
+      in_doubt() && (tag == "DROP FUNCTION" || tag == "DROP PROCEDURE" || tag == "DROP ROUTINE");
 }
 
 void EffectResolver::start_lookup() {

@@ -35,7 +35,8 @@ class EffectResolver {
   SqlEffects effects_of(std::string_view sql);
   // The request that was resolved last is being sent to run.
   void note_running(const SqlEffects& effects, std::string_view sql);
-  TransientCode& transient_code() { return transient_code_; }
+  void on_command_tag(std::string_view tag);
+  void on_request_failed() { transient_code_.on_error(); }
 
   // For a client whose temporary tables were made on an earlier link.
   void assume_hidden_sequence() { hides_sequence_ = true; }

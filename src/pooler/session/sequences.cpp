@@ -105,6 +105,10 @@ bool Sequences::needs_preparing(const SqlEffects& request) const {
 
 std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
   ServerSession& server = talk_.server;
+  if (server.has_sequence_values && owns_server()) {
+    has_restored_last_ = server.residue.used_temp_tables = true;
+    return default_last_sql(*talk_.client->rare().sequences.last);
+  }
   // A capture takes a snapshot, which must not come before a BEGIN or a SET TRANSACTION. And the
   // one afterwards must see the same sequences.
   const bool may_share = server.has_sequence_cache && server.has_plpgsql && !code_may_read &&

@@ -33,8 +33,8 @@ std::optional<std::string> SqlSender::answer_executed(std::string_view sql,
     return std::nullopt;
   const Statement* statement = named_.find(sql_tokens::identifier(editor[1]));
   const bool arguments_draw =
-      last > 1 && answers.effects_of(fmt::format("SELECT {}", editor.text(2, last)))
-                      .has(effect::kSequences | effect::kReadsSequence);
+      last > 1 &&
+      answers.effects_of(fmt::format("SELECT {}", editor.text(2, last))).has(effect::kSequences);
   if (statement == nullptr || arguments_draw) return std::nullopt;
   const std::string_view fields = *statement->definition;
   const auto answered = answers.put_into(sql_of(fields), talk_.dialect());
@@ -77,14 +77,16 @@ std::optional<std::string> SqlSender::rewrite(std::string_view sql, const SqlEff
                             .on_server = state_.sequences().on_server(),
                             .has_used_values = state_.sequences().has_used_values(),
                             .only_these = state_.sequences().meets_others_values(effects)};
-    if (!effects.statements.empty()) changed = answer_executed(sql, answers, simple);
+    const bool has_all = answers.on_server.size() == known.current.size() + (known.last ? 1 : 0);
+    if (!effects.statements.empty() && !has_all) changed = answer_executed(sql, answers, simple);
     if (!router_.has_own_block() && state_.sequences().can_restore_last()) {
       answers.on_added_block = [this](std::size_t ordinal) {
         added_block_ = ordinal;
         talk_.server.residue.used_temp_tables = true;
       };
     }
-    if (!changed) changed = answers.put_into(sql, talk_.dialect());
+    if (auto answered = answers.put_into(changed ? *changed : sql, talk_.dialect()))
+      changed = std::move(answered);
   }
   if (effects.has(kHiddenReset)) {
     auto restored = restore_in_blocks(changed ? *changed : sql, talk_.dialect(),

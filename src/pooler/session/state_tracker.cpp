@@ -305,7 +305,7 @@ bool StateTracker::keeps_state_on_server() const {
 // Replies
 
 void StateTracker::on_error(std::string_view code) {
-  resolver_.transient_code().on_error();
+  resolver_.on_request_failed();
   libraries_.on_error();
   hidden_tables_.on_error();
   placement_.on_error();
@@ -320,7 +320,7 @@ void StateTracker::on_error(std::string_view code) {
 // The tags also catch whatever the scanner has read otherwise than the server.
 void StateTracker::on_command_tag(std::string_view tag) {
   placement_.on_command_complete();
-  resolver_.transient_code().on_command_tag(tag);
+  resolver_.on_command_tag(tag);
   if (is_query_tag(tag)) return;
   const bool commits = tag == "COMMIT" || tag == "PREPARE TRANSACTION";
   end_seen_ |= (commits || tag == "ROLLBACK") && talk_.queue.answered() + 1 >= last_end_;

@@ -65,7 +65,7 @@ void TransientCode::add(std::string_view definition, bool standard_strings) {
   if (SqlLexer(rest).next().is('.') && rest.next()) name = rest.next();
   if (!is_name(name)) return;
   if (names_.size() >= kMostDefinitions || effects_.mentions.bytes() > kMostMentionedBytes) {
-    effects_.flags |= kUntraceable;
+    is_partial_ = true;
     return;
   }
   const bool is_routine = kind.is("function") || kind.is("procedure");
@@ -74,11 +74,21 @@ void TransientCode::add(std::string_view definition, bool standard_strings) {
   SqlEffects found;
   scan_body("select " + std::string(name.text.end(), definition.end()), found);
   if (is_routine) scan_routine(rest, found);
-  // It was taken to do all that a probe finds.
-  found.flags &= kLasting | kLinks | kHands;
-  found.statements.clear();
-  std::erase_if(found.facts, [](const Fact& fact) { return fact.kind != Fact::Kind::Sets; });
   effects_.merge(found);
+}
+
+void TransientCode::add_to(SqlEffects& effects, const Knowledge& known) const {
+  SqlEffects own = effects_;
+  known.resolve(own);
+  // The transaction was taken to do all that a probe finds. A setting with a computed name is no
+  // reason to pin here, since many a migration defines a helper for those.
+  effects.flags |= own.flags & (kPrivateState | kHiddenLoad | kLinks | kDynamicSql);
+  effects_.mentions.for_each([&](Mentions::Use, std::string_view name) {
+    if (name == "setseed") effects.flags |= kUntraceable;
+  });
+  for (const Fact& fact : own.facts) {
+    if (fact.kind == Fact::Kind::Sets) effects.add(fact);
+  }
 }
 
 void TransientCode::follow(std::string_view tag) {
@@ -86,8 +96,8 @@ void TransientCode::follow(std::string_view tag) {
       {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CALL", "DO", "COPY", "FETCH", "MOVE",
        "EXPLAIN", "TRUNCATE", "REFRESH", "ALTER"});
   const std::string_view verb = tag.substr(0, tag.find(' '));
-  const bool removes =
-      verb == "DROP" || verb == "ROLLBACK" || verb == "DISCARD" || (verb == "CREATE" && redefines_);
+  const bool removes = verb == "DROP" || verb == "ROLLBACK" || verb == "DISCARD" ||
+                       verb == "ALTER" || (verb == "CREATE" && redefines_);
   is_gone_ |= may_have_run_ && removes;
   may_have_run_ |= is_made_ && std::ranges::count(kRunning, verb) > 0;
   is_made_ |= verb == "CREATE";

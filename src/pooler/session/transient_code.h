@@ -3,14 +3,14 @@
 #include <set>
 #include <string>
 
+#include "pooler/catalog/knowledge.h"
 #include "pooler/sql/dialect.h"
-#include "pooler/sql/effects.h"
 
 namespace cistern {
 
 // Code that a transaction makes and runs is looked up after it. This is for code that is gone again
-// by then: dropped, replaced or rolled back. Only the text of its CREATE tells what it may have
-// done, and since it is not known which of the new code has run, all of it counts.
+// by then: dropped, renamed, replaced or rolled back. Only the text of its CREATE tells what it may
+// have done, and since it is not known which of the new code has run, all of it counts.
 class TransientCode {
  public:
   // Takes a request that changes the catalog.
@@ -23,8 +23,12 @@ class TransientCode {
     if (!names_.empty()) *this = {};
   }
 
-  // What such code does by itself, and which names it mentions. Null if there is none.
-  const SqlEffects* effects() const { return is_gone_ ? &effects_ : nullptr; }
+  bool may_be_gone() const { return is_gone_; }
+  // There was too much of it to keep.
+  bool is_partial() const { return is_partial_; }
+  const Mentions& mentions() const { return effects_.mentions; }
+  // Adds what it may have left, given what those names reach.
+  void add_to(SqlEffects& effects, const Knowledge& known) const;
 
  private:
   void add(std::string_view definition, bool standard_strings);
@@ -32,6 +36,7 @@ class TransientCode {
 
   SqlEffects effects_;
   std::set<std::string> names_;  // that are defined
+  bool is_partial_ = false;
   bool redefines_ = false;
   bool is_made_ = false;
   bool may_have_run_ = false;

@@ -29,6 +29,13 @@ bool binds_loosely(const Token& token) {
          is_any_of(token, {"and", "or", "like", "ilike", "from", "where", "when", "into", "using"});
 }
 
+// Whether a cast to a type with a length begins at `token`.
+bool may_be_cut(const Token& token, SqlLexer rest) {
+  if (!token.is(':') || !rest.next().is(':')) return false;
+  const Token type = rest.next();
+  return is_any_of(type, {"char", "character"}) || rest.next().is('(');
+}
+
 }  // namespace
 
 bool StringExpressions::begins_at(const Token& token, const Token& next) {
@@ -50,12 +57,14 @@ void StringExpressions::mark() { read_.insert(token_.text.begin()); }
 
 StringExpressions::Part StringExpressions::joined(int depth) {
   Part whole = operand(depth);
+  if (depth > 0 && may_be_cut(token_, rest_)) whole = {};
   skip_operand(false, depth > 0);
   while (token_.is('|')) {
     advance();
     if (!token_.is('|')) return {whole.text + '%'};
     advance();
-    const Part part = operand(depth);
+    Part part = operand(depth);
+    if (may_be_cut(token_, rest_)) part = {};
     skip_operand(true, depth > 0);
     whole.text += part.text;
     whole.is_constant &= part.is_constant;

@@ -35,6 +35,7 @@ bool fills_statement_variable(const SqlEditor& tokens, std::size_t sign) {
   const std::string name = identifier(tokens[target]);
   bool is_executed = false;
   for (std::size_t at = 0; at < tokens.size(); ++at) {
+    if (tokens[at].kind == TokenKind::Parameter) return false;  // which may be the same variable
     if (at == target || !is_name(tokens[at]) || identifier(tokens[at]) != name) continue;
     const bool executes = tokens[at - 1].is("execute") && tokens[at + 1].is(';');
     const bool declares =

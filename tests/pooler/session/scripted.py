@@ -34,14 +34,14 @@ def _play(connect, steps, bystander):
     return answers
 
 
-def compare(cistern, direct, setup, steps, user="postgres", busy=True, catalog="current"):
+def compare(cistern, direct, setup, steps, user="postgres", busy=True, catalog="current", **more):
     """If `busy`, another client writes between any two transactions. Returns the pooler."""
     admin = direct()
     try:
         admin.query(CLEAR + BYSTANDERS_TABLE + setup)
         expected = _play(lambda: direct(user), steps, None)
         admin.query(CLEAR + BYSTANDERS_TABLE + setup)
-        pooler = cistern(default_pool_size=1)
+        pooler = cistern(default_pool_size=1, **more)
         bystander = pooler.client(user=user)
         pooler.wait_for("CATALOGS", state=catalog)
         answers = _play(lambda: pooler.client(user=user), steps, busy and bystander)

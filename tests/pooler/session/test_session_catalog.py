@@ -119,3 +119,23 @@ def test_a_plain_read_sends_nothing_more_and_a_database_without_clients_is_left_
     for client in clients:
         client.close()
     wait_until(lambda: pooler.show("CATALOGS", state="unwatched"))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        ") returns text return (select current_setting(k) from rows_of_t())",
+        ") returns text return current_setting(k) || to_json('(1)'::t)",
+        ", r t default row(1)) returns text language sql as 'select current_setting(k)'",
+    ],
+    ids=["rows", "constant", "default"],
+)
+def test_it_is_read_while_a_table_whose_rows_a_helper_uses_is_locked(cistern, direct, rest):
+    admin = direct()
+    admin.query(f"""create table t (n int);
+        create function rows_of_t() returns setof t language sql as 'table t';
+        create function get(k text{rest}""")
+    admin.query("begin; lock t")
+    pooler = cistern()
+    pooler.client()
+    pooler.wait_for("CATALOGS", state="current")

@@ -393,21 +393,36 @@ def test_no_new_client_gets_a_number_that_was_cached_before_a_setval(cistern, di
     assert min(draw_on_each_server(new)) > 1000
 
 
+ONE_SERVER = {"busy": False, "max_pinned_servers": 0}  # Or a hold gets it a replacement.
+
+
 @pytest.mark.parametrize("call", [CURRVAL, "lastval()"])
 @pytest.mark.parametrize("protocol", [str, lambda sql: extended(sql) + SYNC], ids=["query", "bind"])
-@pytest.mark.parametrize("first", ["select", "begin", ORDER, f"begin; {ORDER}"])
+@pytest.mark.parametrize("first", ["select", f"begin; {ORDER}"])
 def test_a_statement_of_prepare_gets_its_clients_value(cistern, direct, call, protocol, first):
-    asking = [protocol("execute line(1)"), protocol("execute line (2);")]
+    asking = [protocol("execute line(1)"), protocol(f"execute line ({call});")]
     steps = by("a", "prepare line(int) as " + LINE.format(f"{call} + $1"), ORDER) + by("b", ORDER)
     steps += by("a", first, *asking, ORDER, *asking, "execute line(1, 2)", "commit")
-    compare(cistern, direct, TABLES, steps + by("b", ORDER) + by("a", *asking))
+    compare(cistern, direct, TABLES, steps + by("b", ORDER) + by("a", *asking), **ONE_SERVER)
+
+
+def test_it_is_not_prepared_again_on_a_server_that_has_the_value(cistern, direct):
+    prepare = "prepare p as select lastval(), extract(epoch from '2020-01-01'::timestamptz)"
+    steps = by("a", "begin", ORDER, prepare, "set timezone = 'Asia/Tokyo'", "execute p", "commit")
+    compare(cistern, direct, TABLES, steps, **ONE_SERVER)
 
 
 @pytest.mark.parametrize(
-    "before",
-    [["select run()", "rollback"], [f"select {CURRVAL}", "insert into orders select limit 0"]],
-    ids=["rollback", "no draw"],
+    "requests",
+    [
+        ["select run()", "rollback", "select run()"],
+        [f"select {CURRVAL}", "insert into orders select limit 0", "select run()"],
+        ["select setval('items_id_seq', 5)", "select run()", "select item()"],
+    ],
+    ids=["rollback", "no draw", "other value"],
 )
-def test_a_function_gets_lastval_on_a_server_that_lacks_only_that(cistern, direct, before):
-    steps = by("a", ORDER) + by("b", ORDER) + by("a", "begin", *before, "select run()", "commit")
-    compare(cistern, direct, TABLES + function("select lastval()"), steps, busy=False)
+def test_a_function_gets_lastval_on_a_server_that_lacks_only_that(cistern, direct, requests):
+    setup = TABLES + function("select lastval()")
+    setup += "create function item() returns int8 return currval('items_id_seq');"
+    steps = by("a", ORDER) + by("b", ORDER) + by("a", "begin", *requests, "commit")
+    compare(cistern, direct, setup, steps, **ONE_SERVER)

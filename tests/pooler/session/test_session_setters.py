@@ -242,6 +242,17 @@ UNNAMED = {
         helper("f(k text)", "execute replace(format('set %s = a', k), '__', '.')"),
         "select f('app__who')",
     ),
+    "command that is cut": (
+        helper("f(k text)", "execute 'set app.' || k::varchar(3) || ' = a'"), "select f('whole')",
+    ),
+    "formatted command that is cut": (
+        helper("f(k text)", "q := format('set app.%I = a', k::char(3)); execute q", "q text;"),
+        "select f('whole')",
+    ),
+    "command under another name": (
+        helper("f(k text, q text)", "q := 'set app.' || k; $2 := $2 || 'ho = a'; execute q"),
+        "select f('w', '')",
+    ),
     "column of an update": (
         "create function f(k text) returns text language sql"
         " as $$ update t set k = k returning set_config('app.' || k, 'a', false) $$",
