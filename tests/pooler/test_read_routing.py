@@ -148,7 +148,8 @@ def test_standbys_that_are_behind_cost_one_wait_and_are_taken_back(router, clust
 
 
 def test_an_open_write_elsewhere_holds_no_read_up(router, cluster):
-    routed = router(workers=1)
+    # A new connection to the writer might follow a restart, and then all of the WAL is waited for.
+    routed = router(workers=1, default_pool_size=1)
     client = routed.client()
     with cluster[0].connect() as other:
         other.execute("begin; insert into t values (5)")
