@@ -12,6 +12,7 @@
 #include "pooler/config/text.h"
 #include "pooler/sql/arguments.h"
 #include "pooler/sql/built_ins.h"
+#include "pooler/sql/calls.h"
 #include "pooler/sql/interpreters.h"
 #include "pooler/sql/reading.h"
 #include "pooler/sql/scanner.h"
@@ -275,10 +276,9 @@ void CatalogBuilder::add_code(Ref node, SqlEffects effects) {
 }
 
 void CatalogBuilder::add_read_settings(std::string_view code) {
-  for (SqlLexer lexer(code); const Token token = lexer.next();) {
-    if (!token.is("current_setting") || !lexer.next().is('(')) continue;
-    const Token argument = lexer.next();
-    const std::string name = sql_tokens::is_string(argument) ? sql_tokens::unquote(argument) : "";
+  const auto reads = [](std::string_view function) { return function == "current_setting"; };
+  for (const FunctionCall& call : calls_in(code, reads)) {
+    const std::string name = call.arguments.empty() ? "" : call.arguments[0].value.value_or("");
     if (is_custom_setting(name) && read_settings_.size() < kMostReadSettings)
       read_settings_.insert(text::to_lower(name));
   }

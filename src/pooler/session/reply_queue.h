@@ -83,6 +83,8 @@ class ReplyQueue {
   bool drained() const { return empty() && !batch_open_; }
   // A prelude has been sent, and nothing after it.
   bool ends_in_prelude() { return batch_open_ && back().role == Role::Prelude; }
+  // A batch is open that holds more than a prelude.
+  bool in_clients_batch() { return batch_open_ && !ends_in_prelude(); }
   // Nothing is outstanding, and no transaction is open.
   bool idle() const { return drained() && status_ == 'I'; }
 

@@ -215,7 +215,7 @@ bool RequestRelay::split_query(std::string_view sql) {
 bool RequestRelay::on_query(const Message& message) {
   ReplyQueue& queue = talk_.queue;
   // From PostgreSQL 18, a Query in an unsynced batch can make a later statement fail.
-  if (queue.batch_open() && !queue.ends_in_prelude() && talk_.batches_are_blocks()) {
+  if (queue.in_clients_batch() && talk_.batches_are_blocks()) {
     talk_.server.tainted = true;
   }
   if (!talk_.tracks) {
@@ -247,7 +247,7 @@ bool RequestRelay::on_query(const Message& message) {
   if (names_statements(effects)) {
     // A batch of our own keeps a failure to prepare from making the server skip the Query. Its
     // Sync would also end the skipping after a failed prelude, so that must be answered first.
-    const bool apart = !queue.batch_open() || queue.ends_in_prelude();
+    const bool apart = !queue.in_clients_batch();
     if (apart && pacer_.in_prelude()) return pacer_.wait();
     if (named_.supply_literals(effects, false, apart ? Role::Literal : Role::Support) && apart) {
       queue.sync(Role::Literal);

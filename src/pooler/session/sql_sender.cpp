@@ -43,7 +43,7 @@ std::optional<std::string> SqlSender::answer_executed(std::string_view sql,
   ServerStatements& statements = talk_.server.statements;
   const std::string& name = statements.unused_names.emplace_back(
       fmt::format("{}executed_{}", kOwnPrefix, ++statements.clock));
-  const bool apart = simple && (!queue.batch_open() || queue.ends_in_prelude());
+  const bool apart = simple && !queue.in_clients_batch();
   queue.parse(apart ? Role::Literal : Role::Support, name, *answered,
               fields.substr(sql_of(fields).size() + 1));
   if (apart) queue.sync(Role::Literal);
