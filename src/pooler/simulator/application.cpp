@@ -281,7 +281,11 @@ void Application::check_cancellable_read() {
   oracle_.set_cancelled(hit);
   ask_oracle(cancellable_.view());
   cancellable_.clear();
-  // A cancel may come before the request was parsed or bound.
+  // A cancel may come while the request is parsed, or is planned at its Bind.
+  if (received_.view().starts_with(backend::kParseComplete) &&
+      expected_.view().starts_with(backend::kParseComplete)) {
+    for (Buffer* replies : {&received_, &expected_}) replies->consume(kHeaderSize);
+  }
   if (peek_message(received_.view())->type == backend::kError) {
     while (peek_message(expected_.view())->type != backend::kError)
       expected_.consume(peek_message(expected_.view())->size);
