@@ -12,6 +12,9 @@
 namespace cistern {
 namespace {
 
+// For a request to reach a busy server's process, or for the error of its cancel to come back.
+constexpr Duration kTimeToArrive = std::chrono::milliseconds(500);
+
 Exchange::Outcome to_writer(WriterReason reason) {
   return {.kind = Exchange::Outcome::Kind::LeavesStandby, .writer_reason = reason};
 }
@@ -30,7 +33,10 @@ Exchange::Exchange(const Party& party, Lease lease, PendingRequest::Ptr request)
                   party.membership.replication == Replication::None ? shard.rules : own_rules(),
                   shard.stats);
   lease_->begin_metering(party.session, shard.rules, request_ ? request_->since : kNever);
-  if (request_) link().set_waiting_since(request_->since);
+  if (request_) {
+    link().set_waiting_since(request_->since);
+    request_->sent_at = request_->cancelled_at = kNever;
+  }
   withholds_fatal_ = link().withhold_fatal();
 }
 
@@ -88,7 +94,10 @@ Exchange::Outcome Exchange::step(const Party& party) {
   const std::size_t used = its.from_client(in.view().substr(0, most), party.now(),
                                            analysed ? request_->facts.scan() : nullptr);
   in.consume(used);
-  if (request_) request_->attempt.note_sent(used);
+  if (request_) {
+    request_->attempt.note_sent(used);
+    if (request_->sent_at == kNever) request_->sent_at = its.query_start();
+  }
   if (used > 0) lease_->last_request = party.now();
   if (used > 0 && !its.running()) party.status.active_at = party.now();  // the link has answered
   // Or it would be left for a later request.
@@ -122,8 +131,16 @@ Exchange::Outcome Exchange::on_pass(const Party& party,
   return visit.running ? Outcome{} : to_writer(pass ? WriterReason::Behind : pass.error());
 }
 
+// PostgreSQL ignores a cancel that overtakes its request. A client cannot allow for that when the
+// request has waited here, so if that has only just left and then goes on, it is cancelled again.
 void Exchange::cancel(const Party& party, CancelReceipt receipt) {
-  if (link().can_cancel()) return lease_->cancel(std::move(receipt));
+  if (link().can_cancel()) {
+    if (runs_first_batch() && request_->since < request_->sent_at &&
+        party.now() < request_->sent_at + kTimeToArrive) {
+      request_->cancelled_at = party.now();
+    }
+    return lease_->cancel(std::move(receipt));
+  }
   if (cancel_must_wait()) return early_cancels_.push_front(std::move(receipt));
   party.status.cancel_next |= peek_message(party.transport.in.view()) && !link().in_transaction();
 }
@@ -274,6 +291,7 @@ Deadline Exchange::deadline(const Clocks& clocks) const {
     // What the pooler itself sends after a client's last reply has no start of its own.
     const Time start = its.query_start() != kNever ? its.query_start() : clocks.active_at;
     next.consider(start, limits.query_timeout, "query timeout");
+    if (runs_first_batch()) next.consider(request_->cancelled_at, kTimeToArrive, nullptr);
     if (on_standby() && holds_replies())
       next.consider(std::max(lease_->last_request, looked_at_), kStrandedAfter, nullptr);
   } else if (its.in_transaction()) {
@@ -287,7 +305,12 @@ Deadline Exchange::deadline(const Clocks& clocks) const {
 
 void Exchange::on_deadline(Time now) {
   looked_at_ = now;
-  if (link().pins().has(Pin::Sequence)) link().end_sequence_pin();
+  if (runs_first_batch() && now - kTimeToArrive >= request_->cancelled_at) {
+    request_->cancelled_at = kNever;
+    if (link().can_cancel()) lease_->cancel(nullptr);
+  } else if (link().pins().has(Pin::Sequence)) {
+    link().end_sequence_pin();
+  }
 }
 
 void Exchange::add_hold_to(Deadline& next) const {

@@ -63,8 +63,9 @@ class Exchange {
   // Shows the client any replies that were held.
   Lease end(const Party& party);
 
-  // Its deadline with no error is for `on_deadline`, which a step must follow. That ends a hold for
-  // its sequences' values, or has it look whether its standby still replays.
+  // Its deadline with no error is for `on_deadline`, which a step must follow. That repeats a
+  // cancel, ends a hold for its sequences' values, or has it look whether its standby still
+  // replays.
   Deadline deadline(const Clocks& clocks) const;
   void on_deadline(Time now);
   void add_hold_to(Deadline& next) const;
@@ -88,6 +89,9 @@ class Exchange {
   Sequel recover_unseen(const Party& party);
   bool holds_replies() const { return request_ && request_->attempt.holds(); }
   bool is_between_batches() const { return request_ && request_->visit.is_between_batches(); }
+  bool runs_first_batch() const {
+    return request_ && link().running() && link().query_start() == request_->sent_at;
+  }
   bool is_cancelled() const { return lease_->cancelling() || !early_cancels_.empty(); }
   bool cancel_must_wait() const {
     return link().cancel_must_wait() || (request_ && request_->visit.ticket);

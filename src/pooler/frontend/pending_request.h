@@ -51,8 +51,10 @@ struct PendingRequest {
   StandbyVisit visit;
   SearchStage stage;  // here, so that a client without a request needs no room for it
   Time since;
-  Time lost_at = kNever;  // when it first lost a server
-  Duration max_wait{};    // its class's
+  Time sent_at = kNever;       // to its present server
+  Time cancelled_at = kNever;  // if that was so soon afterwards that it may have had no effect
+  Time lost_at = kNever;       // when it first lost a server
+  Duration max_wait{};         // its class's
   Time shed_at = kNever;
   std::uint64_t trial = 0;  // the history key of a short read, for if it has a server of its own
   bool unsent = false;      // `facts` describe the first of the client's buffered messages

@@ -1,5 +1,8 @@
 """A cancel request at each stage of a query, and the query of a client that has gone."""
 
+import os
+import signal
+
 import pytest
 
 from harness import messages as m
@@ -21,6 +24,38 @@ def test_a_query_that_waits_for_a_server_is_cancelled(cistern, request_):
     assert (reply.kinds, reply.error.sqlstate, reply.status) == ("EZ", CANCELLED, "I")
     holder.query("commit")
     assert waiter.value("select 2") == "2"
+
+
+def test_a_cancel_that_overtakes_a_request_that_has_waited_is_repeated(cistern, gate, backends):
+    pooler = cistern(default_pool_size=1)
+    holder, waiter = pooler.client(), pooler.client()
+    holder.begin(gate.sql)
+    gate.wait_for()
+    [pid] = gate.waiting()
+    waiter.begin("select pg_sleep(600)")
+    pooler.wait_for("CLIENTS", state="waiting")
+    pooler.signal(signal.SIGSTOP)
+    try:
+        gate.open()
+        wait_until(lambda: backends(f"pid = {pid} and wait_event = 'ClientRead'"))
+        os.kill(pid, signal.SIGSTOP)
+        pooler.signal(signal.SIGCONT)
+        holder.reply()
+        waiter.cancel()
+    finally:
+        pooler.signal(signal.SIGCONT)
+        os.kill(pid, signal.SIGCONT)
+    assert waiter.reply().error.sqlstate == CANCELLED
+
+
+def test_code_that_survives_a_cancel_is_left_alone(cistern, gate):
+    client = cistern().client()
+    client.query("select 1")
+    block = gate.sql.replace("select", "perform", 1)
+    client.begin(f"do $$ begin {block}; exception when query_canceled then {block}; end $$")
+    gate.wait_for()
+    client.cancel()
+    assert client.silent(1)
 
 
 @pytest.mark.parametrize("begin", [m.query("begin"), m.extended("begin") + SYNC])
