@@ -97,12 +97,13 @@ Link::Result Link::settle(bool holds) {
             .requests = relay_.pacer().unanswered()};
   }
   if (holds || !talk_.queue.idle() || relay_.streaming() > 0) return {};
-  if (head_start_.is_open() && (is_kept() || router_.needs_fence() || state_.wants_probe())) {
+  if (head_start_.is_open() &&
+      (is_kept() || router_.needs_fence() || state_.inquiry().wants_probe())) {
     head_start_.undo();
   } else if (router_.needs_fence()) {
     router_.send_fence();
-  } else if (state_.wants_probe() && !router_.mid_reply() && !router_.said_fatal()) {
-    state_.send_probe();
+  } else if (state_.inquiry().wants_probe() && !router_.mid_reply() && !router_.said_fatal()) {
+    state_.inquiry().send_probe();
   }
   if (!at_rest()) return {};
   // A request that has waited for work of ours here would queue again, and perhaps for ever.

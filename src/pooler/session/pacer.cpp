@@ -30,7 +30,7 @@ bool Pacer::admits_request(const Message& message) {
   if (!queue.batch_open() && !router_.copying_in() &&
       (state_.probing() || router_.holds_ready() || in_prelude() ||
        (talk_.query_sent > 0 && !queue.empty()) ||
-       (queue.idle() && (state_.wants_probe() || router_.needs_fence())))) {
+       (queue.idle() && (inquiry_.wants_probe() || router_.needs_fence())))) {
     return wait();
   }
   const bool ends_batch = message.type == frontend::kSync && queue.batch_open();
@@ -52,7 +52,7 @@ bool Pacer::before_transaction() const {
 bool Pacer::open(const SqlEffects& effects, bool simple, std::string_view query) {
   if (awaits_statements(effects)) return wait();
   if (!ready_server(effects, simple, can_keep_ ? query : std::string_view())) return false;
-  if (state_.await_leaving(effects)) return wait();
+  if (preparation_.await_leaving(effects)) return wait();
   router_.start_timing();
   return true;
 }
@@ -67,29 +67,29 @@ bool Pacer::ready_server(const SqlEffects& effects, bool simple, std::string_vie
   const ReplyQueue& queue = talk_.queue;
   if (before_transaction()) {
     if (!begin_transaction(effects, simple, query)) return false;
-  } else if (!queue.batch_open() && !queue.empty() && state_.must_drain(effects, simple)) {
+  } else if (!queue.batch_open() && !queue.empty() && preparation_.must_drain(effects, simple)) {
     return wait();
   }
-  return state_.await_reopening() ? wait() : true;
+  return preparation_.await_reopening() ? wait() : true;
 }
 
 bool Pacer::begin_transaction(const SqlEffects& effects, bool simple, std::string_view query) {
   ReplyQueue& queue = talk_.queue;
-  if (queue.idle() && state_.turns_down(effects)) return stop_for(Stop::NeedsOtherServer);
+  if (queue.idle() && preparation_.turns_down(effects)) return stop_for(Stop::NeedsOtherServer);
   if (head_start_.is_open()) return take_head_start(effects, query);
-  if (in_prelude() && state_.needs_prelude(effects, simple)) return wait();
+  if (in_prelude() && preparation_.needs_prelude(effects, simple)) return wait();
   const std::uint64_t start = queue.sent();
-  state_.prepare_server(effects, simple, query);
+  preparation_.prepare_server(effects, simple, query);
   if (talk_.broken()) return false;
   state_.begin_transaction();
   if (queue.sent() != start) prelude_end_ = queue.sent();
-  state_.verify_catalog();
+  preparation_.verify_catalog();
   if (restores_in_place()) queue.flush();  // a cancel waits for its end
   return awaits_prelude() ? wait() : true;
 }
 
 bool Pacer::take_head_start(const SqlEffects& effects, std::string_view query) {
-  if (query.empty() || !state_.is_ready_for(effects)) {
+  if (query.empty() || !preparation_.is_ready_for(effects)) {
     head_start_.undo();
     return wait();
   }
@@ -101,8 +101,8 @@ bool Pacer::take_head_start(const SqlEffects& effects, std::string_view query) {
 // A failed transaction cannot be asked, so there a request goes to the server's literal as it is.
 bool Pacer::awaits_probe() {
   if (!talk_.queue.empty()) return true;
-  if (router_.in_failed_transaction() || !state_.wants_probe()) return false;
-  state_.send_probe();
+  if (router_.in_failed_transaction() || !inquiry_.wants_probe()) return false;
+  inquiry_.send_probe();
   return true;
 }
 
@@ -118,8 +118,8 @@ bool Pacer::awaits_statements(const SqlEffects& effects) {
 bool Pacer::awaits_capture(const SqlEffects& effects) {
   if (!state_.sequences().must_capture_before(effects)) return false;
   if (!talk_.queue.empty()) return true;
-  if (router_.in_failed_transaction() || !state_.wants_probe()) return false;
-  state_.send_capture(effects);
+  if (router_.in_failed_transaction() || !inquiry_.wants_probe()) return false;
+  inquiry_.send_capture(effects);
   return true;
 }
 

@@ -17,7 +17,13 @@ class Pacer {
  public:
   Pacer(Conversation& talk, NamedStatements& named, StateTracker& state, HeadStart& head_start,
         ReplyRouter& router)
-      : talk_(talk), named_(named), state_(state), head_start_(head_start), router_(router) {}
+      : talk_(talk),
+        named_(named),
+        state_(state),
+        preparation_(state.preparation()),
+        inquiry_(state.inquiry()),
+        head_start_(head_start),
+        router_(router) {}
 
   void begin_link();
 
@@ -67,7 +73,7 @@ class Pacer {
 
   bool in_prelude() const { return talk_.queue.answered() < prelude_end_; }
   // Whether that must not fail, as its client cannot go to another server.
-  bool restores_in_place() const { return in_prelude() && !state_.movable(); }
+  bool restores_in_place() const { return in_prelude() && !preparation_.movable(); }
   // After Setback::Retry, the requests that were taken and never ran.
   std::string_view unanswered() const { return unanswered_.view(); }
 
@@ -82,6 +88,8 @@ class Pacer {
   Conversation& talk_;
   NamedStatements& named_;
   StateTracker& state_;
+  Preparation& preparation_;
+  Inquiry& inquiry_;
   HeadStart& head_start_;
   ReplyRouter& router_;
 

@@ -132,10 +132,10 @@ void ReplyRouter::handle(const Message& message) {
     }
     case backend::kNotification: return on_notification(message);
     case backend::kNotice:
-      state_.probe().on_notice(error_field(message.body(), 'M'));
+      state_.inquiry().probe().on_notice(error_field(message.body(), 'M'));
       return state_.sequences().on_notice(error_field(message.body(), 'M'));
     case backend::kDataRow:
-      if (owner == Role::Probe) state_.probe().on_row(message.body());
+      if (owner == Role::Probe) state_.inquiry().probe().on_row(message.body());
       if (owner == Role::Lookup) resolver_.on_row(message.body());
       return;
     case backend::kParameterDescription:
@@ -184,8 +184,8 @@ void ReplyRouter::on_drained() {
   if (!talk_.queue.empty()) return;
   if (resolver_.looking_up()) {
     resolver_.on_answered();
-  } else if (state_.probe().running()) {
-    state_.on_probe_answered();
+  } else if (state_.inquiry().probe().running()) {
+    state_.inquiry().on_answered();
   }
 }
 
@@ -279,7 +279,7 @@ void ReplyRouter::report_error(const Message& message, std::string_view code) {
   switch (role()) {
     case Role::Lookup: return resolver_.on_error(code);
     case Role::Probe:
-      state_.probe().on_error(code, error_field(message.body(), 'M'));
+      state_.inquiry().probe().on_error(code, error_field(message.body(), 'M'));
       // Inside the client's transaction, it has failed that.
       return talk_.queue.batch_open() ? forward(message.bytes) : void();
     case Role::Literal:
@@ -296,9 +296,9 @@ void ReplyRouter::report_error(const Message& message, std::string_view code) {
           fmt::format("prepared statements would exceed max_session_state ({} bytes)",
                       talk_.rules->max_session_state));
     case Role::Prelude:
-      if (code == sqlstate::kQueryCanceled && state_.movable()) {
+      if (code == sqlstate::kQueryCanceled && state_.preparation().movable()) {
         talk_.setback = Setback::Cancelled;
-      } else if (state_.on_prelude_error(code)) {
+      } else if (state_.preparation().on_prelude_error(code)) {
         talk_.setback = Setback::Retry;
       } else {
         talk_.refuse(code, std::string(error_field(message.body(), 'M')));

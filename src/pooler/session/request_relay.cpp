@@ -237,7 +237,7 @@ bool RequestRelay::on_query(const Message& message) {
       (names_statements(effects) ||
        effects.has(effect::kSequences | effect::kReadsSequence | effect::kCodeReadsSequence))) {
     if (!queue.empty() ||
-        (queue.status() == 'E' && (state_.await_reopening() || split_query(sql)))) {
+        (queue.status() == 'E' && (state_.preparation().await_reopening() || split_query(sql)))) {
       return pacer_.wait();
     }
   }
