@@ -53,6 +53,7 @@ bool Pacer::open(const SqlEffects& effects, bool simple, std::string_view query)
   if (awaits_statements(effects)) return wait();
   if (!ready_server(effects, simple, can_keep_ ? query : std::string_view())) return false;
   if (preparation_.await_leaving(effects)) return wait();
+  preparation_.restore_startup_values(effects, simple);
   router_.start_timing();
   return true;
 }

@@ -12,6 +12,7 @@ bool Preparation::must_drain(const SqlEffects& request, bool simple) const {
   // An error may yet skip our DISCARD SEQUENCES, and leave another client's values in place.
   if (changes_.sequences.preparation_in_doubt()) return true;
   return changes_.has(kChannels | kResetsSession) ||
+         (changes_.has(kHiddenReset) && !changes_.settings.lost_startup_values().empty()) ||
          changes_.channels.needs_restoring(request, simple) ||
          (changes_.leftovers.would_meet_others_reads(request) && !is_held()) ||
          changes_.hidden_tables.must_replan_for(request) ||
@@ -130,6 +131,14 @@ void Preparation::replan_before(const SqlEffects& request, std::string_view sql,
   if (talk_.queue.status() == 'E' || verb.is("set") || verb.is("lock")) return;
   run_before(request, "DISCARD PLANS", simple);
   changes_.hidden_tables.note_replanned();
+}
+
+// In a failed transaction ours would fail, and make the server skip a ROLLBACK in the same batch.
+void Preparation::restore_startup_values(const SqlEffects& request, bool simple) {
+  if (!changes_.settings.take_hidden_reset() || !talk_.server.has_plpgsql) return;
+  const auto lost = changes_.settings.lost_startup_values();
+  if (!lost.empty() && (simple || !request.has(kEnds)))
+    run_before(request, restore_if_reset_sql(lost), simple);
 }
 
 void Preparation::before(const SqlEffects& request, std::string_view sql, bool simple) {

@@ -38,6 +38,8 @@ class Preparation {
   void verify_catalog() {
     if (talk_.shared != nullptr && !std::exchange(verified_, true)) prelude_.verify(*talk_.shared);
   }
+  // Comes before any request with SQL. Brings back the startup values that stored code has reset.
+  void restore_startup_values(const SqlEffects& request, bool simple);
   // Comes just before a request is sent to run.
   void before(const SqlEffects& request, std::string_view sql, bool simple);
 

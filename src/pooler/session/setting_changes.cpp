@@ -24,6 +24,8 @@ void SettingChanges::begin_link() {
   reset_.clear();
   set_commands_ = 0;
   hidden_resets_.clear();
+  local_resets_.clear();
+  has_new_reset_ = chose_no_role_ = false;
   rolled_back_ = unexplained_report_ = was_mightier_ = discarded_ = false;
 }
 
@@ -35,8 +37,9 @@ void SettingChanges::begin_transaction() {
 void SettingChanges::note(const SqlEffects& request) {
   constexpr std::size_t kMostGuesses = 1000;
   set_commands_ += static_cast<std::int64_t>(request.set_commands);
-  request.for_each(Fact::Kind::Resets, [this](auto& name) { include(hidden_resets_, name); });
-  if (request.has(effect::kHiddenReset) && hidden_resets_.empty()) include(hidden_resets_, "");
+  if (request.has(effect::kHiddenReset)) note_hidden_resets(request);
+  has_new_reset_ &= !request.has(effect::kEnds);
+  if (request.has(effect::kMovesNames)) chose_no_role_ |= request.has(Fact::Kind::Role, "=none");
   if (request.has(effect::kSettings)) was_mightier_ |= is_mightier();
   for (const Fact& fact : request.facts) {
     if (fact.kind == Fact::Kind::Sets && !fact.indirect) {
@@ -56,6 +59,26 @@ void SettingChanges::note(const SqlEffects& request) {
     if (reset.name.empty())
       talk_.client->settings.for_each([this](auto name, auto) { include(reset_, name); });
   }
+}
+
+void SettingChanges::note_hidden_resets(const SqlEffects& request) {
+  request.for_each(Fact::Kind::Resets, [this](auto& name) { include(hidden_resets_, name); });
+  request.for_each(Fact::Kind::ResetsLocally, [this](auto& name) { include(local_resets_, name); });
+  if (hidden_resets_.empty() && local_resets_.empty()) include(hidden_resets_, "");
+  has_new_reset_ = true;
+}
+
+std::vector<LostSetting> SettingChanges::lost_startup_values() const {
+  std::vector<LostSetting> lost;
+  const ClientSession& client = *talk_.client;
+  const bool wants_role = !chose_no_role_ && client.settings.find("role") != "none";
+  client.startup.for_each([&](std::string_view name, std::string_view value) {
+    const bool is_identity = is_identity_setting(name);
+    if (is_identity && (name != "role" || !wants_role)) return;
+    const bool lasts = lists(hidden_resets_, name) || (!is_identity && lists(hidden_resets_, ""));
+    if (lasts || lists(local_resets_, name)) lost.push_back({name, value, !lasts});
+  });
+  return lost;
 }
 
 bool SettingChanges::is_mightier() const {
@@ -115,6 +138,8 @@ void SettingChanges::report_parameters(bool discarded) {
 }
 
 effect::Flags SettingChanges::end_transaction(effect::Flags noted) {
+  has_new_reset_ = false;
+  local_resets_.clear();
   set_commands_ = 0;
   // A reported parameter changed unseen, as when the server's configuration was reloaded.
   const bool unexplained = std::exchange(unexplained_report_, false) &&

@@ -2,6 +2,7 @@
 
 #include "pooler/session/conversation.h"
 #include "pooler/session/probe.h"
+#include "pooler/session/settings_sql.h"
 
 namespace cistern {
 
@@ -21,6 +22,12 @@ class SettingChanges {
   effect::Flags on_discard_all();
   effect::Flags end_transaction(effect::Flags noted);
 
+  // A RESET in stored code takes this server to its own default, where a direct connection returns
+  // to the client's startup value. These are the startup values that may have been lost so,
+  std::vector<LostSetting> lost_startup_values() const;
+  // and whether a request of this transaction may have lost one since the last call.
+  bool take_hidden_reset() { return std::exchange(has_new_reset_, false); }
+
   // Tells the client of changed parameters, ahead of a ReadyForQuery. After DISCARD ALL those are
   // the ones that it had at login.
   void report_parameters(bool discarded);
@@ -33,6 +40,7 @@ class SettingChanges {
   bool has_unexplained_report() const { return unexplained_report_; }
 
  private:
+  void note_hidden_resets(const SqlEffects& request);
   bool is_mightier() const;
   void forget_changes_to_login();
   void drop_others_definitions(Parameters& found);
@@ -42,8 +50,11 @@ class SettingChanges {
   std::vector<std::string> guesses_;        // that code may have set
   std::vector<std::string> reset_;          // those of either kind that were last named by a RESET
   std::vector<std::string> hidden_resets_;  // see Fact::Resets
-  std::int64_t set_commands_ = 0;           // still to run
+  std::vector<std::string> local_resets_;
+  std::int64_t set_commands_ = 0;  // still to run
   std::uint64_t reported_at_start_ = 0;
+  bool has_new_reset_ = false;
+  bool chose_no_role_ = false;  // by its own SQL, which looks like a RESET ROLE afterwards
   bool rolled_back_ = false;
   bool unexplained_report_ = false;  // of a parameter that the SQL did not name
   bool was_mightier_ = false;        // it has had a role that is a superuser, as its login is not

@@ -100,4 +100,19 @@ std::vector<std::string> restore_sql(const Parameters& startup, std::string_view
   return statements;
 }
 
+// The server's list omits custom settings and the role.
+std::string restore_if_reset_sql(const std::vector<LostSetting>& settings) {
+  std::vector<std::string> rows;
+  rows.reserve(settings.size());
+  for (const auto& [name, value, local] : settings)
+    rows.push_back(fmt::format("({}, {}, {})", quote_literal(name), quote_literal(value), local));
+  return "DO " + quote_literal(fmt::format(
+                     "BEGIN PERFORM pg_catalog.set_config(n, v, l) FROM (VALUES {}) t (n, v, l)"
+                     " LEFT JOIN pg_catalog.pg_show_all_settings() s ON n = pg_catalog.lower(name)"
+                     " WHERE COALESCE(source <> 'session', pg_catalog.current_setting(n, true)"
+                     " = CASE n WHEN 'role' THEN 'none' ELSE '' END);"
+                     " EXCEPTION WHEN insufficient_privilege THEN END",
+                     fmt::join(rows, ", ")));
+}
+
 }  // namespace cistern

@@ -28,6 +28,14 @@ std::string reset_sql(std::string_view name);
 std::vector<std::string> restore_sql(const Parameters& startup, std::string_view name,
                                      SetOptions options);
 
+struct LostSetting {
+  std::string_view name;
+  std::string_view value;
+  bool local;
+};
+// A statement that gives each its value, if the session has it at its default.
+std::string restore_if_reset_sql(const std::vector<LostSetting>& settings);
+
 // Whether SQL with these settings would tell for whom a client works. Other sessions can read a
 // Query in pg_stat_activity.
 bool reveals_client(const Parameters& settings);

@@ -143,9 +143,10 @@ void scan_set_config(const SqlLexer& rest, bool indirect, SqlEffects& effects) {
   if (constant && !(indirect && constant->contains('%'))) {
     effects.add_set_config(*constant, local, indirect);
     effects.add_choice(text::to_lower(*constant), indirect ? "" : choice_in(value));
-    if (!value.first.is("null") || local) return;
-    effects.flags |= kAnySetting | kHiddenReset;
-    effects.add({Fact::Kind::Resets, true, text::to_lower(*constant)});
+    if (!value.first.is("null")) return;
+    effects.flags |= kHiddenReset | (local ? 0 : kAnySetting);
+    effects.add(
+        {local ? Fact::Kind::ResetsLocally : Fact::Kind::Resets, true, text::to_lower(*constant)});
     return;
   }
   effects.flags |= kAffectsPlans;

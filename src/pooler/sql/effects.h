@@ -116,14 +116,15 @@ struct Fact {
     MaySet,   // a custom setting that dynamic SQL could set, for all that is known
     Defines,  // a custom setting, for a transaction, after which it is empty and not undefined
     Reads,  // a custom setting, in a way that tells undefined from empty; or $1 for that parameter
-    ReadsFirst,  // the same, and then sets it
-    Resets,      // a setting, as its effect::kHiddenReset; empty for any
-    Path,        // gives search_path "=value", that of a parameter's number, or if empty, any
-    Role,        // likewise for the role or the session's user
-    Library,     // that it loads
-    Sequence,    // that it advances, as the text of a regclass
-    TempTable,   // the CREATE statement of one that is emptied at each commit
-    Executes,    // a prepared statement, from inside a function; likewise the next
+    ReadsFirst,     // the same, and then sets it
+    Resets,         // a setting, as its effect::kHiddenReset; empty for any
+    ResetsLocally,  // the same, for a transaction
+    Path,           // gives search_path "=value", that of a parameter's number, or if empty, any
+    Role,           // likewise for the role or the session's user
+    Library,        // that it loads
+    Sequence,       // that it advances, as the text of a regclass
+    TempTable,      // the CREATE statement of one that is emptied at each commit
+    Executes,       // a prepared statement, from inside a function; likewise the next
     Prepares,
     Traced,  // a function whose effect::kUntraceable these calls of it do not have
   };

@@ -113,7 +113,8 @@ class Scanner {
     if (first.is("create")) create({first.text.begin(), previous_.text.end()});
     if (reset_ && nested()) {
       flag(kHiddenReset);
-      effects_.add({Kind::Resets, true, std::move(reset_->name)});
+      effects_.add(
+          {reset_->local ? Kind::ResetsLocally : Kind::Resets, true, std::move(reset_->name)});
     } else if (reset_) {
       reset_->end = previous_.text.end() - sql_.begin();
       effects_.resets.push_back(std::move(*reset_));

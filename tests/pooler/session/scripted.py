@@ -34,17 +34,20 @@ def _play(connect, steps, bystander):
     return answers
 
 
-def compare(cistern, direct, setup, steps, user="postgres", busy=True, catalog="current", **more):
+def compare(
+    cistern, direct, setup, steps, user="postgres", busy=True, catalog="current", options="", **more
+):
     """If `busy`, another client writes between any two transactions. Returns the pooler."""
+    startup = {"options": options} if options else {}
     admin = direct()
     try:
         admin.query(CLEAR + BYSTANDERS_TABLE + setup)
-        expected = _play(lambda: direct(user), steps, None)
+        expected = _play(lambda: direct(user, **startup), steps, None)
         admin.query(CLEAR + BYSTANDERS_TABLE + setup)
         pooler = cistern(default_pool_size=1, **more)
         bystander = pooler.client(user=user)
         pooler.wait_for("CATALOGS", state=catalog)
-        answers = _play(lambda: pooler.client(user=user), steps, busy and bystander)
+        answers = _play(lambda: pooler.client(user=user, **startup), steps, busy and bystander)
         for ours, theirs in zip(answers, expected):
             assert ours == theirs, f"{ours} through the pooler, but {theirs[2:]} directly"
         return pooler
