@@ -26,6 +26,17 @@ bool reads_bound_name(const SqlEffects& scanned) {
   });
 }
 
+bool needs_lastval(const SqlEffects& scanned, const Knowledge& known) {
+  bool needs = false;
+  scanned.mentions.for_each([&](Mentions::Use use, std::string_view name) {
+    Mentions one;
+    one.add(use, name);
+    needs |= (known.flags_reached_by(one).value_or(0) &
+              (kReadsOldSequence | kAdvancesSequence | kReadsCurrval)) == kReadsOldSequence;
+  });
+  return needs;
+}
+
 // Runs `add` with the request's own names set aside, since a helper that was traced there may be
 // called otherwise by what is added. Returns whether that calls any function.
 template <typename Add>
@@ -87,6 +98,8 @@ const SqlEffects* EffectResolver::resolve(const Request& request) {
     return nullptr;
   }
   add_listed_functions();
+  if (resolved_.has(kReadsOldSequence) && needs_lastval(scanned, known))
+    resolved_.flags |= kNeedsLastval;
 
   // The request may run code that it, or its transaction, has only just made.
   bool reaches_new_code = false;

@@ -75,9 +75,9 @@ bool Sequences::reads_for_real(const SqlEffects& request) const {
 // Whether the request may ask for an earlier lastval that cannot be put into its text, and may be
 // given it otherwise. What takes a snapshot must not come before a SET TRANSACTION.
 bool Sequences::restores_last(const SqlEffects& request) const {
-  const bool of_stored_code = request.has(kReadsOldSequence) &&
-                              request.has(kRunsFunction | kRunsView) &&
-                              !request.has(kAdvancesSequence | kReadsCurrval);
+  const bool of_stored_code =
+      request.has(kReadsOldSequence) && request.has(kRunsFunction | kRunsView) &&
+      (request.has(kNeedsLastval) || !request.has(kAdvancesSequence | kReadsCurrval));
   const bool of_this_transaction = advanced_ && request.has(kRunsFunction) &&
                                    request.has(kReadsSequence | kCodeReadsSequence) &&
                                    !request.has(kReadsCurrval);

@@ -72,7 +72,9 @@ constexpr Flags kSetsSequence = 1ULL << 50;
 constexpr Flags kHandsLoad = 1ULL << 51;
 constexpr Flags kHandsSetting = 1ULL << 52;
 constexpr Flags kHands = kHandsLoad | kHandsSetting;
-constexpr Flags kLinks = 1ULL << 53;              // opens or closes a connection of dblink
+constexpr Flags kLinks = 1ULL << 53;  // opens or closes a connection of dblink
+// One of its names has kReadsOldSequence by lastval alone, and draws no number.
+constexpr Flags kNeedsLastval = 1ULL << 55;
 constexpr Flags kComputesStatement = 1ULL << 56;  // its kComputesName is a statement's
 // A function sets locally, or reads, a setting whose name is in a variable, and so may be an
 // argument. Its callers do not inherit these.

@@ -426,3 +426,19 @@ def test_a_function_gets_lastval_on_a_server_that_lacks_only_that(cistern, direc
     setup += "create function item() returns int8 return currval('items_id_seq');"
     steps = by("a", ORDER) + by("b", ORDER) + by("a", "begin", *requests, "commit")
     compare(cistern, direct, setup, steps, **ONE_SERVER)
+
+
+@pytest.mark.parametrize(
+    "asking",
+    [
+        f"select run(); {ORDER}; select run()",
+        f"{ORDER}; select run()",
+        f"select run(); select {CURRVAL}",
+        f"select run(), {CURRVAL}, nextval('items_id_seq'), run()",
+        "insert into items (of) select run() returning of",
+    ],
+)
+def test_a_functions_lastval_is_right_in_a_request_that_also_draws(cistern, direct, asking):
+    setup = TABLES + function("select lastval()")
+    steps = by("a", ORDER, asking, "select lastval()", "begin", asking, "commit")
+    compare(cistern, direct, setup, steps, max_pinned_servers=0)
