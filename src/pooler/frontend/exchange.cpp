@@ -15,6 +15,12 @@ namespace {
 // For a request to reach a busy server's process, or for the error of its cancel to come back.
 constexpr Duration kTimeToArrive = std::chrono::milliseconds(500);
 
+// A brief wait adds nothing to the race that a direct connection has too.
+bool may_be_overtaken(const PendingRequest& request, Time now) {
+  const Duration waited = elapsed(request.since, request.sent_at);
+  return elapsed(request.sent_at, now) < std::min(kTimeToArrive, 10 * waited);
+}
+
 Exchange::Outcome to_writer(WriterReason reason) {
   return {.kind = Exchange::Outcome::Kind::LeavesStandby, .writer_reason = reason};
 }
@@ -135,10 +141,8 @@ Exchange::Outcome Exchange::on_pass(const Party& party,
 // request has waited here, so if that has only just left and then goes on, it is cancelled again.
 void Exchange::cancel(const Party& party, CancelReceipt receipt) {
   if (link().can_cancel()) {
-    if (runs_first_batch() && request_->since < request_->sent_at &&
-        party.now() < request_->sent_at + kTimeToArrive) {
+    if (runs_first_batch() && may_be_overtaken(*request_, party.now()))
       request_->cancelled_at = party.now();
-    }
     return lease_->cancel(std::move(receipt));
   }
   if (cancel_must_wait()) return early_cancels_.push_front(std::move(receipt));

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -34,6 +35,7 @@ def test_a_cancel_that_overtakes_a_request_that_has_waited_is_repeated(cistern, 
     [pid] = gate.waiting()
     waiter.begin("select pg_sleep(600)")
     pooler.wait_for("CLIENTS", state="waiting")
+    assert waiter.silent()
     pooler.signal(signal.SIGSTOP)
     try:
         gate.open()
@@ -48,12 +50,14 @@ def test_a_cancel_that_overtakes_a_request_that_has_waited_is_repeated(cistern, 
     assert waiter.reply().error.sqlstate == CANCELLED
 
 
-def test_code_that_survives_a_cancel_is_left_alone(cistern, gate):
+@pytest.mark.parametrize("first, delay", [("begin", 0), ("select 1", 0.6)])
+def test_code_that_survives_a_later_cancel_is_left_alone(cistern, gate, first, delay):
     client = cistern().client()
-    client.query("select 1")
+    client.query(first)
     block = gate.sql.replace("select", "perform", 1)
     client.begin(f"do $$ begin {block}; exception when query_canceled then {block}; end $$")
     gate.wait_for()
+    time.sleep(delay)
     client.cancel()
     assert client.silent(1)
 
