@@ -203,3 +203,16 @@ def test_they_do_not_while_a_client_is_using_it(cistern, pg, cleanup):
     with pytest.raises(ServerError, match="being accessed by other users"):
         pooler.client("app").query("drop database scratch")
     assert user.value("select 1") == "1"
+
+
+def test_connected_clients_go_on_while_nobody_can_log_in(cistern, admin, cleanup):
+    pooler = cistern(default_pool_size=1)
+    connected = pooler.client(user="alice")
+    before = connected.value("show work_mem")
+    cleanup.callback(admin.query, "alter role alice login")
+    pooler.client().query("alter role alice nologin; alter role alice set work_mem = '9MB'")
+    with pytest.raises(ServerError, match="not permitted to log in"):
+        pooler.client(user="alice").query("select 1")
+    assert connected.value("show work_mem") == before
+    pooler.client().query("alter role alice login")
+    assert pooler.client(user="alice").value("show work_mem") == "9MB"

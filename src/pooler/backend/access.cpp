@@ -110,7 +110,8 @@ void check_access(Lease lease, Task done) {
             // Only a new login can show what a role that may not read the catalog is allowed.
             const bool unreadable =
                 !answer && answer.error().refusal.code == sqlstate::kInsufficientPrivilege;
-            if (unreadable || (row && row->fingerprint() != login->fingerprint)) {
+            // While no login can succeed, connected clients could get no other servers.
+            if (unreadable || (row && !access.denial && row->fingerprint() != login->fingerprint)) {
               log_info("{}/{}: {}; replacing its servers", route->database->name, route->user->name,
                        unreadable
                            ? "the role may not read pg_roles, so cannot tell what has changed"
