@@ -52,9 +52,30 @@ RoutePtr CatalogReader::choose_route() {
   return chosen;
 }
 
+// The last clients may have run code that had just been changed, and left a lock on an idle server.
+RoutePtr CatalogReader::route_for_last_look() {
+  constexpr Duration kPatience = std::chrono::seconds(15);
+  deserted_at_ = std::min(deserted_at_, worker_.now());
+  const CatalogWatch::Status& status = database_->catalog.watch.status();
+  const RoutePtr route = last_route_.lock();
+  if (!route || !route->has_servers || status.loads == 0 || !status.problem.empty() ||
+      status.confirmed_at >= deserted_at_ || worker_.now() > deserted_at_ + kPatience ||
+      route->database != database_ || !needs_catalog(worker_.shard(*route))) {
+    return nullptr;
+  }
+  route_ = route;
+  return route;
+}
+
 void CatalogReader::on_alarm() {
   DatabaseCatalog& catalog = database_->catalog;
-  const auto route = choose_route();
+  auto route = choose_route();
+  if (route) {
+    last_route_ = route;
+    deserted_at_ = kNever;
+  } else {
+    route = route_for_last_look();
+  }
   if (!route) {
     catalog.has_reader = false;
     // A client that came just now has seen this reader, and started none.
@@ -118,7 +139,7 @@ void CatalogReader::on_answer(QueryResult answer) {
 }
 
 void CatalogReader::retire_servers() {
-  log_info("code in database {} now leaves state that cannot be removed; replacing its servers",
+  log_info("code in database {} now leaves state that may be on any server; replacing its servers",
            database_->name);
   for (const auto& route : worker_.directory().routes()) {
     if (route && route->database == database_ && needs_catalog(worker_.shard(*route))) {

@@ -7,7 +7,7 @@
 namespace cistern {
 
 // Sends the queries of a database's CatalogWatch, on servers that it borrows from the database's
-// pools. It never has one opened, and ends when the database has no clients.
+// pools. It never has one opened, and ends with one more look when the database has no clients.
 class CatalogReader final : Alarm {
  public:
   // `on_end` may destroy it.
@@ -16,6 +16,7 @@ class CatalogReader final : Alarm {
  private:
   void on_alarm() override;
   RoutePtr choose_route();
+  RoutePtr route_for_last_look();
   void on_answer(QueryResult answer);
   void retire_servers();
   void go_on();
@@ -24,6 +25,8 @@ class CatalogReader final : Alarm {
   Worker& worker_;
   std::shared_ptr<Account> database_;
   std::weak_ptr<Route> route_;
+  std::weak_ptr<Route> last_route_;  // that had clients
+  Time deserted_at_ = kNever;
   Duration rest_{};  // between looks for a server, while there is none
   std::function<void(CatalogReader&)> on_end_;
 };

@@ -240,6 +240,7 @@ struct DescribingView {
   std::string_view schema;
   std::string_view name;
   std::string_view rows;
+  bool reads_rules = false;  // with the caller's own right to pg_rewrite
 };
 constexpr auto kDescribingViews = std::to_array<DescribingView>({
     {"information_schema", "routines", R"sql(
@@ -256,15 +257,20 @@ SELECT 'r', n, 'd', '', concat_ws(', ', qual, with_check) FROM pg_policies
   WHERE tablename = n)sql"},
     {"pg_catalog", "pg_rules", R"sql(
 SELECT 'w', n, 'd', '', definition FROM pg_rules
-  WHERE tablename = n AND schemaname <> 'pg_catalog')sql"},
+  WHERE tablename = n AND schemaname <> 'pg_catalog')sql",
+     true},
     {"pg_catalog", "pg_views", R"sql(
 SELECT 'r', n, 'd', '', definition FROM pg_views
-  WHERE viewname = n AND schemaname NOT IN ('pg_catalog', 'information_schema'))sql"},
+  WHERE viewname = n AND schemaname NOT IN ('pg_catalog', 'information_schema'))sql",
+     true},
 });
+constexpr std::string_view kMayReadRules =
+    "pg_catalog.has_table_privilege('pg_catalog.pg_rewrite', 'SELECT')";
 
 // Every change to a row gives it a new xmin. pg_class changes for many other reasons, and other
 // sessions' temporary tables are no business of anyone's.
-// A view or a policy also comes into use when its relation is renamed or gains row security.
+// A sequence is known by its schema's name. A view or a policy also comes into use when its
+// relation is renamed or gains row security.
 // The first is also used under a client's search_path, so it qualifies every name.
 constexpr std::string_view kCodeChecksum = R"sql(
 SELECT pg_catalog.concat_ws(' ', pg_catalog.count(*),
@@ -284,7 +290,9 @@ SELECT pg_catalog.concat_ws(' ', pg_catalog.count(*),
 constexpr std::string_view kRelationVersion = R"sql(
 SELECT 'k', 'relations', 'v', concat_ws(' ', count(*), sum(x)), '' FROM (
   SELECT hashname(relname) # oid::int4 # relrowsecurity::int4 # 2 * ascii(relpersistence::text)
-    FROM pg_class WHERE relpersistence <> 't'
+    # hashoid(relnamespace) FROM pg_class WHERE relpersistence <> 't'
+  UNION ALL SELECT hashname(nspname) # oid::int4 FROM pg_namespace
+    WHERE NOT starts_with(nspname, 'pg_')
   UNION ALL SELECT hashtext(x::text) FROM (
     SELECT xmin, tgrelid FROM pg_trigger UNION ALL SELECT xmin, polrelid FROM pg_policy
     UNION ALL SELECT xmin, adrelid FROM pg_attrdef UNION ALL SELECT xmin, seqrelid FROM pg_sequence
@@ -387,11 +395,12 @@ std::string readable_views_sql() {
   std::vector<std::string> views;
   views.reserve(kDescribingViews.size());
   for (const DescribingView& view : kDescribingViews) {
-    views.push_back(fmt::format("('{}', '{}')", view.schema, view.name));
+    views.push_back(fmt::format("('{}', '{}', {})", view.schema, view.name,
+                                view.reads_rules ? kMayReadRules : "true"));
   }
   return fmt::format(
-      "{}{}SELECT 'k', 'readable', 'v', name, '' FROM (VALUES {}) v (schema, name)"
-      " WHERE CASE WHEN has_schema_privilege(to_regnamespace(schema), 'USAGE')"
+      "{}{}SELECT 'k', 'readable', 'v', name, '' FROM (VALUES {}) v (schema, name, works)"
+      " WHERE CASE WHEN works AND has_schema_privilege(to_regnamespace(schema), 'USAGE')"
       " THEN has_table_privilege(to_regclass(schema || '.' || name), 'SELECT') END",
       kPreamble, kOwnPath, fmt::join(views, ", "));
 }
@@ -406,8 +415,9 @@ std::string restricted_lookup_sql(std::span<const std::string> names,
       " ('f', n, CASE WHEN f < 16384 THEN '=' ELSE '?' END, '', ''), ('r', n, '?', '', ''),"
       " ('f', n, 'd', '', CASE WHEN f >= 16384 AND (pg_catalog.pg_identify_object(1255, f, 0)).type"
       " <> 'aggregate' THEN pg_catalog.pg_get_functiondef(f) END),"
-      " ('r', n, 'd', '', pg_catalog.pg_get_viewdef(pg_catalog.to_regclass(q)))) u; {}",
-      kPreamble, list, kOwnPath);
+      " ('r', n, 'd', '', CASE WHEN {} THEN pg_catalog.pg_get_viewdef(pg_catalog.to_regclass(q))"
+      " END)) u; {}",
+      kPreamble, list, kMayReadRules, kOwnPath);
   for (const DescribingView& view : kDescribingViews) {
     // All but one lock the relations that they describe.
     if (std::ranges::count(views, view.name) == 0 || (avoids_locks && view.name != "routines"))

@@ -28,14 +28,17 @@ Duration most_work_for(std::string_view version) {
   return kMostWorkPerRow * static_cast<Duration::rep>(CatalogVersions::rows_in(version));
 }
 
-// A name that was unknown has been looked up before anything ran it.
+// Others meet a lock or a channel on a server that is idle, and so has yet to be scrubbed. A name
+// that was unknown has been looked up before anything ran it.
 bool gains_lasting_state(const Catalog& before, const Catalog& after) {
+  using namespace effect;
+  constexpr Flags kUnscrubbed = kLasting | kLinks | kStatements | kAdvisoryLocks | kChannels;
   return std::ranges::any_of(after.stateful, [&](const StatefulObject& object) {
     const NameEntry* entry = before.find(object.name);
     if (entry == nullptr) return false;
     const auto& old = entry->traits[index_of(object.reach)];
-    const effect::Flags gained = object.traits->flags & ~(old ? old->flags : 0);
-    return (gained & (effect::kLasting | effect::kLinks | effect::kStatements)) != 0;
+    const Flags gained = object.traits->flags & ~(old ? old->flags : 0);
+    return (gained & kUnscrubbed) != 0;
   });
 }
 

@@ -32,8 +32,8 @@ class CatalogWatch {
   void on_failure(std::string reason, Time now);
   void on_unsent(Time now);
 
-  // Whether a load since the last call has found that code now leaves what no scrub removes. Any
-  // server may have run that code while it was still taken to be harmless.
+  // Whether a load since the last call has found that code now leaves what no scrub removes in
+  // time. Any server may have run that code while it was still taken to be harmless.
   bool take_alarm() { return std::exchange(alarmed_, false); }
 
   struct Status {

@@ -38,6 +38,13 @@ bool Leftovers::would_meet_others_reads(const SqlEffects& request) const {
   return has_others_reads() && looks_at_session(request);
 }
 
+bool Leftovers::must_sweep_statements(const SqlEffects& request) const {
+  if (!request.has(kRunsCode) || talk_.server.swept_for == talk_.client->id) return false;
+  return talk_.server.has_plpgsql && talk_.client->id < ClientSession::kBystander &&
+         (request.has(kDynamicSql | kListsStatements) ||
+          std::ranges::count(request.facts, Fact::Kind::Executes, &Fact::kind) > 0);
+}
+
 bool Leftovers::can_find_links() const {
   const ServerSession& server = talk_.server;
   return server.has_plpgsql && !server.pool->lacks_catalog && !server.baseline.has_private_state;

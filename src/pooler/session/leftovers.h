@@ -25,6 +25,8 @@ class Leftovers {
   // could show in this request.
   bool has_others_reads() const;
   bool would_meet_others_reads(const SqlEffects& request) const;
+  // Whether the request's code could find a statement that another client's code has prepared.
+  bool must_sweep_statements(const SqlEffects& request) const;
   // Connections of dblink.
   bool can_find_links() const;
   bool may_have_links() const;

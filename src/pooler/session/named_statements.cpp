@@ -1,5 +1,7 @@
 #include "pooler/session/named_statements.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "pooler/base/overloaded.h"
@@ -47,6 +49,21 @@ void NamedStatements::close_foreign_literals() {
   });
   for (const std::string& name : server.unused_names) talk_.queue.close(Role::Prelude, name);
   server.unused_names.clear();
+}
+
+std::string NamedStatements::sweep_sql() const {
+  std::vector<std::string> own{"''"};
+  for (const std::string& name : talk_.server.baseline.statements)
+    own.push_back(dollar_quote(name));
+  for (const Literal& literal : talk_.server.statements.literals)
+    own.push_back(dollar_quote(literal.name));
+  for (const Contest& contest : contested_) own.push_back(dollar_quote(contest.name));
+  return "DO " + dollar_quote(fmt::format(
+                     "DECLARE n pg_catalog.text; BEGIN FOR n IN SELECT name"
+                     " FROM pg_catalog.pg_prepared_statement() WHERE from_sql AND name NOT IN ({})"
+                     " LOOP EXECUTE 'DEALLOCATE ' || pg_catalog.quote_ident(n); END LOOP;"
+                     " EXCEPTION WHEN insufficient_privilege THEN END",
+                     fmt::join(own, ", ")));
 }
 
 bool NamedStatements::is_contested(std::string_view name) const {

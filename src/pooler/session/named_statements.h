@@ -23,6 +23,10 @@ class NamedStatements {
   // Closes what earlier clients left under their own names. The queue must be idle.
   void close_foreign_literals();
 
+  // A statement that deallocates those that SQL has prepared, but not for this client. Code that
+  // was replaced a moment ago may have left some unseen.
+  std::string sweep_sql() const;
+
   // Whether an earlier batch has changes whose outcome must be known first.
   bool must_wait() const { return !changes_.empty() && talk_.queue.in_doubt(first_change()); }
   bool is_contested(std::string_view name) const;

@@ -11,6 +11,7 @@ bool Preparation::must_drain(const SqlEffects& request, bool simple) const {
   if (request.has(kResetsSession) && changes_.involves_channels()) return true;
   // An error may yet skip our DISCARD SEQUENCES, and leave another client's values in place.
   if (changes_.sequences.preparation_in_doubt()) return true;
+  if (changes_.leftovers.must_sweep_statements(request)) return true;
   return changes_.has(kChannels | kResetsSession) ||
          (changes_.has(kHiddenReset) && !changes_.settings.lost_startup_values().empty()) ||
          changes_.channels.needs_restoring(request, simple) ||
@@ -21,7 +22,7 @@ bool Preparation::must_drain(const SqlEffects& request, bool simple) const {
 
 bool Preparation::turns_down(const SqlEffects& request) {
   if (!talk_.tracks || talk_.mode == PoolMode::Session) return false;
-  if (changes_.leaves_state() || talk_.query_sent > 0) return false;
+  if (!can_move()) return false;
   if (!changes_.pins().any()) return changes_.placement.turns_down(request);
   if (!changes_.pins().has_only(Pin::Sequence) || request.has(kCodeReadsSequence)) return false;
   const bool leaves = (request.has(kAdvancesSequence) && changes_.keeper.has_had_turn()) ||
@@ -56,6 +57,8 @@ bool Preparation::needs_prelude(const SqlEffects& request, bool simple) {
          (changes_.leftovers.need_scrub(request, is_held()) || prelude_.differs() ||
           changes_.channels.needs_restoring(request, simple) ||
           changes_.sequences.needs_preparing(request) ||
+          changes_.leftovers.must_sweep_statements(request) ||
+          !code_version_to_check(request).empty() ||
           changes_.hidden_tables.must_replan_for(request)) &&
          !is_console_version(talk_.server.reported.find("server_version").value_or(""));
 }
@@ -68,12 +71,14 @@ bool Preparation::is_ready_for(const SqlEffects& request) {
 
 void Preparation::prepare_server(const SqlEffects& request, bool simple, std::string_view query) {
   ServerSession& server = talk_.server;
-  movable_ = !changes_.leaves_state() && talk_.query_sent == 0;
+  movable_ = can_move();
   if (talk_.translates || talk_.client->id < ClientSession::kBystander) {
     named_.close_foreign_literals();
   }
   if (server.last_client == 0) server.catalog_epoch = changes_.leftovers.epoch();
-  if (needs_prelude(request, simple)) {
+  const std::string code_version = code_version_to_check(request);
+  changes_.sequences.set_trusts_code(!code_version.empty());
+  if (!code_version.empty() || needs_prelude(request, simple)) {
     const bool replans = changes_.hidden_tables.must_replan_for(request);
     if (replans) changes_.hidden_tables.note_replanned();
     prelude_.begin({.scrubs = changes_.leftovers.need_scrub(request, is_held()),
@@ -82,6 +87,7 @@ void Preparation::prepare_server(const SqlEffects& request, bool simple, std::st
                     .writes = changes_.sequences.restores_last(request),
                     .in_place = changes_.leaves_state(),
                     .closes_links = changes_.leftovers.may_have_links(),
+                    .code_version = code_version,
                     .query = query},
                    changes_.leftovers.epoch());
     if (talk_.broken()) return;
@@ -89,12 +95,30 @@ void Preparation::prepare_server(const SqlEffects& request, bool simple, std::st
       prelude_.run(changes_.sequences.prepare(request, code_may_read_sequences()));
       changes_.sequences.note_prepared(talk_.queue.sent() - 1);
     }
+    if (changes_.leftovers.must_sweep_statements(request)) prelude_.run(sweep_statements());
     if (changes_.channels.needs_restoring(request, simple)) {
       changes_.channels.restore(prelude_);
       changes_.flags |= kChannels;
     }
     prelude_.end();
   }
+}
+
+// Empty if there is no need, or no way. The check reads a row for each function, view and the like.
+std::string Preparation::code_version_to_check(const SqlEffects& request) {
+  constexpr std::size_t kMostRows = 1000;
+  if (!changes_.sequences.wants_code_checked(request) || !can_move() ||
+      talk_.server.pool->lacks_catalog)
+    return {};
+  const Knowledge& known = resolver_.knowledge();
+  if (!known.current) return {};
+  const std::string& version = known.whole->versions.code;
+  return CatalogVersions::rows_in(version) <= kMostRows ? version : "";
+}
+
+std::string Preparation::sweep_statements() {
+  talk_.server.swept_for = talk_.client->id;
+  return named_.sweep_sql();
 }
 
 bool Preparation::code_may_read_sequences() {
@@ -123,12 +147,16 @@ std::uint64_t Preparation::run_before(const SqlEffects& request, std::string_vie
   return number;
 }
 
-// DISCARD PLANS takes a snapshot, and fails in a failed transaction. So it may have to be left for
-// the next request.
+// A statement of ours takes a snapshot, and fails in a failed transaction. So it may have to be
+// left for the next request.
+bool Preparation::can_precede(std::string_view sql) const {
+  const Token verb = SqlLexer(sql).next();
+  return talk_.queue.status() != 'E' && !verb.is("set") && !verb.is("lock");
+}
+
 void Preparation::replan_before(const SqlEffects& request, std::string_view sql, bool simple) {
   changes_.hidden_tables.note_need();
-  const Token verb = SqlLexer(sql).next();
-  if (talk_.queue.status() == 'E' || verb.is("set") || verb.is("lock")) return;
+  if (!can_precede(sql)) return;
   run_before(request, "DISCARD PLANS", simple);
   changes_.hidden_tables.note_replanned();
 }
@@ -155,6 +183,11 @@ void Preparation::before(const SqlEffects& request, std::string_view sql, bool s
     }
     if (request.has(kRunsCode) && changes_.hidden_tables.must_replan_for(request))
       replan_before(request, sql, simple);
+    if (changes_.leftovers.must_sweep_statements(request)) {
+      // Later it could remove what this request prepares.
+      const std::string sweep = sweep_statements();
+      if (can_precede(sql)) run_before(request, sweep, simple);
+    }
     changes_.sequences.before(request);
   }
   last_run_ = talk_.queue.sent() + 1;

@@ -49,8 +49,12 @@ class Preparation {
   bool on_prelude_error(std::string_view code) { return movable_ && prelude_.on_error(code); }
 
  private:
+  bool can_move() const { return !changes_.leaves_state() && talk_.query_sent == 0; }
   bool is_held() const { return changes_.pins().any() || changes_.leaves_state(); }
+  std::string code_version_to_check(const SqlEffects& request);
+  std::string sweep_statements();
   bool code_may_read_sequences();
+  bool can_precede(std::string_view sql) const;
   std::uint64_t run_before(const SqlEffects& request, std::string_view sql, bool simple);
   void replan_before(const SqlEffects& request, std::string_view sql, bool simple);
 

@@ -66,13 +66,6 @@ struct BlockRestorer {
   bool may_call_set_config;
 };
 
-// Text in the client's encoding, as its own SQL is.
-std::string dollar_quote(std::string_view text) {
-  std::string tag = "$c$";
-  while ((std::string(text) + '$').contains(tag)) tag.insert(1, "c");
-  return fmt::format("{0}{1}{0}", tag, text);
-}
-
 std::string own_statements_sql(const ClientSession& client, const ServerSession& server) {
   // Any other that SQL prepared before this transaction was left by code that ran for someone else.
   std::string known = "''";

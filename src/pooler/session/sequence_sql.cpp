@@ -215,6 +215,8 @@ std::optional<CaptureNotice> CaptureNotice::read(std::string_view text) {
   if (!text.starts_with(kNoticePrefix)) return std::nullopt;
   const std::vector<std::string_view> words = text::split(text.substr(kNoticePrefix.size()), ' ');
   if (words.size() != 3 || words[0].size() != 1) return std::nullopt;
+  const auto phase = static_cast<Capture::Phase>(words[0][0]);
+  if (words[1] == "<NULL>") return CaptureNotice{phase, Kind::Missing};
   const auto sequence = text::whole_number<std::uint32_t>(words[1]);
   if (!sequence) return std::nullopt;
   const auto value = text::whole_number<std::int64_t>(words[2]);
@@ -223,8 +225,7 @@ std::optional<CaptureNotice> CaptureNotice::read(std::string_view text) {
                     : words[2] == "none"   ? Kind::Undefined
                     : words[2] == "E55P03" ? Kind::Locked
                                            : Kind::Unreadable;
-  return CaptureNotice{static_cast<Capture::Phase>(words[0][0]), kind, *sequence,
-                       value.value_or(0)};
+  return CaptureNotice{phase, kind, *sequence, value.value_or(0)};
 }
 
 std::string restore_last_sql(std::int64_t value) {

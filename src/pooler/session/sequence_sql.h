@@ -58,6 +58,7 @@ struct CaptureNotice {
     Undefined,  // said only beforehand
     Locked,     // these two only afterwards, and only of lastval and what was known
     Unreadable,
+    Missing,  // no sequence has one of the names
     End,
   };
   Capture::Phase phase;

@@ -63,8 +63,13 @@ std::span<const std::uint32_t> Sequences::on_server() const {
 
 // Code may have been made to read them a moment ago, and a scrub spares a server with a cache.
 bool Sequences::distrusts_code(const SqlEffects& request) const {
-  return talk_.server.has_sequence_cache && request.has(kRunsFunction | kRunsView) &&
-         !request.has(kCachedSequence);
+  return talk_.server.has_sequence_cache && request.has(kRunsFunction | kRunsView) && !trusts_code_;
+}
+
+bool Sequences::wants_code_checked(const SqlEffects& request) const {
+  const ServerSession& server = talk_.server;
+  return server.has_sequence_cache && server.has_sequence_values && !owns_server() &&
+         request.has(kRunsCode | kBegins) && !request.has(kCodeReadsSequence | kDynamicSql);
 }
 
 bool Sequences::reads_for_real(const SqlEffects& request) const {
@@ -224,6 +229,10 @@ void Sequences::on_notice(std::string_view text) {
     if (!after) --shared_->unanswered;
     return;
   }
+  if (notice->kind == Missing) {
+    missed_name_ |= after;
+    return;
+  }
   if (notice->kind == Locked || notice->kind == Unreadable) {
     met_lock_ |= notice->kind == Locked;
     unread_.insert(notice->sequence);
@@ -255,6 +264,15 @@ void Sequences::drop_others_values(const Shared& shared, SequenceValues& found) 
   if (!was_seen || found.last == shared.before.last) found.last.reset();
 }
 
+// A new number that no sequence accounts for may be from one that has just got another name.
+void Sequences::doubt_known_values(const SequenceValues& found) {
+  const SequenceValues& known = talk_.client->rare().sequences;
+  const auto is_last = [&](const auto& entry) { return entry.second == found.last; };
+  if (!found.last || found.last == known.last || std::ranges::any_of(found.current, is_last))
+    return;
+  for (const auto& entry : known.current) unread_.insert(entry.first);
+}
+
 bool Sequences::finish_capture() {
   SequenceValues found = std::exchange(after_, {});
   if (shared_) drop_others_values(*shared_, found);
@@ -268,6 +286,7 @@ bool Sequences::finish_capture() {
     if (found.last) add(CaptureNotice::kLastval);
     for (const auto& entry : found.current) add(entry.first);
   }
+  if (std::exchange(missed_name_, false)) doubt_known_values(found);
   const std::set<std::uint32_t> unread = std::exchange(unread_, {});
   if (talk_.queue.idle()) {
     begin_link();

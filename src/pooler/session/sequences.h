@@ -12,8 +12,8 @@ namespace cistern {
 // client's values are discarded before anything could read them.
 //
 // Discarding also throws away the numbers in a sequence's cache. So a server that has some is
-// shared as it is by requests that draw on such a sequence or run no code, and a capture beforehand
-// tells which values were there already.
+// shared as it is by requests whose code is known not to read them, and a capture beforehand tells
+// which values were there already.
 class Sequences {
  public:
   explicit Sequences(Conversation& talk) : talk_(talk) {}
@@ -25,6 +25,11 @@ class Sequences {
     return talk_.server.sequence_owner == talk_.client->id &&
            talk_.client->sequence_server == talk_.server.id;
   }
+
+  // Whether a transaction that begins so should have the server confirm the catalog first,
+  bool wants_code_checked(const SqlEffects& request) const;
+  // and whether the next one will.
+  void set_trusts_code(bool trusts) { trusts_code_ = trusts; }
 
   // Whether the request needs SQL of ours to run before it, which `prepare` gives. Call
   // `note_prepared` once that is in the queue. `code_may_read` is about the rest of the
@@ -89,8 +94,10 @@ class Sequences {
   bool distrusts_code(const SqlEffects& request) const;
   bool reads_for_real(const SqlEffects& request) const;
   void drop_others_values(const Shared& shared, SequenceValues& found);
+  void doubt_known_values(const SequenceValues& found);
 
   Conversation& talk_;
+  bool trusts_code_ = false;
   // What may have been advanced in this transaction.
   bool advanced_ = false;
   bool any_ = false;
@@ -111,6 +118,7 @@ class Sequences {
   SequenceValues after_;
   std::set<std::uint32_t> unread_;
   bool met_lock_ = false;
+  bool missed_name_ = false;
 };
 
 }  // namespace cistern

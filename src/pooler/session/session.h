@@ -180,6 +180,8 @@ struct ServerSession {
   bool inherits_plans = false;      // from before `last_client` came
   // Whose requests have named relations or functions since then: a client's, or for several, kOwn.
   std::uint64_t reader = 0;
+  // The client for whom others' prepared statements have been swept, if no other has come since.
+  std::uint64_t swept_for = 0;
 
   bool has_sequence_values = false;
   bool has_sequence_cache = false;

@@ -70,6 +70,7 @@ void StateTracker::begin_transaction() {
   discarded_ = false;
   if (talk_.client->id != ClientSession::kBystander &&
       std::exchange(server.last_client, talk_.client->id) != talk_.client->id) {
+    if (server.swept_for != talk_.client->id) server.swept_for = 0;
     server.inherits_plans = server.has_plans || !server.statements.copies.empty();
   }
   if (talk_.shared != nullptr) changes_.leftovers.note_shared_reads();

@@ -72,8 +72,8 @@ void ModelSql::run(std::string_view sql, std::string_view bound, bool describe_r
   if (tokens[0].is("select") || tokens[0].is('(')) {
     if (describe_rows) describe(sql, out);
     select(sql, tokens, bound, out);
-  } else if (tokens[0].is("do") && sql.contains("dblink")) {
-    tag = "DO";  // the model has no such connections
+  } else if (tokens[0].is("do") && (sql.contains("dblink") || sql.contains("from_sql"))) {
+    tag = "DO";  // the model has no such connections, and no code that prepares statements
   } else if (tokens[0].is("do")) {
     sql.contains("_cistern_lastval") ? restore_lastval(sql) : capture(sql, out);
     tag = "DO";

@@ -33,6 +33,12 @@ std::string_view prepared_body(std::string_view sql, std::string_view name, bool
   return body;
 }
 
+std::string dollar_quote(std::string_view text) {
+  std::string tag = "$c$";
+  while ((std::string(text) + '$').contains(tag)) tag.insert(1, "c");
+  return tag + std::string(text) + tag;
+}
+
 std::string quote_literal(std::string_view text) {
   std::string quoted = "E'";
   for (const unsigned char c : text) {

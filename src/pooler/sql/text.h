@@ -13,6 +13,8 @@ std::string_view prepared_body(std::string_view sql, std::string_view name, bool
 // text is in the server's encoding, and an identifier's in the client's.
 std::string quote_literal(std::string_view text);
 std::string quote_identifier(std::string_view name);
+// For text in the client's encoding, as its own SQL is.
+std::string dollar_quote(std::string_view text);
 
 // PostgreSQL keeps this much of any name.
 constexpr std::size_t kMaxNameLength = 63;

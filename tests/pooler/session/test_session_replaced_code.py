@@ -4,6 +4,7 @@ import pytest
 
 from harness import messages as m
 from harness.messages import SYNC
+from harness.system import wait_until
 from hidden_state import GRANT, MARK, WHO, await_catalog
 
 
@@ -53,6 +54,40 @@ def test_a_statement_that_replaced_code_prepares_is_not_there_for_others(pooler,
     assert other.ask(m.query("execute d")).error.sqlstate == "26000"
 
 
+@pytest.mark.parametrize("opening", ["select 1", "begin"])
+@pytest.mark.parametrize("protocol", [m.query, lambda sql: m.extended(sql) + SYNC], ids="QP")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "language plpgsql as $$ begin execute 'execute mine'; end $$",
+        "language plpgsql as $$ begin execute 'execute ' || reverse('enim'); end $$",
+    ],
+    ids=["named", "computed"],
+)
+def test_nor_is_it_there_for_their_functions(pooler, direct, body, protocol, opening):
+    admin = direct()
+    admin.query(f"{REPLACED.format('null')}; create function run() returns void {body}")
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    other.ask(m.query("select run()"))
+    admin.query(REPLACED.format("prepare mine as select 'mine'"))
+    owner.query("select f()")
+    other.query(opening)
+    assert other.ask(protocol("select run()")).error.sqlstate == "26000"
+
+
+@pytest.mark.parametrize("watched", [True, False], ids=["beside another", "as the last client"])
+def test_a_lock_that_replaced_code_takes_does_not_stay_on_an_idle_server(pooler, direct, watched):
+    admin = direct()
+    admin.query(REPLACED.format("null"))
+    clients = [pooler.client() for _ in range(1 + watched)]
+    await_catalog(pooler)
+    admin.query(REPLACED.format("perform pg_advisory_lock(9)"))
+    clients[0].query("select f()")
+    clients[0].close()
+    wait_until(lambda: admin.value("select pg_try_advisory_lock(9)") == "t")
+
+
 @pytest.mark.parametrize(
     "action", ["perform setseed(0)", "load 'auto_explain'", "prepare p as select"]
 )
@@ -67,7 +102,7 @@ def test_servers_are_replaced_once_code_is_seen_to_leave_what_no_scrub_removes(
     admin.query(REPLACED.format(action))
     owner.query("select f()")
     owner.close()
-    pooler.wait_for_log("now leaves state that cannot be removed")
+    pooler.wait_for_log("now leaves state that may be on any server")
     assert other.value(backend) != used
 
 
@@ -77,7 +112,7 @@ def test_the_catalog_is_still_watched_after_every_server_has_been_replaced(poole
     pooler.client().query("select f()")
     await_catalog(pooler)
     admin.query(REPLACED.format("perform setseed(0)"))
-    pooler.wait_for_log("now leaves state that cannot be removed")
+    pooler.wait_for_log("now leaves state that may be on any server")
     admin.query(MARK)
     pooler.wait_for("STATEFUL", name="mark")
 
@@ -156,6 +191,25 @@ def test_code_that_was_replaced_a_moment_ago_reads_no_others_cached_number(poole
     owner.query("select nextval('s')")
     admin.query(code.format("lastval()"))
     assert other.ask(m.query(reading)).error.sqlstate == "55000"
+
+
+@pytest.mark.parametrize("opening", ["select 1", "begin"])
+@pytest.mark.parametrize("table", ["drawing", "other"])
+@pytest.mark.parametrize("is_new", [True, False], ids=["new trigger", "new body"])
+def test_nor_does_a_trigger_of_a_moment_ago(pooler, direct, is_new, table, opening):
+    admin = direct()
+    body = """create or replace function hook() returns trigger language plpgsql
+        as $$ begin {}; return null; end $$;"""
+    trigger = f"create trigger h before insert on {table} execute function hook();"
+    admin.query("""create table drawing (id int generated always as identity (cache 10));
+        create table other ()""")
+    admin.query(body.format("null") + ("" if is_new else trigger))
+    owner, other = pooler.client(), pooler.client()
+    await_catalog(pooler)
+    owner.query("insert into drawing default values")
+    admin.query(body.format("perform lastval()") + (trigger if is_new else ""))
+    other.query(opening)
+    assert other.ask(m.query(f"insert into {table} default values")).error.sqlstate == "55000"
 
 
 def test_code_that_a_prepared_transaction_replaces_is_known_at_its_commit(cistern, new_postgres):

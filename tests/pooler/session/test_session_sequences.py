@@ -166,6 +166,49 @@ def test_clients_that_take_turns_use_up_one_cache(pooler, direct):
 
 
 @pytest.mark.parametrize(
+    "between", ["select set_who('a')", "table latest", "update u set n = 1", "begin; table latest"]
+)
+def test_a_cache_outlasts_code_that_does_not_read_it(cistern, direct, between):
+    direct().query("""create table t (id int generated always as identity (cache 100));
+        create function set_who(v text) returns text return set_config('app.who', v, false);
+        create view latest as select max(id) from t; create table u as select 0 as n;
+        create function hook() returns trigger language plpgsql as 'begin return new; end';
+        create trigger h before update on u for each row execute function hook()""")
+    pooler = cistern(default_pool_size=1)
+    clients = [pooler.client(), pooler.client()]
+    pooler.wait_for("CATALOGS", state="current")
+    for number in range(1, 21):
+        for sql in [between, INSERT, "commit"]:
+            clients[number % 2].query(sql)
+        assert clients[number % 2].value("select lastval()") == str(number)
+
+
+@pytest.mark.parametrize("through", ["cistern", "direct"])
+@pytest.mark.parametrize(
+    "move", ["alter schema s1 rename to s2", "create schema s2; alter table s1.t set schema s2"]
+)
+def test_currval_follows_a_sequence_to_another_schema(cistern, direct, cleanup, move, through):
+    admin = direct()
+    cleanup.callback(admin.query, "drop schema if exists s1, s2 cascade")
+    admin.query("create schema s1; create table s1.t (id serial)")
+    pooler = cistern(default_pool_size=1)
+    client, other = (pooler.client(options="-c search_path=s1,s2") for _ in range(2))
+    pooler.wait_for("CATALOGS", state="current")
+
+    def own_number():
+        number = client.query(f"{INSERT} returning id").rows
+        other.query(INSERT)
+        reply = client.ask(query("select currval('t_id_seq')"))
+        assert reply.error or reply.rows == number
+        return not reply.error
+
+    assert own_number()
+    (admin if through == "direct" else other).query(move)
+    assert own_number() or through == "direct"
+    wait_until(own_number)
+
+
+@pytest.mark.parametrize(
     "sql",
     [
         "select currval('u')",

@@ -95,6 +95,14 @@ def test_an_overloaded_function_is_read(play, name):
     play(setup, by("a", f"select {name}('who'), total(1)", WHO))
 
 
+@pytest.mark.parametrize(
+    "table", ["pg_rewrite", "pg_class", "pg_depend", "pg_policy", "pg_proc, pg_trigger, pg_rewrite"]
+)
+def test_a_function_that_reads_a_table_keeps_its_setting(play, table):
+    setup = procedure("login()", "perform set_config('app.who', n::text, false) from t")
+    play(setup, by("a", "select login()", WHO, "select login() from t", WHO), table)
+
+
 def test_a_policy_finds_a_setting_undefined(play):
     setup = """alter table t enable row level security;
         create policy p on t using (n = current_setting('app.who', true)::int);"""
