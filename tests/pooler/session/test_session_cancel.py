@@ -55,7 +55,10 @@ def test_code_that_survives_a_later_cancel_is_left_alone(cistern, gate, first, d
     client = cistern().client()
     client.query(first)
     block = gate.sql.replace("select", "perform", 1)
-    client.begin(f"do $$ begin {block}; exception when query_canceled then {block}; end $$")
+    # For one cancel, PostgreSQL signals the process and then its group.
+    survive = f"begin {block}; exception when query_canceled then perform pg_sleep(0.3); end"
+    survive = f"begin {survive}; exception when query_canceled then end"
+    client.begin(f"do $$ begin {survive}; {block}; end $$")
     gate.wait_for()
     time.sleep(delay)
     client.cancel()
