@@ -85,8 +85,9 @@ const ServerRequest* Client::place_in_queue() const {
 }
 
 bool Client::between_transactions() const {
-  if (is<Exchange>()) return exchange()->link().between_transactions();
-  return (is<Idle>() && session_.rare().opening.empty()) || is<Subscribing>();
+  if (is<Subscribing>()) return true;
+  if (!session_.rare().opening.empty()) return false;
+  return is<Exchange>() ? exchange()->link().between_transactions() : is<Idle>();
 }
 
 void Client::reconfigure() {

@@ -31,10 +31,12 @@ bool Preparation::turns_down(const SqlEffects& request) {
   return leaves;
 }
 
+// An opening has no LISTEN, so any channels here are those of the prelude.
 bool Preparation::await_leaving(const SqlEffects& request) {
   if (!changes_.placement.may_leave() || !changes_.has(kBegins) ||
       talk_.mode == PoolMode::Session || changes_.pins().any() ||
-      (changes_.flags & kProbed & ~kSettings) != 0 || !changes_.placement.await_leaving(request)) {
+      changes_.has(kProbed & ~kSettings & ~kChannels) ||
+      !changes_.placement.await_leaving(request)) {
     return false;
   }
   if (changes_.placement.is_moving()) {

@@ -86,9 +86,12 @@ bool Sequences::restores_last(const SqlEffects& request) const {
   const bool of_this_transaction = advanced_ && request.has(kRunsFunction) &&
                                    request.has(kReadsSequence | kCodeReadsSequence) &&
                                    !request.has(kReadsCurrval);
+  const char status = talk_.queue.status();
+  const bool may_take_snapshot =
+      !request.has(kUtility) || status == 'I' ||
+      (status == 'T' && request.set_commands == 0 && !request.has(kBegins));
   return (of_stored_code || of_this_transaction) && !in_doubt() &&
-         talk_.client->rare().sequences.last &&
-         (!request.has(kUtility) || talk_.queue.status() == 'I') && can_restore_last();
+         talk_.client->rare().sequences.last && may_take_snapshot && can_restore_last();
 }
 
 bool Sequences::can_restore_last() const {

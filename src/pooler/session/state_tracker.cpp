@@ -66,7 +66,8 @@ void StateTracker::begin_transaction() {
   ServerSession& server = talk_.server;
   changes_.settings.begin_transaction();
   // No rollback would undo what an earlier one has left.
-  leaves_state() ? changes_.placement.stay() : changes_.placement.begin_transaction();
+  const bool stays = leaves_state() && !preparation_.movable();
+  stays ? changes_.placement.stay() : changes_.placement.begin_transaction();
   discarded_ = false;
   if (talk_.client->id != ClientSession::kBystander &&
       std::exchange(server.last_client, talk_.client->id) != talk_.client->id) {

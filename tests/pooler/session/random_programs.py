@@ -18,6 +18,10 @@ create view public.window as select text '' as r;
 create sequence public.counter;
 create function public.run(q text) returns void language plpgsql as 'begin execute q; end';
 create function public.last() returns int8 language plpgsql as 'begin return lastval(); end';
+create function public.get(k text) returns text language plpgsql
+    as 'begin return current_setting(k, true); end';
+create function public.forget() returns void language plpgsql
+    as 'begin reset work_mem; end';
 grant all on schema public, one, two to public;
 grant all on all tables in schema public, one, two to public;
 grant all on public.counter to public;
@@ -116,7 +120,7 @@ class Program:
         this one may take any server.
         """
         if is_free and self.random.random() < 0.1:
-            return self._of_new_setting(), 1
+            return self._of_new_setting()
         if alone and self._uses_statements and self.random.random() < 0.05:
             change = self.pick(["add if not exists b int default 2", "drop if exists b"])
             return m.query(f"alter table public.shaped {change}"), 1
@@ -134,8 +138,10 @@ class Program:
         name = self._new_setting
         changes = [f"set {name} = 1", f"reset {name}", f"select set_config('{name}', '2', true)"]
         reads = [f"show {name}", *[f"select current_setting('{name}', true)"] * 3]
-        sql = self.pick(changes + reads)
-        return self.pick([m.query(sql), m.extended(sql) + SYNC])
+        sql = self.pick([*changes, *reads, *[f"select public.get('{name}')"] * 2])
+        steps = self.pick([[sql], [sql], ["begin", "set local work_mem = 99", sql, "commit"]])
+        send = self.pick([m.query, lambda step: m.extended(step) + SYNC])
+        return b"".join(map(send, steps)), len(steps)
 
     def _batch(self):
         if self._reads_much and self.random.random() < 0.6:
@@ -147,6 +153,9 @@ class Program:
             return m.query(f"copy public.{table} from stdin") + self._copy_data()
         if roll < 0.06:
             return self.pick([m.query("discard all"), m.extended("discard all") + SYNC])
+        if roll < 0.09:
+            sql = "select public.forget()"
+            return self.pick([m.query(sql), m.extended(sql) + self._extended() + SYNC])
         if roll < 0.55:
             return m.query("; ".join(self._dressed() for _ in range(self.pick([1, 1, 2, 3]))))
         return b"".join(self._extended() for _ in range(self.pick([1, 1, 2, 4]))) + SYNC

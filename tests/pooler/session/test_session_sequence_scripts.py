@@ -434,11 +434,12 @@ def test_a_function_gets_lastval_on_a_server_that_lacks_only_that(cistern, direc
         f"select run(); {ORDER}; select run()",
         f"{ORDER}; select run()",
         f"select run(); select {CURRVAL}",
+        "select run(); commit",
         f"select run(), {CURRVAL}, nextval('items_id_seq'), run()",
         "insert into items (of) select run() returning of",
     ],
 )
-def test_a_functions_lastval_is_right_in_a_request_that_also_draws(cistern, direct, asking):
+def test_a_functions_lastval_is_right_in_a_request_that_does_more(cistern, direct, asking):
     setup = TABLES + function("select lastval()")
     steps = by("a", ORDER, asking, "select lastval()", "begin", asking, "commit")
     compare(cistern, direct, setup, steps, max_pinned_servers=0)

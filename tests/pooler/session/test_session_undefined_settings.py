@@ -79,6 +79,21 @@ def test_a_plain_set_moves_with_its_transaction(cistern, direct, first, protocol
     compare(cistern, direct, CODE, steps)
 
 
+def test_it_is_undefined_for_a_client_that_listens(cistern, direct):
+    direct().query(CODE)
+    pooler = cistern(default_pool_size=2)
+    other, client = pooler.client(), pooler.client()
+    client.query("listen news")
+    other.query("set app.who = b")
+    client.query("begin")
+    direct().query("notify news, 'during'")
+    reply = client.query("select who(), array(select pg_listening_channels())")
+    assert (reply.rows, reply.kinds) == ([(None, "{news}")], "TDCZ")
+    client.begin("commit")
+    heard = client.reply("A").of("A") + client.query("select 1").of("A")
+    assert len(heard) == 1
+
+
 def test_an_earlier_transactions_set_outlasts_the_move(cistern, direct):
     first = query("set work_mem = '7MB'") + query("begin") + query("set local app.other = 'o'")
     pooler = cistern(default_pool_size=1)
