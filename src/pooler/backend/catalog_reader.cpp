@@ -57,7 +57,7 @@ RoutePtr CatalogReader::route_for_last_look() {
   constexpr Duration kPatience = std::chrono::seconds(15);
   deserted_at_ = std::min(deserted_at_, worker_.now());
   const CatalogWatch::Status& status = database_->catalog.watch.status();
-  const RoutePtr route = last_route_.lock();
+  RoutePtr route = last_route_.lock();
   if (!route || !route->has_servers || status.loads == 0 || !status.problem.empty() ||
       status.confirmed_at >= deserted_at_ || worker_.now() > deserted_at_ + kPatience ||
       route->database != database_ || !needs_catalog(worker_.shard(*route))) {

@@ -288,7 +288,7 @@ SELECT pg_catalog.concat_ws(' ', pg_catalog.count(*),
   WHERE id OPERATOR(pg_catalog.>=) 16384::pg_catalog.oid
 )sql";
 constexpr std::string_view kRelationVersion = R"sql(
-SELECT 'k', 'relations', 'v', concat_ws(' ', count(*), sum(x)), '' FROM (
+SELECT concat_ws(' ', count(*), sum(x)) FROM (
   SELECT hashname(relname) # oid::int4 # relrowsecurity::int4 # 2 * ascii(relpersistence::text)
     # hashoid(relnamespace) FROM pg_class WHERE relpersistence <> 't'
   UNION ALL SELECT hashname(nspname) # oid::int4 FROM pg_namespace
@@ -436,8 +436,15 @@ std::string setting_functions_sql(bool restricted, int server_version) {
 
 std::string catalog_versions_sql(bool of_code, bool of_relations) {
   const std::string code = fmt::format("SELECT 'k', 'code', 'v', ({}), ''", kCodeChecksum);
+  const std::string relations =
+      fmt::format("SELECT 'k', 'relations', 'v', ({}), ''", kRelationVersion);
   return fmt::format("{}{}{}{}{}", kPreamble, kOwnPath, of_code ? code : "",
-                     of_code && of_relations ? ";" : "", of_relations ? kRelationVersion : "");
+                     of_code && of_relations ? ";" : "", of_relations ? relations : "");
+}
+
+std::string_view versions_row_sql() {
+  static const std::string sql = fmt::format("SELECT ({}), ({})", kCodeChecksum, kRelationVersion);
+  return sql;
 }
 
 // The error's text is for whoever finds it in the server's log.

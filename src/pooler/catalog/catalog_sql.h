@@ -40,6 +40,8 @@ std::string setting_functions_sql(bool restricted, int server_version);
 // Values that change when functions, views and policies do, or when relations, triggers and
 // constraints do. The second takes much longer in a database with many tables.
 std::string catalog_versions_sql(bool of_code, bool of_relations);
+// Both as one row. It needs pg_catalog first on the search_path.
+std::string_view versions_row_sql();
 
 // These fail unless their parameter is the present version of the code, or a name under which no
 // relation has a view's query, a policy or a foreign server behind it.

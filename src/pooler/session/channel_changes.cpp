@@ -10,7 +10,8 @@ namespace cistern {
 // A lone query that names no channel cannot tell whether the server listens to the client's.
 bool ChannelChanges::needs_restoring(const SqlEffects& request, bool simple) const {
   return talk_.tracks && !talk_.client->channels.empty() && !on_server_ &&
-         (!simple || request.has(effect::kChannels | effect::kBegins));
+         (!simple || request.has(effect::kChannels | effect::kBegins) ||
+          !talk_.client->rare().opening.empty());
 }
 
 void ChannelChanges::restore(Prelude& prelude) {

@@ -37,6 +37,7 @@ bool replaced_before(const SqlEffects::StatementUse& use, const SqlEffects& effe
 void NamedStatements::begin_link() {
   changes_.clear();
   contested_.clear();
+  missed_sweep_ = false;
 }
 
 void NamedStatements::close_foreign_literals() {
@@ -61,6 +62,7 @@ std::string NamedStatements::sweep_sql() const {
   return "DO " + dollar_quote(fmt::format(
                      "DECLARE n pg_catalog.text; BEGIN FOR n IN SELECT name"
                      " FROM pg_catalog.pg_prepared_statement() WHERE from_sql AND name NOT IN ({})"
+                     " AND prepare_time < pg_catalog.now()"
                      " LOOP EXECUTE 'DEALLOCATE ' || pg_catalog.quote_ident(n); END LOOP;"
                      " EXCEPTION WHEN insufficient_privilege THEN END",
                      fmt::join(own, ", ")));
@@ -405,7 +407,7 @@ void NamedStatements::observe(std::string_view name, std::string_view sql, std::
     observed_.push_back(*supplied);
   } else if (unchanged) {
     observed_.push_back({std::string(name), sql.empty() ? 0 : known->id});
-  } else if ((from_sql && is_own) || is_contested(name)) {
+  } else if ((from_sql && is_own && !missed_sweep_) || is_contested(name)) {
     const std::string_view body =
         from_sql ? prepared_body(sql, name, talk_.standard_strings()) : sql;
     auto statement = std::make_shared<Statement>(std::string(body) + '\0' + std::string(types));

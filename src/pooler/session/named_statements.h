@@ -23,9 +23,11 @@ class NamedStatements {
   // Closes what earlier clients left under their own names. The queue must be idle.
   void close_foreign_literals();
 
-  // A statement that deallocates those that SQL has prepared, but not for this client. Code that
-  // was replaced a moment ago may have left some unseen.
+  // A statement that deallocates those that SQL has prepared, but not for this client or in this
+  // transaction. Code that was replaced a moment ago may have left some unseen.
   std::string sweep_sql() const;
+  // If the server skipped that, a probe may find them.
+  void set_missed_sweep(bool missed) { missed_sweep_ = missed; }
 
   // Whether an earlier batch has changes whose outcome must be known first.
   bool must_wait() const { return !changes_.empty() && talk_.queue.in_doubt(first_change()); }
@@ -135,6 +137,7 @@ class NamedStatements {
   std::vector<ServerStatements::Literal> observed_;
   std::uint64_t settings_seen_ = 0;  // `parse_settings_` is for settings with this hash
   std::uint64_t parse_settings_ = 0;
+  bool missed_sweep_ = false;
 };
 
 }  // namespace cistern

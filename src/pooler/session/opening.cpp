@@ -22,7 +22,8 @@ void Opening::begin_transaction() {
 
 void Opening::note(const SqlEffects& request, std::string_view sql) {
   using namespace effect;
-  constexpr Flags kAllowed = kBegins | kSettings | kAffectsPlans | kMovesNames | kReadsSession;
+  constexpr Flags kAllowed = kBegins | kSettings | kAffectsPlans | kMovesNames | kReadsSession |
+                             kPrecedesSnapshot | kDropsRole;
   constexpr std::size_t kLongest = 4 << 10;
   is_all_ &= (request.flags & ~kAllowed) == kUtility && request.resets.empty() &&
              sql_.size() + sql.size() <= kLongest;

@@ -101,10 +101,11 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
     }
   }
   // Should one be gone all the same, only a client that has just come here can try another server.
-  const bool verifies = !tasks.code_version.empty();
   const bool keeps_routines =
-      verifies || (talk_.tracks && !tampered && (scrubs || server.last_client != talk_.client->id));
-  const bool joins = !verifies && can_join(tasks.query);
+      talk_.tracks && !tampered && (scrubs || server.last_client != talk_.client->id);
+  const Routine versions{kVersionsName, versions_row_sql()};
+  const bool keeps_versions = server.has_sequence_cache && !writer_.has_kept(versions);
+  const bool joins = !keeps_versions && can_join(tasks.query);
   writer_.begin(joins ? Form::Joined : keeps_routines ? Form::Prepared : Form::Parsed);
   // A table's statistics hold values from its rows, and outlast them.
   const bool annotated = scrubs && !server.temp_tables.empty() &&
@@ -117,7 +118,7 @@ void Prelude::begin(Tasks tasks, std::uint64_t epoch) {
       ? writer_.run(joins ? Step::Restore : Step::Undo, kBegin)
       : writer_.run(Step::Undo, std::string(kBegin.sql) + ", READ WRITE");
   undo_settings(scrubs || tasks.resets, tasks.in_place);
-  if (verifies) verify_code(tasks.code_version);
+  if (keeps_versions) writer_.keep(Step::Undo, versions);
   if (disconnects) writer_.run(Step::Disconnect, kDisconnect);
   if (closes_links) writer_.run(Step::Verify, kCloseLinks);
   if (reseeds) writer_.run(Step::Reseed, kReseed);
@@ -153,15 +154,12 @@ void Prelude::end() {
   if (!talk_.translates) talk_.queue.close(Role::Prelude, "");
 }
 
-void Prelude::verify_code(std::string_view version) {
-  writer_.run(Step::Verify, {"_cistern_code", code_check_sql()}, version);
-}
-
 void Prelude::verify(const SharedReads& reads) {
   if (!reads.isolated && !reads.name_anything()) return;
   writer_.begin(Form::Prepared);
   writer_.run(Step::Undo, kBegin);
-  if (reads.isolated) verify_code(reads.code_version);
+  if (reads.isolated)
+    writer_.run(Step::Verify, {"_cistern_code", code_check_sql()}, reads.code_version);
   for (const std::string& name : reads.relations)
     writer_.run(Step::Verify, {"_cistern_relation", relation_check_sql()}, name);
   for (const std::string& name : reads.functions)

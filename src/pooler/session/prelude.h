@@ -25,8 +25,7 @@ class Prelude {
     bool replans = false;   // for a reason of the request's own
     bool writes = false;    // in a statement that is given to `run`
     bool in_place = false;  // the server has state of the client's that no prelude could restore
-    bool closes_links = false;      // of dblink, as part of a scrub
-    std::string_view code_version;  // if given, it fails unless the database's code is still that
+    bool closes_links = false;  // of dblink, as part of a scrub
     // If the request is a simple Query, its SQL. The prelude may then be left for that to send, by
     // ReplyQueue::query, with nothing in between.
     std::string_view query;
@@ -51,7 +50,6 @@ class Prelude {
   bool can_join(std::string_view query) const;
   bool must_replan(bool scrubs, std::uint64_t epoch) const;
   bool lacks_definition(std::string_view name, std::string_view certainty) const;
-  void verify_code(std::string_view version);
   void discard_all();
   void undo_settings(bool scrubs, bool in_place);
   void scrub(std::uint64_t epoch, bool keeps_temp_tables);

@@ -15,18 +15,25 @@ void PreludeWriter::run(Step step, std::string_view sql, std::string_view settin
   note_sent(step, setting);
 }
 
-// A server whose prelude fails is closed, so what is noted here need never be undone.
 void PreludeWriter::run(Step step, const Routine& routine,
                         std::optional<std::string_view> argument) {
   if (form_ != Form::Prepared) return run(step, routine.sql);
-  ServerStatements& statements = talk_.server.statements;
-  if (std::ranges::find(statements.kept, routine.name) == statements.kept.end()) {
-    std::erase(statements.unused_names, routine.name);
-    talk_.queue.close(Role::Prelude, routine.name);
-    talk_.queue.parse(Role::Prelude, routine.name, routine.sql);
-    statements.kept.push_back(routine.name);
-  }
+  if (!has_kept(routine)) keep(step, routine);
   talk_.queue.call(Role::Prelude, routine.name, argument);
+  note_sent(step);
+}
+
+bool PreludeWriter::has_kept(const Routine& routine) const {
+  return std::ranges::count(talk_.server.statements.kept, routine.name) > 0;
+}
+
+// A server whose prelude fails is closed, so what is noted here need never be undone.
+void PreludeWriter::keep(Step step, const Routine& routine) {
+  ServerStatements& statements = talk_.server.statements;
+  std::erase(statements.unused_names, routine.name);
+  talk_.queue.close(Role::Prelude, routine.name);
+  talk_.queue.parse(Role::Prelude, routine.name, routine.sql);
+  statements.kept.push_back(routine.name);
   note_sent(step);
 }
 

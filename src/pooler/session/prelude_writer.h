@@ -36,6 +36,9 @@ class PreludeWriter {
   void run(Step step, std::string_view sql, std::string_view setting = {});
   void run(Step step, const Routine& routine,
            std::optional<std::string_view> argument = std::nullopt);
+  // Prepares one without running it, in any form but the last.
+  void keep(Step step, const Routine& routine);
+  bool has_kept(const Routine& routine) const;
 
   // The statement at the front of the queue. Null if that is none of these.
   const Sent* front() const;

@@ -60,7 +60,6 @@ bool Preparation::needs_prelude(const SqlEffects& request, bool simple) {
           changes_.channels.needs_restoring(request, simple) ||
           changes_.sequences.needs_preparing(request) ||
           changes_.leftovers.must_sweep_statements(request) ||
-          !code_version_to_check(request).empty() ||
           changes_.hidden_tables.must_replan_for(request)) &&
          !is_console_version(talk_.server.reported.find("server_version").value_or(""));
 }
@@ -78,9 +77,7 @@ void Preparation::prepare_server(const SqlEffects& request, bool simple, std::st
     named_.close_foreign_literals();
   }
   if (server.last_client == 0) server.catalog_epoch = changes_.leftovers.epoch();
-  const std::string code_version = code_version_to_check(request);
-  changes_.sequences.set_trusts_code(!code_version.empty());
-  if (!code_version.empty() || needs_prelude(request, simple)) {
+  if (needs_prelude(request, simple)) {
     const bool replans = changes_.hidden_tables.must_replan_for(request);
     if (replans) changes_.hidden_tables.note_replanned();
     prelude_.begin({.scrubs = changes_.leftovers.need_scrub(request, is_held()),
@@ -89,7 +86,6 @@ void Preparation::prepare_server(const SqlEffects& request, bool simple, std::st
                     .writes = changes_.sequences.restores_last(request),
                     .in_place = changes_.leaves_state(),
                     .closes_links = changes_.leftovers.may_have_links(),
-                    .code_version = code_version,
                     .query = query},
                    changes_.leftovers.epoch());
     if (talk_.broken()) return;
@@ -106,21 +102,16 @@ void Preparation::prepare_server(const SqlEffects& request, bool simple, std::st
   }
 }
 
-// Empty if there is no need, or no way. The check reads a row for each function, view and the like.
-std::string Preparation::code_version_to_check(const SqlEffects& request) {
-  constexpr std::size_t kMostRows = 1000;
-  if (!changes_.sequences.wants_code_checked(request) || !can_move() ||
-      talk_.server.pool->lacks_catalog)
-    return {};
-  const Knowledge& known = resolver_.knowledge();
-  if (!known.current) return {};
-  const std::string& version = known.whole->versions.code;
-  return CatalogVersions::rows_in(version) <= kMostRows ? version : "";
-}
-
 std::string Preparation::sweep_statements() {
   talk_.server.swept_for = talk_.client->id;
+  named_.set_missed_sweep(false);
   return named_.sweep_sql();
+}
+
+void Preparation::on_error() {
+  if (swept_by_ == 0 || !talk_.queue.error_reaches(swept_by_)) return;
+  talk_.server.swept_for = 0;
+  named_.set_missed_sweep(true);
 }
 
 bool Preparation::code_may_read_sequences() {
@@ -151,27 +142,32 @@ std::uint64_t Preparation::run_before(const SqlEffects& request, std::string_vie
 
 // A statement of ours takes a snapshot, and fails in a failed transaction. So it may have to be
 // left for the next request.
-bool Preparation::can_precede(std::string_view sql) const {
-  const Token verb = SqlLexer(sql).next();
-  return talk_.queue.status() != 'E' && !verb.is("set") && !verb.is("lock");
+bool Preparation::can_precede(const SqlEffects& request) const {
+  const bool has_failed = talk_.queue.drained() && talk_.queue.status() == 'E';
+  return !has_failed && !request.has(kPrecedesSnapshot | kBegins);
 }
 
-void Preparation::replan_before(const SqlEffects& request, std::string_view sql, bool simple) {
+void Preparation::replan_before(const SqlEffects& request, bool simple) {
   changes_.hidden_tables.note_need();
-  if (!can_precede(sql)) return;
+  if (talk_.queue.status() == 'E' || !can_precede(request)) return;
   run_before(request, "DISCARD PLANS", simple);
   changes_.hidden_tables.note_replanned();
 }
 
-// In a failed transaction ours would fail, and make the server skip a ROLLBACK in the same batch.
+// A cursor or a deferred trigger may do the reset later, so this follows every request. A command
+// such as ROLLBACK or SET does without, as ours could fail it or come too early for it.
 void Preparation::restore_startup_values(const SqlEffects& request, bool simple) {
-  if (!changes_.settings.take_hidden_reset() || !talk_.server.has_plpgsql) return;
+  if (!changes_.has(kHiddenReset) || !talk_.server.has_plpgsql || !can_precede(request)) return;
+  if (request.has(kUtility) && !request.has(kReadsSession | kRunsCode | kChangesCatalog) &&
+      request.mentions.empty()) {
+    return;
+  }
   const auto lost = changes_.settings.lost_startup_values();
-  if (!lost.empty() && (simple || !request.has(kEnds)))
+  if (!lost.empty() && std::exchange(restored_after_, last_run_) != last_run_)
     run_before(request, restore_if_reset_sql(lost), simple);
 }
 
-void Preparation::before(const SqlEffects& request, std::string_view sql, bool simple) {
+void Preparation::before(const SqlEffects& request, bool simple) {
   const bool doomed = talk_.queue.drained() && talk_.queue.status() == 'E' && !request.has(kEnds);
   if (request.flags != 0 && !doomed) {
     if (request.has(kCodeReadsSequence) && !talk_.client->rare().sequences.empty()) {
@@ -184,12 +180,9 @@ void Preparation::before(const SqlEffects& request, std::string_view sql, bool s
       changes_.sequences.note_prepared(run_before(request, own, simple));
     }
     if (request.has(kRunsCode) && changes_.hidden_tables.must_replan_for(request))
-      replan_before(request, sql, simple);
-    if (changes_.leftovers.must_sweep_statements(request)) {
-      // Later it could remove what this request prepares.
-      const std::string sweep = sweep_statements();
-      if (can_precede(sql)) run_before(request, sweep, simple);
-    }
+      replan_before(request, simple);
+    if (changes_.leftovers.must_sweep_statements(request) && can_precede(request))
+      swept_by_ = run_before(request, sweep_statements(), simple);
     changes_.sequences.before(request);
   }
   last_run_ = talk_.queue.sent() + 1;

@@ -41,7 +41,10 @@ class Preparation {
   // Comes before any request with SQL. Brings back the startup values that stored code has reset.
   void restore_startup_values(const SqlEffects& request, bool simple);
   // Comes just before a request is sent to run.
-  void before(const SqlEffects& request, std::string_view sql, bool simple);
+  void before(const SqlEffects& request, bool simple);
+
+  // The request at the front of the queue has failed.
+  void on_error();
 
   // Whether nothing kept the client here when the last prelude was sent.
   bool movable() const { return movable_; }
@@ -51,19 +54,20 @@ class Preparation {
  private:
   bool can_move() const { return !changes_.leaves_state() && talk_.query_sent == 0; }
   bool is_held() const { return changes_.pins().any() || changes_.leaves_state(); }
-  std::string code_version_to_check(const SqlEffects& request);
   std::string sweep_statements();
   bool code_may_read_sequences();
-  bool can_precede(std::string_view sql) const;
+  bool can_precede(const SqlEffects& request) const;
   std::uint64_t run_before(const SqlEffects& request, std::string_view sql, bool simple);
-  void replan_before(const SqlEffects& request, std::string_view sql, bool simple);
+  void replan_before(const SqlEffects& request, bool simple);
 
   Conversation& talk_;
   NamedStatements& named_;
   EffectResolver& resolver_;
   StateChanges& changes_;
   Prelude prelude_;
-  std::uint64_t last_run_ = 0;  // the number of the last Bind or Query, plus one
+  std::uint64_t last_run_ = 0;        // the number of the last Bind or Query, plus one
+  std::uint64_t restored_after_ = 0;  // what that was when startup values were last restored
+  std::uint64_t swept_by_ = 0;        // a request's number
   bool movable_ = false;
   bool verified_ = false;
 };

@@ -23,6 +23,15 @@ void ReplyQueue::add(Expected expected) {
   if (!batch_open_) batch_start_ = flushed_ = sent_;
 }
 
+bool ReplyQueue::error_reaches(std::uint64_t number) {
+  if (number < answered_) return false;
+  if (front().request == Request::Query) return number == answered_;
+  for (auto earlier = answered_; earlier < number; ++earlier) {
+    if (at(earlier).request == Request::Sync) return false;
+  }
+  return true;
+}
+
 void ReplyQueue::pop() {
   do {
     ++answered_;

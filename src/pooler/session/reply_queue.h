@@ -63,6 +63,9 @@ class ReplyQueue {
   // skipping the current batch, so nothing may build on it.
   bool in_doubt(std::uint64_t number) const { return number >= answered_ && number < batch_start_; }
 
+  // Whether the request at the front, which has failed, is this one or makes the server skip it.
+  bool error_reaches(std::uint64_t number);
+
   // The number of the first request after the last Sync or Query.
   std::uint64_t batch_start() const { return batch_start_; }
 

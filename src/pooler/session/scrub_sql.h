@@ -10,6 +10,9 @@ struct Routine {
   std::string_view sql;
 };
 
+// Prepared on a server with cached numbers, for Sequences to confirm the catalog by.
+constexpr std::string_view kVersionsName = "_cistern_versions";
+
 // What removes all that users' code can have left in a session.
 namespace scrub_sql {
 

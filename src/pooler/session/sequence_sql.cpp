@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "pooler/catalog/catalog.h"
 #include "pooler/config/text.h"
+#include "pooler/session/scrub_sql.h"
 #include "pooler/sql/tokens.h"
 
 namespace cistern {
@@ -56,6 +58,16 @@ std::string search_sql(const Capture& capture) {
                      namesakes_sql(bare), kMostSearchedNamesakes);
 }
 
+// The error undoes the SET. Any other counts as a change.
+std::string confirm_block(const CatalogVersions& versions) {
+  return fmt::format(
+      "DECLARE c pg_catalog.text; r pg_catalog.text; BEGIN"
+      " SET LOCAL search_path = pg_catalog, pg_temp; EXECUTE 'EXECUTE {}' INTO c, r;"
+      " RAISE no_data_found; EXCEPTION WHEN OTHERS THEN"
+      " IF (c, r) IS DISTINCT FROM ({}, {}) THEN DISCARD SEQUENCES; END IF; END; ",
+      kVersionsName, quote_literal(versions.code), quote_literal(versions.relations));
+}
+
 // The body of a capture.
 //
 // currval and lastval fail where they have no value, and only PL/pgSQL can catch that without an
@@ -68,6 +80,7 @@ class CaptureBlock {
 
   std::string text() const {
     std::string body = declarations() + "BEGIN ";
+    if (capture_.confirms != nullptr) body += confirm_block(*capture_.confirms);
     std::string named;
     for (const std::string& name : capture_.names)
       named += tell_current("pg_catalog.to_regclass(" + quote_literal(name) + ")");
@@ -226,6 +239,10 @@ std::optional<CaptureNotice> CaptureNotice::read(std::string_view text) {
                     : words[2] == "E55P03" ? Kind::Locked
                                            : Kind::Unreadable;
   return CaptureNotice{phase, kind, *sequence, value.value_or(0)};
+}
+
+std::string confirm_code_sql(const CatalogVersions& versions) {
+  return "DO " + quote_literal(confirm_block(versions));
 }
 
 std::string restore_last_sql(std::int64_t value) {

@@ -8,6 +8,8 @@
 
 namespace cistern {
 
+struct CatalogVersions;
+
 // The sequences that a request names as advanced, each as the text of a regclass.
 std::set<std::string> sequences_of(const SqlEffects& request);
 
@@ -47,6 +49,7 @@ struct Capture {
   const std::set<std::string>& names;
   const SequenceValues& known;  // which a search reads again
   Search search = Search::None;
+  const CatalogVersions* confirms = nullptr;  // first, as by `confirm_code_sql`
 };
 
 struct CaptureNotice {
@@ -67,6 +70,8 @@ struct CaptureNotice {
   std::int64_t value = 0;
 };
 
+// Discards the session's values unless the catalog still has these versions.
+std::string confirm_code_sql(const CatalogVersions& versions);
 // Discards the session's values, and then makes lastval give `value` if it can.
 std::string restore_last_sql(std::int64_t value);
 // Makes lastval give `value` if it can, unless the session has one.

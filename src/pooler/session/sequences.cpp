@@ -10,16 +10,6 @@ using namespace effect;
 constexpr std::size_t kMostNames = 64;
 constexpr std::size_t kMostRemembered = 1000;
 
-// Whether the request at the front, which has failed, is this one or makes the server skip it.
-bool error_reaches(ReplyQueue& queue, std::uint64_t number) {
-  if (number < queue.answered()) return false;
-  if (queue.front().request == Request::Query) return number == queue.answered();
-  for (auto earlier = queue.answered(); earlier < number; ++earlier) {
-    if (queue.at(earlier).request == Request::Sync) return false;
-  }
-  return true;
-}
-
 // The server has no values, so those that it gets from now on are the client's.
 void start_own_values(ServerSession& server, ClientSession& client) {
   server.readable_sequences.clear();
@@ -45,6 +35,7 @@ void follow_setval(const SequenceValues& old, const SequenceValues& found,
 void Sequences::begin_link() {
   advanced_ = any_ = calls_nextval_ = calls_setval_ = false;
   captured_ = moved_ = outlasts_locks_ = lost_used_ = has_ended_ = has_restored_last_ = false;
+  confirmed_ = Confirmed::No;
   names_.clear();
   shared_.reset();
 }
@@ -61,15 +52,31 @@ std::span<const std::uint32_t> Sequences::on_server() const {
   return talk_.server.readable_sequences;
 }
 
-// Code may have been made to read them a moment ago, and a scrub spares a server with a cache.
-bool Sequences::distrusts_code(const SqlEffects& request) const {
-  return talk_.server.has_sequence_cache && request.has(kRunsFunction | kRunsView) && !trusts_code_;
+// Null where that cannot be done, or would cost too much: it reads every row that they sum up.
+const CatalogVersions* Sequences::versions_to_confirm() const {
+  constexpr std::size_t kMostRows = 3000;
+  const Knowledge& known = resolver_.knowledge();
+  if (!known.current || !talk_.server.has_plpgsql) return nullptr;
+  const CatalogVersions& versions = known.whole->versions;
+  const std::size_t rows =
+      CatalogVersions::rows_in(versions.code) + CatalogVersions::rows_in(versions.relations);
+  return rows <= kMostRows ? &versions : nullptr;
 }
 
-bool Sequences::wants_code_checked(const SqlEffects& request) const {
-  const ServerSession& server = talk_.server;
-  return server.has_sequence_cache && server.has_sequence_values && !owns_server() &&
-         request.has(kRunsCode | kBegins) && !request.has(kCodeReadsSequence | kDynamicSql);
+// Code may have been made to read them a moment ago, and a scrub spares a server with a cache. Once
+// the client has drawn, its own values would go with the others'.
+bool Sequences::must_confirm_code(const SqlEffects& request) const {
+  if (!talk_.server.has_sequence_cache || advanced_ || request.has(kUtility)) return false;
+  const bool is_due = request.has(kRunsFunction | kRunsView | kSequences)
+                          ? confirmed_ != Confirmed::ForRequest
+                          : request.has(kRunsCode) && confirmed_ == Confirmed::No;
+  return is_due && versions_to_confirm() != nullptr;
+}
+
+bool Sequences::distrusts_code(const SqlEffects& request) const {
+  if (!talk_.server.has_sequence_cache || !request.has(kRunsFunction | kRunsView)) return false;
+  return versions_to_confirm() == nullptr || request.has(kUtility) ||
+         (advanced_ && !request.has(kCachedSequence));
 }
 
 bool Sequences::reads_for_real(const SqlEffects& request) const {
@@ -87,9 +94,8 @@ bool Sequences::restores_last(const SqlEffects& request) const {
                                    request.has(kReadsSequence | kCodeReadsSequence) &&
                                    !request.has(kReadsCurrval);
   const char status = talk_.queue.status();
-  const bool may_take_snapshot =
-      !request.has(kUtility) || status == 'I' ||
-      (status == 'T' && request.set_commands == 0 && !request.has(kBegins));
+  const bool may_take_snapshot = !request.has(kUtility) || status == 'I' ||
+                                 (status == 'T' && !request.has(kPrecedesSnapshot | kBegins));
   return (of_stored_code || of_this_transaction) && !in_doubt() &&
          talk_.client->rare().sequences.last && may_take_snapshot && can_restore_last();
 }
@@ -105,7 +111,7 @@ bool Sequences::needs_preparing(const SqlEffects& request) const {
     return restores_last(request) && !has_restored_last_ &&
            std::ranges::count(on_server(), CaptureNotice::kLastval) == 0;
   }
-  if (reads_for_real(request)) return true;
+  if (reads_for_real(request) || must_confirm_code(request)) return true;
   if (!request.has(kSequences)) return false;
   return !shared_ || request.has(kAnySequence) ||
          !std::ranges::includes(shared_->names, sequences_of(request));
@@ -117,6 +123,10 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
     has_restored_last_ = server.residue.used_temp_tables = true;
     return default_last_sql(*talk_.client->rare().sequences.last);
   }
+  const CatalogVersions* confirms = must_confirm_code(request) ? versions_to_confirm() : nullptr;
+  confirmed_ = Confirmed::ForRequest;
+  if (confirms != nullptr && !request.has(kSequences) && !reads_for_real(request))
+    return confirm_code_sql(*confirms);
   // A capture takes a snapshot, which must not come before a BEGIN or a SET TRANSACTION. And the
   // one afterwards must see the same sequences.
   const bool may_share = server.has_sequence_cache && server.has_plpgsql && !code_may_read &&
@@ -140,14 +150,17 @@ std::string Sequences::prepare(const SqlEffects& request, bool code_may_read) {
                 [this](const std::string& name) { return !shared_->names.insert(name).second; });
   ++shared_->unanswered;
   const auto phase = first ? Capture::Phase::First : Capture::Phase::More;
-  if (names_of_any_schema(names).empty()) return Capture{phase, names, {}}.sql();
-  return Capture{phase, names, talk_.client->rare().sequences, Capture::Search::KnownNamesakes}
+  if (names_of_any_schema(names).empty())
+    return Capture{phase, names, {}, Capture::Search::None, confirms}.sql();
+  return Capture{phase, names, talk_.client->rare().sequences, Capture::Search::KnownNamesakes,
+                 confirms}
       .sql();
 }
 
 void Sequences::before(const SqlEffects& request) {
   ServerSession& server = talk_.server;
   has_restored_last_ = false;
+  if (confirmed_ == Confirmed::ForRequest) confirmed_ = Confirmed::Earlier;
   // A FETCH, or a deferred trigger, may draw what an earlier request was noted for.
   if (request.has(kUtility)) captured_ = false;
   // Outside a block, a DO or a CALL may commit, and no tag tells.
@@ -185,7 +198,7 @@ SqlEffects Sequences::possible_draws() const {
 }
 
 void Sequences::on_error() {
-  if (prepared_by_ == 0 || !error_reaches(talk_.queue, prepared_by_)) return;
+  if (prepared_by_ == 0 || !talk_.queue.error_reaches(prepared_by_)) return;
   talk_.server.sequence_owner = 0;
   talk_.server.has_sequence_values = true;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pooler/session/conversation.h"
+#include "pooler/session/effect_resolver.h"
 #include "pooler/session/sequence_sql.h"
 
 namespace cistern {
@@ -12,11 +12,11 @@ namespace cistern {
 // client's values are discarded before anything could read them.
 //
 // Discarding also throws away the numbers in a sequence's cache. So a server that has some is
-// shared as it is by requests whose code is known not to read them, and a capture beforehand tells
-// which values were there already.
+// shared as it is by requests whose code is known not to read them. Beforehand, the server
+// confirms that the code is still as known, and a capture tells which values were there already.
 class Sequences {
  public:
-  explicit Sequences(Conversation& talk) : talk_(talk) {}
+  Sequences(Conversation& talk, EffectResolver& resolver) : talk_(talk), resolver_(resolver) {}
 
   void begin_link();
 
@@ -25,11 +25,6 @@ class Sequences {
     return talk_.server.sequence_owner == talk_.client->id &&
            talk_.client->sequence_server == talk_.server.id;
   }
-
-  // Whether a transaction that begins so should have the server confirm the catalog first,
-  bool wants_code_checked(const SqlEffects& request) const;
-  // and whether the next one will.
-  void set_trusts_code(bool trusts) { trusts_code_ = trusts; }
 
   // Whether the request needs SQL of ours to run before it, which `prepare` gives. Call
   // `note_prepared` once that is in the queue. `code_may_read` is about the rest of the
@@ -63,6 +58,7 @@ class Sequences {
   void on_transaction_end() {
     outlasts_locks_ |= advanced_;
     has_ended_ = true;
+    confirmed_ = Confirmed::No;
   }
   // The request at the front of the queue has failed.
   void on_error();
@@ -91,13 +87,15 @@ class Sequences {
   };
 
   bool is_answered(const SqlEffects& request) const;
+  const CatalogVersions* versions_to_confirm() const;
+  bool must_confirm_code(const SqlEffects& request) const;
   bool distrusts_code(const SqlEffects& request) const;
   bool reads_for_real(const SqlEffects& request) const;
   void drop_others_values(const Shared& shared, SequenceValues& found);
   void doubt_known_values(const SequenceValues& found);
 
   Conversation& talk_;
-  bool trusts_code_ = false;
+  EffectResolver& resolver_;
   // What may have been advanced in this transaction.
   bool advanced_ = false;
   bool any_ = false;
@@ -111,6 +109,8 @@ class Sequences {
   // For the request in hand. The next cannot count on that, as a rollback undoes it.
   bool has_restored_last_ = false;
   std::set<std::string> names_;
+  enum class Confirmed : std::uint8_t { No, Earlier, ForRequest };  // the code, in this transaction
+  Confirmed confirmed_ = Confirmed::No;
   std::uint64_t prepared_by_ = 0;  // a request's number
 
   std::optional<Shared> shared_;  // while the server has others' values too

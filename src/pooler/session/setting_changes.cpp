@@ -25,7 +25,7 @@ void SettingChanges::begin_link() {
   set_commands_ = 0;
   hidden_resets_.clear();
   local_resets_.clear();
-  has_new_reset_ = chose_no_role_ = false;
+  chose_no_role_ = false;
   rolled_back_ = unexplained_report_ = was_mightier_ = discarded_ = false;
 }
 
@@ -38,8 +38,7 @@ void SettingChanges::note(const SqlEffects& request) {
   constexpr std::size_t kMostGuesses = 1000;
   set_commands_ += static_cast<std::int64_t>(request.set_commands);
   if (request.has(effect::kHiddenReset)) note_hidden_resets(request);
-  has_new_reset_ &= !request.has(effect::kEnds);
-  if (request.has(effect::kMovesNames)) chose_no_role_ |= request.has(Fact::Kind::Role, "=none");
+  chose_no_role_ |= request.has(effect::kDropsRole) || request.has(Fact::Kind::Role, "=none");
   if (request.has(effect::kSettings)) was_mightier_ |= is_mightier();
   for (const Fact& fact : request.facts) {
     if (fact.kind == Fact::Kind::Sets && !fact.indirect) {
@@ -65,7 +64,6 @@ void SettingChanges::note_hidden_resets(const SqlEffects& request) {
   request.for_each(Fact::Kind::Resets, [this](auto& name) { include(hidden_resets_, name); });
   request.for_each(Fact::Kind::ResetsLocally, [this](auto& name) { include(local_resets_, name); });
   if (hidden_resets_.empty() && local_resets_.empty()) include(hidden_resets_, "");
-  has_new_reset_ = true;
 }
 
 std::vector<LostSetting> SettingChanges::lost_startup_values() const {
@@ -74,9 +72,9 @@ std::vector<LostSetting> SettingChanges::lost_startup_values() const {
   const bool wants_role = !chose_no_role_ && client.settings.find("role") != "none";
   client.startup.for_each([&](std::string_view name, std::string_view value) {
     const bool is_identity = is_identity_setting(name);
-    if (is_identity && (name != "role" || !wants_role)) return;
+    if (is_identity ? name != "role" || !wants_role : is_custom_setting(name)) return;
     const bool lasts = lists(hidden_resets_, name) || (!is_identity && lists(hidden_resets_, ""));
-    if (lasts || lists(local_resets_, name)) lost.push_back({name, value, !lasts});
+    if (lasts != lists(local_resets_, name)) lost.push_back({name, value, !lasts});
   });
   return lost;
 }
@@ -138,7 +136,6 @@ void SettingChanges::report_parameters(bool discarded) {
 }
 
 effect::Flags SettingChanges::end_transaction(effect::Flags noted) {
-  has_new_reset_ = false;
   local_resets_.clear();
   set_commands_ = 0;
   // A reported parameter changed unseen, as when the server's configuration was reloaded.

@@ -23,10 +23,9 @@ class SettingChanges {
   effect::Flags end_transaction(effect::Flags noted);
 
   // A RESET in stored code takes this server to its own default, where a direct connection returns
-  // to the client's startup value. These are the startup values that may have been lost so,
+  // to the client's startup value. These may have been lost so, and the server can tell if they
+  // were.
   std::vector<LostSetting> lost_startup_values() const;
-  // and whether a request of this transaction may have lost one since the last call.
-  bool take_hidden_reset() { return std::exchange(has_new_reset_, false); }
 
   // Tells the client of changed parameters, ahead of a ReadyForQuery. After DISCARD ALL those are
   // the ones that it had at login.
@@ -53,8 +52,7 @@ class SettingChanges {
   std::vector<std::string> local_resets_;
   std::int64_t set_commands_ = 0;  // still to run
   std::uint64_t reported_at_start_ = 0;
-  bool has_new_reset_ = false;
-  bool chose_no_role_ = false;  // by its own SQL, which looks like a RESET ROLE afterwards
+  bool chose_no_role_ = false;  // which looks like a RESET ROLE afterwards
   bool rolled_back_ = false;
   bool unexplained_report_ = false;  // of a parameter that the SQL did not name
   bool was_mightier_ = false;        // it has had a role that is a superuser, as its login is not

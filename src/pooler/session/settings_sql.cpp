@@ -100,17 +100,19 @@ std::vector<std::string> restore_sql(const Parameters& startup, std::string_view
   return statements;
 }
 
-// The server's list omits custom settings and the role.
+// The server's list omits the role.
 std::string restore_if_reset_sql(const std::vector<LostSetting>& settings) {
   std::vector<std::string> rows;
   rows.reserve(settings.size());
   for (const auto& [name, value, local] : settings)
     rows.push_back(fmt::format("({}, {}, {})", quote_literal(name), quote_literal(value), local));
   return "DO " + quote_literal(fmt::format(
-                     "BEGIN PERFORM pg_catalog.set_config(n, v, l) FROM (VALUES {}) t (n, v, l)"
+                     "DECLARE r record; BEGIN FOR r IN SELECT t.* FROM (VALUES {}) t (n, v, l)"
                      " LEFT JOIN pg_catalog.pg_show_all_settings() s ON n = pg_catalog.lower(name)"
-                     " WHERE COALESCE(source <> 'session', pg_catalog.current_setting(n, true)"
-                     " = CASE n WHEN 'role' THEN 'none' ELSE '' END);"
+                     " WHERE COALESCE(source <> 'session', pg_catalog.current_setting(n, true) = "
+                     "'none') LOOP"
+                     " BEGIN PERFORM pg_catalog.set_config(r.n, r.v, r.l);"
+                     " EXCEPTION WHEN insufficient_privilege THEN END; END LOOP;"
                      " EXCEPTION WHEN insufficient_privilege THEN END",
                      fmt::join(rows, ", ")));
 }

@@ -18,7 +18,10 @@ class StateChanges {
 
  public:
   StateChanges(Conversation& talk, UnnamedStatement& unnamed, EffectResolver& resolver)
-      : talk_(talk), placement(talk, unnamed), leftovers(talk, resolver) {}
+      : talk_(talk),
+        placement(talk, unnamed),
+        sequences(talk, resolver),
+        leftovers(talk, resolver) {}
 
   void begin_link();
   // Notes the effects of a request that has been sent to run. Without `sql`, they are more news of
@@ -41,7 +44,7 @@ class StateChanges {
 
   Placement placement;
   SettingChanges settings{talk_};
-  Sequences sequences{talk_};
+  Sequences sequences;
   TempTables temp_tables{talk_};
   ChannelChanges channels{talk_};
   LibraryLoads libraries{talk_};

@@ -78,7 +78,7 @@ void StateTracker::begin_transaction() {
 }
 
 void StateTracker::before(const SqlEffects& request, std::string_view sql, bool simple) {
-  preparation_.before(request, sql, simple);
+  preparation_.before(request, simple);
   inquiry_.note_request();
   changes_.hidden_tables.note_running();
   changes_.placement.before(request, sql);
@@ -118,6 +118,7 @@ bool StateTracker::keeps_state_on_server() const {
 
 void StateTracker::on_error(std::string_view code) {
   resolver_.on_request_failed();
+  preparation_.on_error();
   changes_.libraries.on_error();
   changes_.hidden_tables.on_error();
   changes_.placement.on_error();

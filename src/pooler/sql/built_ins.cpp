@@ -143,6 +143,8 @@ void scan_set_config(const SqlLexer& rest, bool indirect, SqlEffects& effects) {
   if (constant && !(indirect && constant->contains('%'))) {
     effects.add_set_config(*constant, local, indirect);
     effects.add_choice(text::to_lower(*constant), indirect ? "" : choice_in(value));
+    if (text::to_lower(*constant) == "role" && value.constant() == "none")
+      effects.flags |= kDropsRole;
     if (!value.first.is("null")) return;
     effects.flags |= kHiddenReset | (local ? 0 : kAnySetting);
     effects.add(

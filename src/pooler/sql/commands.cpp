@@ -86,18 +86,24 @@ void read_setting_name(Words& words, SettingCommand& command) {
 
 }  // namespace
 
+bool SettingCommand::drops_role() const {
+  const std::string lower = text::to_lower(value);
+  return name == "role" && (lower == "none" || lower == "'none'" || lower == "\"none\"");
+}
+
 SettingCommand read_set(SqlLexer rest) {
   Words words(rest);
   SettingCommand command{.local = words.accept("local")};
   while (words.accept("session")) continue;
-  if (words.accept_any({"transaction", "constraints"})) return {};
+  if (words.accept("transaction")) return {.of_transaction = true};
+  if (words.accept("constraints")) return {};
   if (words.accept("characteristics")) return {.target = Target::Several};
   // A parenthesis follows the SET of an UPDATE or an ALTER.
   if (words.at_end() || words.now().is('(')) return {};
   read_setting_name(words, command);
   const std::string& name = command.name;
   for (const std::string_view own : {"isolation", "read_only", "deferrable"}) {
-    if (name.starts_with("transaction_") && name.substr(12) == own) return {};
+    if (name.starts_with("transaction_") && name.substr(12) == own) return {.of_transaction = true};
   }
   if (name == "timezone") words.accept("zone");
   if (words.now().is('%') && is_custom_setting(name)) command.target = Target::Computed;

@@ -23,7 +23,10 @@ struct SettingCommand {
   std::string name;  // in lower case
   bool local = false;
   bool to_default = false;
-  std::string value;  // only of search_path, the role or the session's user
+  std::string value;            // only of search_path, the role or the session's user
+  bool of_transaction = false;  // SET TRANSACTION, in any spelling
+
+  bool drops_role() const;
 };
 SettingCommand read_set(SqlLexer rest);
 SettingCommand read_reset(SqlLexer rest);

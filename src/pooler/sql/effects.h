@@ -81,6 +81,9 @@ constexpr Flags kComputesStatement = 1ULL << 56;  // its kComputesName is a stat
 constexpr Flags kDefinesArgument = 1ULL << 57;
 constexpr Flags kReadsArgument = 1ULL << 58;
 constexpr Flags kComputesSetting = 1ULL << 54;  // either, with a name that is no constant
+// LOCK or SET TRANSACTION, which must come before its transaction's first query.
+constexpr Flags kPrecedesSnapshot = 1ULL << 59;
+constexpr Flags kDropsRole = 1ULL << 60;  // SET ROLE NONE
 constexpr Flags kTakesSetting = kDefinesArgument | kReadsArgument | kComputesSetting;
 
 // These decide only where a request runs, and whether it may run again; see reading.h. No
@@ -98,7 +101,7 @@ constexpr Flags kLasting = kPrivateState | kUntraceable | kHiddenLoad;
 constexpr Flags kSequences = kAdvancesSequence | kAnySequence;
 // What any transaction may do without leaving the pooler something to follow.
 constexpr Flags kOrdinary = kBegins | kEnds | kUtility | kRunsCode | kRunsFunction | kRunsView |
-                            kReadsSession | kTakesSetting;
+                            kReadsSession | kTakesSetting | kPrecedesSnapshot;
 // What is assumed of code that cannot be read.
 constexpr Flags kOpaque = (kProbed & ~kLinks) | kMayUnpin | kAnySequence | kRunsCode |
                           kRunsFunction | kDynamicSql | kReadsSession | kAffectsPlans;

@@ -132,7 +132,7 @@ class Scanner {
     }
     // In PL/pgSQL most verbs are also good names for a variable.
     if (nested() && (next_.is(':') || next_.is('=') || next_.is('.'))) return Body::Query;
-    if (!nested()) flag(kUtility);
+    if (!nested()) flag(kUtility | (token_.is("lock") ? kPrecedesSnapshot : 0));
     if (token_.is("do")) {
       flag(kRunsCode);
       language_ = language_of_block(after_token_);
@@ -354,6 +354,8 @@ class Scanner {
 
   void setting(SettingCommand command) {
     if (!nested() && !next_.is("constraints")) ++effects_.set_commands;
+    if (!nested() && command.of_transaction) flag(kPrecedesSnapshot);
+    if (command.drops_role()) flag(kDropsRole);
     if (command.target == Target::None) return;
     if (command.target == Target::Computed) {
       return flag(kAffectsPlans | (command.local        ? 0

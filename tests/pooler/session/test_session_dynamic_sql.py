@@ -3,6 +3,7 @@
 import pytest
 
 from harness.messages import SYNC, extended
+from harness.system import wait_until
 from scripted import by, compare, plpgsql
 
 WHO = "select current_setting('app.who', true)"
@@ -328,3 +329,19 @@ def test_a_role_that_may_not_ask_for_a_default_is_not_pinned(cistern, new_postgr
     mine = "select nullif(current_setting('app.mine', true), '')"
     assert (other.value(mine), client.value(mine)) == (None, "a")
     assert not any(row["total_count"] for row in pooler.show("PIN_COUNTS"))
+
+
+@pytest.mark.parametrize("before", ["", "savepoint s; "])
+def test_nothing_takes_a_snapshot_before_a_lock(cistern, direct, backends, before):
+    admin = direct()
+    admin.query("""create table u (n int); create function dynamic() returns void
+        language plpgsql as $$ begin execute 'select ' || 1; end $$""")
+    pooler = cistern(default_pool_size=1)
+    client = pooler.client()
+    pooler.wait_for("CATALOGS", state="current")
+    client.query("begin isolation level repeatable read")
+    admin.query("begin; insert into u values (1)")
+    client.begin(f"{before}lock table u; select count(*), dynamic() from u")
+    wait_until(lambda: backends("wait_event = 'relation'"))
+    admin.query("commit")
+    assert client.reply().rows == [("1", "")]

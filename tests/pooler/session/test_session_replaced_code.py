@@ -54,7 +54,15 @@ def test_a_statement_that_replaced_code_prepares_is_not_there_for_others(pooler,
     assert other.ask(m.query("execute d")).error.sqlstate == "26000"
 
 
-@pytest.mark.parametrize("opening", ["select 1", "begin"])
+@pytest.mark.parametrize(
+    "opening",
+    [
+        m.query("select 1"),
+        m.query("begin"),
+        m.extended("select 1 / (random() * 0)::int") + m.extended("select run()") + SYNC,
+    ],
+    ids=["alone", "in a block", "after a skipped call"],
+)
 @pytest.mark.parametrize("protocol", [m.query, lambda sql: m.extended(sql) + SYNC], ids="QP")
 @pytest.mark.parametrize(
     "body",
@@ -72,7 +80,7 @@ def test_nor_is_it_there_for_their_functions(pooler, direct, body, protocol, ope
     other.ask(m.query("select run()"))
     admin.query(REPLACED.format("prepare mine as select 'mine'"))
     owner.query("select f()")
-    other.query(opening)
+    other.ask(opening)
     assert other.ask(protocol("select run()")).error.sqlstate == "26000"
 
 
@@ -193,22 +201,30 @@ def test_code_that_was_replaced_a_moment_ago_reads_no_others_cached_number(poole
     assert other.ask(m.query(reading)).error.sqlstate == "55000"
 
 
+HOOK = """create or replace function {}() returns trigger language plpgsql
+    as $$ begin {}; return null; end $$;"""
+ATTACH = "create trigger {0} before insert on {1} execute function {0}();"
+READERS = {
+    "new body": HOOK.format("harmless", "perform lastval()"),
+    "new trigger": ATTACH.format("dynamic", "{table}"),
+    "new default": "alter table {table} alter n set default currval('drawing_id_seq')",
+}
+
+
 @pytest.mark.parametrize("opening", ["select 1", "begin"])
 @pytest.mark.parametrize("table", ["drawing", "other"])
-@pytest.mark.parametrize("is_new", [True, False], ids=["new trigger", "new body"])
-def test_nor_does_a_trigger_of_a_moment_ago(pooler, direct, is_new, table, opening):
+@pytest.mark.parametrize("change", READERS)
+def test_nor_does_a_trigger_or_default_of_a_moment_ago(pooler, direct, change, table, opening):
     admin = direct()
-    body = """create or replace function hook() returns trigger language plpgsql
-        as $$ begin {}; return null; end $$;"""
-    trigger = f"create trigger h before insert on {table} execute function hook();"
-    admin.query("""create table drawing (id int generated always as identity (cache 10));
-        create table other ()""")
-    admin.query(body.format("null") + ("" if is_new else trigger))
+    admin.query("""create table drawing (n int8, id int generated always as identity (cache 10));
+        create table other (n int8)""")
+    admin.query(HOOK.format("dynamic", "execute 'select last' || 'val()'"))
+    admin.query(HOOK.format("harmless", "null") + ATTACH.format("harmless", table))
     owner, other = pooler.client(), pooler.client()
     await_catalog(pooler)
     owner.query("insert into drawing default values")
-    admin.query(body.format("perform lastval()") + (trigger if is_new else ""))
     other.query(opening)
+    admin.query(READERS[change].replace("{table}", table))
     assert other.ask(m.query(f"insert into {table} default values")).error.sqlstate == "55000"
 
 

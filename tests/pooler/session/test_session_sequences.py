@@ -165,10 +165,9 @@ def test_clients_that_take_turns_use_up_one_cache(pooler, direct):
         assert clients[number % 2].value("select lastval()") == str(number)
 
 
-@pytest.mark.parametrize(
-    "between", ["select set_who('a')", "table latest", "update u set n = 1", "begin; table latest"]
-)
-def test_a_cache_outlasts_code_that_does_not_read_it(cistern, direct, between):
+@pytest.mark.parametrize("opening", ["select 1", "begin"])
+@pytest.mark.parametrize("between", ["select set_who('a')", "table latest", "update u set n = 1"])
+def test_a_cache_outlasts_code_that_does_not_read_it(cistern, direct, opening, between):
     direct().query("""create table t (id int generated always as identity (cache 100));
         create function set_who(v text) returns text return set_config('app.who', v, false);
         create view latest as select max(id) from t; create table u as select 0 as n;
@@ -178,7 +177,7 @@ def test_a_cache_outlasts_code_that_does_not_read_it(cistern, direct, between):
     clients = [pooler.client(), pooler.client()]
     pooler.wait_for("CATALOGS", state="current")
     for number in range(1, 21):
-        for sql in [between, INSERT, "commit"]:
+        for sql in [opening, between, INSERT, "commit"]:
             clients[number % 2].query(sql)
         assert clients[number % 2].value("select lastval()") == str(number)
 

@@ -90,8 +90,13 @@ def test_it_is_undefined_for_a_client_that_listens(cistern, direct):
     reply = client.query("select who(), array(select pg_listening_channels())")
     assert (reply.rows, reply.kinds) == ([(None, "{news}")], "TDCZ")
     client.begin("commit")
-    heard = client.reply("A").of("A") + client.query("select 1").of("A")
-    assert len(heard) == 1
+    assert b"during" in client.reply("A").of("A")[0].body
+
+
+def test_a_listener_whose_transaction_has_moved_can_stop_listening(cistern, direct):
+    steps = by("a", "listen news") + by("b", "set app.who = b")
+    steps += by("a", "begin", "select who()", "unlisten news", "commit")
+    compare(cistern, direct, CODE, steps + by("a", "select pg_listening_channels()"))
 
 
 def test_an_earlier_transactions_set_outlasts_the_move(cistern, direct):
