@@ -26,6 +26,22 @@ char status_of(const ClientSession& client) {
   return opening.ends_with(Opening::kFailure) ? 'E' : 'T';
 }
 
+// Drivers put these ahead of their next request, which should be the one to choose the server.
+bool close_statement(const Message& close, ClientSession& client, const SessionRules& rules) {
+  const RareState& rare = client.rare();
+  if (close.type != frontend::kClose || !close.whole() || !rules.tracking ||
+      rules.mode == PoolMode::Session || !rare.opening.empty() || rare.loss != Loss::None) {
+    return false;
+  }
+  Reader reader(close.body());
+  const bool of_statement = reader.byte() == 'S';
+  const std::string_view name = reader.text().substr(0, kMaxNameLength);
+  if (!of_statement || name.empty() || !reader.ok() || !reader.rest().empty()) return false;
+  if (const auto entry = client.statements.extract(to_absl(name)))
+    client.statement_bytes -= entry.mapped()->bytes();
+  return true;
+}
+
 }  // namespace
 
 Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules& rules,
@@ -53,6 +69,10 @@ Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules
       case frontend::kCopyFail: break;
       default:
         if (client.awaits_sync) break;
+        if (close_statement(*message, client, rules)) {
+          write_empty(to_client, backend::kCloseComplete);
+          break;
+        }
         if (can_start(*message, rules)) intake.need = Intake::Need::Server;
         return intake;
     }

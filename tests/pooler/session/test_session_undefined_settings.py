@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.messages import SYNC, extended, query
+from harness.messages import SYNC, close_statement, extended, query
 from scripted import by, compare, plpgsql
 
 WHO = "current_setting('app.who', true)"
@@ -19,6 +19,7 @@ TRIGGER = "create trigger guard before insert on t for each row execute function
 READERS = {
     "argument": ("", f"select set_config('app.who', coalesce({WHO}, 'guest'), false)"),
     "bound name": ("", extended("select current_setting($1, true)", "app.who") + SYNC),
+    "after a Close": ("", close_statement("old") + extended("select who()") + SYNC),
     "name given to a helper": ("", "select get('app.who')"),
     "name bound for a helper": ("", extended("select get($1)", "app.who") + SYNC),
     "helper in code": (
