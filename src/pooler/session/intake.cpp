@@ -26,11 +26,21 @@ char status_of(const ClientSession& client) {
   return opening.ends_with(Opening::kFailure) ? 'E' : 'T';
 }
 
+// Whether SQL follows any Closes at the start of `requests`, in the same batch.
+bool leads_up_to_sql(std::string_view requests) {
+  while (const auto message = take_message(requests)) {
+    const char type = message->type;
+    if (type != frontend::kClose && type != frontend::kFlush)
+      return type == frontend::kParse || type == frontend::kBind || type == frontend::kQuery;
+  }
+  return false;
+}
+
 // Drivers put these ahead of their next request, which should be the one to choose the server.
 bool close_statement(const Message& close, ClientSession& client, const SessionRules& rules) {
   const RareState& rare = client.rare();
-  if (close.type != frontend::kClose || !close.whole() || !rules.tracking ||
-      rules.mode == PoolMode::Session || !rare.opening.empty() || rare.loss != Loss::None) {
+  if (!close.whole() || !rules.tracking || rules.mode == PoolMode::Session ||
+      !rare.opening.empty() || rare.loss != Loss::None) {
     return false;
   }
   Reader reader(close.body());
@@ -47,6 +57,7 @@ bool close_statement(const Message& close, ClientSession& client, const SessionR
 Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules& rules,
                Buffer& to_client) {
   Intake intake;
+  bool takes_closes = false;
   while (true) {
     const std::size_t dropped = std::min(client.unread, bytes.size() - intake.used);
     client.unread -= dropped;
@@ -69,7 +80,9 @@ Intake take_in(ClientSession& client, std::string_view bytes, const SessionRules
       case frontend::kCopyFail: break;
       default:
         if (client.awaits_sync) break;
-        if (close_statement(*message, client, rules)) {
+        takes_closes = message->type == frontend::kClose &&
+                       (takes_closes || leads_up_to_sql(bytes.substr(intake.used)));
+        if (takes_closes && close_statement(*message, client, rules)) {
           write_empty(to_client, backend::kCloseComplete);
           break;
         }
